@@ -13,8 +13,8 @@ from benchmarks.detection_boxes import THRESHOLD, candidates, random_boxes
 from benchmarks.detection_map import in_batches, validation_set
 from benchmarks.harness import peak_bytes, timed, workload
 from torchmetrics_lite.detection import MeanAveragePrecision, batched_nms, box_iou, nms
-from torchmetrics_lite.kernels.box_order import best_first
-from torchmetrics_lite.kernels.box_overlap import empty_result
+from torchmetrics_lite.kernels.boxes.order import best_first
+from torchmetrics_lite.kernels.boxes.overlap import empty_result
 
 Job = Callable[[], Any]
 

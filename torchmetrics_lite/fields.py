@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.inputs import wide, widen
-from torchmetrics_lite.kernels.moments import merge_moments, moments_of
 from torchmetrics_lite.kernels.parts import Cells
 from torchmetrics_lite.kernels.screening import fault_of
+from torchmetrics_lite.kernels.sums.moments import merge_moments, moments_of
 
 __all__ = ["BAD_WEIGHT", "Fault", "Field", "Max", "Min", "Moments", "Rows", "Sum"]
 

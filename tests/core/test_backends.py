@@ -10,7 +10,8 @@ import torch
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
-from torchmetrics_lite.kernels import counting, sorting
+from torchmetrics_lite.kernels.counting import pairs as counting
+from torchmetrics_lite.kernels.curves import sorting
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
@@ -124,7 +125,7 @@ def test_triton_compiles(capability, preds, matrix, tmp_path, monkeypatch):
     triton = pytest.importorskip("triton", "3.3")
     from triton.backends.compiler import GPUTarget
 
-    from torchmetrics_lite.kernels.on_triton.counting import count_kernel
+    from torchmetrics_lite.kernels.counting.pairs_triton import count_kernel
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     constants = {"CLASSES": 1000, "IGNORING": True, "SCORED": matrix, "MATRIX": matrix, "ROWS": 4, "COLUMNS": 256}

@@ -12,8 +12,8 @@ import torch
 
 from tests.detection.reference import grid_boxes, image, random_scene
 from torchmetrics_lite.detection import MeanAveragePrecision
-from torchmetrics_lite.kernels.box_order import places, regroup
-from torchmetrics_lite.kernels.nms import suppress
+from torchmetrics_lite.kernels.boxes.nms import suppress
+from torchmetrics_lite.kernels.boxes.order import places, regroup
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
@@ -39,7 +39,7 @@ def assert_suppresses_alike(faster, seeds, device="cpu"):
 
 def test_numba_suppresses_alike():
     pytest.importorskip("numba")
-    from torchmetrics_lite.kernels.on_numba import nms
+    from torchmetrics_lite.kernels.boxes import nms_numba as nms
 
     assert_suppresses_alike(nms.suppress, range(150))
 
@@ -48,8 +48,8 @@ def test_numba_suppresses_alike():
 @pytest.mark.parametrize("seed", range(6))
 def test_numba_matches_alike(seed, protocol, monkeypatch):
     pytest.importorskip("numba")
-    for module in ("box_matching", "box_curves"):
-        monkeypatch.setattr(f"torchmetrics_lite.kernels.on_numba.{module}._GRAIN", 1)
+    for module in ("matching", "curves"):
+        monkeypatch.setattr(f"torchmetrics_lite.kernels.boxes.{module}_numba._GRAIN", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1 + 7 * seed)
     preds, target = random_scene(seed, images=40, most=150 if seed % 2 else 3, classes=range(1 + seed))
     scene = [[{**one, "boxes": one["boxes"] * 0.7} for one in side] for side in (preds, target)]
@@ -77,7 +77,7 @@ def test_triton_suppresses_alike(device):
     """On a GPU if the tests have one, and otherwise in the interpreter, which must be chosen before Triton loads."""
     pytest.importorskip("triton")
     script = f"""
-import torchmetrics_lite.kernels.nms as definition
+import torchmetrics_lite.kernels.boxes.nms as definition
 from tests.detection.test_backends import assert_suppresses_alike, nms_problem
 assert_suppresses_alike(definition.suppress, range(18), {str(device)!r})
 definition.best_first = None  # so that the dispatcher is seen to choose the kernel
@@ -93,7 +93,7 @@ def test_triton_never_waits_for_the_device(monkeypatch):
     pytest.importorskip("triton")
     from torch._subclasses.fake_tensor import FakeTensorMode
 
-    from torchmetrics_lite.kernels.on_triton import nms
+    from torchmetrics_lite.kernels.boxes import nms_triton as nms
 
     launches = []
     monkeypatch.setattr(nms, "suppress_kernel", {(16,): lambda *arguments, **_: launches.append(arguments)})
@@ -109,7 +109,7 @@ def test_triton_compiles(capability, real, labelled, tmp_path, monkeypatch):
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
-    from torchmetrics_lite.kernels.on_triton.nms import BLOCK, OPTIONS, suppress_kernel
+    from torchmetrics_lite.kernels.boxes.nms_triton import BLOCK, OPTIONS, suppress_kernel
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     constants = {"LABELLED": labelled, "BLOCK": BLOCK}

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic, comparable, logit
 from torchmetrics_lite.fields import Field, Rows, Sum
 from torchmetrics_lite.inputs import integer, number, one_of
-from torchmetrics_lite.kernels.counting import count_pairs, linear_counts, pair_cells, predict
+from torchmetrics_lite.kernels.counting.pairs import count_pairs, linear_counts, pair_cells, predict
 from torchmetrics_lite.kernels.parts import Cells
 from torchmetrics_lite.statistic import Parts
 

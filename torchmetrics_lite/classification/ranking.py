@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.inputs import wide, widen
-from torchmetrics_lite.kernels.sorting import rank_in, sort_apart
+from torchmetrics_lite.kernels.curves.sorting import rank_in, sort_apart
 from torchmetrics_lite.results import divide
 
 __all__ = ["BinnedRanking", "ExactRanking", "Points", "Ranking"]

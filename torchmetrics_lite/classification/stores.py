@@ -10,7 +10,7 @@ from torchmetrics_lite.classification.ranking import BinnedRanking, ExactRanking
 from torchmetrics_lite.classification.task import TaskStatistic, comparable
 from torchmetrics_lite.fields import Field, Rows, Sum
 from torchmetrics_lite.inputs import integer, number, wide, widen
-from torchmetrics_lite.kernels.binning import Grid, bin_of, log_odds
+from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
 from torchmetrics_lite.kernels.dispatch import on_host
 from torchmetrics_lite.kernels.memory import empty_result
 from torchmetrics_lite.kernels.parts import Cells

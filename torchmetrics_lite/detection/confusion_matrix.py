@@ -13,8 +13,8 @@ from torchmetrics_lite.detection.protocols import iou_floors
 from torchmetrics_lite.detection.scene import Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.inputs import integer, number, one_of, wide
-from torchmetrics_lite.kernels.box_matching import match_boxes
-from torchmetrics_lite.kernels.box_order import best_first, runs
+from torchmetrics_lite.kernels.boxes.matching import match_boxes
+from torchmetrics_lite.kernels.boxes.order import best_first, runs
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.results import divide
 

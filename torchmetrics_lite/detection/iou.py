@@ -8,8 +8,8 @@ from torch import Tensor
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.inputs import number, one_of, wide
-from torchmetrics_lite.kernels.box_matching import overlapping_pairs
-from torchmetrics_lite.kernels.box_order import best_first, places
+from torchmetrics_lite.kernels.boxes.matching import overlapping_pairs
+from torchmetrics_lite.kernels.boxes.order import best_first, places
 from torchmetrics_lite.metric import Metric
 
 __all__ = ["IntersectionOverUnion"]

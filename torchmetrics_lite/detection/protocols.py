@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.detection.scene import Scene
-from torchmetrics_lite.kernels.box_curves import hit_precisions
-from torchmetrics_lite.kernels.box_matching import match_boxes, overlapping_pairs
-from torchmetrics_lite.kernels.box_order import places, regroup, runs
+from torchmetrics_lite.kernels.boxes.curves import hit_precisions
+from torchmetrics_lite.kernels.boxes.matching import match_boxes, overlapping_pairs
+from torchmetrics_lite.kernels.boxes.order import places, regroup, runs
 
 __all__ = ["AREAS", "NO_LIMIT", "Evaluation", "Rules", "iou_floors"]
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.box_order import best_first, regroup
+from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
 __all__ = ["Boxes", "Scene", "class_names"]
 

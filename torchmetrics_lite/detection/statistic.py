@@ -14,7 +14,7 @@ from torchmetrics_lite.detection.boxes import FORMATS, box_convert
 from torchmetrics_lite.detection.scene import Boxes, Scene
 from torchmetrics_lite.fields import Fault, Field, Rows
 from torchmetrics_lite.inputs import one_of, wide
-from torchmetrics_lite.kernels.box_order import runs, spread
+from torchmetrics_lite.kernels.boxes.order import runs, spread
 from torchmetrics_lite.kernels.dispatch import on_host
 from torchmetrics_lite.statistic import Parts, Statistic
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.boxes import check_boxes, working_float
 from torchmetrics_lite.inputs import as_tensor, integer, number
-from torchmetrics_lite.kernels.nms import suppress
+from torchmetrics_lite.kernels.boxes.nms import suppress
 
 __all__ = ["batched_nms", "multiclass_nms", "nms"]
 

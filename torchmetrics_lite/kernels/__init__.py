@@ -1,3 +1,5 @@
-"""The few hot primitives. Each is defined in tensor operations; `dispatch` may choose a faster equal."""
+"""The few hot primitives, in a folder for each domain.
 
-__all__: list[str] = []
+Each is defined in tensor operations. Its faster twins lie beside it, as `pairs_numba.py` does beside `pairs.py`, and
+`dispatch` may choose one. NumPy twins work on zero-copy views, where a call costs a fraction of a torch operator's.
+"""

@@ -28,7 +28,7 @@ def on_host(tensor: Tensor) -> bool:
 def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | None = None) -> Callable[[F], F]:
     """Mark a function in tensor operations as the definition of a kernel that `backends` also implement.
 
-    The back end "numpy" of `kernels/counting.py` is the function of the same name in `kernels/on_numpy/counting.py`,
+    The back end "numpy" of `pairs.py` is the function of the same name in `pairs_numpy.py`,
     imported at first need. It may return NotImplemented to decline an input. The first argument is a tensor, and
     stands for the device of all. Unless numba is asked for by name, it is not loaded for a first argument of fewer than
     `numba_from` elements, where its start-up would cost more than it saves, nor for arguments that `numba_if` rejects.
@@ -39,9 +39,8 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
         def candidates(setting: str, cpu: bool, large: bool) -> list[Callable[..., Any]]:
             if setting not in _ORDER:
                 raise ValueError(f"{_VARIABLE} is {setting!r}; unset it or use one of {[*filter(None, _ORDER)]}.")
-            package, _, module = definition.__module__.rpartition(".")
             chosen = [name for name in _ORDER[setting] if name in backends and _usable(name, setting, cpu, large)]
-            return [getattr(import_module(f"{package}.on_{name}.{module}"), definition.__name__) for name in chosen]
+            return [getattr(import_module(f"{definition.__module__}_{name}"), definition.__name__) for name in chosen]
 
         @wraps(definition)
         def run(first: Tensor, *args: Any, **kwargs: Any) -> Any:

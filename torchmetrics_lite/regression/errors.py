@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchmetrics_lite.fields import Field, Moments, Sum
 from torchmetrics_lite.inputs import integer, one_of
-from torchmetrics_lite.kernels.errors import sum_errors
+from torchmetrics_lite.kernels.sums.errors import sum_errors
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.results import divide, root

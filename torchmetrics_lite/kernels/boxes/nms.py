@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.box_order import best_first, places, regroup, runs, spread
-from torchmetrics_lite.kernels.box_overlap import as_columns, overlap, tile_size
+from torchmetrics_lite.kernels.boxes.order import best_first, places, regroup, runs, spread
+from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
 __all__ = ["dense_labels", "first_cuts", "suppress", "survivor_counts"]

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchmetrics_lite.kernels.nms import survivor_counts
+from torchmetrics_lite.kernels.boxes.nms import survivor_counts
 
 __all__ = ["BLOCK", "OPTIONS", "suppress", "suppress_kernel"]
 
@@ -59,7 +59,7 @@ def _load_boxes(pointers, mask):  # type: ignore[no-untyped-def]
 
 @triton.jit
 def _overlap(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2):  # type: ignore[no-untyped-def]
-    """The IoU [a, b], rounded as `box_overlap.overlap` rounds it."""
+    """The IoU [a, b], rounded as `overlap.overlap` rounds it."""
     width = tl.minimum(ax2[:, None], bx2[None, :]) - tl.maximum(ax1[:, None], bx1[None, :])
     height = tl.minimum(ay2[:, None], by2[None, :]) - tl.maximum(ay1[:, None], by1[None, :])
     shared = tl.maximum(width, 0) * tl.maximum(height, 0)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.nms import dense_labels, first_cuts
-from torchmetrics_lite.kernels.on_numba import jit
+from torchmetrics_lite.kernels.boxes.nms import dense_labels, first_cuts
+from torchmetrics_lite.kernels.jit import jit
 
 __all__ = ["suppress"]
 

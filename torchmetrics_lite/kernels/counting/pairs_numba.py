@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.counting import is_map, linear_counts
-from torchmetrics_lite.kernels.on_numba import jit
+from torchmetrics_lite.kernels.counting.pairs import is_map, linear_counts
+from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["count_pairs"]

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from torchmetrics_lite.inputs import widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.moments import moments_of
 from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.kernels.sums.moments import moments_of
 
 __all__ = ["sum_errors"]
 

@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.box_overlap import as_columns
+from torchmetrics_lite.kernels.boxes.overlap import as_columns
+from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.memory import empty_result
-from torchmetrics_lite.kernels.on_numba import jit
 
 __all__ = ["pairwise_iou"]
 

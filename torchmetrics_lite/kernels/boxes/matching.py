@@ -5,8 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.box_order import places, regroup, runs, spread
-from torchmetrics_lite.kernels.box_overlap import intersection, tile_size
+from torchmetrics_lite.kernels.boxes.order import places, regroup, runs, spread
+from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
 __all__ = ["match_boxes", "overlapping_pairs"]

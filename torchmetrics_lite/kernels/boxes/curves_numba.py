@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.on_numba import jit
+from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["hit_precisions"]

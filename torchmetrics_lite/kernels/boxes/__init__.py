@@ -1,0 +1,1 @@
+"""Overlap, suppression and matching of boxes, and the curves of matched detections."""

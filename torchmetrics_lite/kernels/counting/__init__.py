@@ -1,0 +1,1 @@
+"""Counting true against predicted classes."""

@@ -1,0 +1,1 @@
+"""Wide sums of values, errors and distances."""
