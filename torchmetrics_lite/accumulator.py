@@ -2,24 +2,22 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
 from typing_extensions import Self
 
 from torchmetrics_lite import checkpoint, sharing
-from torchmetrics_lite.distributed.sync import synchronised
-from torchmetrics_lite.statistic import Parts, Statistic
-
-if TYPE_CHECKING:
-    from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.sharing import Holder
+from torchmetrics_lite.statistic import Statistic
 
 __all__ = ["Accumulator"]
 
 
 class Accumulator(nn.Module):
-    """Feeds batches to the statistics of its members, and reads their values."""
+    """Resets, merges, moves and saves the statistics of its holders."""
 
     _persistent = False
 
@@ -27,72 +25,43 @@ class Accumulator(nn.Module):
         if cls.__module__.startswith("torchmetrics_lite."):
             torch.serialization.add_safe_globals([cls])
 
-    def _members(self) -> Mapping[str, "Metric"]:
+    def _holders(self, inner: bool = False) -> dict[str, Holder]:
+        """Each member's holder by name, and with `inner` also those of the metrics that the members hold."""
+        raise NotImplementedError
+
+    def _describe(self, name: str) -> Description:
+        """What all ranks must agree on about a member."""
         raise NotImplementedError
 
     def _groups(self) -> list[sharing.Group]:
-        """The metrics that hold state, grouped by the statistic that they hold."""
-        raise NotImplementedError
-
-    def _measure(self, args: tuple[Any, ...], kwargs: dict[str, Any], graph: bool) -> list[tuple[Statistic, Parts]]:
-        """What a batch adds to each statistic. All are measured before any is changed."""
-        raise NotImplementedError
-
-    def _result(self, values: dict[str, Any]) -> Any:
-        """The result, from each member's value."""
-        raise NotImplementedError
-
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        """Add a batch: `update(preds, target, sample_weight=None)` for most metrics."""
-        for statistic, parts in self._measure(args, kwargs, False):
-            statistic.add(parts)
-
-    @torch.jit.unused  # so that a model which merely holds a metric can be scripted
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Add a batch, and return the value of that batch alone, in this process alone."""
-        measured = self._measure(args, kwargs, True)
-        batches = {}
-        for statistic, parts in measured:
-            batches[id(statistic)] = batch = statistic.fresh()
-            batch.warned, batch.memo, batch.keeps_graph = statistic.warned, {}, True
-            batch.add(parts)
-        members = self._members()
-        values = {name: metric._batch_value(batches[id(metric.statistic)]) for name, metric in members.items()}
-        result = self._result(values)
-        for statistic, parts in measured:
-            statistic.add(parts)
-        for name, metric in members.items():
-            metric._remember(values[name])
-        return result
+        return sharing.by_statistic(self._holders().values())
 
     def reset(self) -> None:
         """Forget all data."""
         for group in self._groups():
-            statistic = group[0]._statistic
-            if sharing.is_owned(group):
-                statistic.clear()
-            else:
-                sharing.assign(group, statistic.fresh(sharing.wants_detail(group)))
-        for metric in self._members().values():
-            metric._remember(None)
+            sharing.clear(group)
 
     def merge(self, *others: Self) -> Self:
         """Add the data that others with the same options have seen. They stay as they are."""
-        merged = {name: metric.statistic for name, metric in self._members().items()}
+        holders, members = self._holders(inner=True), self._holders()
+        merged = {name: holder.statistic for name, holder in holders.items()}
         for other in others:
-            if not isinstance(other, Accumulator) or other._members().keys() != merged.keys():
+            if not isinstance(other, Accumulator) or other._holders(inner=True).keys() != merged.keys():
                 raise ValueError(f"{type(self).__name__} cannot merge {other!r:.80}: it needs the same members.")
             sums: dict[tuple[Statistic, Statistic], Statistic] = {}  # members that share on both sides go on sharing
-            for name, metric in self._members().items():
-                theirs = other._members()[name].statistic
-                pair = (merged[name], theirs)
-                with metric._naming():
-                    merged[name].require_options(type(theirs).__name__, theirs.saved_options(), metric._leaf._detailed)
-                    if pair not in sums:
-                        sums[pair] = _sum(*pair)
-                merged[name] = sums[pair]
-        for name, metric in self._members().items():
-            sharing.assign([metric._leaf], merged[name])
+            for name, holder in other._holders(inner=True).items():
+                if holder is holders[name] and name not in members:
+                    continue  # both have fed this very metric
+                ours, theirs = merged[name], holder.statistic
+                try:
+                    ours.require_options(type(theirs).__name__, theirs.saved_options(), holders[name].detailed)
+                    merged[name] = sums[ours, theirs] = sums.get((ours, theirs)) or _sum(ours, theirs)
+                except ValueError as error:
+                    raise ValueError(f"{holders[name].name}: {error}") from error.__cause__
+        for statistic in dict.fromkeys(merged.values()):
+            group = sharing.distinct(holder for name, holder in holders.items() if merged[name] is statistic)
+            if statistic is not group[0].statistic:
+                sharing.replace(group, statistic)
         return self
 
     def clone(self) -> Self:
@@ -110,10 +79,9 @@ class Accumulator(nn.Module):
         """The state, as tensors. With `sync=True`, called on every rank, that of all ranks together."""
         destination = super().state_dict(*args, **kwargs)
         if self._persistent or (not args and kwargs.get("destination") is None):  # a parent passes its own dict
-            members = self._members()
-            leaves = {name: metric._leaf for name, metric in members.items()}
+            holders = self._holders(inner=True)
             prefix = kwargs.get("prefix", args[1] if len(args) > 1 else "")
-            for key, tensor in checkpoint.save(leaves, synchronised(members, sync), sync).items():
+            for key, tensor in checkpoint.save(holders, synchronised(holders, sync, self._describe), sync).items():
                 destination[prefix + key] = tensor
         return destination
 
@@ -130,7 +98,7 @@ class Accumulator(nn.Module):
         saved = {key[len(prefix) :]: state_dict.pop(key) for key in keys}
         if saved:
             try:
-                checkpoint.load({name: metric._leaf for name, metric in self._members().items()}, saved)
+                checkpoint.load(self._holders(inner=True), self._holders().keys(), saved)
             except ValueError as error:
                 raise ValueError(f"{prefix[:-1] or type(self).__name__}: {error}") from None
         elif self._persistent:
@@ -141,7 +109,7 @@ class Accumulator(nn.Module):
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         # Of whatever `to`, `cuda` or `half` would do to a tensor, the state takes only the move.
         for group in self._groups():
-            statistic = group[0]._statistic
+            statistic = group[0].statistic
             device = fn(torch.empty(0, dtype=torch.int64, device=statistic.device)).device
             if device != statistic.device:
                 sharing.own(group).to(device)
@@ -151,7 +119,7 @@ class Accumulator(nn.Module):
 def _sum(ours: Statistic, theirs: Statistic) -> Statistic:
     total = ours.copy(ours.detailed and theirs.detailed)
     if theirs.seen:
-        parts = theirs.parts(total.detailed)
+        parts = theirs.snapshot().parts(total.detailed)
         total.check(parts)
         total.add(parts)
     return total

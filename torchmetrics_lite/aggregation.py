@@ -4,14 +4,15 @@ import math
 from numbers import Real
 from typing import Any, ClassVar
 
-import torch
+import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, Max, Min, Sum
-from torchmetrics_lite.inputs import as_tensor, one_of, widen
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.backlog import Batch, Column, keep_finite, keep_weights
+from torchmetrics_lite.devices import wide
+from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, Max, Min, WideSum
+from torchmetrics_lite.inputs import as_tensor, on_one_device, one_of, spread_weight
+from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.results import divide
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["MaxMetric", "MeanMetric", "MinMetric", "SumMetric"]
@@ -27,33 +28,47 @@ class Values(Statistic):
     def fields(self) -> dict[str, Field]:
         nan = Fault("`value` has {count} NaN value(s). Find their source, or choose another `nan_strategy`.")
         extremes: dict[str, Field] = {"least": Min(), "greatest": Max()} if self.extremes else {}
-        return {"total": Sum(), "weight": Sum(), **extremes, "nan_value": nan, "bad_weight": BAD_WEIGHT}
+        return {"total": WideSum(), "weight": WideSum(), **extremes, "nan_value": nan, "bad_weight": BAD_WEIGHT}
 
     def measure(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Parts:
-        values = widen(as_tensor(value, "value"))
-        if weight is not None:
-            if sample_weight is not None:
-                raise ValueError("pass `weight` or `sample_weight`, not both.")
-            sample_weight = _broadcast(as_tensor(weight, "weight"), values)
-        screen = Screen()
-        weights = screen.weights(sample_weight, values)
-        if isinstance(self.nan_strategy, float):
-            values = values.masked_fill(values.isnan(), self.nan_strategy)
-        elif self.nan_strategy == "ignore":
-            screen.drop(values.isnan())
-        elif self.nan_strategy != "disable":
-            screen.numbers("nan_value", values)
-        amounts = screen.amounts(weights)
-        parts = {
-            "total": screen.masked(values if weights is None else values * weights).sum(),
-            "weight": values.new_full((), values.numel()) if amounts is None else widen(amounts.sum()),
-        }
-        if self.extremes and values.numel():
-            parts.update(least=screen.masked(values, math.inf).min(), greatest=screen.masked(values, -math.inf).max())
-        return {**parts, **screen.faults}
+        return self.in_tiles(self.measure_condensed, _inputs(value, weight, sample_weight))
+
+    def condense(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Batch | None:
+        plain_weight = type(weight) in (int, float) and sample_weight is None
+        if plain_weight and not 0 <= weight < math.inf:
+            return None
+        if type(value) is float and sample_weight is None and (weight is None or plain_weight):
+            values, weights = np.array([value]), None
+            if not math.isfinite(value):
+                return None
+        else:
+            tensor, spread = _inputs(value, None if plain_weight else weight, sample_weight)
+            values, weights = keep_finite(tensor), keep_weights(spread)
+        return values, _filled(values, weight) if plain_weight else weights
+
+    def measure_condensed(self, values: Tensor, weight: Tensor | None) -> Parts:
+        return sum_values(values, weight, self.nan_strategy, self.extremes, self._constants)
 
     def simplify(self) -> Parts:
         return {name: state for name, state in self.state.items() if name not in ("least", "greatest")}
+
+
+def _inputs(value: Any, weight: Any, sample_weight: Any) -> tuple[Tensor, Tensor | None]:
+    """The values, and the weights in their shape, on the accelerator if either is on one."""
+    values = as_tensor(value, "value")
+    if weight is None:
+        return values, spread_weight(sample_weight, values)
+    if sample_weight is not None:
+        raise ValueError("pass `weight` or `sample_weight`, not both.")
+    values, weight = on_one_device(values, as_tensor(weight, "weight").detach())
+    return values, _broadcast(weight, values)
+
+
+def _filled(like: Column, weight: float) -> Column:
+    """A number as a column of weights. On an accelerator that takes a launch, but no copy from the host."""
+    if isinstance(like, np.ndarray):
+        return np.full(len(like), float(weight))
+    return like.new_full(like.shape, weight, dtype=wide(like.device))
 
 
 def _broadcast(weight: Tensor, values: Tensor) -> Tensor:
@@ -93,14 +108,14 @@ class MeanMetric(Aggregator):
     """
 
     def formula(self, statistic: Values) -> Tensor:
-        return divide(statistic["total"], statistic["weight"])
+        return statistic["total"] / statistic["weight"]
 
 
 class SumMetric(Aggregator):
     """The weighted sum."""
 
     def formula(self, statistic: Values) -> Tensor:
-        return widen(statistic["total"])
+        return statistic["total"]
 
 
 class MinMetric(Aggregator):
@@ -122,4 +137,4 @@ class MaxMetric(Aggregator):
 
 
 def _extreme(statistic: Values, name: str) -> Tensor:
-    return torch.where(statistic["weight"] > 0, statistic[name], math.nan)
+    return statistic[name].masked_fill(statistic["weight"] == 0, math.nan)

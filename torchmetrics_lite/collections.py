@@ -1,17 +1,21 @@
 """Several metrics fed together, with one statistic for all members that can share it."""
 
-import inspect
 from collections import Counter
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, ClassVar
 
+import torch
+from torch import nn
 from typing_extensions import Self
 
-from torchmetrics_lite import sharing
+from torchmetrics_lite import feeding, opaque, sharing
 from torchmetrics_lite.accumulator import Accumulator
-from torchmetrics_lite.distributed.sync import synchronised
+from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.feeding import keywords_of
+from torchmetrics_lite.lanes import Lanes, Opaque
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.scopes import Scope, within
+from torchmetrics_lite.sharing import Holder
 
 __all__ = ["MetricCollection"]
 
@@ -44,7 +48,8 @@ class MetricCollection(Accumulator):
         self.prefix, self.postfix = _affix("prefix", prefix), _affix("postfix", postfix)
         self._share = compute_groups is not False
         self._inner_affixes: dict[str, tuple[str, str]] = {}
-        self._plan: list[tuple[Statistic, sharing.Group, list[str] | None]] = []
+        # For each member from an unpacked subclass that overrides something: that collection, and its keys' prefix.
+        self._origins: dict[str, tuple[MetricCollection, str]] = {}
         self.add_metrics(metrics, *additional_metrics)
 
     def add_metrics(self, metrics: Any, *additional_metrics: Metric) -> None:
@@ -54,10 +59,14 @@ class MetricCollection(Accumulator):
         else:
             given = [(None, metric) for metric in (metrics if isinstance(metrics, Sequence) else [metrics])]
         added: dict[str, Metric] = {}
+        origins: dict[str, tuple[MetricCollection, str]] = {}
         for name, metric in [*given, *((None, metric) for metric in additional_metrics)]:
             if isinstance(metric, MetricCollection):
-                named = {key if name is None else f"{name}_{key}": member for key, member in metric.items()}
+                lead = "" if name is None else f"{name}_"
+                named = {lead + key: member for key, member in metric.items()}
                 self._inner_affixes.update(dict.fromkeys(named, (metric.prefix or "", metric.postfix or "")))
+                if metric._origins or any(map(metric._overrides, ("update", "compute", "reset"))):
+                    origins.update(dict.fromkeys(named, (metric, lead)))
             else:
                 named = {getattr(metric, "_default_name", "") if name is None else name: metric}
             for key, member in named.items():
@@ -66,28 +75,69 @@ class MetricCollection(Accumulator):
                     raise ValueError(f"MetricCollection has two metrics named {key!r}. Name them in a dict.")
                 added[key] = member
         self._modules.update(added)
+        self._origins.update(origins)
         self._regroup()
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        """Add a batch to every member or, if one raises, to none."""
+        self._lanes().update(args, kwargs)
+
+    @torch.jit.unused  # so that a model which merely holds a collection can be scripted
+    def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Add a batch, and return each member's value of that batch alone, in this process alone."""
+        members, lanes = self._members(), self._lanes()
+
+        def valued(batch_of: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+            values = {name: metric._batch_value(batch_of(metric.statistic)) for name, metric in members.items()}
+            return values, self._result(values)
+
+        if lanes.opaque or self._overrides("update"):
+            holders = sharing.distinct(h for m in members.values() for h in m._holders(m._is_opaque()).values())
+            values, result = opaque.call(holders, lambda: self.update(*args, **kwargs), lambda: valued(lambda s: s))
+        else:
+            intakes = lanes.take(args, kwargs, True)
+            batches = {id(statistic): statistic.of_batch(parts or {}) for statistic, parts, *_ in intakes}
+            values, result = valued(lambda statistic: batches[id(statistic)])
+            feeding.add(intakes)
+        for name, metric in members.items():
+            metric._remember(values[name])
+        return result
 
     def compute(self, *, sync: bool | None = None) -> dict[str, Any]:
         """Each member's value, as `Metric.compute` gives it. All members together take at most 3 collective calls."""
         members = self._members()
-        statistics = synchronised({name: metric for name, metric in members.items() if not metric._own_compute}, sync)
-        try:
-            for statistic in statistics.values():
-                statistic.memo = {}
-            values = {name: members[name]._final_value(statistic) for name, statistic in statistics.items()}
-        finally:
-            for statistic in statistics.values():
-                statistic.memo = None
-        return self._result(
-            {name: values[name] if name in values else _own_value(m, sync) for name, m in members.items()}
-        )
+        whole = {name: origin for name, origin in self._origins.items() if origin[0]._computes_itself()}
+        plain = {name: m._holder for name, m in members.items() if not m._own_compute and name not in whole}
+        statistics = synchronised(plain, sync, self._describe)
+
+        def values() -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            done = []
+            for name in sorted(members):  # those with a `compute` of their own must meet their twins on other ranks
+                if name in statistics:
+                    found[name] = members[name]._final_value(statistics[name])
+                elif name not in whole:
+                    found[name] = members[name].compute()
+                elif whole[name] not in done:
+                    collection, lead = whole[name]
+                    found[name] = _Named({lead + key: value for key, value in collection.compute().items()})
+                    done.append(whole[name])
+            return found
+
+        # A subclass's `compute` need not take `sync`.
+        own = [member for name, member in members.items() if name not in statistics and sync is not None]
+        found = within([Scope(h, sync=sync) for member in own for h in member._holders(inner=True).values()], values)
+        return self._result({name: found[name] for name in members if name in found})
 
     def reset(self) -> None:
+        """Forget all data."""
         super().reset()
-        for metric in self.values():
-            if type(metric).reset is not Metric.reset:
+        for name, metric in self._members().items():
+            metric._remember(None)
+            if type(metric).reset is not Metric.reset and name not in self._origins:
                 metric.reset()
+        for collection in dict.fromkeys(collection for collection, _ in self._origins.values()):
+            collection.reset()
         self._regroup()
 
     def clone(self, prefix: str | None = None, postfix: str | None = None) -> Self:
@@ -117,8 +167,8 @@ class MetricCollection(Accumulator):
     @property
     def compute_groups(self) -> dict[int, list[str]]:
         """The names of the members that share each statistic."""
-        members = self._members().items()
-        return {i: [name for name, m in members if m._leaf in group] for i, group in enumerate(self._groups())}
+        holders = self._holders().items()
+        return {i: [name for name, holder in holders if holder in group] for i, group in enumerate(self._groups())}
 
     def keys(self, keep_base: bool = False) -> KeysView[str]:
         return self._named(keep_base).keys()
@@ -136,10 +186,12 @@ class MetricCollection(Accumulator):
     def __setitem__(self, name: str, metric: Metric) -> None:
         _check_member(name, metric)
         self._modules[name] = metric
+        self._origins.pop(name, None)
         self._regroup()
 
     def __delitem__(self, name: str) -> None:
         del self._modules[name]
+        self._origins.pop(name, None)
         self._regroup()
 
     def pop(self, name: str) -> Metric:
@@ -148,10 +200,23 @@ class MetricCollection(Accumulator):
         return metric
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Metric):
-            self[name] = value
+        if isinstance(value, Accumulator):
+            self.add_module(name, value)
         else:
             super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name in self._modules:
+            del self[name]
+        else:
+            super().__delattr__(name)
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        """Add or replace a member."""
+        if isinstance(module, MetricCollection):
+            self.add_metrics({name: module})
+        else:
+            self[name] = module  # type: ignore[assignment]
 
     def __contains__(self, key: str) -> bool:
         return key in self._modules or key in self.keys()
@@ -163,10 +228,10 @@ class MetricCollection(Accumulator):
         return len(self._modules)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_plan": []}
+        return {name: value for name, value in super().__getstate__().items() if name != "_plan"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__({"_origins": {}, **state})
         self._regroup()
 
     def _members(self) -> Mapping[str, Metric]:
@@ -178,36 +243,38 @@ class MetricCollection(Accumulator):
     def _key(self, name: str) -> str:
         return f"{self.prefix or ''}{name}{self.postfix or ''}"
 
+    def _holders(self, inner: bool = False) -> dict[str, Holder]:
+        members = self._members().items()
+        return {name + path: holder for name, metric in members for path, holder in metric._holders(inner).items()}
+
+    def _describe(self, name: str) -> Description:
+        return self._members()[name]._describe("") if name in self._modules else Description(None, name)
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(MetricCollection, method)
+
+    def _computes_itself(self) -> bool:
+        return self._overrides("compute") or any(origin._computes_itself() for origin, _ in self._origins.values())
+
     def _regroup(self) -> None:
-        leaves = list(dict.fromkeys(metric._leaf for metric in self._members().values()))
-        if self._share:
-            sharing.share(leaves)
-        groups = sharing.by_statistic(leaves) if self._share else [[leaf] for leaf in leaves]
-        self._plan = [(sharing.own(group), group, _keywords(group[0])) for group in groups]
+        """Sort the members into the two lanes."""
+        pure, others = [], {}
+        for name, metric in self._members().items():
+            if name in self._origins:
+                collection = self._origins[name][0]
+                keywords = keywords_of(collection.update) if collection._overrides("update") else None
+                others[id(collection)] = Opaque(collection, keywords)
+            elif metric._is_opaque():
+                others.setdefault(id(metric._holder), Opaque(metric, metric._keywords()))
+            else:
+                pure.append(metric._holder)
+        fed = [holder for member, _ in others.values() for holder in member._holders().values()]
+        self._plan = Lanes([holder for holder in pure if holder not in fed], [*others.values()], self._share)
 
-    def _current_plan(self) -> list[tuple[Statistic, sharing.Group, list[str] | None]]:
-        """Each statistic, who holds it and its keywords. A member that was used on its own has left its group."""
-        for statistic, group, _ in self._plan:
-            # Whoever leaves lowers the count of holders, and none can join without a regrouping.
-            if statistic.holders != len(group) or group[0]._statistic is not statistic:
-                self._regroup()
-                break
+    def _lanes(self) -> Lanes:
+        if not self._plan.is_current():
+            self._regroup()
         return self._plan
-
-    def _groups(self) -> list[sharing.Group]:
-        return [group for _, group, _ in self._current_plan()]
-
-    def _measure(self, args: tuple[Any, ...], kwargs: dict[str, Any], graph: bool) -> list[tuple[Statistic, Parts]]:
-        plan = self._current_plan()
-        if not kwargs:
-            return [(ours, group[0]._parts(ours, args, kwargs, graph)) for ours, group, _ in plan]
-        # A keyword goes to the members that take it. Weights go to all, lest some value be silently unweighted.
-        optional = [k for k in kwargs if k != "sample_weight" and any(k in (t or ()) for *_, t in plan)]
-        measured = []
-        for statistic, group, taken in plan:
-            own = {k: v for k, v in kwargs.items() if taken is None or k in taken or k not in optional}
-            measured.append((statistic, group[0]._parts(statistic, args, own, graph)))
-        return measured
 
     def _result(self, values: dict[str, Any]) -> dict[str, Any]:
         """One flat dict. If keys of dict results clash, they all take their member's name in front."""
@@ -215,7 +282,9 @@ class MetricCollection(Accumulator):
         clash = any(count > 1 for count in uses.values())
         result = {}
         for name, value in values.items():
-            if isinstance(value, dict):
+            if isinstance(value, _Named):
+                flat = dict(value)
+            elif isinstance(value, dict):
                 before, after = self._inner_affixes.get(name, ("", ""))
                 flat = {f"{before}{f'{name}_' if clash else ''}{key}{after}": item for key, item in value.items()}
             else:
@@ -225,6 +294,10 @@ class MetricCollection(Accumulator):
                     raise ValueError(f"MetricCollection has two results named {key!r}. Rename a member.")
                 result[self._key(key)] = item
         return result
+
+
+class _Named(dict[str, Any]):
+    """Results whose keys are final."""
 
 
 def _affix(name: str, value: str | None) -> str | None:
@@ -237,24 +310,5 @@ def _check_member(name: Any, metric: Any) -> None:
     if not isinstance(name, str) or not isinstance(metric, Metric):
         kind = f"{type(metric).__module__}.{type(metric).__name__}"
         raise ValueError(f"MetricCollection takes torchmetrics_lite metrics under string names, got {name!r}: {kind}.")
-    if type(metric).forward is not Metric.forward or (metric._own_update and metric._leaf is not metric):
-        raise ValueError(
-            f"MetricCollection would bypass what {type(metric).__name__} overrides. Override `update` instead of "
-            "`forward`, and in the wrapped metric instead of its wrapper."
-        )
-
-
-def _own_value(metric: Metric, sync: bool | None) -> Any:
-    """The value from a subclass's own `compute`, which need not take `sync`."""
-    before = metric.sync_on_compute
-    metric.sync_on_compute = before if sync is None else sync
-    try:
-        return metric.compute()
-    finally:
-        metric.sync_on_compute = before
-
-
-def _keywords(metric: Metric) -> list[str] | None:
-    """The keywords that a metric's update takes; None for any."""
-    parameters = inspect.signature(metric.update if metric._own_update else metric._statistic.measure).parameters
-    return None if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else list(parameters)
+    if type(metric).forward is not Metric.forward:
+        raise ValueError(f"MetricCollection would bypass the `forward` of {type(metric).__name__}. Override `update`.")

@@ -6,17 +6,19 @@ all give the value that one call on the whole data would.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import wide, widen
+from torchmetrics_lite.devices import wide, widen
 from torchmetrics_lite.kernels.parts import Cells
 from torchmetrics_lite.kernels.screening import fault_of
 from torchmetrics_lite.kernels.sums.moments import merge_moments, moments_of
+from torchmetrics_lite.writes import Write
 
-__all__ = ["BAD_WEIGHT", "Fault", "Field", "Max", "Min", "Moments", "Rows", "Sum"]
+__all__ = ["BAD_WEIGHT", "Fault", "Field", "Max", "Min", "Moments", "Rows", "Sum", "WideSum"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Field:
     def merge(self, state: Any, part: Any) -> Any:
         """The state with a part added. It may change `state` in place, and never keeps or changes `part`."""
         raise NotImplementedError
+
+    def writes(self, state: Any, part: Any) -> list[Write]:
+        """What merges a part into the very memory of `state`, as a CUDA graph needs. Nothing is changed yet."""
+        return [partial(Tensor.copy_, state, self.merge(state.clone(), part))]
+
+    def alone(self, part: Any, device: torch.device) -> Any:
+        """The state after this part alone, for reading only."""
+        return self.merge(self.empty(device, part.shape[-1] if self.open else 0), part)
 
     # A process group can take only maxima and sums. A field of fixed size is merged over ranks in those two steps.
 
@@ -62,10 +72,24 @@ class Sum(Field):
     def merge(self, state: Tensor, part: Tensor | Cells) -> Tensor:
         if part.is_floating_point() and not state.is_floating_point():
             state = widen(state)
+        for write in self.writes(state, part):
+            write()
+        return state
+
+    def writes(self, state: Tensor, part: Tensor | Cells) -> list[Write]:
+        return part.writes(state) if isinstance(part, Cells) else [partial(Tensor.add_, state, part)]
+
+    def alone(self, part: Tensor | Cells, device: torch.device) -> Tensor:
         if isinstance(part, Cells):
-            part.add_to(state)
-            return state
-        return state.add_(part)
+            return part.dense(self.shape)
+        return widen(part) if part.is_floating_point() else part.long()
+
+    def compensated_writes(self, state: Tensor, lost: Tensor, part: Tensor | Cells) -> list[Write]:
+        """Kahan's sum, for float32, which would stall at 2**24 terms: `lost` keeps what each addition rounds away."""
+        term = lost + (part.dense(state.shape) if isinstance(part, Cells) else part)
+        total = state + term
+        remainder = (term - (total - state)).nan_to_num(0, 0, 0)
+        return [partial(Tensor.copy_, state, total), partial(Tensor.copy_, lost, remainder)]
 
     def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
         # Counts travel as float64, which is exact up to 2**53. The last element says whether any rank holds floats.
@@ -73,6 +97,16 @@ class Sum(Field):
 
     def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
         return sums[:-1] if sums[-1] else sums[:-1].long()
+
+
+class WideSum(Sum):
+    """A total of floats, which has their type from the start."""
+
+    def empty(self, device: torch.device, width: int = 0) -> Tensor:
+        return torch.zeros(self.sized(width), dtype=wide(device), device=device)
+
+    def alone(self, part: Tensor | Cells, device: torch.device) -> Tensor:
+        return widen(part.dense(self.shape) if isinstance(part, Cells) else part)
 
 
 class Max(Field):
@@ -87,10 +121,14 @@ class Max(Field):
         return torch.maximum(state, part) if self.sign > 0 else torch.minimum(state, part)
 
     def to_maximise(self, state: Tensor) -> Tensor:
-        return self.sign * state
+        # Not every back end's maximum carries NaN along, so the ranks that hold one are counted.
+        return (self.sign * state).masked_fill(state.isnan(), -math.inf)
+
+    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
+        return state.isnan()
 
     def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return self.sign * maxima
+        return (self.sign * maxima).masked_fill(sums > 0, math.nan)
 
 
 class Min(Max):
@@ -117,6 +155,9 @@ class Moments(Field):
     def merge(self, state: Tensor, part: Tensor) -> Tensor:
         return merge_moments(state, part)
 
+    def alone(self, part: Tensor, device: torch.device) -> Tensor:
+        return widen(part)
+
     def to_maximise(self, state: Tensor) -> Tensor:
         return torch.where(state[0] > 0, state[1], -math.inf)
 
@@ -141,11 +182,21 @@ class Rows(Field):
         return []
 
     def merge(self, state: list[Tensor], part: Tensor | list[Tensor]) -> list[Tensor]:
-        # Stored chunks are never written to, so statistics can share them. A bare tensor may be the user's.
-        state.extend([part.clone(memory_format=torch.contiguous_format)] if isinstance(part, Tensor) else part)
+        state.extend(self._chunks(part))
+        return state
+
+    def writes(self, state: list[Tensor], part: Tensor | list[Tensor]) -> list[Write]:
         if len(state) >= 64 and max(state[-64].numel(), state[-1].numel()) < 2**13:
             state[-64:] = [torch.cat(state[-64:])]  # a tensor costs some hundred bytes, however few rows it has
-        return state
+        return [partial(state.extend, self._chunks(part))]
+
+    def alone(self, part: Tensor | list[Tensor], device: torch.device) -> list[Tensor]:
+        return list(self._chunks(part))
+
+    @staticmethod
+    def _chunks(part: Tensor | list[Tensor]) -> list[Tensor]:
+        # Stored chunks are never written to, so statistics can share them. A bare tensor may be the user's.
+        return [part.clone(memory_format=torch.contiguous_format)] if isinstance(part, Tensor) else part
 
 
 class Fault(Field):
@@ -165,13 +216,16 @@ class Fault(Field):
         shown = "nan" if example == math.inf else f"{example * math.inf if abs(example) > 3e38 else example:.15g}"
         return self.message.format(count=int(count), example=shown)
 
-    def empty(self, device: torch.device, width: int = 0) -> Tensor:
-        state = torch.zeros(2, dtype=wide(device), device=device)
-        state[1:].fill_(-math.inf)
-        return state
+    @staticmethod
+    def empty_table(faults: int, device: torch.device) -> Tensor:
+        """All Fault fields of a statistic are the columns of one table, `[2, faults]`, and merge at once."""
+        table = torch.zeros(2, faults, dtype=wide(device), device=device)
+        table[1].fill_(-math.inf)
+        return table
 
-    def merge(self, state: Tensor, part: Tensor) -> Tensor:
-        return torch.stack([state[0] + part[0], torch.maximum(state[1], part[1])])
+    @staticmethod
+    def table_writes(table: Tensor, found: Tensor) -> list[Write]:
+        return [partial(Tensor.add_, table[0], found[0]), partial(Tensor.clamp_min_, table[1], found[1])]
 
     def to_maximise(self, state: Tensor) -> Tensor:
         return state[1:]

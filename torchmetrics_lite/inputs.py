@@ -8,18 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__ = ["as_tensor", "as_tensors", "integer", "number", "one_of", "spread_weight", "wide", "widen"]
+from torchmetrics_lite.devices import send
+
+__all__ = ["as_tensor", "as_tensors", "integer", "number", "on_one_device", "one_of", "spread_weight"]
 
 T = TypeVar("T")
-
-
-def wide(device: torch.device) -> torch.dtype:
-    """The widest floating type that the device has."""
-    return torch.float32 if device.type == "mps" else torch.float64
-
-
-def widen(tensor: Tensor) -> Tensor:
-    return tensor.to(wide(tensor.device))
 
 
 def as_tensor(value: Any, name: str) -> Tensor:
@@ -39,22 +32,27 @@ def as_tensor(value: Any, name: str) -> Tensor:
 
 
 def as_tensors(preds: Any, target: Any) -> tuple[Tensor, Tensor]:
-    """Both as tensors on one device: the accelerator, if either is on one."""
-    preds, target = as_tensor(preds, "preds"), as_tensor(target, "target")
-    if preds.is_cpu:
-        return (preds, target) if target.is_cpu else (preds.to(target.device), target)
-    return preds, target.to(preds.device)
+    return on_one_device(as_tensor(preds, "preds"), as_tensor(target, "target"))
 
 
-def spread_weight(sample_weight: Any, like: Tensor) -> Tensor:
-    """Wide weights in the shape of `like`, from one weight per element or per index of its leading dimensions."""
+def on_one_device(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Both on the accelerator, if either is on one."""
+    if first.is_cpu:
+        return (first, second) if second.is_cpu else (send(first, second.device), second)
+    return first, send(second, first.device)
+
+
+def spread_weight(sample_weight: Any, like: Tensor) -> Tensor | None:
+    """Weights in the shape of `like`, from one weight per element or per index of its leading dimensions."""
+    if sample_weight is None:
+        return None
     weight = as_tensor(sample_weight, "sample_weight").detach()
     if weight.shape != like.shape[: weight.ndim]:
         raise ValueError(
             f"`sample_weight` has shape {tuple(weight.shape)}; give one weight for each sample, "
             f"{tuple(like.shape[:1])}, or for each element, {tuple(like.shape)}."
         )
-    weight = weight.to(like.device, wide(like.device))
+    weight = send(weight, like.device)
     return weight.reshape(weight.shape + (1,) * (like.ndim - weight.ndim)).expand(like.shape)
 
 

@@ -10,25 +10,24 @@ tensor(0.7500, dtype=torch.float64)
 """
 
 import inspect
+import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Self
 
-from torchmetrics_lite import sharing
+from torchmetrics_lite import feeding, opaque, sharing
 from torchmetrics_lite.accumulator import Accumulator
-from torchmetrics_lite.distributed.groups import GroupHandle, place
-from torchmetrics_lite.distributed.sync import synchronised
-from torchmetrics_lite.fields import Fault
-from torchmetrics_lite.inputs import as_tensor, wide
+from torchmetrics_lite.devices import wide
+from torchmetrics_lite.distributed.groups import GroupHandle
+from torchmetrics_lite.distributed.sync import Description, synchronised
 from torchmetrics_lite.results import map_tensors, undefined
-from torchmetrics_lite.statistic import Parts, Statistic, same
+from torchmetrics_lite.sharing import Holder
+from torchmetrics_lite.statistic import Statistic, same
 
 __all__ = ["Metric"]
 
@@ -40,6 +39,8 @@ _HARMLESS = {
     "dist_sync_fn": (None,),
     "distributed_available_fn": (None,),
 }
+# The names under which a pickle keeps a holder.
+_SAVED = ("_statistic", "_detailed", "_sync_on_compute", "_process_group")
 
 
 class Metric(Accumulator):
@@ -56,12 +57,12 @@ class Metric(Accumulator):
 
     __jit_unused_properties__: ClassVar[list[str]] = [
         *("statistic", "device", "dtype", "update_called", "validate_args", "sync_on_compute", "process_group"),
-        *("_leaf", "_default_name"),
+        *("_holder", "_default_name"),
     ]
 
+    _holder: Holder
     _own_update: ClassVar[bool] = False  # whether a subclass has overridden `update`
     _own_compute: ClassVar[bool] = False
-    _isolated = False
     _forward_cache: Any = None  # the last batch's value, under the name that Lightning reads
 
     def __init_subclass__(cls) -> None:
@@ -87,11 +88,33 @@ class Metric(Accumulator):
                 "state in Statistic.fields() and write Metric.formula(), as in docs/custom-metrics.md."
             )
         statistic.holders += 1
-        self._statistic = statistic
-        self._detailed = statistic.detailed
-        self._sync_on_compute = sync_on_compute
-        self._process_group = GroupHandle(process_group)
+        self._hold(statistic, statistic.detailed, sync_on_compute, GroupHandle(process_group))
         _join_lightning()
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        """Add a batch: `update(preds, target, sample_weight=None)` for most metrics."""
+        feeding.update(self._holder, args, kwargs)
+
+    @torch.jit.unused  # so that a model which merely holds a metric can be scripted
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Add a batch, and return the value of that batch alone, in this process alone."""
+        if self._is_opaque():
+            holders = sharing.distinct(self._holders(inner=True).values())
+            value = opaque.call(
+                holders, lambda: self.update(*args, **kwargs), lambda: self._batch_value(self.statistic)
+            )
+        else:
+            holder = self._holder
+            intake = feeding.take(holder, sharing.own([holder]), args, kwargs, True)
+            value = self._batch_value(intake.statistic.of_batch(intake.parts or {}))
+            feeding.add([intake])
+        self._remember(value)
+        return value
+
+    def reset(self) -> None:
+        """Forget all data."""
+        super().reset()
+        self._remember(None)
 
     def formula(self, statistic: Any) -> Any:
         """The value, from a statistic. It must not write to it."""
@@ -111,25 +134,18 @@ class Metric(Accumulator):
         In a process group this merges all ranks, and every rank must call it. `sync=False` never communicates;
         left out, it is `sync_on_compute`.
         """
-        if self._isolated:
-            return self.formula(self.statistic)
-        return self._final_value(synchronised(self._members(), sync)[""])
+        return self._final_value(synchronised(self._holders(), sync, self._describe)[""])
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """The value of these inputs alone, with no state read or changed. This is what the function forms call."""
-        leaf = self._leaf
-        batch = leaf._statistic.fresh()
-        batch.keeps_graph = True
-        batch.add(leaf._parts(batch, args, kwargs, True, alone=True))
-        if torch.compiler.is_compiling() or batch.device.type == "meta":
-            return self._batch_value(batch)
-        self._report(batch, batch.faults())
-        self._warn_once(batch, leaf.cautions(batch))
-        return self._value(batch)
+        if not self._is_opaque():
+            return self._alone_value(feeding.measure_alone(self._holder, args, kwargs))
+        holders = sharing.distinct(self._holders(inner=True).values())
+        return opaque.evaluate(holders, lambda: self.update(*args, **kwargs), lambda: self._alone_value(self.statistic))
 
     def checked_statistic(self, sync: bool | None = None) -> Any:
         """The statistic that `compute` would read: merged over the ranks, with bad input raised."""
-        statistic = synchronised(self._members(), sync)[""]
+        statistic = synchronised(self._holders(), sync, self._describe)[""]
         self._report(statistic, statistic.faults())
         return statistic
 
@@ -142,7 +158,7 @@ class Metric(Accumulator):
     @property
     def statistic(self) -> Any:
         """This process's statistic. In a collection, other members may read the same one."""
-        return self._leaf._statistic
+        return self._holder.statistic
 
     @property
     def device(self) -> torch.device:
@@ -159,23 +175,23 @@ class Metric(Accumulator):
 
     @validate_args.setter
     def validate_args(self, value: bool) -> None:
-        sharing.own([self._leaf]).validate_args = value
+        sharing.own([self._holder]).validate_args = value
 
     @property
     def sync_on_compute(self) -> bool:
-        return self._leaf._sync_on_compute
+        return self._holder.sync
 
     @sync_on_compute.setter
     def sync_on_compute(self, value: bool) -> None:
-        self._leaf._sync_on_compute = value
+        self._holder.sync = value
 
     @property
     def process_group(self) -> Any:
-        return self._leaf._process_group.get()
+        return self._holder.ranks.get()
 
     @process_group.setter
     def process_group(self, group: Any) -> None:
-        self._leaf._process_group = GroupHandle(group)
+        self._holder.ranks = GroupHandle(group)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -187,11 +203,11 @@ class Metric(Accumulator):
         super().persistent(mode)
 
     def __getattr__(self, name: str) -> Any:
-        statistic = vars(self).get("_statistic")
+        statistic = vars(self)["_holder"].statistic if "_holder" in vars(self) else None
         return getattr(statistic, name) if statistic and statistic.has_option(name) else super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        statistic = vars(self).get("_statistic")
+        statistic = vars(self)["_holder"].statistic if "_holder" in vars(self) else None
         if statistic and statistic.has_option(name) and name != "validate_args":
             if not same(value, getattr(statistic, name)):
                 raise AttributeError(
@@ -210,101 +226,72 @@ class Metric(Accumulator):
         return ", ".join(f"{name}={value!r:.40}" for name, value in self._settings().items() if value is not None)
 
     @property
-    def _leaf(self) -> "Metric":
-        """The metric that holds the state: this one, unless it wraps another."""
-        return self
-
-    @property
     def _default_name(self) -> str:
         """The key in a collection that was given none."""
         return type(self).__name__
 
-    def _members(self) -> Mapping[str, "Metric"]:
-        return {"": self}
+    def _hold(self, statistic: Statistic, detailed: bool, sync: bool, ranks: GroupHandle) -> None:
+        own = {"name": type(self).__name__, "alone": self._own_update, "differentiable": self.is_differentiable}
+        self._holder = Holder(statistic, detailed=detailed, sync=sync, ranks=ranks, **own)  # type: ignore[arg-type]
 
-    def _groups(self) -> list[sharing.Group]:
-        return [[self._leaf]]
+    def _holders(self, inner: bool = False) -> dict[str, Holder]:
+        own = self._holder
+        held = opaque.inner_holders(self) if inner else {}
+        return {"": own, **{path: holder for path, holder in held.items() if holder is not own}}
 
-    def _result(self, values: dict[str, Any]) -> Any:
-        return values[""]
+    def _describe(self, name: str) -> Description:
+        settings = [
+            (type(metric).__name__, metric._settings()) for metric in self.modules() if isinstance(metric, Metric)
+        ]
+        return Description(settings, self)
 
-    def _measure(self, args: tuple[Any, ...], kwargs: dict[str, Any], graph: bool) -> list[tuple[Statistic, Parts]]:
-        leaf = self._leaf
-        statistic = sharing.own([leaf])
-        # In a plain `update` of our own, an override has already had its turn.
-        measure = leaf._parts if graph or leaf is not self else leaf._statistic_parts
-        return [(statistic, measure(statistic, args, kwargs, graph))]
+    def _is_opaque(self) -> bool:
+        """Whether only its own `update` knows what a batch adds."""
+        return self._own_update
 
-    def _parts(
-        self, statistic: Statistic, args: tuple[Any, ...], kwargs: dict[str, Any], graph: bool, alone: bool = False
-    ) -> Parts:
-        """What `update` would add."""
-        if not self._own_update:
-            return self._statistic_parts(statistic, args, kwargs, graph, alone)
-        batch = statistic.fresh()
-        batch.keeps_graph = graph
-        with self._holding(batch, 1):
-            self.update(*args, **kwargs)
-        with self._naming():
-            statistic.check(batch.state)
-        return batch.state
-
-    def _statistic_parts(
-        self, statistic: Statistic, args: tuple[Any, ...], kwargs: dict[str, Any], graph: bool, alone: bool = False
-    ) -> Parts:
-        graph = (graph or statistic.keeps_graph) and self.is_differentiable
-        try:
-            args = tuple([_argument(value, graph) for value in args])
-            if kwargs:
-                kwargs = {name: _argument(value, graph) for name, value in kwargs.items()}
-            parts = statistic.measure(*args, **kwargs)
-            statistic.check(parts)
-        except ValueError as error:
-            raise ValueError(f"{type(self).__name__}: {error}") from error.__cause__
-        except TypeError as error:
-            if "measure()" not in str(error):
-                raise
-            taken = ", ".join(inspect.signature(statistic.measure).parameters)
-            raise TypeError(f"{type(self).__name__} takes ({taken}): {str(error).partition('measure() ')[2]}") from None
-        faults = statistic.faults(parts)
-        # A rank that raised here alone would leave the others waiting in `compute`.
-        if faults and statistic.validate_args and (alone or not self._has_peers()):
-            raise ValueError(f"{type(self).__name__}: {' '.join(faults)}")
-        return parts
-
-    def _has_peers(self) -> bool:
-        return self.sync_on_compute and place(self.process_group)[1] > 1
+    def _keywords(self) -> list[str] | None:
+        return feeding.keywords_of(self.update if self._own_update else self.statistic.measure)
 
     def _value(self, statistic: Statistic) -> Any:
         if not self._own_compute:
             return self.formula(statistic)
-        with self._holding(statistic, 2):  # as if shared, so that nothing writes to it
-            return self.compute()
+        return opaque.lending([self._holder], [statistic], self.compute)
 
     def _batch_value(self, batch: Statistic) -> Any:
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
         value = self._value(batch)
+        if not batch.may_have_faults:
+            return value
         if not batch.validate_args:
-            self._report(batch, batch.faults(batch.state))
-        elif batch.device.type != "cpu" or torch.compiler.is_compiling() or self._has_peers():
-            counts = [batch[name][0] for name, field in batch.layout.items() if isinstance(field, Fault)]
-            value = undefined(value, torch.stack(counts).any()) if counts else value
-        return value
+            self._report(batch, batch.faults() if batch.on_cpu and not torch.compiler.is_compiling() else [])
+            return value
+        good = batch.once(batch.faultless)
+
+        def defined(tensor: Tensor) -> Tensor:
+            if not tensor.is_floating_point():
+                return tensor
+            return tensor.where(good.to(tensor.device), batch.constant(math.nan, tensor))
+
+        return map_tensors(defined, value)
+
+    def _alone_value(self, batch: Statistic) -> Any:
+        if torch.compiler.is_compiling() or batch.device.type == "meta":
+            return self._batch_value(batch)
+        self._report(batch, batch.faults())
+        self._warn_once(batch, self.cautions(batch))
+        return self._value(batch)
 
     def _final_value(self, statistic: Statistic) -> Any:
+        if self._holder.loan():  # whoever lent it has seen to the rest
+            return self.formula(statistic)
         self._report(statistic, statistic.faults())
         if not statistic.seen:
             warnings.warn(
                 f"{type(self).__name__}: compute() was called before any update, so it gives NaN.", stacklevel=4
             )
             return self.formula_without_data(statistic)
-        self._warn_once(statistic, self._leaf.cautions(statistic))
-        # A result must not change with later updates, nor the state with a result.
-        held = {state.untyped_storage().data_ptr() for state in map(statistic.__getitem__, statistic.layout)}
-        value = self.formula(statistic)
-        return map_tensors(
-            lambda tensor: tensor.clone() if tensor.untyped_storage().data_ptr() in held else tensor, value
-        )
+        self._warn_once(statistic, self.cautions(statistic))
+        return map_tensors(statistic.handed_out, self.formula(statistic))
 
     def _report(self, statistic: Statistic, faults: list[str]) -> None:
         if faults and statistic.validate_args:
@@ -323,43 +310,25 @@ class Metric(Accumulator):
     def _remember(self, value: Any) -> None:
         vars(self)["_forward_cache"] = map_tensors(Tensor.detach, value)
 
-    @contextmanager
-    def _holding(self, statistic: Statistic, holders: int) -> Iterator[None]:
-        """Let a subclass's own `update` or `compute` run on another statistic, in this process alone."""
-        leaf = self._leaf
-        before = leaf._statistic, statistic.holders
-        leaf._statistic, statistic.holders, self._isolated = statistic, holders, True
-        try:
-            yield
-        finally:
-            (leaf._statistic, statistic.holders), self._isolated = before, False
-
-    @contextmanager
-    def _naming(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(f"{type(self).__name__}: {error}") from error.__cause__
-
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         _join_lightning()  # a trainer moves the model before it runs it, also one unpickled in a new process
         return super()._apply(fn, recurse)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_forward_cache"}
+        state = {name: value for name, value in super().__getstate__().items() if name != "_forward_cache"}
+        if held := state.pop("_holder", None):
+            state.update(zip(_SAVED, (held.statistic, held.detailed, held.sync, held.ranks), strict=True))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name not in _SAVED})
+        if _SAVED[0] in state:
+            self._hold(*(state[name] for name in _SAVED))
 
 
 def _arguments(cls: type) -> set[str]:
     constructors = [vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)]
     return {name for constructor in constructors for name in inspect.signature(constructor).parameters}
-
-
-def _argument(value: Any, graph: bool) -> Any:
-    if isinstance(value, Tensor):
-        return value.detach() if value.requires_grad and not graph else value
-    return (
-        as_tensor(value, "an array argument") if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else value
-    )
 
 
 def _join_lightning() -> None:

@@ -7,21 +7,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import widen
+from torchmetrics_lite.devices import has_derivative, widen
 
-__all__ = ["divide", "flatten", "map_tensors", "root", "undefined"]
+__all__ = ["divide", "flatten", "map_tensors", "root", "share", "undefined"]
 
 
 def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) -> Tensor:
     """The wide quotient, and `if_zero` where the denominator is zero. The gradient is finite there too."""
     zero = denominator == 0
-    return torch.where(zero, if_zero, widen(numerator) / torch.where(zero, 1, denominator))
+    if numerator.requires_grad or denominator.requires_grad:
+        denominator = denominator.masked_fill(zero, 1)
+    return (widen(numerator) / denominator).masked_fill_(zero, if_zero)
+
+
+def share(part: Tensor, whole: Tensor, if_none: float = math.nan) -> Tensor:
+    """As `divide`, in fewer launches, for wide counts where the `whole` is zero only if the `part` is."""
+    return part / whole if math.isnan(if_none) else (part / whole).nan_to_num_(if_none)
 
 
 def root(squares: Tensor) -> Tensor:
     """The square root, with a gradient of 0 at 0 instead of infinity."""
+    if not has_derivative(squares):
+        return squares.sqrt()
     zero = squares == 0
-    return torch.where(zero, 0, torch.where(zero, 1, squares).sqrt())
+    return squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], result: Any) -> Any:
@@ -34,19 +43,9 @@ def map_tensors(change: Callable[[Tensor], Tensor], result: Any) -> Any:
     return result
 
 
-def undefined(result: Any, where: Tensor | None = None) -> Any:
-    """The result with NaN for its floats, everywhere or if the scalar `where` holds. Counts stay as they are."""
-
-    def blank(tensor: Tensor) -> Tensor:
-        if not tensor.is_floating_point():
-            return tensor
-        return (
-            torch.full_like(tensor, math.nan)
-            if where is None
-            else tensor.masked_fill(where.to(tensor.device), math.nan)
-        )
-
-    return map_tensors(blank, result)
+def undefined(result: Any) -> Any:
+    """The result with NaN for its floats. Counts stay as they are."""
+    return map_tensors(lambda t: torch.full_like(t, math.nan) if t.is_floating_point() else t, result)
 
 
 def flatten(result: Any, name: str = "", *, separator: str = "_") -> dict[str, float]:

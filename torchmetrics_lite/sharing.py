@@ -1,73 +1,166 @@
-"""Which metrics hold one statistic between them.
+"""Holders, and which of them hold one statistic between them.
 
-Sharing never shows in a value: only empty statistics are joined, and metrics that write to a statistic which others
+Sharing never shows in a value: only empty statistics are joined, and holders that write to a statistic which others
 also hold first take a copy of their own.
 """
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
+from torchmetrics_lite import scopes
+from torchmetrics_lite.distributed.groups import GroupHandle, place
 from torchmetrics_lite.statistic import Statistic
 
-if TYPE_CHECKING:
-    from torchmetrics_lite.metric import Metric
+__all__ = [
+    "Group",
+    "Holder",
+    "assign",
+    "by_options",
+    "by_statistic",
+    "clear",
+    "distinct",
+    "own",
+    "replace",
+    "share",
+    "wants_detail",
+]
 
-__all__ = ["Group", "assign", "by_options", "by_statistic", "is_owned", "own", "share", "wants_detail"]
 
-Group = list["Metric"]
+class Holder:
+    """One metric's hold on a statistic: all that feeding, sharing, saving and synchronising know of a metric.
+
+    Args:
+        name: the metric's, for messages.
+        detailed: whether it needs the statistic's detail.
+        alone: whether it sees other data than its neighbours, and so never shares.
+        differentiable: whether a call's value carries a gradient.
+        sync: whether `compute` merges the `ranks`.
+    """
+
+    scoped = False  # whether it has ever been in a scope; if not, none is looked for
+
+    def __init__(
+        self,
+        statistic: Statistic,
+        *,
+        name: str,
+        detailed: bool,
+        alone: bool,
+        differentiable: bool,
+        sync: bool,
+        ranks: GroupHandle,
+    ) -> None:
+        self._statistic, self._sync, self.ranks = statistic, sync, ranks
+        self.name, self.detailed, self.alone, self.differentiable = name, detailed, alone, differentiable
+
+    @property
+    def statistic(self) -> Statistic:
+        loan = self.loan() if self.scoped else None
+        return self._statistic if loan is None else loan.statistic
+
+    @statistic.setter
+    def statistic(self, statistic: Statistic) -> None:
+        if (loan := self.loan()) is None:
+            self._statistic = statistic
+        else:
+            loan.statistic = statistic
+
+    @property
+    def sync(self) -> bool:
+        chosen = [scope.sync for scope in scopes.scopes_of(self) if scope.sync is not None] if self.scoped else []
+        return chosen[0] if chosen else self._sync
+
+    @sync.setter
+    def sync(self, sync: bool) -> None:
+        self._sync = sync
+
+    def loan(self) -> scopes.Scope | None:
+        """The scope in which this thread has lent it another statistic, if there is one."""
+        loans = [scope for scope in scopes.scopes_of(self) if scope.statistic is not None] if self.scoped else []
+        return loans[0] if loans else None
+
+    def has_peers(self) -> bool:
+        return self.sync and place(self.ranks.get())[1] > 1
+
+
+Group = list[Holder]
 
 
 def wants_detail(group: Group) -> bool:
-    return any(metric._detailed for metric in group)
+    return any(holder.detailed for holder in group)
 
 
 def assign(group: Group, statistic: Statistic) -> None:
-    for metric in group:
-        metric._statistic.holders -= 1
-        metric._statistic = statistic
-        statistic.holders += 1
+    # In this order an interrupt can only leave a count too high, which costs no more than a copy.
+    statistic.holders += len(group)
+    for holder in group:
+        before = holder.statistic
+        holder.statistic = statistic
+        before.holders -= 1
 
 
-def is_owned(group: Group) -> bool:
-    """Whether no metric outside the group holds its statistic, and that has no detail kept for one."""
-    statistic = group[0]._statistic
-    return statistic.holders == len(group) and (not statistic.detailed or wants_detail(group))
+def replace(group: Group, statistic: Statistic) -> None:
+    """Give the group other data. If a CUDA graph adds to its statistic, they go into that."""
+    current = group[0].statistic
+    if (
+        current.captured
+        and len(by_statistic(group)) == 1
+        and _is_owned(group)
+        and current.detailed == statistic.detailed
+    ):
+        current.clear()
+        current.add(statistic.state)
+    else:
+        assign(group, statistic)
+
+
+def clear(group: Group) -> None:
+    if _is_owned(group):
+        group[0].statistic.clear()
+    else:
+        assign(group, group[0].statistic.fresh(wants_detail(group)))
 
 
 def own(group: Group) -> Statistic:
     """The group's statistic, after making it the group's own."""
-    if not is_owned(group):
-        assign(group, group[0]._statistic.copy(wants_detail(group)))
-    return group[0]._statistic
+    if not _is_owned(group):
+        assign(group, group[0].statistic.copy(wants_detail(group)))
+    return group[0].statistic
 
 
-def by_options(metrics: Iterable["Metric"]) -> list[Group]:
-    """The groups that could share. A metric with an `update` of its own sees other data, and so stays alone."""
+def _is_owned(group: Group) -> bool:
+    """Whether no holder outside the group holds its statistic, and that has no detail kept for one."""
+    statistic = group[0].statistic
+    return statistic.holders == len(group) and (group[0].detailed or not statistic.detailed or wants_detail(group))
+
+
+def by_options(holders: Iterable[Holder]) -> list[Group]:
+    """The groups that could share."""
     groups: list[Group] = []
-    for metric in metrics:
-        fits = (
-            g
-            for g in groups
-            if not (metric._own_update or g[0]._own_update) and g[0]._statistic.can_share(metric._statistic)
-        )
+    for holder in holders:
+        fits = (g for g in groups if not (holder.alone or g[0].alone) and g[0].statistic.can_share(holder.statistic))
         group = next(fits, None)
         if group is None:
-            groups.append([metric])
+            groups.append([holder])
         else:
-            group.append(metric)
+            group.append(holder)
     return groups
 
 
-def by_statistic(metrics: Iterable["Metric"]) -> list[Group]:
-    """The groups that do share."""
+def by_statistic(holders: Iterable[Holder]) -> list[Group]:
+    """The groups that do share. Each holder is in them once."""
     groups: dict[int, Group] = {}
-    for metric in metrics:
-        groups.setdefault(id(metric._statistic), []).append(metric)
+    for holder in distinct(holders):
+        groups.setdefault(id(holder.statistic), []).append(holder)
     return list(groups.values())
 
 
-def share(metrics: Iterable["Metric"]) -> None:
-    """Give one statistic to each group of empty metrics that can share it."""
-    for group in by_options(metric for metric in metrics if not metric._statistic.seen):
+def distinct(holders: Iterable[Holder]) -> list[Holder]:
+    """Each holder once: a metric may be a member under two names, or beside its wrapper."""
+    return list({id(holder): holder for holder in holders}.values())
+
+
+def share(holders: Iterable[Holder]) -> None:
+    """Give one statistic to each group of empty holders that can share it."""
+    for group in by_options(holder for holder in holders if not holder.statistic.seen):
         if len(by_statistic(group)) > 1:
-            assign(group, group[0]._statistic.fresh(wants_detail(group)))
+            assign(group, group[0].statistic.fresh(wants_detail(group)))

@@ -2,28 +2,35 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
+from torch.utils.checkpoint import checkpoint
 from typing_extensions import Self, dataclass_transform
 
+from torchmetrics_lite import scopes
+from torchmetrics_lite.backlog import Backlog, Batch, CannotWait, joined
+from torchmetrics_lite.devices import Constants, capturing
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
-from torchmetrics_lite.fields import Fault, Field, Rows
-from torchmetrics_lite.inputs import wide
-from torchmetrics_lite.kernels.dispatch import on_host
-from torchmetrics_lite.kernels.parts import Cells, Postponed
+from torchmetrics_lite.fields import Field
+from torchmetrics_lite.kernels.parts import FAULTS, Parts
+from torchmetrics_lite.kernels.tiles import TILE, tiles
+from torchmetrics_lite.state import Layout, State
+from torchmetrics_lite.writes import Write, commit, locked, new_lock
 
-__all__ = ["FORMAT_VERSION", "Parts", "Statistic", "check_version", "same"]
+__all__ = ["DAMAGED", "FORMAT_VERSION", "Parts", "Statistic", "check_version", "same"]
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
 
-# What a batch adds to each field. A field that is missing, or None, gets nothing.
-Parts = dict[str, Any]
+DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."
+
+_NO_BACKLOG = Backlog()  # of every passing statistic
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
@@ -34,8 +41,17 @@ class _Declared:
         if "__init__" in vars(cls):
             raise TypeError(f"{cls.__name__} must declare its options as annotated attributes, not in __init__.")
         dataclasses.dataclass(cls, eq=False)
+        if "measure" in vars(cls) and "condense" not in vars(cls):  # a parent's short cut would bypass it
+            cls.condense = _Declared.condense  # type: ignore[method-assign]
         if cls.__module__.startswith("torchmetrics_lite."):
             torch.serialization.add_safe_globals([cls])
+
+    def condense(self, *args: Any, **kwargs: Any) -> Batch | None:
+        """What `measure_condensed` needs of a small batch, so that it can wait in the backlog; None if it cannot.
+
+        A statistic opts in by writing this, since a `measure` may depend on how samples are batched.
+        """
+        return None
 
 
 class Statistic(_Declared):
@@ -70,132 +86,209 @@ class Statistic(_Declared):
         """What a batch adds to each field. It changes nothing itself, so a batch that raises costs no state."""
         raise NotImplementedError
 
+    def measure_condensed(self, *columns: Any) -> Parts:
+        """What `measure` would give, from the columns of one or more condensed batches. It must not raise."""
+        return self.measure(*columns)
+
+    def check_saved(self, saved: Parts) -> None:
+        """Raise a ValueError if saved fields, each a tensor of a right shape, do not belong together."""
+
     def simplify(self) -> Parts:
         """The detailed form's state, as parts of the plain form."""
         raise NotImplementedError
 
     def __post_init__(self) -> None:
         self.layout = self.fields()
-        self._faults = {name: field for name, field in self.layout.items() if isinstance(field, Fault)}
-        self.device = torch.device("cpu")
         self.holders = 0  # how many metrics read this object; one that writes to it alone first takes a copy
-        self.clear()
-
-    def clear(self) -> None:
-        self._state = self._empty(self.device)
-        self.keeps_graph = False  # only for a passing statistic of one batch, whose value may serve as a loss
-        self._backlog: list[Postponed] = []
-        self._backlog_size = 0
-        self.seen = False
         self.warned: set[str] = set()
-        self.memo: dict[str, Any] | None = None
+        self._constants = Constants()
+        self._state = State(Layout(self.layout), torch.device("cpu"), self._constants).allocated()
+        self._backlog, self.lock = Backlog(), new_lock()
+        self._memo: dict[Any, Any] | None = None  # only a statistic that no longer changes has one
 
-    def _empty(self, device: torch.device) -> dict[str, Any]:
-        if not is_compiling() and torch.is_inference_mode_enabled():
-            with torch.inference_mode(False):  # or nothing could add to it outside that mode
-                return self._empty(device)
-        return {name: field.empty(device) for name, field in self.layout.items()}
+    # Reading
+
+    @property
+    def device(self) -> torch.device:
+        return self._state.device
+
+    @property
+    def seen(self) -> bool:
+        return self._state.seen
+
+    @seen.setter
+    def seen(self, seen: bool) -> None:
+        self._state.seen = seen
+
+    @property
+    def on_cpu(self) -> bool:
+        return self._state.on_cpu
+
+    @property
+    def captured(self) -> bool:
+        """Whether a CUDA graph adds to it."""
+        return self._state.captured
+
+    @property
+    def damaged(self) -> bool:
+        return locked([self.lock], lambda: self._state.damaged)
 
     @property
     def state(self) -> dict[str, Any]:
         """Each field's tensor, or list of chunks."""
-        if self._backlog:
-            self._catch_up()
-        return self._state
-
-    def _catch_up(self) -> None:
-        parts = self._backlog[0].together(self._backlog, self._state)
-        self._backlog, self._backlog_size = [], 0
-        self.add(parts)
-
-    def once(self, derive: Callable[[], T]) -> T:
-        """Call one of our own methods, once for all members of a collection that are being read together."""
-        if self.memo is None:
-            return derive()
-        if derive.__name__ not in self.memo:
-            self.memo[derive.__name__] = derive()
-        return self.memo[derive.__name__]
+        return self._reading(State.as_parts)
 
     def __getitem__(self, name: str) -> Tensor:
         """A field's state, not to be written to. Rows come as one table."""
-        field, state = self.layout[name], self.state[name]
-        if not isinstance(field, Rows):
-            return state
-        if not state:
-            dtype = wide(self.device) if field.dtype == torch.float64 else field.dtype
-            return torch.empty(0, *field.sized(0), dtype=dtype, device=self.device)
-        if len(state) > 1:
-            state[:] = [torch.cat(state)]
-        return state[0]
+        return self._state.read(name) if self._memo is not None else self._reading(lambda state: state.read(name))
+
+    def has(self, name: str) -> bool:
+        """False if a field is known to be empty, without a look at it."""
+        return name in self._state.tensors
+
+    def once(self, derive: Callable[..., T], *args: Any) -> T:
+        """Call one of our own methods, once for all members of a collection that are being read together."""
+        if self._memo is None:
+            return derive(*args)
+        key = (derive.__name__, *args)
+        if key not in self._memo:
+            self._memo[key] = derive(*args)
+        return self._memo[key]
+
+    def faults(self, parts: Parts | None = None) -> list[str]:
+        """Descriptions of the bad input in the state, or in `parts` if those can be read without a wait."""
+        if parts is None:
+            table = self._reading(lambda state: state.held(FAULTS) if state.may_have_faults else None)
+        else:
+            table = self._state.found_in(parts) if self._state.readable_faults_in(parts) else None
+        if table is None:
+            return []
+        found = zip(self._state.layout.faults.values(), *table.tolist(), strict=True)
+        return [fault.describe(count, example) for fault, count, example in found if count]
+
+    @property
+    def may_have_faults(self) -> bool:
+        """For a result of `of_batch`: False if it is known to have none."""
+        return self._state.may_have_faults
+
+    def faultless(self) -> Tensor:
+        """For a result of `of_batch`: a scalar that says whether it has none, without a wait."""
+        return self._state.faultless()
+
+    def handed_out(self, result: Tensor) -> Tensor:
+        """For a snapshot: the result, or a copy if the state or an earlier result would change with it."""
+        return self._state.handed_out(result)
+
+    def constant(self, value: float, like: Tensor) -> Tensor:
+        """A scalar with the type and the device of `like`, made only once."""
+        return self._constants.get(value, like.dtype, like.device)
+
+    def _reading(self, read: Callable[[State], T]) -> T:
+        def settled() -> T:
+            if self._state.damaged:
+                raise RuntimeError(DAMAGED)
+            self._catch_up()
+            return read(self._state)
+
+        return locked([self.lock], settled)
+
+    # Adding
+
+    def in_tiles(
+        self, measure: Callable[..., Parts], tensors: Sequence[Any], size: int = TILE, whole: int | None = None
+    ) -> Parts:
+        """`measure(*tensors)`, taken over `tiles` of them, so that its temporaries stay small at any size."""
+        if is_compiling() or tensors[0].numel() <= size:
+            return measure(*tensors)
+        if any(t is not None and t.requires_grad for t in tensors) and not torch._C._are_functorch_transforms_active():
+            # The backward pass would keep every tile's temporaries.
+            measure = partial(checkpoint, measure, use_reentrant=False, preserve_rng_state=False)
+        total = self._state.blank(tensors[0].device)
+        for tile in tiles(tensors, size, whole):
+            total.absorb(measure(*tile))
+        return total.as_parts()
 
     def check(self, parts: Parts) -> None:
         """Raise if the parts do not fit, so that `add` cannot fail halfway."""
-        for name, part in parts.items():
-            state = self._state[name]
-            if part is None or (type(state) is not list and (part.shape is None or part.shape == state.shape)):
-                continue
-            field = self.layout[name]
-            if isinstance(field, Rows):
-                held = state[0].shape[1:] if state else None
-                shapes = [chunk.shape[1:] for chunk in (part if isinstance(part, list) else [part])]
-            else:
-                held, shapes = state.shape if state.numel() else None, [part.shape] if all(part.shape) else []
-            for shape in shapes:
-                expected = field.sized(shape[-1] if shape else 1) if held is None else held
-                if shape != expected:
-                    raise ValueError(
-                        f"the data so far has {expected[-1]} column(s), and this has {shape[-1]}. Call reset() first."
-                        if field.open and len(shape) == len(expected)
-                        else f"the part for {name!r} has shape {tuple(shape)}, but its field has {tuple(expected)}."
-                    )
+        self._state.check(parts)
 
     def add(self, parts: Parts) -> None:
         """Merge checked parts in. State on the CPU moves to a part's accelerator; otherwise the part moves."""
-        for name, part in parts.items():
-            if isinstance(part, Postponed):
-                self._backlog.append(part)
-                self._backlog_size += part.size + 256
-                self.seen = True
-                if self._backlog_size > 2**16 or (part.shape and part.shape != self._state[name].shape):
-                    self._catch_up()  # also for the batch that decides a width, which later ones are checked against
-                continue
-            if part is None or (isinstance(part, list) and not part):
-                continue
-            sample = part[0] if isinstance(part, list) else part
-            if sample.device != self.device:
-                if self.device.type == "cpu":
-                    self.to(sample.device)
-                part = _each(part, lambda tensor: _moved(tensor, self.device))
-            if sample.requires_grad and not self.keeps_graph:
-                part = _each(part, Tensor.detach)
-            field, state = self.layout[name], self._state[name]
-            if isinstance(state, Tensor):
-                if field.open and not (state.numel() and part.numel()):
-                    if not part.numel():
-                        continue
-                    state = field.empty(self.device, part.shape[-1])
-                elif not is_compiling() and state.is_inference() and not torch.is_inference_mode_enabled():
-                    state = state.clone()
-            self._state[name], self.seen = field.merge(state, part), True
-        self.seen = True
+        locked([self.lock], lambda: commit(self.writes(parts, None)))
+        if records := scopes.records_of(self):
+            self.tell(records, parts)
 
-    def faults(self, parts: Parts | None = None) -> list[str]:
-        """Descriptions of the bad input in the state, or in those of `parts` that can be read without a wait."""
-        found = []
-        for name, value in (self._state if parts is None else parts).items():
-            if name in self._faults and value is not None and (parts is None or on_host(value)):
-                count, example = value.tolist()
-                found += [self._faults[name].describe(count, example)] if count else []
-        return found
+    def tell(self, records: Sequence[list["Statistic"]], parts: Parts) -> None:
+        """Give those who overhear an update one statistic of its parts."""
+        batch = self.of_batch(parts)
+        for record in records:
+            record.append(batch)
+
+    def condensed(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Batch | None:
+        """The batch, if it may wait. A graph must hold all of an update's work, and bad input is left to `measure`."""
+        if is_compiling() or (not self._state.on_cpu and capturing()):
+            return None
+        try:
+            return self.condense(*args, **kwargs)
+        except (CannotWait, TypeError, ValueError):
+            return None
+
+    def expects(self, batch: Batch) -> bool:
+        """Whether a condensed batch is of the backlog's kind."""
+        return self._backlog.expects(batch)
+
+    def postpone(self, batch: Batch) -> bool:
+        """Put a condensed batch in the backlog, if that expects its kind."""
+        with self.lock:
+            backlog = self._backlog
+            if not backlog.expects(batch):
+                return False
+            if not backlog.has_room(batch):
+                self._catch_up()
+            backlog.append(batch)
+        return True
+
+    def writes(self, parts: Parts | None, batch: Batch | None) -> list[Write]:
+        """Under the lock: what adds one batch, given as its parts, or condensed if the backlog expects its kind.
+
+        Given as both, it is the first of a new kind.
+        """
+        backlog, state = self._backlog, self._state
+        if parts is None:
+            assert batch is not None
+            if backlog.expects(batch):
+                if not backlog.has_room(batch):
+                    self._catch_up()
+                return backlog.appending(batch)
+            parts = self.measure_condensed(*joined([batch]))  # something else was added since it was taken
+        if batch is not None or state.layout.rows:  # the backlog is of one kind, and rows keep their order
+            self._catch_up()
+        writes = state.as_one(state.writes(parts))
+        return writes if batch is None else writes + backlog.expecting(batch)
+
+    def _catch_up(self) -> None:
+        if not self._backlog.batches:
+            return
+        if not self._state.on_cpu and capturing():
+            raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
+        writes = self._state.writes(self.measure_condensed(*joined(self._backlog.batches)))
+        commit(self._state.as_one(writes + self._backlog.emptying()))
+
+    def clear(self) -> None:
+        state = self._state
+        emptied = state.emptying() if state.captured else [partial(setattr, self, "_state", state.blank().allocated())]
+        rest = [partial(setattr, self, "_backlog", Backlog()), partial(setattr, self, "warned", set())]
+        locked([self.lock], lambda: commit(emptied + rest))
 
     def to(self, device: torch.device) -> None:
-        if self.seen:
-            self._state = {
-                name: _each(state, lambda tensor: _moved(tensor, device)) for name, state in self.state.items()
-            }
-        else:
-            self._state = self._empty(device)
-        self.device = device
+        def move() -> None:
+            self._catch_up()
+            moved = self._state.copy(device)
+            commit([partial(setattr, self, "_state", moved), partial(setattr, self, "_backlog", Backlog())])
+
+        locked([self.lock], move)
+
+    # Options
 
     def options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
@@ -234,32 +327,97 @@ class Statistic(_Declared):
         if differences:
             raise ValueError(f"the other state was made with other options: {'; '.join(differences)}.")
 
+    # Others with the same options
+
     def fresh(self, detailed: bool | None = None) -> Self:
         """An empty statistic with the same options, on the same device."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), holders=0)
+        other = self.passing(detailed)
+        return other._with(other._state.allocated(), Backlog())
+
+    def passing(self, detailed: bool | None = None) -> Self:
+        """As `fresh`, but only to measure with: it has no memory to add to."""
+        other = self.of_batch({})
+        other.seen, other.warned = False, set()
         if self.detail is not None and detailed not in (None, self.detailed):
             setattr(other, self.detail, detailed)
             other.layout = other.fields()
-        other.clear()
+            other._state = State(Layout(other.layout), self.device, self._constants)
         return other
+
+    def of_batch(self, parts: Parts) -> Self:
+        """A statistic of these parts alone, for reading only. It keeps their derivatives."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), holders=0, _state=self._state.of(parts), _backlog=_NO_BACKLOG, _memo={})
+        return other
+
+    def of_batches(self, batches: Sequence["Statistic"], detailed: bool) -> "Statistic":
+        """Any number of results of `of_batch`, as one."""
+        if len(batches) == 1:
+            return batches[0]
+        total = self.passing(detailed)
+        total.warned = self.warned
+        for batch in batches:
+            total._state.absorb(batch.parts(detailed))
+        return total
 
     def parts(self, detailed: bool) -> Parts:
         """The state, as parts for the detailed or the plain form."""
         return self.simplify() if self.detailed and not detailed else self.state
 
     def copy(self, detailed: bool | None = None) -> Self:
+        if self.detail is None or detailed in (None, self.detailed):
+            return locked([self.lock], lambda: self._with(self._state.copy(), self._backlog.copy()))
         other = self.fresh(detailed)
-        other.add(self.parts(other.detailed))
-        other.seen, other.warned = self.seen, set(self.warned)
+        if self.seen:
+            other.add(self.snapshot().simplify())
+        other.warned = set(self.warned)
+        return other
+
+    def snapshot(self) -> Self:
+        """A copy to read a value from, which later updates do not touch. Taking it changes no sum by a digit."""
+
+        def with_rows_joined(state: State) -> None:  # here and now, or they would be held twice while they are read
+            for name in state.layout.rows:
+                state.read(name)
+
+        if self._memo is not None:
+            return self
+        if self._state.layout.rows:
+            self._reading(with_rows_joined)
+        other = self.copy()
+        other._reading(with_rows_joined)
+        other.warned, other._memo = self.warned, {}
         return other
 
     def narrowed(self, detailed: bool) -> Self:
         """This statistic, or a plain copy if it has detail that is not wanted. It is for reading only."""
         return self if self.detailed == detailed else self.copy(detailed)
 
+    def _with(self, state: State, backlog: Backlog) -> Self:
+        other = object.__new__(type(self))
+        own = {"_state": state, "_backlog": backlog, "lock": new_lock(), "_memo": None, "warned": set(self.warned)}
+        vars(other).update(vars(self), holders=0, **own)
+        return other
+
+    # Saving
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Add each field's saved tensor or chunks, after checking that they are whole. It copies them."""
+        self.check({name: saved[name] for name in self.layout})
+        whole = self.of_batch({name: saved[name] for name in self.layout})
+        tables = {name: whole[name] for name in self.layout}
+        if whole.device.type != "meta":
+            self.check_saved(tables)
+        self.add({name: table for name, table in tables.items() if table.numel()})
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = self.copy()
+        other.holders, other.warned = self.holders, set()
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("state", "seen", "holders")}
+        # A copy, since `multiprocessing` moves the tensors that it pickles into memory that it shares.
+        kept = {"state": self.snapshot().state, "seen": self.seen, "holders": self.holders}
         return {"format_version": FORMAT_VERSION, "options": self.options(), "rank_and_size": place(), **kept}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -267,10 +425,11 @@ class Statistic(_Declared):
         if saved["seen"] and place()[1] > 1:
             warn_if_displaced(saved["rank_and_size"], place())
         self.__init__(**saved["options"])  # type: ignore[misc]
-        self._state, self.seen, self.holders = saved["state"], saved["seen"], saved["holders"]
-        tensors = [state for state in self.state.values() if isinstance(state, Tensor)]
-        tensors += [chunk for state in self.state.values() if isinstance(state, list) for chunk in state]
-        self.device = tensors[0].device if tensors else self.device  # `map_location` may have moved them
+        self.holders = saved["holders"]
+        if saved["seen"]:
+            self.restore(saved["state"])
+        else:  # `map_location` may have moved the tensors
+            self.to(self.of_batch(saved["state"]).device)
 
 
 def check_version(version: int) -> None:
@@ -279,16 +438,6 @@ def check_version(version: int) -> None:
             f"the saved state has format version {version}, and this release reads {FORMAT_VERSION}. "
             "Upgrade torchmetrics-lite."
         )
-
-
-def _each(part: Any, change: Any) -> Any:
-    if isinstance(part, Cells):
-        return part.map(change)
-    return [change(chunk) for chunk in part] if isinstance(part, list) else change(part)
-
-
-def _moved(tensor: Tensor, device: torch.device) -> Tensor:
-    return tensor.to(device, wide(device) if tensor.dtype == torch.float64 else tensor.dtype)
 
 
 def _plain(option: Any) -> Any:

@@ -6,7 +6,9 @@ from typing import Any
 from torch import Tensor
 
 from torchmetrics_lite.accumulator import Accumulator
+from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.sharing import Holder
 
 __all__ = ["ClasswiseWrapper"]
 
@@ -35,6 +37,13 @@ class ClasswiseWrapper(Metric):
         self.prefix = (prefix or "") if prefix or postfix else f"{metric._default_name.lower()}_"
         self.postfix = postfix or ""
 
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        """Add a batch to the wrapped metric."""
+        self.metric.update(*args, **kwargs)
+
+    def cautions(self, statistic: Any) -> dict[str, str]:
+        return self.metric.cautions(statistic)
+
     def formula(self, statistic: Any) -> dict[str, Tensor]:
         values = self.metric._value(statistic)
         if not isinstance(values, Tensor) or values.ndim == 0:
@@ -47,5 +56,11 @@ class ClasswiseWrapper(Metric):
         return {f"{self.prefix}{label}{self.postfix}": value for label, value in zip(labels, values, strict=True)}
 
     @property
-    def _leaf(self) -> Metric:
-        return self.metric._leaf
+    def _holder(self) -> Holder:  # type: ignore[override]
+        return self.metric._holder
+
+    def _is_opaque(self) -> bool:
+        return type(self).update is not ClasswiseWrapper.update or self.metric._is_opaque()
+
+    def _keywords(self) -> list[str] | None:
+        return self.metric._keywords() if type(self).update is ClasswiseWrapper.update else keywords_of(self.update)

@@ -100,7 +100,7 @@ def test_large_maps_in_threads_and_in_forked_workers(monkeypatch):
 def test_an_unknown_back_end_is_named(monkeypatch):
     monkeypatch.setenv(VARIABLE, "cuda")
     with pytest.raises(ValueError, match=VARIABLE):
-        counting.count_pairs(torch.zeros(1), torch.zeros(1), 2, None, True)
+        counting.count_pairs(torch.zeros(1), torch.zeros(1), 2, None, True, None)
 
 
 def test_triton_counts_alike(device):

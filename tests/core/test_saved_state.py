@@ -55,7 +55,7 @@ def test_it_opens_and_goes_on(name, version):
 
 
 def test_every_kind_of_statistic_has_a_fixture():
-    covered = {type(member.statistic) for make, _ in CASES.values() for member in make()._members().values()}
+    covered = {type(member.statistic) for make, _ in CASES.values() for member in make()._holders().values()}
     assert {type(row.make().statistic) for row in all_rows()} <= covered
 
 

@@ -182,10 +182,10 @@ def test_6_bad_input_is_named_and_loses_nothing(row):
     metric = fed(row.make(), data)
     expected = metric.compute()
     for call in (metric.update, metric):
-        with pytest.raises(ValueError, match=rf"(?s){type(metric._leaf).__name__}.*{argument}"):
+        with pytest.raises(ValueError, match=rf"(?s){metric._holder.name}.*{argument}"):
             call(*bad)
         if len(data) > 1:
-            with pytest.raises(ValueError, match=type(metric._leaf).__name__):
+            with pytest.raises(ValueError, match=metric._holder.name):
                 call(data[0][:3], data[1][:4])
     assert_same(metric.compute(), expected)
 

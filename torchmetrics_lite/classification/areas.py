@@ -25,12 +25,11 @@ class _Area(CurveMetric):
 
     def _averaged(self, statistic: Scores, formula: Callable[[Ranking], Tensor]) -> Tensor:
         """The formula's mean over the classes for which it is defined."""
-        values = self._each(statistic, formula)
-        if self.average == "macro":
-            return class_mean(values, torch.ones_like(values))
         if self.average == "weighted":
-            return class_mean(values, self._each(statistic, lambda ranking: ranking.positives))
-        return values
+            pairs = self._each(statistic, lambda ranking: torch.stack([formula(ranking), ranking.positives], -1), 2)
+            return class_mean(pairs[:, 0], pairs[:, 1])
+        values = self._each(statistic, formula)
+        return values.nanmean() if self.average == "macro" else values
 
 
 class AveragePrecision(_Area):

@@ -1,29 +1,45 @@
 """The statistics behind accuracy, precision, recall, F-scores and confusion matrices."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic, comparable, logit
+from torchmetrics_lite.backlog import Batch, keep, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic
+from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
 from torchmetrics_lite.inputs import integer, number, one_of
-from torchmetrics_lite.kernels.counting.pairs import count_pairs, linear_counts, pair_cells, predict
-from torchmetrics_lite.kernels.parts import Cells
+from torchmetrics_lite.kernels.arrays import best_classes, scores_of
+from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, label_cells
+from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
+from torchmetrics_lite.kernels.screening import Screen, comparable
+from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
 __all__ = ["ClassCounts", "Counts", "LabelCounts", "Outcomes", "counts_for"]
 
 _MATRIX_BYTES = 2**32
+_ANY_CLASSES = 2**62
+_TOP_K_TILE = 4 * TILE  # scores; each takes a few bytes of temporaries
 
 
-class Outcomes(NamedTuple):
-    """Each is `[classes]`, or `[samples, classes]`. A binary task has one class."""
+class Outcomes:
+    """Each is `[classes]` or `[samples, classes]`, or lacks the classes if they are pooled. A binary task has one.
 
-    tp: Tensor
-    fp: Tensor
-    tn: Tensor
-    fn: Tensor
+    It unpacks as `tp, fp, tn, fn`. Few formulas need the true negatives, so they are only worked out when asked for.
+    """
+
+    def __init__(self, tp: Tensor, fp: Tensor, fn: Tensor, find_tn: Callable[[], Tensor]) -> None:
+        self.tp, self.fp, self.fn, self._find_tn = tp, fp, fn, find_tn
+
+    @property
+    def tn(self) -> Tensor:
+        return self._find_tn()
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.tp, self.fp, self.tn, self.fn))
 
 
 class Counts(TaskStatistic):
@@ -37,7 +53,8 @@ class Counts(TaskStatistic):
     def table_shape(self) -> tuple[int, ...]:
         raise NotImplementedError
 
-    def outcomes(self) -> Outcomes:
+    def outcomes(self, floats: bool = False, pooled: bool = False) -> Outcomes:
+        """As they were counted or as wide `floats`; `pooled` sums those over the classes."""
         raise NotImplementedError
 
     def confusion(self) -> Tensor:
@@ -48,14 +65,26 @@ class Counts(TaskStatistic):
         counts = Rows(self.table_shape, torch.int64) if self.samplewise else Sum(self.table_shape)
         return {"counts": counts, **self.fault_fields()}
 
-    def part(self, cells: Cells, preds: Tensor) -> Tensor | Cells:
-        if not self.samplewise:
-            return cells
-        if preds.ndim < 2 + (self.task == "multilabel"):
+    def check_saved(self, saved: Parts) -> None:
+        if not (saved["counts"] >= 0).all():
+            raise ValueError("the saved state is damaged: it has counts that are negative or NaN.")
+
+    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+        preds, target = self.shaped(preds, target)
+        if self.samplewise and preds.ndim < 2 + (self.task == "multilabel"):
             raise ValueError(
                 f'multidim_average="samplewise" needs an extra dimension, but `preds` is {tuple(preds.shape)}.'
             )
-        return cells.per_sample(self.table_shape)
+        return preds, target, None if sample_weight is None else self.weights(sample_weight, target)
+
+    def _in_tiles(self, count: Callable[..., Parts], inputs: Sequence[Any], size: int, whole: int | None) -> Parts:
+        parts = self.in_tiles(count, inputs, size, whole)
+        if self.samplewise and isinstance(parts["counts"], list):  # each sample was cut into as many tiles
+            parts["counts"] = torch.cat(parts["counts"]).view(len(inputs[0]), -1, *self.table_shape).sum(1)
+        return parts
+
+    def _by_sample(self, parts: Parts) -> Parts:
+        return {**parts, "counts": parts["counts"].per_sample(self.table_shape)} if self.samplewise else parts
 
 
 class ClassCounts(Counts):
@@ -74,34 +103,96 @@ class ClassCounts(Counts):
         return (classes if self.matrix else 3, classes)
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target = self.shaped(preds, target)
-        classes = self.num_classes
-        if classes and sample_weight is None and self.top_k == 1 and self.multidim_average == "global":
-            return count_pairs(preds, target, classes, self.ignore_index, self.matrix)
-        scored = preds.ndim > target.ndim
-        if self.top_k > 1 and not scored:
-            raise ValueError(
-                f"top_k={self.top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}."
-            )
-        screen, target, weight = self.screened(target, sample_weight)
-        if classes is None and scored:
-            target = screen.labels("bad_target", target, preds.shape[1])
-        predicted = predict(screen, preds, target, preds.shape[1] if scored else classes or 2**62, self.top_k)
-        if classes is None:
-            predicted, target = (predicted != target).long(), torch.zeros_like(target)
-        cells = pair_cells(screen, predicted, target, classes or 2, self.matrix, weight)
-        return {"counts": self.part(cells, preds), **screen.faults}
+        preds, target, _ = inputs = self._inputs(preds, target, sample_weight)
+        if preds.ndim == target.ndim:
+            return self._in_tiles(self._count, inputs, TILE, None)
+        size = TILE * preds.shape[1]  # the best class needs no temporary
+        return self._in_tiles(self._count, inputs, size if self.top_k == 1 else min(size, _TOP_K_TILE), 1)
+
+    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch | None:
+        """The columns are the target, the weights, a Choice, and an empty one that is as wide as the scores."""
+        preds, target, weight = self._inputs(preds, target, sample_weight)
+        scored, flat = preds.ndim > target.ndim, not self.samplewise
+        classes = preds.shape[1] if scored else self.num_classes or _ANY_CLASSES
+        if self.top_k > 1 and preds.numel() > _TOP_K_TILE:
+            return None
+        kept = keep_labels(target, classes, self.ignore_index, flat), keep_weights(weight, flat)
+        if not scored:
+            return *kept, keep_labels(preds, classes, None, flat)
+        if self.top_k == 1 and on_host(preds) and (scores := scores_of(preds)) is not None:
+            predicted = best_classes(scores)
+            return None if predicted is None else (*kept, predicted.ravel() if flat else predicted)
+        best, best_score, ahead = choose(preds, target, self.top_k, self._constants)
+        assert best_score is not None
+        best_score = comparable(best_score) if best_score.is_cpu else best_score
+        choice = (
+            keep(best, flat, True),
+            keep_scores(best_score, flat, True),
+            ahead if ahead is None else keep(ahead, flat, True),
+        )
+        unchecked = self.num_classes is None and not best.is_cpu
+        return *kept, *choice, best.new_empty(len(kept[0]), classes, 0) if unchecked else None
+
+    def measure_condensed(
+        self,
+        target: Tensor,
+        weight: Tensor | None,
+        best: Tensor,
+        best_score: Tensor | None = None,
+        ahead: Tensor | None = None,
+        classes: Tensor | None = None,
+    ) -> Parts:
+        if best_score is None:
+            return self._count(best, target, weight)
+        return self._count_choice(
+            Choice(best, best_score, ahead), target, weight, None if classes is None else classes.shape[1]
+        )
 
     def simplify(self) -> Parts:
         return {**self.state, "counts": linear_counts(self["counts"])}
 
-    def outcomes(self) -> Outcomes:
-        tp, fn, fp = (linear_counts(self["counts"]) if self.matrix else self["counts"]).unbind(-2)
-        support = tp + fn
-        return Outcomes(tp, fp, (support.sum(-1, keepdim=True) - support - fp).clamp(min=0), fn)
+    def outcomes(self, floats: bool = False, pooled: bool = False) -> Outcomes:
+        table = self.once(self._linear)
+        if pooled:
+            tp, fn, fp = table.sum(-1, dtype=wide(table.device)).unbind(-1)
+            return Outcomes(tp, fp, fn, lambda: ((self.columns - 1) * (tp + fn) - fp).clamp(min=0))
+        tp, fn, fp = (widen(table) if floats else table).unbind(-2)
+
+        def true_negatives() -> Tensor:
+            support = tp + fn
+            return (support.sum(-1, keepdim=True) - support - fp).clamp(min=0)
+
+        return Outcomes(tp, fp, fn, true_negatives)
 
     def confusion(self) -> Tensor:
         return self["counts"]
+
+    def _linear(self) -> Tensor:
+        return linear_counts(self["counts"]) if self.matrix else self["counts"]
+
+    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+        preds, target, weight = super()._inputs(preds, target, sample_weight)
+        if self.top_k > 1 and preds.ndim == target.ndim:
+            raise ValueError(
+                f"top_k={self.top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}."
+            )
+        return preds, target, weight
+
+    def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        if self.num_classes and weight is None and self.top_k == 1 and not self.samplewise:
+            return count_pairs(preds, target, self.num_classes, self.ignore_index, self.matrix, self._constants)
+        choice = choose(preds, target, self.top_k, self._constants)
+        return self._count_choice(choice, target, weight, preds.shape[1] if preds.ndim > target.ndim else None)
+
+    def _count_choice(self, choice: Choice, target: Tensor, weight: Tensor | None, scored_classes: int | None) -> Parts:
+        screen, classes = Screen(self._constants), self.num_classes or scored_classes or _ANY_CLASSES
+        weight = screen.weights(weight)
+        target = screen.labels("bad_target", target, classes, self.ignore_index)
+        predicted = predict(screen, choice, target, classes, self.top_k)
+        if self.num_classes is None:
+            predicted, target = (predicted != target).long(), torch.zeros_like(target)
+        cells = pair_cells(predicted, target, screen.amounts(weight), self.num_classes or 2, self.matrix)
+        return self._by_sample({"counts": cells, **screen.parts()})
 
 
 class LabelCounts(Counts):
@@ -112,6 +203,10 @@ class LabelCounts(Counts):
 
     threshold: float
 
+    def __post_init__(self) -> None:
+        self._decision = Decision(self.num_labels, self.threshold, self.ignore_index, self.from_logits)
+        super().__post_init__()
+
     @property
     def table_shape(self) -> tuple[int, ...]:
         return (self.columns, 2, 2, 2)
@@ -120,33 +215,36 @@ class LabelCounts(Counts):
         return {**super().fields(), "logits": Sum()}
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target = self.shaped(preds, target)
-        screen, target, weight = self.screened(target, sample_weight)
-        logits = None
-        if preds.is_floating_point():
-            logits = self.screen_scores(screen, preds)
-            scores = comparable(preds)
-            predicted = torch.add(scores > logit(self.threshold), (scores > self.threshold).long(), alpha=2)
-        else:
-            predicted = 3 * screen.labels("bad_preds", preds, 2)
-        index = torch.add(predicted, target, alpha=4)
-        if self.task == "multilabel":
-            index = index + 8 * self.column_index(index)
-        cells = Cells(screen.masked(index), screen.amounts(weight))
-        return {"counts": self.part(cells, preds), "logits": logits, **screen.faults}
+        inputs = self._inputs(preds, target, sample_weight)
+        return self._in_tiles(self.measure_condensed, inputs, TILE, None if self.task == "binary" else 1)
 
-    def outcomes(self) -> Outcomes:
-        tn, fp, fn, tp = self._tables().flatten(-2).unbind(-1)
-        return Outcomes(tp, fp, tn, fn)
+    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
+        preds, target, weight = self._inputs(preds, target, sample_weight)
+        flat = self.task == "binary" and not self.samplewise
+        scores = keep_scores(preds, flat) if preds.is_floating_point() else keep_labels(preds, 2, None, flat)
+        return scores, keep_labels(target, 2, self.ignore_index, flat), keep_weights(weight, flat)
+
+    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        if weight is None and not self.samplewise:
+            return count_labels(preds, target, self._decision, self._constants)
+        return self._by_sample(label_cells(preds, target, weight, self._decision, self._constants))
+
+    def outcomes(self, floats: bool = False, pooled: bool = False) -> Outcomes:
+        counts = self.once(self._as_read)
+        tables = counts.sum((-4, -1) if pooled else -1, dtype=wide(counts.device) if floats or pooled else None)
+        tn, fp, fn, tp = tables.flatten(-2).unbind(-1)
+        return Outcomes(tp, fp, fn, lambda: tn)
 
     def confusion(self) -> Tensor:
-        return self._tables()[0] if self.task == "binary" else self._tables()
+        tables = self.once(self._as_read).sum(-1)
+        return tables[0] if self.task == "binary" else tables
 
-    def _tables(self) -> Tensor:
-        counts = self["counts"]
-        if self.from_logits is None:
-            return torch.where(self["logits"] > 0, counts.sum(-2), counts.sum(-1))
-        return counts.sum(-2 if self.from_logits else -1)
+    def _as_read(self) -> Tensor:
+        """The counts with the reading that does not hold as the last dimension."""
+        counts, logits = self["counts"], self.holds_logits()
+        if isinstance(logits, bool):
+            return counts.mT if logits else counts
+        return torch.where(logits, counts.mT, counts)
 
 
 def counts_for(

@@ -11,7 +11,8 @@ from torchmetrics_lite.classification.operating_point import OperatingPoint, bes
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds, scores_for
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
-from torchmetrics_lite.inputs import one_of, widen
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.results import divide
 
 __all__ = ["ROC", "CurveMetric", "PrecisionRecallCurve"]
@@ -67,18 +68,20 @@ class CurveMetric(TaskMetric):
         goal = preference(criterion, self._criterion, beta, min_precision, min_recall)
         statistic = self.checked_statistic(sync)
         exact, logits = isinstance(statistic, ExactScores), bool(statistic.holds_logits())
-        return OperatingPoint(*self._each(statistic, lambda r: best_point(r, goal, exact, logits), 4).unbind(-1))
-
-    def _rankings(self, statistic: Scores) -> list[Ranking]:
-        return statistic.once(statistic.pooled if self._single(statistic) else statistic.by_class)
+        return OperatingPoint(
+            *self._each(statistic, lambda r: best_point(r, goal, exact, logits), 4, points=True).unbind(-1)
+        )
 
     def _single(self, statistic: Scores) -> bool:
         return statistic.task == "binary" or self.average == "micro"
 
-    def _each(self, statistic: Scores, formula: Callable[[Ranking], Tensor], *shape: int) -> Tensor:
+    def _each(
+        self, statistic: Scores, formula: Callable[[Ranking], Tensor], *shape: int, points: bool = False
+    ) -> Tensor:
         """The formula's value, of `shape`, for the one ranking or stacked for each class."""
-        values = torch.cat([formula(ranking).reshape(-1, *shape) for ranking in self._rankings(statistic)])
-        return values[0] if self._single(statistic) else values
+        single = self._single(statistic)
+        values = [value.reshape(-1, *shape) for value in map(formula, statistic.rankings(single, points))]
+        return values[0][0] if single else values[0] if len(values) == 1 else torch.cat(values)
 
 
 class _Curve(CurveMetric):
@@ -89,7 +92,7 @@ class _Curve(CurveMetric):
         exact = isinstance(statistic, ExactScores)
         logits = exact and bool(statistic.holds_logits())
         curves = []
-        for ranking in self._rankings(statistic):
+        for ranking in statistic.rankings(self._single(statistic), points=True):
             cuts, tp, fp = ranking.points()
             cuts = widen(cuts).sigmoid() if logits else widen(cuts).clone()
             curves.append(self.curve(ranking, cuts, widen(tp), widen(fp), exact))
@@ -115,8 +118,8 @@ class _Curve(CurveMetric):
         if curve is None:
             statistic = self.checked_statistic()
             curve = self.formula(statistic)
-            areas = self._each(statistic, Ranking.auroc if roc else Ranking.average_precision)
-            chance = self._each(statistic, lambda r: divide(r.positives, r.positives + r.negatives))
+            areas = self._each(statistic, Ranking.auroc if roc else Ranking.average_precision, points=True)
+            chance = self._each(statistic, lambda r: divide(r.positives, r.positives + r.negatives), points=True)
         x, y = curve[:2] if roc else curve[1::-1]
         shown = areas if score is None or score is True else score
         return plot_curves(x, y, roc=roc, areas=shown, chance=chance, labels=labels, label=label, ax=ax)
@@ -134,7 +137,7 @@ class PrecisionRecallCurve(_Curve):
 
     def curve(self, ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
         pad = torch.nn.functional.pad
-        return pad(divide(tp, tp + fp), (0, 1), value=1), pad(divide(tp, ranking.positives[..., None]), (0, 1)), cuts
+        return pad(tp / (tp + fp), (0, 1), value=1), pad(tp / ranking.positives[..., None], (0, 1)), cuts
 
 
 class ROC(_Curve):
@@ -149,5 +152,5 @@ class ROC(_Curve):
         if exact:
             top = math.inf if len(cuts) and cuts[-1] > 1 else 1.0
             cuts, tp, fp = (torch.nn.functional.pad(x, (0, 1), value=v) for x, v in ((cuts, top), (tp, 0), (fp, 0)))
-        fpr, tpr = divide(fp, ranking.negatives[..., None]), divide(tp, ranking.positives[..., None])
+        fpr, tpr = fp / ranking.negatives[..., None], tp / ranking.positives[..., None]
         return fpr.flip(-1), tpr.flip(-1), cuts.flip(-1)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.task import BELOW_ZERO
-from torchmetrics_lite.inputs import number, one_of, widen
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.results import divide
 
 __all__ = ["OperatingPoint", "best_point", "preference"]

@@ -1,19 +1,20 @@
 """How the positives of a class rank among its negatives. Every curve and area is a formula over this.
 
-Exact scores and histograms both fit: a *level* is one positive sample, or one bin with its weight of positives.
+Exact scores and histograms both fit: a *level* is one sample, or one bin, with its weight of positives.
 """
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import wide, widen
+from torchmetrics_lite.devices import wide, widen
 from torchmetrics_lite.kernels.curves.sorting import rank_in, sort_apart
 from torchmetrics_lite.results import divide
 
-__all__ = ["BinnedRanking", "ExactRanking", "Points", "Ranking"]
+__all__ = ["BinnedRanking", "ExactRanking", "Points", "Ranking", "SortedRanking"]
 
 
 class Points(NamedTuple):
@@ -152,14 +153,53 @@ class ExactRanking(Ranking):
         return ExactRanking(self._negative, self._positive)
 
 
-class BinnedRanking(Ranking):
-    """From histograms `[..., thresholds + 1]`, whose bin `i` holds the scores that reach `i` thresholds."""
+class SortedRanking(Ranking):
+    """Exact scores `[classes, samples]`, with a level for every sample. It has areas, but no points.
+
+    No shape depends on a value, so all classes are ranked at once, and the host never waits.
+    """
 
     weight: Tensor
 
-    def __init__(self, positive: Tensor, negative: Tensor, cuts: Tensor) -> None:
-        self.weight, self._negative, self._cuts = widen(positive), widen(negative), cuts
-        self._tp, self._fp = _from_each(self.weight), _from_each(self._negative)
+    def __init__(self, positive: Tensor, negative: Tensor, ties: tuple[Tensor, Tensor]) -> None:
+        """Each sample's weight on either side, best first, and where its run of equal scores starts and ends."""
+        self.weight, self._negative, self._ties = positive, negative, ties
+        self._negatives_before = _before_each(negative)
+        self.positives = positive.sum(-1, dtype=wide(positive.device))
+        self.negatives = widen(self._negatives_before[..., -1])
+
+    @classmethod
+    def of_rows(cls, scores: Tensor, labels: Tensor, weight: Tensor | None) -> "SortedRanking":
+        """The arguments are those of `ExactRanking.of_rows`."""
+        # A NaN, which only a sample that is left out can have, would mislead the searches.
+        keys, order = scores.neg().nan_to_num_(0, math.inf, -math.inf).sort()
+        labels = labels.gather(-1, order)
+        positive, negative = labels == 1, labels == 0
+        if weight is not None:
+            weight = weight.gather(-1, order).nan_to_num_(0, 0, 0)
+            positive, negative = weight * positive, weight * negative
+        del order
+        return cls(positive, negative, (torch.searchsorted(keys, keys), torch.searchsorted(keys, keys, right=True)))
+
+    def negatives_ahead(self) -> tuple[Tensor, Tensor]:
+        start, end = self._ties
+        return self._negatives_before.gather(-1, start), self._negatives_before.gather(-1, end)
+
+    def positives_from(self) -> Tensor:
+        return _before_each(self.weight).gather(-1, self._ties[1])
+
+    def swapped(self) -> "SortedRanking":
+        return SortedRanking(self._negative, self.weight, self._ties)
+
+
+class BinnedRanking(Ranking):
+    """From histograms `[..., label, thresholds + 1]`, whose bin `i` holds the scores that reach `i` thresholds."""
+
+    weight: Tensor
+
+    def __init__(self, histogram: Tensor, cuts: Tensor) -> None:
+        self._histogram, self._cuts, self.weight = histogram, cuts, histogram[..., 1, :]
+        self._fp, self._tp = widen(_from_each(histogram)).unbind(-2)
         self.positives, self.negatives = self._tp[..., 0], self._fp[..., 0]
 
     def negatives_ahead(self) -> tuple[Tensor, Tensor]:
@@ -172,7 +212,12 @@ class BinnedRanking(Ranking):
         return Points(self._cuts, self._tp[..., 1:-1], self._fp[..., 1:-1])
 
     def swapped(self) -> "BinnedRanking":
-        return BinnedRanking(self._negative, self.weight, self._cuts)
+        return BinnedRanking(self._histogram.flip(-2), self._cuts)
+
+
+def _before_each(weight: Tensor) -> Tensor:
+    """Sums of all before each index, and then of all."""
+    return torch.nn.functional.pad(weight.cumsum(-1), (1, 0))
 
 
 def _from_each(weight: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.counts import Counts, Outcomes, counts_for
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
-from torchmetrics_lite.inputs import number, one_of, widen
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.inputs import number, one_of
+from torchmetrics_lite.results import share
 
 __all__ = [
     "Accuracy",
@@ -30,8 +31,8 @@ MultidimAverage = Literal["global", "samplewise"]
 
 def class_mean(values: Tensor, weight: Tensor, if_none: float = math.nan) -> Tensor:
     """The weighted mean over the last dimension of the values that are not NaN."""
-    weight = torch.where(values.isnan(), 0, weight.to(values.dtype))
-    return divide((values.nan_to_num() * weight).sum(-1), weight.sum(-1), if_none)
+    weight = weight * (values == values)
+    return share((values * weight).nansum(-1), weight.sum(-1), if_none)
 
 
 class CountScore(TaskMetric):
@@ -93,27 +94,40 @@ class CountScore(TaskMetric):
         raise NotImplementedError
 
     def formula(self, statistic: Counts) -> Tensor:
-        outcomes = statistic.once(statistic.outcomes)
-        above, below = self.ratio(outcomes)
-        if statistic.task == "binary" or self.average == "micro":
-            return divide(above.sum(-1), below.sum(-1), self.zero_division)
-        values = divide(above, below, self.zero_division)
+        if self._pools(statistic):
+            return share(*self.ratio(statistic.once(statistic.outcomes, True, True)), self._if_all_zero())
+        outcomes = statistic.once(statistic.outcomes, True)
+        values = share(*self.ratio(outcomes), self.zero_division)
         if self.average in (None, "none"):
             return values
-        support = outcomes.tp + outcomes.fn
-        counted = torch.ones_like(support, dtype=torch.bool)
-        if statistic.task == "multiclass":
-            counted = (support + outcomes.fp > 0) & _not_ignored(statistic)
-        macro = class_mean(values, counted, self.zero_division)
+        macro = self._macro(statistic, outcomes, values)
         if self.average == "macro":
             return macro
-        weighted = class_mean(values, support)
+        weighted = class_mean(values, outcomes.tp + outcomes.fn)
         return torch.where(weighted.isnan(), macro, weighted)  # with no support anywhere, all classes weigh the same
 
+    def _pools(self, statistic: Counts) -> bool:
+        return statistic.task == "binary" or self.average == "micro"
 
-def _not_ignored(statistic: Counts) -> Tensor:
-    classes = torch.arange(statistic.columns, device=statistic.device)
-    return classes != (-1 if statistic.ignore_index is None else statistic.ignore_index)
+    def _if_all_zero(self) -> float:
+        """The value of 0/0 for pooled counts."""
+        return self.zero_division
+
+    def _macro(self, statistic: Counts, outcomes: Outcomes, values: Tensor) -> Tensor:
+        if statistic.task == "multilabel":
+            return values.nanmean(-1) if math.isnan(self.zero_division) else values.mean(-1)
+        counted = outcomes.tp + outcomes.fn + outcomes.fp > 0
+        if (ignored := _ignored_class(statistic)) is not None:
+            counted[..., ignored].zero_()
+        return class_mean(values, counted, self.zero_division)
+
+
+def _ignored_class(statistic: Counts) -> int | None:
+    return (
+        statistic.ignore_index
+        if statistic.task == "multiclass" and statistic.ignore_index in range(statistic.columns)
+        else None
+    )
 
 
 class Accuracy(CountScore):
@@ -124,13 +138,20 @@ class Accuracy(CountScore):
     """
 
     def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
-        tp, fp, tn, fn = outcomes
-        return (tp, tp + fn) if self.statistic.task == "multiclass" else (tp + tn, tp + tn + fp + fn)
+        if self.statistic.task == "multiclass":
+            return outcomes.tp, outcomes.tp + outcomes.fn
+        right = outcomes.tp + outcomes.tn
+        return right, right + outcomes.fp + outcomes.fn
 
     def formula(self, statistic: Counts) -> Tensor:
         value = super().formula(statistic)
-        no_samples = self.ratio(statistic.once(statistic.outcomes))[1].sum(-1) == 0
+        if self._pools(statistic):
+            return value
+        no_samples = self.ratio(statistic.once(statistic.outcomes, True))[1].sum(-1) == 0
         return value.masked_fill(no_samples[..., None] if value.ndim > no_samples.ndim else no_samples, math.nan)
+
+    def _if_all_zero(self) -> float:
+        return math.nan
 
 
 class Precision(CountScore):
@@ -153,14 +174,15 @@ class Specificity(CountScore):
     _micro_needs_classes = True
 
     def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
-        return outcomes.tn, outcomes.tn + outcomes.fp
+        tn = outcomes.tn
+        return tn, tn + outcomes.fp
 
 
 class F1Score(CountScore):
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
 
     def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
-        return 2 * outcomes.tp, 2 * outcomes.tp + outcomes.fp + outcomes.fn
+        return outcomes.tp, outcomes.tp.add(outcomes.fp + outcomes.fn, alpha=0.5)
 
 
 class FBetaScore(CountScore):
@@ -171,8 +193,8 @@ class FBetaScore(CountScore):
         self.beta = number("beta", beta, 0, 1e100, above=True)
 
     def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
-        hits = (1 + self.beta**2) * widen(outcomes.tp)
-        return hits, hits + self.beta**2 * widen(outcomes.fn) + outcomes.fp
+        hits = (1 + self.beta**2) * outcomes.tp
+        return hits, hits + self.beta**2 * outcomes.fn + outcomes.fp
 
 
 class JaccardIndex(CountScore):
@@ -196,10 +218,14 @@ class JaccardIndex(CountScore):
         super().__init__(task, threshold, num_classes, num_labels, average, **kwargs)
 
     def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
-        union = outcomes.tp + outcomes.fp + outcomes.fn
-        if self.statistic.task == "multiclass" and self.average == "micro":
-            union = union * _not_ignored(self.statistic).to(union.device)
-        return outcomes.tp, union
+        return outcomes.tp, outcomes.tp + outcomes.fp + outcomes.fn
+
+    def formula(self, statistic: Counts) -> Tensor:
+        if self.average != "micro" or (ignored := _ignored_class(statistic)) is None:
+            return super().formula(statistic)
+        hits, union = self.ratio(statistic.once(statistic.outcomes, True))
+        union[..., ignored].zero_()
+        return share(hits.sum(-1), union.sum(-1), self.zero_division)
 
 
 class StatScores(CountScore):
@@ -212,7 +238,7 @@ class StatScores(CountScore):
         outcomes = statistic.once(statistic.outcomes)
         support = outcomes.tp + outcomes.fn
         table = torch.stack([*outcomes, support], -1)
-        if statistic.task == "binary" or self.average == "micro":
+        if self._pools(statistic):
             return table.sum(-2)
         if self.average in (None, "none"):
             return table

@@ -1,20 +1,25 @@
 """The statistics behind curves and their areas: all scores, or a histogram of them."""
 
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification.ranking import BinnedRanking, ExactRanking, Ranking
-from torchmetrics_lite.classification.task import TaskStatistic, comparable
+from torchmetrics_lite.backlog import Batch, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.classification.ranking import BinnedRanking, ExactRanking, Ranking, SortedRanking
+from torchmetrics_lite.classification.task import TaskStatistic
+from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
-from torchmetrics_lite.inputs import integer, number, wide, widen
+from torchmetrics_lite.inputs import integer, number
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
-from torchmetrics_lite.kernels.dispatch import on_host
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.memory import empty_result
-from torchmetrics_lite.kernels.parts import Cells
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.kernels.parts import Cells, Scatter
+from torchmetrics_lite.kernels.screening import Screen, comparable
+from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
 __all__ = ["BinnedScores", "ExactScores", "Scores", "Thresholds", "scores_for"]
@@ -22,38 +27,72 @@ __all__ = ["BinnedScores", "ExactScores", "Scores", "Thresholds", "scores_for"]
 Thresholds = int | list[float] | tuple[float, ...] | Tensor | None
 
 _LEFT_OUT = -1
+_CACHED = 2**17  # scores whose temporaries fit a CPU's cache
+_RANKED = 2**24  # scores that tensor operations rank at once
 
 
 class Scores(TaskStatistic):
-    def by_class(self) -> list[Ranking]:
-        """A ranking for each class or label, or a single one with a leading dimension for them."""
+    """A batch is *folded* to have no extra dimensions: scores `[N]` or `[N, columns]`, with a target and weights."""
+
+    def rankings(self, pooled: bool, points: bool) -> Iterable[Ranking]:
+        """The rankings of the classes or labels in order, each of one or of several along a leading dimension.
+
+        `pooled` gives one ranking of all scores. Without `points`, they may be of a kind that has areas alone.
+        """
         raise NotImplementedError
 
-    def pooled(self) -> list[Ranking]:
-        """One ranking of all classes' scores together."""
+    def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         raise NotImplementedError
 
-    def holds_logits(self) -> Tensor:
-        return self["logits"] > 0 if self.from_logits is None else torch.full((), self.from_logits, device=self.device)
+    def tile_size(self, scores: Tensor) -> int:
+        return TILE
 
-    def table(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Screen, Tensor, Tensor, Tensor | None, Parts]:
-        """A batch with its extra dimensions folded into the first: screen, scores, target, weights and other parts."""
+    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        preds, target, weight = self._inputs(preds, target, sample_weight)
+        whole = None if self.task == "binary" else 1
+
+        def measure_tile(*tile: Any) -> Parts:
+            return self.measure_folded(*self._as_rows(*self._columns_last(*tile)))
+
+        return self.in_tiles(measure_tile, (preds, target, weight), self.tile_size(preds), whole)
+
+    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
+        preds, target, weight = self._inputs(preds, target, sample_weight)
+        preds, target, weight = self._columns_last(preds, target, weight)
+        classes = self.num_classes or 2
+        return self._as_rows(keep_scores(preds), keep_labels(target, classes, self.ignore_index), keep_weights(weight))
+
+    def measure_condensed(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        return self.measure_folded(scores, target, weight)
+
+    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target = self.shaped(preds, target)
         if not preds.is_floating_point() or (self.task == "multiclass" and preds.ndim == target.ndim):
             wanted = "(N, num_classes, ...) " * (self.task == "multiclass")
             raise ValueError(
                 f"a curve needs float scores {wanted}as `preds`, not labels; got {preds.dtype}, {tuple(preds.shape)}."
             )
-        screen, target, weight = self.screened(target, sample_weight)
-        logits = self.screen_scores(screen, preds, 1 if self.task == "multiclass" else None)
+        return preds, target, None if sample_weight is None else self.weights(sample_weight, target)
 
-        def folded(tensor: Tensor) -> Tensor:
-            by_column = self.task != "binary" and tensor.ndim == preds.ndim
-            return tensor.movedim(1, -1).reshape(-1, self.columns) if by_column else tensor.flatten()
+    def _columns_last(self, preds: Tensor, *others: Any) -> tuple[Any, ...]:
+        if self.task == "binary" or preds.ndim == 2:
+            return preds, *others
+        return tuple([t.movedim(1, -1) if t is not None and t.ndim == preds.ndim else t for t in (preds, *others)])
 
-        screen.keep = None if screen.keep is None else folded(screen.keep)
-        others = {"logits": logits, **screen.faults}
-        return screen, folded(comparable(preds)), folded(target), None if weight is None else folded(weight), others
+    def _as_rows(self, scores: Any, target: Any, weight: Any) -> tuple[Any, Any, Any]:
+        """Folded tensors or arrays, from those whose columns are last."""
+        shape = (-1, self.columns) if self.task == "multilabel" else (-1,)
+        scores = scores.reshape(-1) if self.task == "binary" else scores.reshape(-1, self.columns)
+        return scores, target.reshape(shape), None if weight is None else weight.reshape(shape)
+
+    def _screened(
+        self, scores: Tensor, target: Tensor, weight: Tensor | None
+    ) -> tuple[Screen, Tensor, Tensor | None, Tensor | None]:
+        """A screen that has seen a folded batch, the target as int64, the wide weights and the part "logits"."""
+        screen = Screen(self._constants)
+        weight = screen.weights(weight)
+        target = screen.labels("bad_target", target, self.num_classes or 2, self.ignore_index)
+        return screen, target, weight, screen.scores(scores, self.from_logits, 1 if self.task == "multiclass" else None)
 
 
 class ExactScores(Scores):
@@ -66,46 +105,76 @@ class ExactScores(Scores):
         weighted = {"weighted_scores": scores, "weighted_labels": labels, "weights": Rows(shape, torch.float64)}
         return {"scores": scores, "labels": labels, **weighted, "logits": Sum(), **self.fault_fields()}
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        screen, scores, target, weight, parts = self.table(preds, target, sample_weight)
+    def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        screen, target, weight, logits = self._screened(scores, target, weight)
         labels = screen.masked(target, _LEFT_OUT).to(torch.int32 if self.task == "multiclass" else torch.int8)
+        parts = {"logits": logits, **screen.parts()}
         if weight is None:
-            return {"scores": scores, "labels": labels, **parts}
-        return {"weighted_scores": scores, "weighted_labels": labels, "weights": weight, **parts}
+            return {"scores": comparable(scores), "labels": [labels], **parts}
+        return {"weighted_scores": comparable(scores), "weighted_labels": [labels], "weights": weight, **parts}
 
-    def by_class(self) -> list[Ranking]:
-        return ExactRanking.of_rows(*self._columns(), scratch=self.task != "binary")
+    def measure_condensed(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        parts = self.measure_folded(scores, target, weight)
+        # These are copies already, and a chunk in a list is stored as it is.
+        return {
+            name: [part] if name in ("scores", "weighted_scores", "weights") else part for name, part in parts.items()
+        }
 
-    def pooled(self) -> list[Ranking]:
-        scores, labels, weight = self._columns()
-        return ExactRanking.of_rows(
-            scores.view(1, -1), labels.view(1, -1), None if weight is None else weight.reshape(1, -1)
-        )
+    def check_saved(self, saved: Parts) -> None:
+        for names in (("scores", "labels"), ("weighted_scores", "weighted_labels", "weights")):
+            lengths = {name: len(saved[name]) for name in names}
+            if len(set(lengths.values())) > 1:
+                raise ValueError(f"the saved state is damaged: these must have as many rows each, but have {lengths}.")
+            labels = saved[names[1]]
+            if ((labels < _LEFT_OUT) | (labels >= (self.num_classes or 2))).any():
+                raise ValueError(f"the saved state is damaged: {names[1]!r} has labels that are out of range.")
 
-    def _columns(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def rankings(self, pooled: bool, points: bool) -> Iterable[Ranking]:
+        samples = len(self["labels"]) + len(self["weighted_labels"])
+        # The CPU's kernels sort each class on its own, which repays their calls unless the classes are short.
+        if points or (has_twins(self["scores"]) and (pooled or samples >= 1000)):
+            return self.once(self._ranked_apart, pooled)
+        scores, labels, weight = self._columns(pooled)
+        step = max(_RANKED // max(scores.shape[1], 1), 1)
+        tiles = [slice(start, start + step) for start in range(0, len(scores), step)]
+        return (SortedRanking.of_rows(scores[t], labels[t], None if weight is None else weight[t]) for t in tiles)
+
+    def _ranked_apart(self, pooled: bool) -> list[Ranking]:
+        return ExactRanking.of_rows(*self._columns(pooled), scratch=self.task != "binary")
+
+    def _columns(self, pooled: bool) -> tuple[Tensor, Tensor, Tensor | None]:
         """Scores that rank as the probabilities do, labels 1, 0 or left out, and weights, each `[columns, samples]`."""
         scores, labels, weight = self["scores"], self["labels"], None
         if len(self["weights"]):
             weight = torch.cat([self["weights"].new_ones(labels.shape), self["weights"]])
             scores, labels = torch.cat([scores, self["weighted_scores"]]), torch.cat([labels, self["weighted_labels"]])
-        if self.task == "binary":
-            return scores[None], labels[None], None if weight is None else weight[None]
         if self.task == "multilabel":
-            return _transposed(scores, False), labels.T.contiguous(), None if weight is None else weight.T
-        kept = labels != _LEFT_OUT
-        if not kept.all():
-            scores, labels, weight = scores[kept], labels[kept], None if weight is None else weight[kept]
-        one_hot = labels.new_zeros(self.columns, len(labels), dtype=torch.int8).scatter_(0, labels.long()[None], 1)
-        weight = None if weight is None else weight.expand(one_hot.shape)
-        return _transposed(scores, bool(self.holds_logits())), one_hot, weight
+            scores, labels, weight = (
+                _transposed(scores, False),
+                labels.T.contiguous(),
+                None if weight is None else weight.T,
+            )
+        elif self.task == "multiclass":
+            kept = labels != _LEFT_OUT
+            if has_twins(scores) and not kept.all():
+                scores, labels, weight = scores[kept], labels[kept], None if weight is None else weight[kept]
+                kept = kept[kept]
+            scores = _transposed(scores, self.holds_logits())
+            left_out = (kept.to(torch.int8) - 1).expand(scores.shape)
+            labels = left_out.scatter(0, labels.clamp(min=0).long()[None], (2 * left_out[:1] + 1))
+            weight = None if weight is None else weight.expand(scores.shape)
+        if pooled:
+            return scores.reshape(1, -1), labels.reshape(1, -1), None if weight is None else weight.reshape(1, -1)
+        return scores, labels, weight
 
 
-def _transposed(scores: Tensor, as_log_odds: bool) -> Tensor:
-    """`[columns, samples]`, built in tiles that keep the temporaries small: on the CPU, within the cache."""
-    columns = empty_result(widen(scores[:0]) if as_log_odds else scores, *scores.shape[::-1])
-    rows = max(16, (2**17 if scores.is_cpu else 2**24) // scores.shape[1])
+def _transposed(scores: Tensor, logits: bool | Tensor) -> Tensor:
+    """`[columns, samples]`, of log-odds if the scores are `logits`. Tiles keep the temporaries small."""
+    columns = empty_result(scores if logits is False else widen(scores[:0]), *scores.shape[::-1])
+    rows = max(16, (_CACHED if has_twins(scores) else 2 * _RANKED) // scores.shape[1])
     for tile, destination in zip(scores.split(rows), columns.split(rows, 1), strict=True):
-        destination.copy_((log_odds(tile) if as_log_odds else tile).T)
+        keys = tile if logits is False else log_odds(tile)
+        destination.copy_((keys if isinstance(logits, bool) else torch.where(logits, keys, tile)).T)
     return columns
 
 
@@ -124,37 +193,42 @@ class BinnedScores(Scores):
         histogram = Sum((len(self.readings), self.columns, 2, self.bins))
         return {"histogram": histogram, "logits": Sum(), **self.fault_fields()}
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        screen, scores, target, weight, parts = self.table(preds, target, sample_weight)
-        amounts = screen.amounts(weight)
-        if self.task == "multiclass":
-            target = target[:, None] == self.column_index(scores)
-            amounts = None if amounts is None else amounts[:, None]
-        else:
-            target = screen.masked(target)
-        row = target if self.task == "binary" else target + 2 * self.column_index(scores)
-        surely_logits = parts["logits"] is not None and on_host(scores) and bool(parts["logits"])
-        cells = []
+    def tile_size(self, scores: Tensor) -> int:
+        # Each tile would cost a pass over a large histogram.
+        return _CACHED if scores.is_cpu and self.columns * self.bins <= _CACHED else TILE
+
+    def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        screen, target, weight, evidence = self._screened(scores, target, weight)
+        scores, amounts = comparable(scores), screen.amounts(weight)
+        row = target
+        if self.task != "binary":
+            columns = self._constants.get(np.arange(self.columns), torch.int64, scores.device, "columns")
+            row = torch.add(target[:, None] == columns if self.task == "multiclass" else target, columns, alpha=2)
+        if self.task == "multiclass" and amounts is not None:
+            amounts = amounts[:, None].expand(scores.shape).contiguous()
+        surely_logits = evidence is not None and on_host(scores) and bool(evidence)
+        scatters = []
         for reading, logits in enumerate(self.readings):
             if logits or not surely_logits:
                 keys = log_odds(scores) if logits and self.task == "multiclass" else scores
-                bins = bin_of(keys, self.grid, logits).add_(reading * self.columns * 2 * self.bins)
-                cells.append(torch.add(bins, row, alpha=self.bins))
-        index = torch.stack(cells)
-        return {"histogram": Cells(index, None if amounts is None else amounts.expand(index.shape)), **parts}
+                index = torch.add(bin_of(keys, self.grid, logits, self._constants), row, alpha=self.bins)
+                scatters.append(Scatter(index, amounts, reading * self.columns * 2 * self.bins))
+        return {"histogram": Cells(*scatters), "logits": evidence, **screen.parts()}
 
-    def by_class(self) -> list[Ranking]:
-        return [self._ranking(self._histogram())]
+    def check_saved(self, saved: Parts) -> None:
+        if not (saved["histogram"] >= 0).all():
+            raise ValueError("the saved state is damaged: it has counts that are negative or NaN.")
 
-    def pooled(self) -> list[Ranking]:
-        return [self._ranking(self._histogram().sum(0))]
+    def rankings(self, pooled: bool, points: bool) -> Iterable[Ranking]:
+        return self.once(self._ranked, pooled)
 
-    def _histogram(self) -> Tensor:
-        return torch.where(self.holds_logits(), self["histogram"][-1], self["histogram"][0])
-
-    def _ranking(self, histogram: Tensor) -> Ranking:
-        cuts = torch.from_numpy(self.grid.probabilities.copy()).to(self.device, wide(self.device), non_blocking=True)
-        return BinnedRanking(histogram[..., 1, :], histogram[..., 0, :], cuts)
+    def _ranked(self, pooled: bool) -> list[Ranking]:
+        both, logits = self["histogram"], self.holds_logits()
+        histogram = both[-1 if logits else 0] if isinstance(logits, bool) else torch.where(logits, both[-1], both[0])
+        if pooled:
+            histogram = histogram[0] if self.columns == 1 else histogram.sum(0)
+        cuts = self.grid.cuts(False, wide(self.device), self.device, self._constants)
+        return [BinnedRanking(histogram, cuts)]
 
 
 def scores_for(options: dict[str, Any], thresholds: Thresholds) -> Scores:

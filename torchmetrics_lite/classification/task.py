@@ -1,19 +1,16 @@
 """What the three tasks mean: their options, their shapes, their faults, and the reading of scores."""
 
-import math
 from typing import Any, Literal
 
-import torch
 from torch import Tensor
 
+from torchmetrics_lite.devices import on_host, send
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
-from torchmetrics_lite.inputs import as_tensor, as_tensors, integer, one_of
-from torchmetrics_lite.kernels.dispatch import on_host
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.inputs import as_tensor, as_tensors, integer, one_of, spread_weight
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["BELOW_ZERO", "Average", "Task", "TaskMetric", "TaskStatistic", "comparable", "logit", "task_options"]
+__all__ = ["BELOW_ZERO", "Average", "Task", "TaskMetric", "TaskStatistic", "task_options"]
 
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)
@@ -119,39 +116,22 @@ class TaskStatistic(Statistic):
             return 'For two scores a sample, use task="multiclass" with num_classes=2.'
         return "Pass equal shapes" + (", or scores (N, num_classes, ...) for labels (N, ...)." if multiclass else ".")
 
-    def screened(self, target: Tensor, sample_weight: Any) -> tuple[Screen, Tensor, Tensor | None]:
-        """A screen that has seen the weights and the target, the target as int64, and the weights in its shape."""
-        screen = Screen()
+    def holds_logits(self) -> bool | Tensor:
+        """Whether the scores are logits; a scalar tensor if it would take a wait to know."""
+        if self.from_logits is not None:
+            return self.from_logits
+        if not self.has("logits"):
+            return False
+        evidence = self["logits"]
+        return bool(evidence) if on_host(evidence) else evidence > 0
+
+    def weights(self, sample_weight: Any, target: Tensor) -> Tensor | None:
+        """The weights in the target's shape."""
         if self.task == "multilabel" and sample_weight is not None:
             sample_weight = as_tensor(sample_weight, "sample_weight")
             if target.ndim > 2 and sample_weight.ndim == target.ndim - 1:
-                sample_weight = self._over_labels(sample_weight, target)
-        weight = screen.weights(sample_weight, target)
-        classes = (self.num_classes or 2**62) if self.task == "multiclass" else 2
-        return screen, screen.labels("bad_target", target, classes, self.ignore_index), weight
-
-    def screen_scores(self, screen: Screen, scores: Tensor, dim: int | None = None) -> Tensor | None:
-        """Refuse NaN, in whole vectors along `dim` if given. Returns the part "logits": above 0 if these are.
-
-        They are if a score that counts lies further outside [0, 1] than rounding could take a probability.
-        """
-        margin = max(1e-4, torch.finfo(scores.dtype).eps)
-        if on_host(scores) and scores.numel():  # the extremes nearly always settle both questions
-            least, greatest = map(float, scores.aminmax())
-            if -margin <= least <= greatest <= 1 + margin:
-                return None
-            if least <= greatest and screen.keep is None:
-                return scores.new_ones((), dtype=torch.int64) if self.from_logits is None else None
-        screen.numbers("nan_preds", scores, dim)
-        if self.from_logits is not None:
-            return None
-        scores = comparable(scores)
-        outside = (scores < -margin) | (scores > 1 + margin)
-        return screen.among_kept(outside if dim is None else outside.any(dim)).sum()
-
-    def column_index(self, like: Tensor) -> Tensor:
-        """Each element's index along dimension 1, ready to broadcast."""
-        return torch.arange(self.columns, device=like.device).view(-1, *[1] * (like.ndim - 2))
+                sample_weight = self._over_labels(send(sample_weight, target.device), target)
+        return spread_weight(sample_weight, target)
 
     @staticmethod
     def _over_labels(weight: Tensor, target: Tensor) -> Tensor:
@@ -165,14 +145,3 @@ class TaskMetric(Metric):
         # torchmetrics' Accuracy(task="binary") is a BinaryAccuracy, and users' log keys come from that name.
         name, task = type(self).__name__, self.statistic.task.capitalize()
         return task + name if type(self).__module__.startswith("torchmetrics_lite.") and task not in name else name
-
-
-def comparable(scores: Tensor) -> Tensor:
-    """Float scores in float32 or float64. A cut is rounded to that type, so that a score of 0.3 equals a cut at 0.3."""
-    return scores if scores.dtype == torch.float64 else scores.float()
-
-
-def logit(probability: float) -> float:
-    if probability <= 0 or probability >= 1:
-        return math.copysign(math.inf, probability - 0.5)
-    return math.log(probability / (1 - probability))

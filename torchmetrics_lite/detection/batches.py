@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.detection.boxes import check_format
-from torchmetrics_lite.inputs import as_tensor, wide
-from torchmetrics_lite.kernels.dispatch import on_host
+from torchmetrics_lite.devices import on_host, send, wide
+from torchmetrics_lite.inputs import as_tensor
 
 __all__ = ["IMAGE_COLUMNS", "OPTIONAL", "canonical_id", "join_batch"]
 
@@ -50,7 +50,7 @@ def join_batch(preds: Any, target: Any, box_format: str, scored: bool) -> dict[s
     joined = {name: column for name, column in columns.items() if column is not None}
     joined["images"] = torch.as_tensor(table, device="cpu")
     if (device := _accelerator([*joined.values(), *awaited])) is not None:
-        joined = {name: _sent(column, device) for name, column in joined.items()}
+        joined = {name: send(column, device) for name, column in joined.items()}
     if awaited:
         slots = joined["images"][:, IMAGE_COLUMNS.index("id")]
         slots.copy_(torch.stack([v if isinstance(v, Tensor) else slot for v, slot in zip(ids, slots, strict=True)]))
@@ -124,7 +124,7 @@ class _Side:
                     raise ValueError(f'{self._where(index)}: "{key}" {complaint}.')
                 filled.append(tensor.to(wide(tensor.device) if dtype == torch.float64 else dtype))
         device = _accelerator(filled)
-        return torch.cat([_sent(tensor, device) for tensor in filled] if device else filled) if filled else None
+        return torch.cat([send(tensor, device) for tensor in filled] if device else filled) if filled else None
 
     def _where(self, index: int) -> str:
         image_id = self.images[index].get("image_id")
@@ -146,12 +146,6 @@ def _unfit(values: Tensor, dtype: torch.dtype) -> str | None:
 
 def _accelerator(tensors: list[Tensor]) -> torch.device | None:
     return next((tensor.device for tensor in tensors if not tensor.is_cpu), None)
-
-
-def _sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """The tensor on `device`. A copy from the host's ordinary memory is staged at once, so it need not be awaited."""
-    dtype = wide(device) if tensor.dtype == torch.float64 else tensor.dtype
-    return tensor.to(device, dtype, non_blocking=device.type == "cuda")
 
 
 def _image_id(index: int, value: Any) -> int | Tensor:

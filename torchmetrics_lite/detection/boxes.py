@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import as_tensor, one_of, wide
+from torchmetrics_lite.devices import on_host, wide
+from torchmetrics_lite.inputs import as_tensor, one_of
 from torchmetrics_lite.kernels.boxes.overlap import pairwise_iou
-from torchmetrics_lite.kernels.dispatch import on_host
 
 __all__ = ["FORMATS", "box_convert", "box_iou", "check_boxes", "check_format", "working_float"]
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from torchmetrics_lite.detection.protocols import iou_floors
 from torchmetrics_lite.detection.scene import Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
-from torchmetrics_lite.inputs import integer, number, one_of, wide
+from torchmetrics_lite.devices import send
+from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.kernels.boxes.matching import match_boxes
 from torchmetrics_lite.kernels.boxes.order import best_first, runs
 from torchmetrics_lite.metric import Metric
@@ -104,7 +105,7 @@ class DetectionConfusionMatrix(Metric):
         result["best_score_threshold"] = (
             scene.scores[order[cuts[f1.argmax()]]] if len(f1) else f1.new_full((), math.nan)
         )
-        result = {key: value.to(statistic.device, wide(statistic.device)) for key, value in result.items()}
+        result = {key: send(value, statistic.device) for key, value in result.items()}
         return {**result, "classes": scene.classes.to(statistic.device)}
 
     def plot(

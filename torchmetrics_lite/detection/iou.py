@@ -7,7 +7,8 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.detection.statistic import StoredBoxes
-from torchmetrics_lite.inputs import number, one_of, wide
+from torchmetrics_lite.devices import send
+from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.kernels.boxes.matching import overlapping_pairs
 from torchmetrics_lite.kernels.boxes.order import best_first, places
 from torchmetrics_lite.metric import Metric
@@ -57,7 +58,7 @@ class IntersectionOverUnion(Metric):
             counts = scene.true.label.bincount(minlength=len(scene.classes)).tolist()
             by_class = iou[scene.true.label.argsort(stable=True)].split(counts)
             result |= {f"iou/cl_{c}": part.nanmean() for c, part in zip(scene.classes.tolist(), by_class, strict=False)}
-        return {key: value.to(statistic.device, wide(statistic.device)) for key, value in result.items()}
+        return {key: send(value, statistic.device) for key, value in result.items()}
 
 
 def _paired_iou(scene: Scene, threshold: float) -> Tensor:

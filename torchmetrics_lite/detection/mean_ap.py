@@ -12,7 +12,8 @@ from torch import Tensor
 from torchmetrics_lite.detection.protocols import AREAS, NO_LIMIT, Evaluation, Rules
 from torchmetrics_lite.detection.scene import class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
-from torchmetrics_lite.inputs import integer, number, one_of, wide
+from torchmetrics_lite.devices import send
+from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.results import map_tensors
 
@@ -120,7 +121,7 @@ class MeanAveragePrecision(Metric):
             result.update({key: precision.new_full((), math.nan) for key in ("map_per_class", recall_key)})
 
         def finish(values: Tensor) -> Tensor:
-            return values.masked_fill(values.isnan(), -1).to(statistic.device, wide(statistic.device))
+            return send(values.masked_fill(values.isnan(), -1), statistic.device)
 
         ious = result.pop("ious", None)
         result = map_tensors(finish, result)

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.backlog import Batch, keep
 from torchmetrics_lite.detection.batches import IMAGE_COLUMNS, OPTIONAL, join_batch
 from torchmetrics_lite.detection.boxes import FORMATS, box_convert
 from torchmetrics_lite.detection.scene import Boxes, Scene
+from torchmetrics_lite.devices import on_host, wide
 from torchmetrics_lite.fields import Fault, Field, Rows
-from torchmetrics_lite.inputs import one_of, wide
+from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.boxes.order import runs, spread
-from torchmetrics_lite.kernels.dispatch import on_host
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["StoredBoxes"]
@@ -50,7 +51,34 @@ class StoredBoxes(Statistic):
         }
 
     def measure(self, preds: Any, target: Any) -> Parts:
+        return self._parts(join_batch(preds, target, self.box_format, self.scored))
+
+    def condense(self, preds: Any, target: Any) -> Batch | None:
+        """Only on an accelerator: on the CPU the checks are all that `measure` has left to do."""
+        if self.on_cpu:
+            return None
         columns = join_batch(preds, target, self.box_format, self.scored)
+        if columns["images"].is_cpu:
+            return None
+        return tuple([keep(columns[name], False, True) if name in columns else None for name in self._tables])
+
+    def measure_condensed(self, *columns: Tensor | None) -> Parts:
+        return self._parts({name: rows for name, rows in zip(self._tables, columns, strict=True) if rows is not None})
+
+    def check_saved(self, saved: Parts) -> None:
+        table = _table(saved)
+        rows = {name: table[side].sum() for side, names in _SIDES.items() for name in names}
+        rows |= {name: (table["target"] * table[name]).sum() for name in OPTIONAL}
+        for name, count in rows.items():
+            expected = int(count) if name != "scores" or self.scored else 0
+            if len(saved[name]) != expected:
+                raise ValueError(f"the saved state is damaged: {name!r} has {len(saved[name])} rows, not {expected}.")
+
+    @property
+    def _tables(self) -> list[str]:
+        return [name for name, field in self.layout.items() if isinstance(field, Rows)]
+
+    def _parts(self, columns: Columns) -> Parts:
         parts: Parts = {name: [column] for name, column in columns.items()}
         if not (on_host(columns["images"]) and self._plainly_good(columns)):
             masks = [bad for _, _, bad in self._checks(columns)]
@@ -62,10 +90,7 @@ class StoredBoxes(Statistic):
         totals = super().faults(parts)
         if not totals:
             return totals
-        source = self
-        if parts is not None:
-            source = self.fresh()
-            source.add(parts)
+        source = self if parts is None else self.passing().of_batch(parts)
         columns, found = source._columns(torch.device("cpu")), []
         table = _table(columns)
         for name, complaint, bad in self._checks(columns):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-__all__ = ["GroupHandle", "place", "warn_if_displaced"]
+__all__ = ["GroupHandle", "message_device", "place", "warn_if_displaced"]
 
 
 def place(process_group: Any = None) -> tuple[int, int]:
@@ -15,6 +15,20 @@ def place(process_group: Any = None) -> tuple[int, int]:
     if not (dist.is_available() and dist.is_initialized()) or dist.get_rank(process_group) < 0:
         return 0, 1
     return dist.get_rank(process_group), dist.get_world_size(process_group)
+
+
+def message_device(process_group: Any, state_devices: Sequence[torch.device]) -> torch.device:
+    """Where a group's messages go: the CPU if it serves that, else the state's device, else the one it is bound to.
+
+    The current device comes last. A program that never sets it would send every rank's messages to GPU 0.
+    """
+    # "gloo", "nccl" or, for several back ends, "cpu:gloo,cuda:nccl".
+    served = [pair.partition(":")[0] for pair in dist.get_backend_config(process_group).split(",")]
+    if "cpu" in served:
+        return torch.device("cpu")
+    bound = getattr(dist.group.WORLD if process_group is None else process_group, "bound_device_id", None)
+    choices = [device for device in [*state_devices, bound] if device is not None and device.type in served]
+    return choices[0] if choices else torch.device(served[0])
 
 
 def warn_if_displaced(saved_at: Sequence[int], loaded_at: tuple[int, int]) -> None:

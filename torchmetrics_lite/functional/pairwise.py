@@ -10,9 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import as_tensor, one_of, widen
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.inputs import as_tensor, one_of
+from torchmetrics_lite.kernels.sums.rows import unit_rows
 from torchmetrics_lite.regression.distances import Reduction
-from torchmetrics_lite.regression.norms import l2_norm, unit_rows
+from torchmetrics_lite.regression.norms import l2_norm
 from torchmetrics_lite.results import divide
 
 __all__ = [

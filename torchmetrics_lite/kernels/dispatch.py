@@ -10,19 +10,15 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite._optional import require
+from torchmetrics_lite.devices import on_host
 
-__all__ = ["kernel", "on_host"]
+__all__ = ["has_twins", "kernel"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 # For each setting, the back ends to try in turn. Triton is not a default until it has passed and won on a real GPU.
 _ORDER = {"": ("numba", "numpy"), "torch": (), "numpy": ("numpy",), "numba": ("numba", "numpy"), "triton": ("triton",)}
-
-
-def on_host(tensor: Tensor) -> bool:
-    """Whether reading the tensor's values costs no wait for a device and breaks no compiled graph."""
-    return not torch.compiler.is_compiling() and tensor.is_cpu and type(tensor) is Tensor
 
 
 def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | None = None) -> Callable[[F], F]:
@@ -55,6 +51,11 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
         return cast(F, run)
 
     return decorate
+
+
+def has_twins(tensor: Tensor) -> bool:
+    """Whether the kernels for the CPU would take the tensor, for callers that lay their work out to suit those."""
+    return on_host(tensor) and "numpy" in _ORDER.get(os.environ.get(_VARIABLE, ""), ())
 
 
 def _usable(backend: str, setting: str, cpu: bool, large: bool) -> bool:

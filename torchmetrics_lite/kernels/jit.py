@@ -1,4 +1,4 @@
-"""Kernels as compiled CPU loops, with the `[fast]` extra.
+"""Compiling CPU loops, with the `[fast]` extra.
 
 The loops are serial and release the GIL: numba's own thread pool is unsafe in forked workers, and would not respect
 torch's thread count.
@@ -8,13 +8,27 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
-__all__ = ["jit"]
+__all__ = ["difference", "jit", "summing"]
 
 
-def jit(loop: Callable[..., Any]) -> Any:
+def jit(loop: Callable[..., Any], **options: Any) -> Any:
     """Compile at the first call, and keep the result on disk if any cache folder can be written."""
     try:
-        return numba.njit(nogil=True, cache=True)(loop)
+        return numba.njit(nogil=True, cache=True, **options)(loop)
     except RuntimeError:  # a read-only install and home
-        return numba.njit(nogil=True)(loop)
+        return numba.njit(nogil=True, **options)(loop)
+
+
+def summing(loop: Callable[..., Any]) -> Any:
+    """As `jit`, but terms may be added in any order, which lets a sum use vectors."""
+    return jit(loop, fastmath={"reassoc"})
+
+
+def _difference(first: float, second: float) -> Any:
+    return np.float64(first) - np.float64(second)
+
+
+# For a `summing` loop, which must not regroup a subtraction: far from the origin that would cost digits.
+difference = jit(_difference, fastmath=False)

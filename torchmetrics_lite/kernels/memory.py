@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import on_host
+from torchmetrics_lite.devices import on_host
 
 __all__ = ["empty_result"]
 

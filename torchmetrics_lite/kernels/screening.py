@@ -1,94 +1,205 @@
 """Finding bad values without making the host wait."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import spread_weight, widen
-from torchmetrics_lite.kernels.dispatch import on_host
+from torchmetrics_lite.devices import Constants, on_host, wide, widen
+from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
 
-__all__ = ["Screen", "fault_of"]
+__all__ = ["MARGIN", "Screen", "comparable", "fault_of", "known_finite"]
+
+# How far outside [0, 1] rounding may take a probability, unless one step of its type is more.
+MARGIN = 1e-4
+
+_PROMOTABLE = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 def fault_of(bad: Tensor, values: Tensor | None = None) -> Tensor | None:
     """`[how many, one of them]` for a mask of bad elements; None where it is known, at no cost, that there are none."""
     if bad.numel() == 0 or (on_host(bad) and not bad.any()):
         return None
-    count = widen(bad.sum())
+    count = bad.sum(dtype=wide(bad.device))
     if values is None:
         return torch.stack([count, torch.full_like(count, -math.inf)])
-    # NaN is kept as inf, and inf as the greatest float, since not every back end's maximum carries NaN along.
-    return torch.stack([count, torch.where(bad, widen(values.detach()).nan_to_num(math.inf), -math.inf).max()])
+    return torch.stack([count, shown_as_example(widen(values.detach()).where(bad, -math.inf).amax())])
 
 
-class Screen:
+class _Check(NamedTuple):
+    name: str
+    bad: Callable[[], Tensor]  # the elements that fail it, of those that still counted
+    values: Tensor | None  # where an example comes from
+
+
+class Screen(Findings):
     """Decides, check by check, which elements of a batch count, and notes the faults of the rest.
 
     Nothing is removed, since that would need the host: an element that does not count is masked by `keep`, which stays
-    None while all do. What is already left out, such as padding under `ignore_index`, is never a fault.
+    None while all do. What is already left out, such as padding under `ignore_index`, is never a fault. Each operator
+    is a launch, so a mask is only worked out when something needs it.
     """
 
-    def __init__(self) -> None:
-        self.keep: Tensor | None = None
-        self.faults: dict[str, Tensor | None] = {}
+    def __init__(self, constants: Constants) -> None:
+        self.constants = constants
+        self._checks: list[_Check] = []
+        self._masks: list[Tensor] = []  # an element counts if all are true; at most two wait to be joined
+        self._counted: Tensor | None = None  # `keep` as int64
+        self._skips = False  # whether an element may be left out that is no fault
 
-    def drop(self, unwanted: Tensor) -> None:
-        self.keep = ~unwanted if self.keep is None else self.keep & ~unwanted
+    @property
+    def keep(self) -> Tensor | None:
+        if len(self._masks) > 1:
+            self._masks = [self._masks[0] & self._masks[1]]
+        return self._masks[0] if self._masks else None
 
-    def refuse(self, name: str, bad: Tensor, values: Tensor | None = None) -> None:
-        self.faults[name] = fault_of(self.among_kept(bad), values)
-        if self.faults[name] is not None:
-            self.drop(bad)
+    def only(self, wanted: Tensor) -> None:
+        """Leave the other elements out, as no fault."""
+        self._narrow(wanted)
+        self._skips = True
 
-    def among_kept(self, mask: Tensor) -> Tensor:
-        return mask if self.keep is None else mask & self.keep
+    def require(self, name: str, good: Tensor, values: Tensor | None = None) -> None:
+        """Leave the other elements out, as faults."""
+        before = self.keep
+        self._checks.append(_Check(name, lambda: ~good if before is None else before > good, values))
+        self._narrow(good)
 
     def masked(self, values: Tensor, fill: float = 0) -> Tensor:
         """The values, with `fill` for those that do not count."""
-        return values if self.keep is None else torch.where(self.keep, values, fill)
+        keep = self.keep
+        return values if keep is None else values.where(keep, self.constants.get(fill, values.dtype, values.device))
 
-    def amounts(self, weight: Tensor | None) -> Tensor | None:
-        """How much each element counts; None if each counts once."""
-        return self.keep if weight is None else self.masked(weight)
+    def amounts(self, weight: Tensor | None = None) -> Tensor | None:
+        """How much each element counts: its weight, or else 1 or 0 as int64. None if each counts once."""
+        if weight is not None:
+            return self.masked(weight)
+        if self._masks and self._counted is None:
+            first, last = self._masks[0], self._masks[-1]
+            self._counted = torch.logical_and(first, last, out=first.new_empty(first.shape, dtype=torch.int64))
+        return self._counted
 
     def labels(self, name: str, labels: Tensor, classes: int, ignore_index: int | None = None) -> Tensor:
-        """Labels as int64. Those that count are in `range(classes)`; the others may be anything."""
-        whole = labels.long()
-        if ignore_index is not None:
-            self.drop((labels if labels.is_floating_point() else whole) == ignore_index)
-        if labels.is_floating_point():
-            self.refuse(name, (whole < 0) | (whole >= classes) | (whole != labels), labels)
-        elif not _known_within(whole, classes):
-            self.refuse(name, (whole < 0) | (whole >= classes), whole)
-        return whole
+        """Labels as int64, all in `range(classes)`. Those that were not do not count."""
+        if labels.dtype not in _PROMOTABLE and not labels.is_floating_point():
+            labels = labels.long()
+        whole = labels.long() if labels.is_floating_point() else labels
+        ignoring = ignore_index is not None
 
-    def weights(self, sample_weight: Any, like: Tensor) -> Tensor | None:
-        """Wide weights in the shape of `like`. Check them first: an element of weight zero is padding, and no fault."""
-        if sample_weight is None:
+        def constant(value: Any) -> Tensor:  # with a dimension, so that narrow labels are widened to meet it
+            return self.constants.get((value,), torch.int64, labels.device)
+
+        def wanted() -> Tensor:
+            ignored: Any = ignore_index if labels.is_floating_point() else constant(ignore_index)
+            return labels != ignored
+
+        if whole is labels and _known_within(labels, classes):
+            if ignoring and 0 <= (ignore_index or 0) < classes:
+                self.only(wanted())
+            return labels.long()
+        safe, before = whole.clamp(constant(0), constant(classes - 1)), self.keep
+        if not ignoring or whole is not labels:
+            if ignoring:
+                self.only(wanted())
+            self.require(name, safe == whole if whole is labels else (safe == whole) & (whole == labels), labels)
+        elif 0 <= (ignore_index or 0) < classes:
+            outside = safe != labels
+            self._checks.append(_Check(name, lambda: _among(before, outside), labels))
+            self.only(wanted() > outside)
+        else:  # an ignored label is out of range anyway
+            inside = safe == labels
+            self._checks.append(_Check(name, lambda: _among(before, wanted() > inside), labels))
+            self.only(inside)
+        return safe
+
+    def weights(self, weight: Tensor | None) -> Tensor | None:
+        """Wide weights. Check them first: an element of weight zero is padding, and no fault."""
+        if weight is None:
             return None
-        weight = spread_weight(sample_weight, like)
-        self.refuse("bad_weight", ~((weight >= 0) & (weight < math.inf)), weight)
-        self.drop(weight == 0)
+        weight = widen(weight)
+        self.require("bad_weight", weight.clamp(0, torch.finfo(weight.dtype).max) == weight, weight)
+        self.only(weight != 0)
         return weight
 
-    def numbers(self, name: str, scores: Tensor, dim: int | None = None) -> None:
-        """Refuse NaN scores, or with `dim` the vectors along it that have one."""
-        if not _known_finite(scores):
-            self.refuse(name, scores.isnan() if dim is None else scores.isnan().any(dim))
+    def numbers(self, name: str, scores: Tensor) -> None:
+        """Refuse NaN."""
+        if not known_finite(scores):
+            self.require(name, scores == scores)
+
+    def scores(self, scores: Tensor, from_logits: bool | None, dim: int | None = None) -> Tensor | None:
+        """Refuse NaN, in whole vectors along `dim` if given. Returns the part "logits": above 0 if these are.
+
+        They are if a score that counts lies further outside [0, 1] than rounding could take a probability.
+        """
+        margin = max(MARGIN, torch.finfo(scores.dtype).eps)
+        if on_host(scores) and scores.numel():  # the extremes nearly always settle both questions
+            least, greatest = map(float, scores.aminmax())
+            if -margin <= least <= greatest <= 1 + margin:
+                return None
+            if least <= greatest and self.keep is None:
+                return scores.new_ones((), dtype=torch.int64) if from_logits is None else None
+        lowest, highest = (scores, scores) if dim is None else scores.aminmax(dim=dim)
+        self.numbers("nan_preds", highest)
+        if from_logits is not None:
+            return None
+        outside = (
+            scores.clamp(-margin, 1 + margin) != scores if dim is None else (lowest < -margin) | (highest > 1 + margin)
+        )
+        counted = self.amounts()
+        return (outside if counted is None else outside * counted).sum()
 
     def finite(self, name: str, values: Tensor, dim: int | None = None) -> None:
         """Refuse NaN and infinite values, or with `dim` the vectors along it that have one."""
-        if not _known_finite(values):
+        if values.is_floating_point() and not known_finite(values):
             values = values.detach()
             if dim is not None:
-                values = torch.where(values.isfinite(), 0, values).sum(dim)
-            self.refuse(name, ~values.isfinite(), values)
+                values = (values - values.nan_to_num(0, 0, 0)).sum(dim)
+            self.require(name, values.abs() < math.inf, values)
+
+    def parts(self) -> Parts:
+        """The faults, unless it is known at no cost that there are none."""
+        if not self._checks or not self._masks[0].numel():
+            return {}
+        self.readable = on_host(self._masks[0])
+        return {} if self.readable and self.none() else {FAULTS: self}
+
+    def none(self) -> Tensor:
+        if self._skips:
+            return ~torch.stack([check.bad() for check in self._checks]).any()
+        return (self.keep if self._counted is None else self._counted).all()  # type: ignore[union-attr]
+
+    def table(self, names: Sequence[str]) -> Tensor:
+        device = self._masks[0].device
+        nothing = self.constants.get(-math.inf, wide(device), device)
+        counts, examples, floats = {}, {}, False
+        for name, find_bad, values in self._checks:
+            bad = find_bad()
+            counts[name] = bad.sum(dtype=nothing.dtype)
+            if values is not None:
+                examples[name], floats = values.where(bad, nothing).amax(), floats or values.is_floating_point()
+        table = fault_table(names, counts, examples, self.constants, device)
+        if floats:
+            shown_as_example(table[1])
+        return table
+
+    def _narrow(self, mask: Tensor) -> None:
+        keep = self.keep
+        self._masks, self._counted = [mask] if keep is None else [keep, mask], None
 
 
-def _known_finite(values: Tensor) -> bool:
-    return on_host(values) and math.isfinite(values.detach().sum())  # one pass and no temporary, for nearly every batch
+def comparable(scores: Tensor) -> Tensor:
+    """Float scores in float32 or float64. A cut is rounded to that type, so that a score of 0.3 equals a cut at 0.3."""
+    return scores if scores.dtype == torch.float64 else scores.float()
+
+
+def known_finite(values: Tensor) -> bool:
+    """One pass and no temporary settle it for nearly every batch on the CPU."""
+    return on_host(values) and math.isfinite(values.detach().sum())
+
+
+def _among(keep: Tensor | None, mask: Tensor) -> Tensor:
+    return mask if keep is None else mask & keep
 
 
 def _known_within(labels: Tensor, classes: int) -> bool:

@@ -1,36 +1,21 @@
 """Distances and similarities between corresponding rows."""
 
-import math
-from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.fields import Field, Rows, Sum
-from torchmetrics_lite.inputs import one_of, widen
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.backlog import Batch, keep_finite, keep_weights
+from torchmetrics_lite.fields import Field, Rows, WideSum
+from torchmetrics_lite.inputs import one_of, spread_weight
+from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.regression.norms import l1_norm, l2_norm, unit_rows
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
-from torchmetrics_lite.results import divide
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance", "Reduction"]
 
 Reduction = Literal["mean", "sum", "none"] | None
-
-
-def _cosine(first: Tensor, second: Tensor) -> Tensor:
-    return (unit_rows(first) * unit_rows(second)).sum(-1).clamp(-1, 1)
-
-
-_MEASURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "cosine_similarity": _cosine,
-    "cosine_distance": lambda first, second: 1 - _cosine(first, second),
-    "manhattan_distance": lambda first, second: l1_norm(first - second, -1),
-    "euclidean_distance": lambda first, second: l2_norm(first - second, -1),
-}
 
 
 class RowValues(Statistic):
@@ -40,29 +25,33 @@ class RowValues(Statistic):
     stored: bool
 
     def fields(self) -> dict[str, Field]:
-        return (
-            {"values": Rows((), torch.float64), **FAULTS}
-            if self.stored
-            else {"total": Sum(), "weight": Sum(), **FAULTS}
-        )
+        if self.stored:
+            return {"values": Rows((), torch.float64), **FAULTS}
+        return {"total": WideSum(), "weight": WideSum(), **FAULTS}
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target = (widen(rows) for rows in same_shape(preds, target))
+        preds, target, weight = self._inputs(preds, target, sample_weight)
+        return self.in_tiles(self.measure_condensed, (preds, target, weight), whole=preds.ndim - 1)
+
+    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
+        preds, target, weight = self._inputs(preds, target, sample_weight)
+        if preds.ndim == 2:
+            return keep_finite(preds, False), keep_finite(target, False), keep_weights(weight)
+        width = preds.shape[-1]
+        return keep_finite(preds).reshape(-1, width), keep_finite(target).reshape(-1, width), keep_weights(weight)
+
+    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        return compare_rows(preds, target, weight, self.quantity, self.stored, self._constants)
+
+    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+        preds, target = same_shape(preds, target)
         if preds.ndim == 0 or preds.shape[-1] == 0:
             raise ValueError(f"`preds` must hold vectors along its last dimension, got the shape {tuple(preds.shape)}.")
-        if self.stored and sample_weight is not None:
-            raise ValueError('`sample_weight` needs the `reduction` "mean" or "sum".')
-        screen = Screen()
-        weight = screen.weights(sample_weight, preds.select(-1, 0))
-        screen.finite("bad_preds", preds, -1)
-        screen.finite("bad_target", target, -1)
-        if screen.keep is not None:  # before the arithmetic, or NaN would reach the gradient
-            preds, target = (torch.where(screen.keep.unsqueeze(-1), rows, 0) for rows in (preds, target))
-        values = _MEASURES[self.quantity](preds, target)
+        if sample_weight is None:
+            return preds, target, None
         if self.stored:
-            return {"values": screen.masked(values, math.nan).flatten(), **screen.faults}
-        weight = screen.masked(torch.ones_like(values) if weight is None else weight)
-        return {"total": (values * weight).sum(), "weight": weight.sum(), **screen.faults}
+            raise ValueError('`sample_weight` needs the `reduction` "mean" or "sum".')
+        return preds, target, spread_weight(sample_weight, preds.select(-1, 0))
 
 
 class _RowMetric(Metric):
@@ -83,9 +72,7 @@ class _RowMetric(Metric):
     def formula(self, statistic: RowValues) -> Tensor:
         if statistic.stored:
             return statistic["values"]
-        return (
-            divide(statistic["total"], statistic["weight"]) if self.reduction == "mean" else widen(statistic["total"])
-        )
+        return statistic["total"] / statistic["weight"] if self.reduction == "mean" else statistic["total"]
 
 
 class CosineSimilarity(_RowMetric):

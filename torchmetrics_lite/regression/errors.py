@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.fields import Field, Moments, Sum
-from torchmetrics_lite.inputs import integer, one_of
-from torchmetrics_lite.kernels.sums.errors import sum_errors
+from torchmetrics_lite.backlog import Batch, keep_finite, keep_weights
+from torchmetrics_lite.fields import Field, Moments, WideSum
+from torchmetrics_lite.inputs import integer, one_of, spread_weight
+from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors, sum_weighted_errors
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.results import divide, root
@@ -29,30 +30,52 @@ class Errors(Statistic):
 
     def fields(self) -> dict[str, Field]:
         if self.moments:
-            return {"sums": Sum((4, -1)), "target": Moments(), **FAULTS}
-        return {"sums": Sum((4, self.num_outputs)), **FAULTS}
+            return {"sums": WideSum((4, -1)), "target": Moments(), **FAULTS}
+        return {"sums": WideSum((4, self.num_outputs)), **FAULTS}
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target = same_shape(preds, target)
-        shape, columns = target.shape, self.num_outputs
-        if self.moments:
-            if len(shape) > 2:
-                raise ValueError(f"R2 needs shapes (N,) or (N, outputs), got {tuple(shape)}. Flatten the inputs.")
-            columns = shape[1] if len(shape) == 2 else 1
-        elif columns > 1 and shape[1:] != (columns,):
-            raise ValueError(f"`num_outputs` needs the shape (N, {columns}), but `preds` is {tuple(shape)}.")
-        return (
-            sum_errors(preds, target, sample_weight, columns, self.moments, not self.keeps_graph)
-            if target.numel()
-            else {}
-        )
+        preds, target, weight, columns = self._inputs(preds, target, sample_weight)
+        if not target.numel():
+            return {}
+        return self.in_tiles(self.measure_condensed, (preds, target, weight), whole=1 if columns > 1 else None)
+
+    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
+        preds, target, weight, columns = self._inputs(preds, target, sample_weight)
+        flat = columns == 1
+        return keep_finite(preds, flat), keep_finite(target, flat), keep_weights(weight, flat)
+
+    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        columns = target.shape[1] if self.moments and target.ndim == 2 else self.num_outputs
+        if weight is None:
+            return sum_errors(preds, target, columns, self.moments, self._constants)
+        return sum_weighted_errors(preds, target, weight, columns, self.moments, self._constants)
+
+    def check_saved(self, saved: Parts) -> None:
+        if self.moments and saved["sums"].shape != saved["target"].shape:
+            raise ValueError("the saved state is damaged: 'sums' and 'target' must have as many columns.")
 
     def simplify(self) -> Parts:
         return {"sums": self["sums"].sum(1, keepdim=True), **{name: self[name] for name in FAULTS}}
 
     def mean(self, row: int) -> Tensor:
-        sums = self["sums"].sum(1) if self.num_outputs == 1 else self["sums"]
-        return divide(sums[row], sums[1])
+        sums = self["sums"]
+        if self.num_outputs == 1:
+            sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)
+        return sums[row] / sums[WEIGHT]
+
+    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None, int]:
+        """The three as tensors, and how many columns are kept apart."""
+        preds, target = same_shape(preds, target)
+        columns = self.num_outputs
+        if self.moments:
+            if target.ndim > 2:
+                raise ValueError(
+                    f"R2 needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs."
+                )
+            columns = target.shape[1] if target.ndim == 2 else 1
+        elif columns > 1 and target.shape[1:] != (columns,):
+            raise ValueError(f"`num_outputs` needs the shape (N, {columns}), but `preds` is {tuple(target.shape)}.")
+        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target), columns
 
 
 class _MeanError(Metric):
@@ -67,14 +90,14 @@ class MeanAbsoluteError(_MeanError):
     """The mean of `abs(preds - target)`: over all elements, or with `num_outputs` for each column."""
 
     def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean(2)
+        return statistic.mean(ABSOLUTE)
 
 
 class RootMeanSquaredError(_MeanError):
     """The square root of the mean squared error."""
 
     def formula(self, statistic: Errors) -> Tensor:
-        return root(statistic.mean(3))
+        return root(statistic.mean(SQUARED))
 
 
 class MeanSquaredError(_MeanError):
@@ -91,7 +114,7 @@ class MeanSquaredError(_MeanError):
         self.squared = one_of("squared", squared, (True, False))
 
     def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean(3) if self.squared else root(statistic.mean(3))
+        return statistic.mean(SQUARED) if self.squared else root(statistic.mean(SQUARED))
 
 
 class R2Score(Metric):
@@ -124,9 +147,10 @@ class R2Score(Metric):
         deviations = statistic["target"][3]
         if not len(deviations):
             return deviations.new_full((), math.nan)
-        unexplained = torch.where((deviations == 0) & (errors > 0), 1, divide(errors, deviations, 0))
-        values = 1 - unexplained * divide(samples - 1, samples - 1 - self.adjusted, 0)
-        values = torch.where(samples > 1 + self.adjusted, values, math.nan)
+        unexplained = divide(errors, deviations, 1).masked_fill(errors == 0, 0)
+        if self.adjusted:
+            unexplained = unexplained * divide(samples - 1, samples - 1 - self.adjusted, 0)
+        values = (1 - unexplained).masked_fill(samples <= 1 + self.adjusted, math.nan)
         if self.multioutput == "raw_values":
             return values.squeeze(0)
         if self.multioutput == "uniform_average":

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from torchmetrics_lite.inputs import as_tensor, widen
-from torchmetrics_lite.results import divide, root
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.inputs import as_tensor
+from torchmetrics_lite.kernels.sums.rows import lengths
 
-__all__ = ["l0_norm", "l1_norm", "l1_penalty", "l2_norm", "l2_penalty", "sparsity", "unit_rows"]
+__all__ = ["l0_norm", "l1_norm", "l1_penalty", "l2_norm", "l2_penalty", "sparsity"]
 
 Dims = int | tuple[int, ...] | None
 Weights = nn.Module | Tensor | Iterable[Tensor]
@@ -32,28 +33,7 @@ def l2_norm(x: Any, dim: Dims = None) -> Tensor:
     >>> l2_norm([3, 4])
     tensor(5., dtype=torch.float64)
     """
-    x = widen(as_tensor(x, "x"))
-    scale = _scale(x, dim)
-    length = root((x / scale).square().sum(dim))
-    return length * scale.reshape(length.shape)
-
-
-def unit_rows(x: Tensor) -> Tensor:
-    """Wide vectors along the last dimension, of length 1; a zero vector stays zero."""
-    x = widen(x)
-    x = x / _scale(x, -1)
-    return divide(x, root(x.square().sum(-1, keepdim=True)), 0)
-
-
-def _scale(x: Tensor, dim: Dims) -> Tensor:
-    """A power of two near the greatest magnitude: dividing by it loses nothing."""
-    size = x.detach().abs()
-    greatest = size.amax(() if dim is None else dim, keepdim=True) if x.numel() else size.sum(dim, keepdim=True)
-    return torch.where(
-        (greatest > 0) & greatest.isfinite(),
-        (greatest.log2().floor() - 1).exp2().clamp(min=torch.finfo(x.dtype).tiny),
-        1,
-    )
+    return lengths(widen(as_tensor(x, "x")), dim)
 
 
 def l1_penalty(weights: Weights, *, min_ndim: int = 0) -> Tensor:

@@ -4,16 +4,26 @@ The counts are a matrix `[true, predicted]` or, in memory linear in the classes,
 by true class, and misses by predicted class.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Cells
+from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
 from torchmetrics_lite.kernels.screening import Screen
 
-__all__ = ["count_pairs", "is_map", "linear_counts", "pair_cells", "predict"]
+__all__ = ["Choice", "choose", "count_pairs", "is_map", "linear_counts", "pair_cells", "predict"]
+
+
+class Choice(NamedTuple):
+    """All that counting needs of each sample's scores, or of its predicted label."""
+
+    best: Tensor
+    best_score: Tensor | None = None  # NaN if any score is. None for labels
+    ahead: Tensor | None = None  # how many classes come before the target, if more than the best one counts
 
 
 def is_map(preds: Tensor, target: Tensor, classes: int, *_: Any) -> bool:
@@ -22,41 +32,46 @@ def is_map(preds: Tensor, target: Tensor, classes: int, *_: Any) -> bool:
 
 
 @kernel("numba", "numpy", "triton", numba_from=2**20, numba_if=is_map)
-def count_pairs(preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool) -> dict[str, Any]:
+def count_pairs(
+    preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants
+) -> Parts:
     """The part "counts" and the faults, for scores `[N, classes, ...]` or labels like the target."""
-    screen = Screen()
+    screen, choice = Screen(constants), choose(preds, target, 1, constants)
     target = screen.labels("bad_target", target, classes, ignore_index)
-    predicted = predict(screen, preds, target, classes, 1)
-    return {"counts": pair_cells(screen, predicted, target, classes, matrix, None), **screen.faults}
+    predicted = predict(screen, choice, target, classes, 1)
+    return {"counts": pair_cells(predicted, target, screen.amounts(), classes, matrix), **screen.parts()}
 
 
-def predict(screen: Screen, preds: Tensor, target: Tensor, classes: int, top_k: int) -> Tensor:
-    """The target where it is among the `top_k` best classes, and else the best. Ties go to the lower class."""
+def choose(preds: Tensor, target: Tensor, top_k: int, constants: Constants) -> Choice:
+    """Ties go to the lower class. The target has not been screened yet."""
     if preds.ndim == target.ndim:
-        return screen.labels("bad_preds", preds, classes)
-    best_score, best = preds.max(1)  # NaN if any score is
-    screen.numbers("nan_preds", best_score)
+        return Choice(preds)
+    best_score, best = preds.max(1)
     if top_k == 1:
-        return best
-    column = screen.masked(target).unsqueeze(1)
+        return Choice(best, best_score)
+    classes = preds.shape[1]
+    column = target.long().clamp(0, classes - 1).unsqueeze(1)
     own_score = preds.gather(1, column)
-    lower = torch.arange(classes, device=preds.device).view(-1, *[1] * (target.ndim - 1)) < column
-    ahead = (preds > own_score) | ((preds == own_score) & lower)
-    return torch.where(ahead.sum(1) < top_k, target, best)
+    labels = constants.get(np.arange(classes), torch.int64, preds.device, f"{classes} labels")
+    lower = labels.view(-1, *[1] * (target.ndim - 1)) < column
+    return Choice(best, best_score, torch.where(lower, preds >= own_score, preds > own_score).sum(1))
 
 
-def pair_cells(
-    screen: Screen, predicted: Tensor, target: Tensor, classes: int, matrix: bool, weight: Tensor | None
-) -> Cells:
+def predict(screen: Screen, choice: Choice, target: Tensor, classes: int, top_k: int) -> Tensor:
+    """The screened target where it is among the `top_k` best classes, and else the best."""
+    if choice.best_score is None:
+        return screen.labels("bad_preds", choice.best, classes)
+    screen.numbers("nan_preds", choice.best_score)
+    return choice.best if choice.ahead is None else torch.where(choice.ahead < top_k, target, choice.best)
+
+
+def pair_cells(predicted: Tensor, target: Tensor, amounts: Tensor | None, classes: int, matrix: bool) -> Cells:
     """The cells that each element adds to; the first dimension is still the batch."""
-    predicted, target = screen.masked(predicted), screen.masked(target)
-    amount = screen.amounts(weight)
     if matrix:
-        return Cells(torch.add(predicted, target, alpha=classes), amount)
+        return Cells(Scatter(torch.add(predicted, target, alpha=classes), amounts))
     miss = predicted != target
-    amount = torch.ones_like(miss) if amount is None else amount
-    index = torch.stack([target + classes * miss, predicted + 2 * classes], -1)
-    return Cells(index, torch.stack([amount, amount * miss], -1))
+    missed = miss.long() if amounts is None else amounts * miss
+    return Cells(Scatter(torch.add(target, miss, alpha=classes), amounts), Scatter(predicted, missed, 2 * classes))
 
 
 def linear_counts(matrix: Tensor) -> Tensor:

@@ -4,8 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.counting.pairs import is_map, linear_counts
 from torchmetrics_lite.kernels.jit import jit
+from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["count_pairs"]
@@ -16,7 +18,9 @@ _LANES = 4  # neighbouring pixels hit the same cell; separate tables keep each i
 _TILE = 1024
 
 
-def count_pairs(preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool) -> dict[str, Any]:
+def count_pairs(
+    preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants
+) -> Parts:
     """Label maps, or score maps `[N, classes, ...]`, in one pass. At any fault this declines."""
     scored = preds.ndim > target.ndim
     if target.dtype not in _LABELS or preds.dtype not in (_SCORES if scored else _LABELS) or not preds.numel():

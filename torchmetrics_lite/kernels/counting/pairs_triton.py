@@ -1,12 +1,14 @@
 """The argmax, the checks and the count of a batch in one launch."""
 
 import math
-from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from torchmetrics_lite.devices import Constants
+from torchmetrics_lite.kernels.parts import Parts
 
 __all__ = ["count_kernel", "count_pairs"]
 
@@ -15,7 +17,9 @@ _LABELS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 _SCORES = (torch.float16, torch.bfloat16, torch.float32)
 
 
-def count_pairs(preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool) -> dict[str, Any]:
+def count_pairs(
+    preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants
+) -> Parts:
     scored, shape = preds.ndim > target.ndim, (classes if matrix else 3, classes)
     if target.dtype not in _LABELS or preds.dtype not in (_SCORES if scored else _LABELS):
         return NotImplemented

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import wide
+from torchmetrics_lite.devices import Constants, wide
 
 __all__ = ["Grid", "bin_of", "log_odds"]
 
@@ -22,11 +22,14 @@ def log_odds(logits: Tensor) -> Tensor:
     best, where = logits.max(1, keepdim=True)
     others = logits.scatter(1, where, -math.inf)
     second = others.amax(1, keepdim=True)
-    # Rounded to a grid on which their sum is exact, so that rows with the same logits in another order tie.
+    shares = others.sub_(second).exp_()
+    # Their sum is taken on a grid where it is exact, so that rows with the same logits in another order tie.
     grid = 2.0 ** (logits.shape[1] - 1).bit_length()
-    shares = others.sub_(second).exp_().add_(grid).sub_(grid)
-    total = shares.sum(1, keepdim=True)
-    rest = torch.sub(total, shares, out=shares).mul_((second - best).exp()).add_(1).log_()
+    if shares.dtype == torch.float64:
+        total = shares.add_(grid).sub_(grid).sum(1, keepdim=True)
+    else:  # float32 has no digits to spare for one, but int64 has
+        total = (shares * (2**62 / grid)).long().sum(1, keepdim=True).to(shares.dtype) * (grid / 2**62)
+    rest = torch.sub(total, shares, out=shares).mul_((second - best).exp()).log1p_()
     return logits.sub_(best).sub_(rest).scatter_(1, where, (best - second) - total.log())
 
 
@@ -46,15 +49,18 @@ class Grid(NamedTuple):
         with np.errstate(divide="ignore"):
             return cls(cuts, np.log(cuts / (1 - cuts)), float(cuts[0]), float(step) if even else 0.0)
 
+    def cuts(self, logits: bool, dtype: torch.dtype, device: torch.device, constants: Constants) -> Tensor:
+        return constants.get(self.logits if logits else self.probabilities, dtype, device, f"cuts {logits}")
 
-def bin_of(scores: Tensor, grid: Grid, logits: bool) -> Tensor:
+
+def bin_of(scores: Tensor, grid: Grid, logits: bool, constants: Constants) -> Tensor:
     """How many thresholds each float32 or float64 score reaches. A NaN gets some valid bin.
 
-    On an even grid, arithmetic finds the nearest threshold and one exact comparison with it settles the side.
+    A search is one launch, but slow on a CPU. There, on an even grid, arithmetic finds the nearest threshold and one
+    exact comparison with it settles the side.
     """
-    cuts = torch.from_numpy(grid.logits if logits else grid.probabilities).to(scores.dtype)
-    cuts = cuts.to(scores.device, non_blocking=True)
-    if not grid.step:
+    cuts = grid.cuts(logits, scores.dtype, scores.device, constants)
+    if not grid.step or not scores.is_cpu or scores.numel() < 2**11:
         return torch.bucketize(scores.contiguous(), cuts, right=True)
     position = (scores.sigmoid() if logits else scores).mul(1 / grid.step).add_(0.5 - grid.first / grid.step)
     nearest = position.nan_to_num_().clamp_(0, len(cuts) - 1).int()

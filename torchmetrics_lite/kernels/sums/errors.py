@@ -1,38 +1,84 @@
 """Sums of regression errors."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.inputs import widen
+from torchmetrics_lite.devices import Constants, on_host, wide, widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
+from torchmetrics_lite.kernels.screening import Screen, known_finite
 from torchmetrics_lite.kernels.sums.moments import moments_of
 
-__all__ = ["sum_errors"]
+__all__ = ["ABSOLUTE", "SQUARED", "WEIGHT", "sum_errors", "sum_weighted_errors"]
+
+# The rows of "sums": the samples, their weight, and the weighted absolute and squared errors.
+SAMPLES, WEIGHT, ABSOLUTE, SQUARED = range(4)
 
 
-@kernel("numpy")
-def sum_errors(
-    preds: Tensor, target: Tensor, sample_weight: Any, columns: int, moments: bool, plain: bool
-) -> dict[str, Any]:
-    """For inputs that are not empty, as rows of `columns`: the faults, the target's moments if asked for, and "sums".
+@kernel("numba", "numpy", numba_from=2**16)
+def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, constants: Constants) -> Parts:
+    """For inputs that are not empty, as rows of `columns`: "sums", the faults, and if asked for the target's moments.
 
-    The rows of "sums" are the samples, their weight, and the weighted absolute and squared errors. `plain` says
-    that no derivative or trace is being taken through the inputs.
+    An error is finite where both sides are, so the errors alone are screened.
     """
-    screen = Screen()
-    weight = screen.weights(sample_weight, target)
-    preds, target = widen(preds), widen(target)
+    # With a wide factor, both sides are widened as they are read, and no wide copy of either is written.
+    minus_one = constants.get((-1,), wide(preds.device), preds.device)
+    error = torch.addcmul(preds, target, minus_one).reshape(-1, columns)
+    parts: Parts = {}
+    keep = None
+    if known_finite(error):
+        samples, absolute = error.new_full((columns,), len(error)), error.abs().sum(0)
+    elif on_host(error):
+        return sum_weighted_errors(preds, target, None, columns, moments, constants)
+    else:
+        given, error = error, error.nan_to_num(0, 0, 0)
+        keep = error == given
+        samples, absolute = keep.sum(0, dtype=error.dtype), torch.linalg.vector_norm(error, 1, 0)
+        parts[FAULTS] = _NotFinite(preds.detach(), target.detach(), keep, samples, constants)
+    squared = error[:, 0].dot(error[:, 0])[None] if columns == 1 else error.square().sum(0)
+    parts["sums"] = torch.stack([samples, samples, absolute, squared])
+    if moments:
+        true = widen(target).reshape(-1, columns)
+        parts["target"] = moments_of(true) if keep is None else moments_of(true.nan_to_num(0, 0, 0), widen(keep))
+    return parts
+
+
+def sum_weighted_errors(
+    preds: Tensor, target: Tensor, weight: Tensor | None, columns: int, moments: bool, constants: Constants
+) -> Parts:
+    """As `sum_errors`, with weights or without, and with each side screened on its own."""
+    screen = Screen(constants)
+    weight = screen.weights(weight)
     screen.finite("bad_preds", preds)
     screen.finite("bad_target", target)
-    preds, target = (screen.masked(values).reshape(-1, columns) for values in (preds, target))
-    error = weighted = preds - target
-    samples = total = error.new_full((columns,), len(error))
-    if screen.keep is not None:
-        samples = screen.keep.reshape(-1, columns).sum(0)
-        weight = (widen(screen.keep) if weight is None else screen.masked(weight)).reshape(-1, columns)
-        total, weighted = weight.sum(0), error * weight
-    sums = torch.stack([samples, total, weighted.abs().sum(0), (weighted * error).sum(0)])
-    return {"sums": sums, **({"target": moments_of(target, weight)} if moments else {}), **screen.faults}
+    preds, target = (widen(screen.masked(values)).reshape(-1, columns) for values in (preds, target))
+    error = preds - target
+    keep = torch.ones_like(error) if screen.keep is None else widen(screen.keep).reshape(-1, columns)
+    weight = keep if weight is None else screen.masked(weight).reshape(-1, columns)
+    weighted = error * weight
+    sums = torch.stack([keep.sum(0), weight.sum(0), weighted.abs().sum(0), (weighted * error).sum(0)])
+    return {"sums": sums, **({"target": moments_of(target, weight)} if moments else {}), **screen.parts()}
+
+
+class _NotFinite(Findings):
+    """Tells the two sides' faults apart with no mask for each: those that are not the predictions' are the target's."""
+
+    def __init__(self, preds: Tensor, target: Tensor, keep: Tensor, samples: Tensor, constants: Constants) -> None:
+        self.sides = {"bad_preds": preds, "bad_target": target}
+        self.keep, self.samples, self.constants = keep, samples, constants
+
+    def none(self) -> Tensor:
+        return self.keep.all()
+
+    def table(self, names: Sequence[str]) -> Tensor:
+        preds, good = self.sides["bad_preds"], self.samples[0] if len(self.samples) == 1 else self.samples.sum()
+        bad_preds = (preds * 0).count_nonzero()
+        counts = {"bad_preds": bad_preds, "bad_target": self.keep.numel() - (good + bad_preds)}
+        examples = {name: side.amax() for name, side in self.sides.items()}
+        table = fault_table(names, counts, examples, self.constants, preds.device)
+        # Where the greatest value is finite, only -inf can have been bad.
+        shown_as_example(torch.threshold_(table[1], torch.finfo(table.dtype).max, -math.inf))
+        return table

@@ -1,50 +1,49 @@
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.parts import Postponed
+from torchmetrics_lite.devices import Constants
+from torchmetrics_lite.kernels.arrays import floats_of
+from torchmetrics_lite.kernels.parts import Parts
 
 __all__ = ["sum_errors"]
 
-_FLOATS = (torch.float32, torch.float64)
+_BLOCK = 2**13  # its temporaries stay in the cache, and BLAS takes it in one thread
 
 
-def sum_errors(
-    preds: Tensor, target: Tensor, sample_weight: Any, columns: int, moments: bool, plain: bool
-) -> dict[str, Any]:
-    """A clean, unweighted batch so small that the calls would cost more than the arithmetic is only checked."""
-    if sample_weight is not None or preds.dtype not in _FLOATS or target.dtype not in _FLOATS:
+def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, constants: Constants) -> Parts:
+    """Clean batches only: at any sign of a fault this declines, and the definition describes it."""
+    predicted, true = floats_of(preds), floats_of(target)
+    if predicted is None or true is None:
         return NotImplemented
-    if not plain or preds.requires_grad or target.requires_grad or preds.numel() > 2**13:
+    if columns == 1 and not moments:
+        return _pooled(predicted.ravel(), true.ravel())
+    if true.size > 2**16:
         return NotImplemented
-    predicted, true = preds.numpy().flatten(), target.numpy().flatten()
-    if not math.isfinite(np.vdot(predicted, true)):  # so it is if any one value is not
-        return NotImplemented
-    return {"sums": _Values(predicted, true, columns)}
+    error, true = (np.array(side.reshape(-1, columns).T, np.float64, order="C") for side in (predicted, true))
+    count, anchor = np.full(columns, true.shape[1]), true[:, 0].copy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        error -= true
+        parts = {"sums": np.array([count, count, np.abs(error, error).sum(1), np.square(error, error).sum(1)])}
+        if not math.isfinite(parts["sums"].sum()):
+            return NotImplemented
+        if moments:
+            true -= anchor[:, None]
+            offset = true.sum(1) / count
+            true -= offset[:, None]
+            parts["target"] = np.array([count, anchor, offset, np.square(true, true).sum(1)])
+    return {name: torch.from_numpy(part) for name, part in parts.items()}
 
 
-class _Values(Postponed):
-    shape: tuple[int, int]
-
-    def __init__(self, predicted: np.ndarray, true: np.ndarray, columns: int) -> None:
-        self.predicted, self.true = predicted, true
-        self.shape, self.size = (4, columns), len(true)
-
-    def together(self, backlog: list[Any], state: dict[str, Any]) -> dict[str, Any]:
-        def table(arrays: list[np.ndarray]) -> np.ndarray:
-            return np.ascontiguousarray(np.concatenate(arrays).reshape(-1, self.shape[1]).T, np.float64)
-
-        error, true = table([batch.predicted for batch in backlog]), table([batch.true for batch in backlog])
-        count, anchor = np.full(len(true), true.shape[1]), true[:, 0].copy()
-        with np.errstate(over="ignore", invalid="ignore"):
-            error -= true
-            parts = {"sums": [count, count, np.abs(error, error).sum(1), np.square(error, error).sum(1)]}
-            if "target" in state:
-                true -= anchor[:, None]
-                offset = true.mean(1)
-                true -= offset[:, None]
-                parts["target"] = [count, anchor, offset, np.square(true, true).sum(1)]
-        return {name: torch.from_numpy(np.stack(rows)) for name, rows in parts.items()}
+def _pooled(predicted: np.ndarray, true: np.ndarray) -> Parts:
+    absolute = squared = 0.0
+    for start in range(0, len(true), _BLOCK):
+        ours, theirs = predicted[start : start + _BLOCK], true[start : start + _BLOCK]
+        if not math.isfinite(np.vdot(ours, theirs)):  # so it is if any one value is not
+            return NotImplemented
+        error = np.subtract(ours, theirs, dtype=np.float64)
+        squared += np.vdot(error, error)
+        absolute += np.vdot(error, np.sign(error))
+    return {"sums": torch.from_numpy(np.array([len(true), len(true), absolute, squared])[:, None])}

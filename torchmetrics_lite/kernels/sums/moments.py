@@ -16,7 +16,7 @@ def moments_of(values: Tensor, weight: Tensor | None = None) -> Tensor:
     total = weight.sum(0)
     anchor = values.detach().gather(0, weight.argmax(0, keepdim=True))[0]
     shifted = values - anchor
-    offset = (weight * shifted).sum(0) / torch.where(total > 0, total, 1)
+    offset = (weight * shifted).sum(0) / total.masked_fill(total == 0, 1)
     return torch.stack([total, anchor, offset, (weight * (shifted - offset).square()).sum(0)])
 
 
@@ -25,6 +25,6 @@ def merge_moments(first: Tensor, second: Tensor) -> Tensor:
     weight, anchor, offset, squares = first
     anchor = torch.where(weight > 0, anchor, second[1])
     total = weight + second[0]
-    share = second[0] / torch.where(total > 0, total, 1)
+    share = second[0] / total.masked_fill(total == 0, 1)
     gap = (second[1] - anchor) + (second[2] - offset)
     return torch.stack([total, anchor, offset + gap * share, squares + second[3] + gap * (gap * (weight * share))])

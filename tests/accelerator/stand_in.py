@@ -1,0 +1,180 @@
+"""A stand-in accelerator. Its tensors are not on the CPU as far as any code can tell, yet hold real values.
+
+It takes the name of torch's "lazy" device, which every build knows and no other test uses.
+"""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+from torch.utils._pytree import tree_map
+
+from tests.accelerator.meter import aten, copy_of, tensors_in, waits
+from torchmetrics_lite import devices
+
+DEVICE = torch.device("lazy", 0)
+
+# What MPS lacks in some version of torch that the package supports.
+_NOT_ON_MPS = (aten.index_add_, aten.index_add, aten.index_copy_, aten.index_copy, aten.cummax)
+
+
+class HostWait(AssertionError):
+    """The host waited for the device where that was forbidden."""
+
+
+class Held(torch.Tensor):
+    """A tensor on the stand-in. `values` is its memory."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def __new__(cls, values):
+        layout = {"strides": values.stride(), "storage_offset": values.storage_offset()}
+        held = torch.Tensor._make_wrapper_subclass(cls, values.shape, dtype=values.dtype, device=DEVICE, **layout)
+        held.values = values
+        return held
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
+        return StandIn.current.run(operator, args, kwargs or {})
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    def __repr__(self):
+        return f"Held({self.values})"
+
+    def __reduce_ex__(self, protocol):
+        return self.cpu().__reduce_ex__(protocol)  # as if loaded with map_location="cpu"
+
+    def __deepcopy__(self, memo):
+        return self.clone()
+
+
+class StandIn:
+    """`with StandIn() as accelerator:` makes `accelerator.device` usable.
+
+    With `like_mps` it has no float64, lacks the operators that MPS has lacked, and refuses a copy from the host that
+    does not block, which there can read freed memory.
+    """
+
+    current = None
+    device = DEVICE
+
+    def __init__(self, like_mps=False):
+        self.like_mps, self._strict, self._graph = like_mps, False, None
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            stack.enter_context(mock.patch.object(StandIn, "current", self))
+            stack.enter_context(mock.patch.object(torch.cuda, "is_current_stream_capturing", self._is_capturing))
+            if self.like_mps:
+                stack.enter_context(mock.patch.object(devices, "_LIKE_MPS", {DEVICE.type}))
+            stack.enter_context(_Factories())
+            stack.enter_context(_Literals())
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        return self._stack.__exit__(*error)
+
+    def waits_forbidden(self):
+        """A context in which a read-back or a blocking copy from the host raises HostWait."""
+        return mock.patch.object(self, "_strict", True)
+
+    @contextmanager
+    def capture(self):
+        """As a CUDA graph does: yields a function that replays the context's operators on the very same memory.
+
+        What they wrote to tensors that existed before is undone, since a capture runs nothing.
+        """
+        graph, undo = [], []
+        try:
+            with self.waits_forbidden(), mock.patch.object(self, "_graph", (graph, undo)):
+                yield lambda: _replay(graph)
+        finally:
+            for tensor, before in reversed(undo):
+                tensor.copy_(before)
+
+    def _is_capturing(self):
+        return self._graph is not None
+
+    def run(self, operator, args, kwargs):
+        self._check(operator, args, kwargs)
+        to_host = operator is aten._to_copy.default and (kwargs.get("device") or DEVICE).type != DEVICE.type
+        real_args, real_kwargs = tree_map(_on_cpu, (args, kwargs))
+        if self._graph is not None and operator._schema.is_mutable:
+            written = real_kwargs.get("out", real_args[0])
+            self._graph[1].append((written, written.clone()))
+        with torch.autocast("cpu", enabled=False):
+            result = operator(*real_args, **real_kwargs)
+        if self._graph is not None and not operator.is_view:
+            self._graph[0].append((operator, real_args, real_kwargs, result))
+        if to_host or (operator is aten.copy_.default and not isinstance(args[0], Held)):
+            return result
+        if self.like_mps and any(tensor.dtype == torch.float64 for tensor in tensors_in(result)):
+            raise TypeError(f"{operator} gives float64, which this device lacks")
+        with torch.inference_mode(args[0].is_inference() if operator.is_view else torch.is_inference_mode_enabled()):
+            held = tree_map(lambda value: Held(value) if isinstance(value, torch.Tensor) else value, result)
+        return return_and_correct_aliasing(operator, args, kwargs, held)
+
+    def _check(self, operator, args, kwargs):
+        if self._strict and waits(operator, args, kwargs):
+            raise HostWait(f"{operator} makes the host wait")
+        if self.like_mps and operator.overloadpacket in _NOT_ON_MPS:
+            raise NotImplementedError(f"{operator} is not on this device")
+        if copy := copy_of(operator, args, kwargs):
+            source, _, non_blocking = copy
+            if self.like_mps and non_blocking:
+                raise RuntimeError("a copy that does not block may read freed memory on this device")
+            if self.like_mps and source.type == "cpu" and tensors_in(args)[-1].dtype == torch.float64:
+                raise TypeError("float64 cannot be sent to this device")
+            if self._graph is not None:
+                raise RuntimeError("a graph cannot hold a copy from the host")
+            return
+        # As on CUDA, a scalar on the CPU may take part in arithmetic. `where` would copy it over.
+        scalars_pass = torch.Tag.pointwise in operator.tags and operator.overloadpacket is not aten.where
+        if any(not isinstance(t, Held) and (t.ndim or not scalars_pass) for t in tensors_in(args, kwargs)):
+            raise RuntimeError(f"{operator} expected all tensors to be on one device")
+
+
+def _on_cpu(value):
+    if isinstance(value, Held):
+        return value.values
+    return torch.device("cpu") if _is_ours(value) else value
+
+
+def _is_ours(device):
+    return isinstance(device, torch.device) and device.type == DEVICE.type
+
+
+def _replay(graph):
+    for operator, args, kwargs, captured in graph:
+        result = operator(*args, **kwargs)
+        if not operator._schema.is_mutable:
+            for memory, values in zip(tensors_in(captured), tensors_in(result), strict=True):
+                memory.copy_(values)
+
+
+class _Factories(TorchDispatchMode):
+    """Operators that have no tensor on the stand-in yet are to give one."""
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if _is_ours(kwargs.get("device")):
+            return StandIn.current.run(operator, args, kwargs)
+        return operator(*args, **kwargs)
+
+
+class _Literals(TorchFunctionMode):
+    """`torch.tensor(data, device=...)` copies from the host where no dispatch mode sees it."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if function is torch.Tensor.new_tensor and isinstance(args[0], Held):
+            return torch.tensor(args[1], dtype=kwargs.get("dtype", args[0].dtype)).to(DEVICE)
+        if function in (torch.tensor, torch.as_tensor) and _is_ours(kwargs.get("device")):
+            return function(*args, **{**kwargs, "device": "cpu"}).to(DEVICE)
+        return function(*args, **kwargs)

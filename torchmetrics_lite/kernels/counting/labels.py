@@ -1,0 +1,59 @@
+"""Counting binary decisions, as `[label, true, predicted as a probability, predicted as a logit]`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.devices import Constants
+from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
+from torchmetrics_lite.kernels.screening import Screen, comparable
+
+__all__ = ["Decision", "count_labels", "label_cells"]
+
+
+class Decision(NamedTuple):
+    """How scores become decisions."""
+
+    labels: int | None  # how many lie along dimension 1; None for a binary task
+    threshold: float
+    ignore_index: int | None
+    from_logits: bool | None
+
+    @property
+    def logit(self) -> float:
+        """The threshold, for logits."""
+        if self.threshold <= 0 or self.threshold >= 1:
+            return math.copysign(math.inf, self.threshold - 0.5)
+        return math.log(self.threshold / (1 - self.threshold))
+
+
+@kernel("numpy")
+def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: Constants) -> Parts:
+    """The parts "counts" and "logits" and the faults, for scores or labels like the target."""
+    return label_cells(preds, target, None, decision, constants)
+
+
+def label_cells(
+    preds: Tensor, target: Tensor, weight: Tensor | None, decision: Decision, constants: Constants
+) -> Parts:
+    """As `count_labels`, with weights. The counts are Cells, whose first dimension is still the batch."""
+    screen, logits = Screen(constants), None
+    weight = screen.weights(weight)
+    target = screen.labels("bad_target", target, 2, decision.ignore_index)
+    if preds.is_floating_point():
+        logits = screen.scores(preds, decision.from_logits)
+        scores = comparable(preds).contiguous()
+        # A score above the threshold passes it twice here, and so gets 2, and above its logit 1.
+        cuts = tuple(sorted([decision.threshold, decision.threshold, decision.logit]))
+        index = torch.bucketize(scores, constants.get(cuts, scores.dtype, scores.device))
+    else:
+        index = 3 * screen.labels("bad_preds", preds, 2)
+    index = index.add_(target, alpha=4)
+    if decision.labels is not None:
+        starts = constants.get(8 * np.arange(decision.labels), torch.int64, index.device, "label starts")
+        index = index.add_(starts.view(-1, *[1] * (index.ndim - 2)))
+    return {"counts": Cells(Scatter(index, screen.amounts(weight))), "logits": logits, **screen.parts()}

@@ -1,0 +1,36 @@
+"""The total, the weight and the extremes of values."""
+
+import math
+
+from torch import Tensor
+
+from torchmetrics_lite.devices import Constants, widen
+from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.parts import Parts
+from torchmetrics_lite.kernels.screening import Screen, known_finite
+
+__all__ = ["sum_values"]
+
+
+@kernel("numba", "numpy", numba_from=2**16)
+def sum_values(
+    values: Tensor, weight: Tensor | None, nan_strategy: str | float, extremes: bool, constants: Constants
+) -> Parts:
+    """The parts "total" and "weight", the faults, and with `extremes` "least" and "greatest"."""
+    screen, values = Screen(constants), widen(values)
+    weight = screen.weights(weight)
+    if isinstance(nan_strategy, float):
+        values = values.masked_fill(values.isnan(), nan_strategy)
+    elif nan_strategy == "ignore":
+        if not known_finite(values):
+            screen.only(values == values)
+    elif nan_strategy != "disable":
+        screen.numbers("nan_value", values)
+    amounts = screen.keep if weight is None else screen.masked(weight)
+    parts = {
+        "total": screen.masked(values if weight is None else values * weight).sum(),
+        "weight": values.new_full((), values.numel()) if amounts is None else amounts.sum(dtype=values.dtype),
+    }
+    if extremes and values.numel():
+        parts.update(least=screen.masked(values, math.inf).min(), greatest=screen.masked(values, -math.inf).max())
+    return {**parts, **screen.parts()}

@@ -1,0 +1,59 @@
+"""Stretches of code in which one thread sees a metric differently.
+
+A subclass's own `compute` may have to read one batch's statistic, and its own `update` may have to be overheard. Both
+use the metric as ever, so the difference cannot be passed as an argument. Other threads see nothing of it.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+__all__ = ["Scope", "records_of", "scopes_of", "within"]
+
+T = TypeVar("T")
+
+
+class Scope:
+    """What differs for one holder.
+
+    Args:
+        statistic: lent in place of its own.
+        sync: in place of its `sync_on_compute`.
+        record: gets a passing statistic of each batch that is added.
+    """
+
+    def __init__(
+        self, holder: Any, *, statistic: Any = None, sync: bool | None = None, record: list[Any] | None = None
+    ) -> None:
+        self.holder, self.statistic, self.sync, self.record = holder, statistic, sync, record
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.scopes: list[Scope] = []  # the innermost first
+
+
+_here = _Thread()
+
+
+def within(scopes: Sequence[Scope], job: Callable[[], T]) -> T:
+    outer = list(_here.scopes)
+    for scope in scopes:
+        scope.holder.scoped = True
+    # Ctrl-C could cut a context manager's exit, or a `finally`, short. Here that would take a second one.
+    try:
+        _here.scopes[:] = [*scopes, *outer]
+        result = job()
+        _here.scopes[:] = outer
+    except BaseException:
+        _here.scopes[:] = outer
+        raise
+    return result
+
+
+def scopes_of(holder: Any) -> list[Scope]:
+    return [scope for scope in _here.scopes if scope.holder is holder]
+
+
+def records_of(statistic: Any) -> list[list[Any]]:
+    return [scope.record for scope in _here.scopes if scope.record is not None and scope.holder.statistic is statistic]

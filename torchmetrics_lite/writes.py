@@ -1,0 +1,42 @@
+"""Changing state wholly or not at all.
+
+All that can fail or take time is done first, and leaves only a list of writes. Each write is a function of C with its
+arguments, and one call of C runs them all. Python handles a signal only between its own instructions, so Ctrl-C comes
+before the first write or after the last.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from torch.compiler import is_compiling
+
+__all__ = ["Write", "commit", "locked", "new_lock"]
+
+T = TypeVar("T")
+
+Write = partial[Any]
+
+_FOR_COMPILED_CODE = threading.RLock()  # torch.compile cannot make one
+
+
+def commit(writes: list[Write]) -> None:
+    if is_compiling():
+        for write in writes:
+            write()
+    else:
+        list(map(partial.__call__, writes))
+
+
+def new_lock() -> Any:
+    return _FOR_COMPILED_CODE if is_compiling() else threading.RLock()
+
+
+def locked(locks: Sequence[Any], job: Callable[[], T]) -> T:
+    """Run `job` holding all the locks. Every thread takes them in the same order."""
+    if is_compiling() or not locks:
+        return job()
+    first, *rest = sorted(locks, key=id)
+    with first:
+        return locked(rest, job) if rest else job()
