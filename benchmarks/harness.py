@@ -20,7 +20,7 @@ class Race:
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
     goal: float | None = None  # the least ratio of the fastest peer's time to ours
-    tolerance: float = 1e-6  # relative and absolute; most peers work in float32
+    tolerance: float | None = 1e-6  # relative and absolute, since most peers work in float32; None compares nothing
 
 
 # A workload builds its inputs on a device. It returns a Race, or None if it is a study that prints its own findings.
@@ -70,7 +70,7 @@ def run_race(race: Race, device: torch.device, rounds: int = 7, budget: float = 
     """
     runners = {"ours": race.ours, **race.peers}
     results = {name: timed(job, device)[1] for name, job in runners.items()}
-    for name in race.peers:
+    for name in race.peers if race.tolerance is not None else ():
         assert_agree(results["ours"], results[name], race.tolerance, name)
     del results
     times: dict[str, list[float]] = {name: [] for name in runners}

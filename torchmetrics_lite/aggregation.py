@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.backlog import Batch, Column, keep_finite, keep_weights
+from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_weights
 from torchmetrics_lite.devices import wide
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, Max, Min, WideSum
 from torchmetrics_lite.inputs import as_tensor, on_one_device, one_of, spread_weight
 from torchmetrics_lite.kernels.sums.values import sum_values
+from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.statistic import Parts, Statistic
 
@@ -30,34 +31,36 @@ class Values(Statistic):
         extremes: dict[str, Field] = {"least": Min(), "greatest": Max()} if self.extremes else {}
         return {"total": WideSum(), "weight": WideSum(), **extremes, "nan_value": nan, "bad_weight": BAD_WEIGHT}
 
-    def measure(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Parts:
-        return self.in_tiles(self.measure_condensed, _inputs(value, weight, sample_weight))
+    def inputs(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> tuple[Any, Any]:
+        """Python's numbers stay as they are: to make tensors of them would cost more than all the rest."""
+        if sample_weight is not None or not (weight is None or type(weight) in (int, float)):
+            return _as_tensors(value, weight, sample_weight)
+        return value if type(value) is float else as_tensor(value, "value"), weight
 
-    def condense(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Batch | None:
-        plain_weight = type(weight) in (int, float) and sample_weight is None
-        if plain_weight and not 0 <= weight < math.inf:
-            return None
-        if type(value) is float and sample_weight is None and (weight is None or plain_weight):
-            values, weights = np.array([value]), None
-            if not math.isfinite(value):
-                return None
-        else:
-            tensor, spread = _inputs(value, None if plain_weight else weight, sample_weight)
-            values, weights = keep_finite(tensor), keep_weights(spread)
-        return values, _filled(values, weight) if plain_weight else weights
+    def measure(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Parts:
+        return self.in_tiles(self.measure_condensed, _as_tensors(value, weight, sample_weight))
+
+    def condense(self, value: Any, weight: Any = None) -> Batch | None:
+        values = keep_finite(np.array([value]) if type(value) is float else value)
+        if weight is None or isinstance(weight, Tensor):
+            return values, None if weight is None else keep_weights(weight)
+        return (values, _filled(values, weight)) if 0 <= weight < math.inf else None
 
     def measure_condensed(self, values: Tensor, weight: Tensor | None) -> Parts:
         return sum_values(values, weight, self.nan_strategy, self.extremes, self._constants)
+
+    def measure_arrays(self, values: np.ndarray, weight: np.ndarray | None) -> dict[str, np.ndarray] | None:
+        return sum_arrays(values, weight, self.extremes)
 
     def simplify(self) -> Parts:
         return {name: state for name, state in self.state.items() if name not in ("least", "greatest")}
 
 
-def _inputs(value: Any, weight: Any, sample_weight: Any) -> tuple[Tensor, Tensor | None]:
+def _as_tensors(value: Any, weight: Any, sample_weight: Any) -> tuple[Tensor, Tensor | None]:
     """The values, and the weights in their shape, on the accelerator if either is on one."""
     values = as_tensor(value, "value")
     if weight is None:
-        return values, spread_weight(sample_weight, values)
+        return values, None if sample_weight is None else spread_weight(sample_weight, values)
     if sample_weight is not None:
         raise ValueError("pass `weight` or `sample_weight`, not both.")
     values, weight = on_one_device(values, as_tensor(weight, "weight").detach())

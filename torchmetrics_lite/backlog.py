@@ -1,146 +1,122 @@
 """Small batches wait, and are measured together.
 
 A small batch costs calls, not arithmetic: on an accelerator each operator is a launch. So a statistic may *condense* a
-batch to private copies of what it needs of each sample, made by the `keep` functions here. Those columns are joined
-along their first dimension and measured once, when the backlog is full or the state is read.
-
-On the CPU bad values must raise at once. There the `keep` functions check what they copy, into NumPy arrays, and raise
-CannotWait at any doubt. The batch is then measured at once, so that faults are described in one place.
+batch to columns of what it needs of each sample. Those are joined along their first dimension and measured once, when
+the backlog is full or the state is read.
 """
 
-import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import array_of
-from torchmetrics_lite.kernels.arrays import all_labels
+from torchmetrics_lite.columns import Batch
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.writes import Write
 
-__all__ = [
-    "Backlog",
-    "Batch",
-    "CannotWait",
-    "Column",
-    "joined",
-    "keep",
-    "keep_finite",
-    "keep_labels",
-    "keep_scores",
-    "keep_weights",
-]
+__all__ = ["Backlog", "Entry", "Form", "Kind", "joined"]
 
-Column = Any  # an array or a tensor
-Batch = tuple[Column, ...]  # a column but the first may be None
+# For each column its type, its trailing shape and its device, which is None for an array. None for a missing column.
+Kind = list[tuple[Any, tuple[int, ...], torch.device | None] | None]
 
-_MOST_BATCHES = 128
-# The elements of the largest column that may wait, and the bytes of a whole backlog.
-_HOST_ELEMENTS, _HOST_BYTES = 2**14, 2**18
-_DEVICE_ELEMENTS, _DEVICE_BYTES = 2**18, 2**25
+# When a backlog is full. A device's allocator gives each tensor 512 bytes or more, so their number has a limit too.
+_HOST_BYTES, _HOST_BATCHES = 2**20, 1024
+_DEVICE_BYTES, _DEVICE_BATCHES = 2**25, 128
 
 
-class CannotWait(Exception):
-    """A batch is large or doubtful, and must be measured at once."""
+class Entry(NamedTuple):
+    """A condensed batch as it waits: with the bytes of its arrays, or its tensors detached."""
+
+    columns: list[Any]
+    kind: Kind
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Entry":
+        if isinstance(batch[0], np.ndarray):
+            kind: Kind = [c if c is None else (c.dtype, c.shape[1:], None) for c in batch]
+            return cls([c if c is None else c.tobytes() for c in batch], kind)
+        kind = [c if c is None else (c.dtype, c.shape[1:], c.device) for c in batch]
+        return cls([c if c is None or not c.requires_grad else c.detach() for c in batch], kind)
+
+
+class Form(NamedTuple):
+    """Arguments on the CPU that have passed their checks of shape and type. So will any others of this form."""
+
+    keywords: list[str]
+    arguments: list[Any]  # in turn, an array's shape and then its type, or the type of a number
+    cost: float  # the room that each such batch takes
+
+    @classmethod
+    def of(cls, given: list[Any], keywords: list[str], cost: float) -> "Form | None":
+        """None unless they are numbers, or tensors that NumPy takes as they are."""
+        if keywords and len({id(value) for value in given}) < len(given):
+            return None  # it cannot be told whether the keywords came in the order of the inputs
+        arguments: list[Any] = []
+        for value in given:
+            if type(value) in (int, float):
+                arguments.append(type(value))
+            elif type(value) is Tensor and has_twins(value) and value.dtype not in (torch.float16, torch.bfloat16):
+                arguments += tuple(value.shape), np.dtype(str(value.dtype).removeprefix("torch."))
+            else:
+                return None
+        return cls(keywords, arguments, cost)
 
 
 class Backlog:
-    """Batches of one kind: with columns of the same types, devices and trailing shapes.
+    """Batches of one kind.
 
-    The first batch of a kind is measured at once, and only then are its like let in. So whatever the kind decides
-    is settled by then: the state's device, type and width, and whether such a batch is refused.
+    The first batch of a kind is measured at once, and only then are its like let in. So whatever the kind decides is
+    settled by then: the state's device, type and width, and whether such a batch is refused.
     """
 
     def __init__(self) -> None:
-        self.batches: list[Batch] = []
-        self._kind: list[Any] | None = None
-        self._rows = self._most_rows = 0
+        self.batches: list[list[Any]] = []
+        self.kind: Kind | None = None
+        self.form: Form | None = None  # of the last batch that waited
+        self.room = self.capacity = 0.0  # in lengths of the first column
+        self.least = 0.0  # what each batch takes of that, at least
 
     def copy(self) -> "Backlog":
         other = Backlog()
-        vars(other).update(vars(self), batches=list(self.batches))
+        other.batches, other.kind = list(self.batches), self.kind
+        other.room, other.capacity, other.least = self.room, self.capacity, self.least
         return other
 
-    def expecting(self, batch: Batch) -> list[Write]:
-        columns = [column for column in batch if column is not None]
-        limit = _HOST_BYTES if isinstance(batch[0], np.ndarray) else _DEVICE_BYTES
-        elements, size = math.prod(batch[0].shape), sum(math.prod(c.shape) * c.itemsize for c in columns)
-        most_rows = int(len(batch[0]) * min(limit / size, TILE / elements))
-        return [partial(setattr, self, "_most_rows", most_rows), partial(setattr, self, "_kind", _kind(batch))]
+    def cost(self, entry: Entry) -> float:
+        return max(len(entry.columns[0]), self.least)
 
-    def expects(self, batch: Batch) -> bool:
-        return _kind(batch) == self._kind
+    def expecting(self, entry: Entry) -> list[Write]:
+        first, columns = entry.columns[0], [column for column in entry.columns if column is not None]
+        if isinstance(first, bytes):
+            fit, most = _HOST_BYTES / sum(map(len, columns)), _HOST_BATCHES
+        else:
+            size = sum(column.numel() * column.element_size() for column in columns)
+            fit, most = min(_DEVICE_BYTES / size, TILE / max(column.numel() for column in columns)), _DEVICE_BATCHES
+        capacity = len(first) * fit
+        settings = {"capacity": capacity, "room": capacity, "least": capacity / most, "kind": entry.kind, "form": None}
+        return [partial(setattr, self, name, value) for name, value in settings.items()]
 
-    def has_room(self, batch: Batch) -> bool:
-        return self._rows + len(batch[0]) <= self._most_rows and len(self.batches) < _MOST_BATCHES
-
-    def append(self, batch: Batch) -> None:
-        self._rows += len(batch[0])
-        self.batches.append(batch)
-
-    def appending(self, batch: Batch) -> list[Write]:
-        self._rows += len(batch[0])
-        return [partial(self.batches.append, batch)]
+    def appending(self, entry: Entry) -> list[Write]:
+        self.room -= self.cost(entry)
+        return [partial(self.batches.append, entry.columns)]
 
     def emptying(self) -> list[Write]:
-        return [partial(self.batches.clear), partial(setattr, self, "_rows", 0)]
+        return [partial(self.batches.clear), partial(setattr, self, "room", self.capacity)]
 
 
-def _kind(batch: Batch) -> list[Any]:
-    if isinstance(batch[0], np.ndarray):
-        return [c if c is None else c.dtype.char if c.ndim == 1 else (c.dtype.char, c.shape[1:]) for c in batch]
-    return [c if c is None else (c.dtype, c.shape[1:], c.device) for c in batch]
-
-
-def joined(batches: list[Batch]) -> list[Tensor | None]:
-    """Each column of all the batches as one tensor."""
-    if isinstance(batches[0][0], np.ndarray):
-        return [None if c[0] is None else torch.from_numpy(np.concatenate(c)) for c in zip(*batches, strict=True)]
-    return [None if c[0] is None else torch.cat(c) for c in zip(*batches, strict=True)]
-
-
-def keep(tensor: Tensor, flat: bool = True, private: bool = False) -> Column:
-    """A copy, unless the tensor is `private` already. If it is `flat`, batches of any shape are of one kind."""
-    if not tensor.is_cpu:
-        if not 0 < tensor.numel() <= _DEVICE_ELEMENTS:
-            raise CannotWait
-        copy = tensor if private else tensor.clone(memory_format=torch.contiguous_format)
-        return copy.flatten() if flat else copy
-    if not 0 < tensor.numel() <= _HOST_ELEMENTS or type(tensor) is not Tensor or (array := array_of(tensor)) is None:
-        raise CannotWait
-    return array.flatten() if flat else array.copy()
-
-
-def keep_scores(scores: Tensor, flat: bool = True, private: bool = False) -> Column:
-    """For values that must not be NaN."""
-    kept = keep(scores, flat, private)
-    if isinstance(kept, np.ndarray) and math.isnan(np.vdot(kept, kept)):
-        raise CannotWait
-    return kept
-
-
-def keep_finite(values: Tensor, flat: bool = True) -> Column:
-    """For values that must be finite."""
-    narrow = values.is_cpu and values.dtype in (torch.float16, torch.bfloat16) and values.numel() <= _HOST_ELEMENTS
-    kept = keep(values.float() if narrow else values, flat)
-    if isinstance(kept, np.ndarray) and not math.isfinite(np.vdot(kept, kept)):
-        raise CannotWait
-    return kept
-
-
-def keep_weights(weight: Tensor | None, flat: bool = True) -> Column | None:
-    kept = None if weight is None else keep_finite(weight, flat)
-    if isinstance(kept, np.ndarray) and kept.item(kept.argmin()) < 0:
-        raise CannotWait
-    return kept
-
-
-def keep_labels(labels: Tensor, classes: int, ignore_index: int | None = None, flat: bool = True) -> Column:
-    """For whole numbers in `range(classes)`, or `ignore_index`."""
-    kept = keep(labels, flat)
-    if isinstance(kept, np.ndarray) and not all_labels(kept, classes, ignore_index):
-        raise CannotWait
-    return kept
+def joined(batches: list[list[Any]], kind: Kind) -> Batch:
+    """Each column of all the batches as one array or tensor."""
+    columns: list[Any] = []
+    for pieces, about in zip(zip(*batches, strict=True), kind, strict=True):
+        if about is None:
+            columns.append(None)
+            continue
+        dtype, shape, device = about
+        if device is None:
+            columns.append(np.frombuffer(bytearray().join(pieces), dtype).reshape(-1, *shape))
+        else:
+            columns.append(torch.cat(pieces))
+    return tuple(columns)

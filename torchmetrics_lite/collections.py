@@ -96,7 +96,7 @@ class MetricCollection(Accumulator):
             values, result = opaque.call(holders, lambda: self.update(*args, **kwargs), lambda: valued(lambda s: s))
         else:
             intakes = lanes.take(args, kwargs, True)
-            batches = {id(statistic): statistic.of_batch(parts or {}) for statistic, parts, *_ in intakes}
+            batches = {id(intake.statistic): intake.alone for intake in intakes}
             values, result = valued(lambda statistic: batches[id(statistic)])
             feeding.add(intakes)
         for name, metric in members.items():

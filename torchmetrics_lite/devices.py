@@ -1,5 +1,6 @@
 """What differs between devices: the widest type, whether values can be read, and how data gets there."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-__all__ = ["Constants", "array_of", "capturing", "has_derivative", "on_host", "send", "wide", "widen"]
+__all__ = ["Constants", "any_derivative", "array_of", "capturing", "has_derivative", "on_host", "send", "wide", "widen"]
 
 # Device types with no float64, where a copy from the host that does not block can read freed memory.
 _LIKE_MPS = {"mps"}
@@ -34,6 +35,13 @@ def has_derivative(tensor: Tensor) -> bool:
     return tensor.requires_grad or (
         forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
     )
+
+
+def any_derivative(values: Iterable[Any]) -> bool:
+    for value in values:  # noqa: SIM110 (a generator would cost more than the test)
+        if isinstance(value, Tensor) and has_derivative(value):
+            return True
+    return False
 
 
 def array_of(tensor: Tensor) -> np.ndarray | None:

@@ -2,19 +2,23 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from torchmetrics_lite import scopes, sharing
-from torchmetrics_lite.backlog import Batch
+from torchmetrics_lite.backlog import Entry
+from torchmetrics_lite.columns import Batch
+from torchmetrics_lite.devices import any_derivative
 from torchmetrics_lite.inputs import as_tensor
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Parts, Statistic
 from torchmetrics_lite.writes import Write, commit, locked
 
-__all__ = ["Intake", "add", "keywords_of", "measure_alone", "take", "update"]
+__all__ = ["Intake", "add", "call", "keywords_of", "measure_alone", "take", "update"]
+
+T = TypeVar("T")
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]
 
@@ -23,44 +27,50 @@ class Intake(NamedTuple):
     """A batch that has been checked for a statistic."""
 
     statistic: Statistic
-    parts: Parts | None  # None if it waits in the backlog, and nobody needs its own value
-    batch: Batch | None  # condensed, if it can be
-    waits: bool  # whether it is added through the backlog
-    records: Sequence[list[Statistic]] = ()  # of those who overhear it
+    parts: Parts | None  # None if it waits in the backlog
+    entry: Entry | None  # if it can be condensed
+    alone: Statistic | None = None  # of this batch alone, if anyone wants its value
+    records: Sequence[list[Any]] = ()  # of those who overhear it
 
 
 def update(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    """`add([take(...)])`, by a shorter way for a batch that can wait."""
-    statistic = sharing.own([holder])
-    if holder.scoped:
-        add([take(holder, statistic, args, kwargs)])
-        return
-    args, kwargs = _prepared(args, kwargs, False)
-    batch = statistic.condensed(args, kwargs)
-    if batch is None or not statistic.postpone(batch):
-        add([Intake(statistic, _measured(holder, statistic, (args, kwargs)), batch, False)])
+    statistic = holder.own
+    if holder.scoped or statistic.holders != 1 or statistic.repeated(args, kwargs, add=True) is None:
+        add([take(holder, sharing.own([holder]), args, kwargs)])
+
+
+def call(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], value_of: Callable[[Any], T]) -> T:
+    """Add a batch, unless its value raises, and return that."""
+    statistic = holder.own
+    if statistic.holders == 1 and not holder.scoped and (repeated := statistic.repeated(args, kwargs)):
+        value = value_of(_alone(holder, statistic, repeated, (args, kwargs)))
+        statistic.postpone(repeated)
+    else:
+        intake = take(holder, sharing.own([holder]), args, kwargs, called=True)
+        value = value_of(intake.alone)
+        add([intake])
+    return value
 
 
 def take(
     holder: Holder, statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], called: bool = False
 ) -> Intake:
-    """Condense or measure a batch. If the metric is `called`, there are parts for the batch's own value."""
+    """Condense or measure a batch. A `called` metric's own value is never taken through the backlog."""
     records = scopes.records_of(statistic) if holder.scoped else ()
     called = called or bool(records)
-    graph = called and holder.differentiable
-    arguments = _prepared(args, kwargs, graph)
-    # On the CPU, parts that are at hand are added at once. On an accelerator, counting their faults would cost more.
-    batch = None if called and statistic.on_cpu else statistic.condensed(*arguments)
-    waits = batch is not None and statistic.expects(batch)
+    if repeated := statistic.repeated(args, kwargs):
+        alone = _alone(holder, statistic, repeated, (args, kwargs)) if called else None
+        return Intake(statistic, None, Entry.of(repeated), alone, records)
+    arguments = _prepared(args, kwargs, called and holder.differentiable)
+    batch, entry = statistic.condensed(*arguments) or (None, None)
+    waits = entry is not None and statistic.expects(entry)
     if waits and not called:
-        return Intake(statistic, None, batch, True)
-    if batch is not None and waits and isinstance(batch[0], Tensor):
-        parts = statistic.measure_condensed(*batch)
+        return Intake(statistic, None, entry)
+    if waits and batch is not None and isinstance(batch[0], Tensor):
+        parts = statistic.measure_condensed(*batch)  # its faults are counted later, with the whole backlog's
     else:
         parts = _measured(holder, statistic, arguments)
-    if graph and batch is not None:
-        batch = tuple([column.detach() if isinstance(column, Tensor) else column for column in batch])
-    return Intake(statistic, parts, batch, waits, records)
+    return Intake(statistic, None if waits else parts, entry, statistic.of_batch(parts) if called else None, records)
 
 
 def add(intakes: Sequence[Intake], also: Sequence[Write] = ()) -> None:
@@ -68,14 +78,14 @@ def add(intakes: Sequence[Intake], also: Sequence[Write] = ()) -> None:
 
     def together() -> None:
         writes = []
-        for statistic, parts, batch, waits, _ in intakes:
-            writes += statistic.writes(None if waits else parts, batch)
+        for intake in intakes:
+            writes += intake.statistic.writes(intake.parts, intake.entry)
         commit([*writes, *also])
 
     locked([intake.statistic.lock for intake in intakes], together)
-    for statistic, parts, _, _, records in intakes:
-        if records:
-            statistic.tell(records, parts or {})
+    for intake in intakes:
+        for record in intake.records:
+            record.append(intake.alone)
 
 
 def measure_alone(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> Statistic:
@@ -88,6 +98,16 @@ def keywords_of(function: Callable[..., Any]) -> list[str] | None:
     """The keywords that a function takes; None for any."""
     parameters = inspect.signature(function).parameters
     return None if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else list(parameters)
+
+
+def _alone(holder: Holder, statistic: Statistic, batch: Batch, arguments: Arguments) -> Statistic:
+    """The statistic of a repeated batch alone, which is known to be good."""
+    args, kwargs = arguments
+    graph = holder.differentiable and any_derivative([*args, *kwargs.values()] if kwargs else args)
+    if not graph and (alone := statistic.of_repeated(batch)) is not None:
+        return alone
+    args, kwargs = _prepared(args, kwargs, graph)
+    return statistic.of_batch(statistic.measure(*args, **kwargs))
 
 
 def _measured(holder: Holder, statistic: Statistic, arguments: Arguments, alone: bool = False) -> Parts:

@@ -120,6 +120,12 @@ class Max(Field):
     def merge(self, state: Tensor, part: Tensor) -> Tensor:
         return torch.maximum(state, part) if self.sign > 0 else torch.minimum(state, part)
 
+    def writes(self, state: Tensor, part: Tensor) -> list[Write]:
+        return [partial(torch.maximum if self.sign > 0 else torch.minimum, state, part, out=state)]
+
+    def alone(self, part: Tensor, device: torch.device) -> Tensor:
+        return widen(part)
+
     def to_maximise(self, state: Tensor) -> Tensor:
         # Not every back end's maximum carries NaN along, so the ranks that hold one are counted.
         return (self.sign * state).masked_fill(state.isnan(), -math.inf)

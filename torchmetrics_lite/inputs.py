@@ -42,10 +42,8 @@ def on_one_device(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return first, send(second, first.device)
 
 
-def spread_weight(sample_weight: Any, like: Tensor) -> Tensor | None:
+def spread_weight(sample_weight: Any, like: Tensor) -> Tensor:
     """Weights in the shape of `like`, from one weight per element or per index of its leading dimensions."""
-    if sample_weight is None:
-        return None
     weight = as_tensor(sample_weight, "sample_weight").detach()
     if weight.shape != like.shape[: weight.ndim]:
         raise ValueError(

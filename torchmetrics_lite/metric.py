@@ -104,10 +104,7 @@ class Metric(Accumulator):
                 holders, lambda: self.update(*args, **kwargs), lambda: self._batch_value(self.statistic)
             )
         else:
-            holder = self._holder
-            intake = feeding.take(holder, sharing.own([holder]), args, kwargs, True)
-            value = self._batch_value(intake.statistic.of_batch(intake.parts or {}))
-            feeding.add([intake])
+            value = feeding.call(self._holder, args, kwargs, self._batch_value)
         self._remember(value)
         return value
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import has_derivative, widen
 
-__all__ = ["divide", "flatten", "map_tensors", "root", "share", "undefined"]
+__all__ = ["divide", "flatten", "map_tensors", "root", "undefined"]
 
 
 def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) -> Tensor:
@@ -18,11 +18,6 @@ def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) ->
     if numerator.requires_grad or denominator.requires_grad:
         denominator = denominator.masked_fill(zero, 1)
     return (widen(numerator) / denominator).masked_fill_(zero, if_zero)
-
-
-def share(part: Tensor, whole: Tensor, if_none: float = math.nan) -> Tensor:
-    """As `divide`, in fewer launches, for wide counts where the `whole` is zero only if the `part` is."""
-    return part / whole if math.isnan(if_none) else (part / whole).nan_to_num_(if_none)
 
 
 def root(squares: Tensor) -> Tensor:

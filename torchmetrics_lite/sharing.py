@@ -49,18 +49,19 @@ class Holder:
         sync: bool,
         ranks: GroupHandle,
     ) -> None:
-        self._statistic, self._sync, self.ranks = statistic, sync, ranks
+        self.own = statistic  # whatever may have been lent to it
+        self._sync, self.ranks = sync, ranks
         self.name, self.detailed, self.alone, self.differentiable = name, detailed, alone, differentiable
 
     @property
     def statistic(self) -> Statistic:
         loan = self.loan() if self.scoped else None
-        return self._statistic if loan is None else loan.statistic
+        return self.own if loan is None else loan.statistic
 
     @statistic.setter
     def statistic(self, statistic: Statistic) -> None:
         if (loan := self.loan()) is None:
-            self._statistic = statistic
+            self.own = statistic
         else:
             loan.statistic = statistic
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.devices import Constants, capturing, has_derivative, on_host, send, wide, widen
+from torchmetrics_lite.devices import Constants, any_derivative, capturing, on_host, send, wide, widen
 from torchmetrics_lite.fields import Fault, Field, Rows, Sum
 from torchmetrics_lite.kernels.parts import FAULTS, Cells, Findings, Parts, fault_table
 from torchmetrics_lite.writes import Write
@@ -16,6 +17,8 @@ from torchmetrics_lite.writes import Write
 __all__ = ["Layout", "State"]
 
 T = TypeVar("T")
+
+_CPU = torch.device("cpu")
 
 
 class Layout:
@@ -43,8 +46,9 @@ class State:
 
     def __init__(self, layout: Layout, device: torch.device, constants: Constants) -> None:
         self.layout, self.device, self.constants = layout, device, constants
-        self.on_cpu = device.type == "cpu"
+        self.on_cpu = device == _CPU
         self.tensors: dict[str, Any] = {}
+        self.arrays: dict[str, np.ndarray] = {}  # of a single batch on the CPU, until their tensors are needed
 
     def blank(self, device: torch.device | None = None) -> "State":
         """Passing state with no data."""
@@ -58,7 +62,9 @@ class State:
     def held(self, name: str) -> Any:
         """The tensor or the list of chunks under a key."""
         if name not in self.tensors:
-            if name != FAULTS:
+            if name in self.arrays:
+                self.tensors[name] = self.layout.others[name].alone(torch.from_numpy(self.arrays[name]), self.device)
+            elif name != FAULTS:
                 self.tensors[name] = self.layout.others[name].empty(self.device)
             elif self.findings is not None:
                 self.tensors[name] = send(self.findings.table(list(self.layout.faults)), self.device)
@@ -151,6 +157,12 @@ class State:
             alone.tensors[FAULTS] = send(found, alone.device)
         return alone
 
+    def of_arrays(self, parts: dict[str, np.ndarray]) -> "State":
+        """As `of`, for parts with no faults, as NumPy arrays of their fields' own types."""
+        alone = State(self.layout, self.device, self.constants)
+        alone.arrays, alone.seen = parts, True
+        return alone
+
     def absorb(self, parts: Parts) -> None:
         """Merge parts into passing state."""
         self._move(self._device_for(parts))
@@ -169,7 +181,8 @@ class State:
         self._move(device)
         writes: list[Write] = []
         for name, field, part in self._arrived(parts):
-            part = _each(part, Tensor.detach) if _followed(part) else part
+            if any_derivative(part if isinstance(part, list) else [part]):
+                part = _each(part, Tensor.detach)
             state = self.tensors[name]
             if isinstance(state, Tensor):
                 state = self._fitted(name, self._sized(name, part), part, writes)
@@ -211,7 +224,7 @@ class State:
             return list(state) if isinstance(state, list) else state.detach().clone()
 
         if self.seen:
-            self.held(FAULTS)
+            self.allocated()
             other.tensors = _outside_inference(lambda: {name: copied(state) for name, state in self.tensors.items()})
         other.seen, other.damaged = self.seen, self.damaged
         return other.allocated()
@@ -293,12 +306,6 @@ def _each(part: Any, change: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(part, Cells):
         return part.map(change)
     return [change(chunk) for chunk in part] if isinstance(part, list) else change(part)
-
-
-def _followed(part: Any) -> bool:
-    if isinstance(part, list):
-        return any(has_derivative(chunk) for chunk in part)
-    return isinstance(part, Tensor) and has_derivative(part)
 
 
 def _outside_inference(make: Callable[[], T]) -> T:

@@ -2,21 +2,25 @@
 
 import dataclasses
 import json
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.utils.checkpoint import checkpoint
 from typing_extensions import Self, dataclass_transform
 
 from torchmetrics_lite import scopes
-from torchmetrics_lite.backlog import Backlog, Batch, CannotWait, joined
+from torchmetrics_lite.backlog import Backlog, Entry, Form, Kind, joined
+from torchmetrics_lite.columns import Batch, CannotWait
 from torchmetrics_lite.devices import Constants, capturing
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
 from torchmetrics_lite.fields import Field
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import FAULTS, Parts
 from torchmetrics_lite.kernels.tiles import TILE, tiles
 from torchmetrics_lite.state import Layout, State
@@ -46,10 +50,15 @@ class _Declared:
         if cls.__module__.startswith("torchmetrics_lite."):
             torch.serialization.add_safe_globals([cls])
 
-    def condense(self, *args: Any, **kwargs: Any) -> Batch | None:
+    def inputs(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """The arguments of `update` as those of `condense`, with their shapes and types checked."""
+        return args
+
+    def condense(self, *inputs: Any) -> Batch | None:
         """What `measure_condensed` needs of a small batch, so that it can wait in the backlog; None if it cannot.
 
-        A statistic opts in by writing this, since a `measure` may depend on how samples are batched.
+        A statistic opts in by writing this, since a `measure` may depend on how samples are batched. On the CPU, NumPy
+        arrays may come in place of tensors.
         """
         return None
 
@@ -89,6 +98,10 @@ class Statistic(_Declared):
     def measure_condensed(self, *columns: Any) -> Parts:
         """What `measure` would give, from the columns of one or more condensed batches. It must not raise."""
         return self.measure(*columns)
+
+    def measure_arrays(self, *columns: Any) -> dict[str, np.ndarray] | None:
+        """What `measure_condensed` would give, in NumPy, for columns that are checked arrays; None to decline."""
+        return None
 
     def check_saved(self, saved: Parts) -> None:
         """Raise a ValueError if saved fields, each a tensor of a right shape, do not belong together."""
@@ -144,7 +157,11 @@ class Statistic(_Declared):
 
     def has(self, name: str) -> bool:
         """False if a field is known to be empty, without a look at it."""
-        return name in self._state.tensors
+        return name in self._state.tensors or name in self._state.arrays
+
+    def array(self, name: str) -> np.ndarray | None:
+        """A field of a result of `of_repeated`, and else None. On so few numbers NumPy is several times quicker."""
+        return self._state.arrays.get(name)
 
     def once(self, derive: Callable[..., T], *args: Any) -> T:
         """Call one of our own methods, once for all members of a collection that are being read together."""
@@ -215,64 +232,107 @@ class Statistic(_Declared):
     def add(self, parts: Parts) -> None:
         """Merge checked parts in. State on the CPU moves to a part's accelerator; otherwise the part moves."""
         locked([self.lock], lambda: commit(self.writes(parts, None)))
-        if records := scopes.records_of(self):
-            self.tell(records, parts)
+        for record in scopes.records_of(self):
+            record.append(self.of_batch(parts))
 
-    def tell(self, records: Sequence[list["Statistic"]], parts: Parts) -> None:
-        """Give those who overhear an update one statistic of its parts."""
-        batch = self.of_batch(parts)
-        for record in records:
-            record.append(batch)
-
-    def condensed(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Batch | None:
+    def condensed(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Batch, Entry] | None:
         """The batch, if it may wait. A graph must hold all of an update's work, and bad input is left to `measure`."""
-        if is_compiling() or (not self._state.on_cpu and capturing()):
+        if type(self).condense is _Declared.condense or is_compiling() or (not self._state.on_cpu and capturing()):
             return None
         try:
-            return self.condense(*args, **kwargs)
+            inputs = self.inputs(*args, **kwargs)
+            batch = self.condense(*inputs)
         except (CannotWait, TypeError, ValueError):
             return None
+        if batch is None:
+            return None
+        entry, given, backlog = Entry.of(batch), [*args, *kwargs.values()], self._backlog
+        if self._state.on_cpu and entry.kind == backlog.kind and all(map(operator.is_, given, inputs)):
+            backlog.form = Form.of(given, list(kwargs), backlog.cost(entry))
+        return batch, entry
 
-    def expects(self, batch: Batch) -> bool:
-        """Whether a condensed batch is of the backlog's kind."""
-        return self._backlog.expects(batch)
+    def expects(self, entry: Entry) -> bool:
+        return entry.kind == self._backlog.kind
 
-    def postpone(self, batch: Batch) -> bool:
-        """Put a condensed batch in the backlog, if that expects its kind."""
+    def repeated(self, args: Sequence[Any], kwargs: dict[str, Any], add: bool = False) -> Batch | None:
+        """The batch, if the arguments have the form of the last ones, as in a loop on the CPU. `add` adds it too.
+
+        This is all of most updates on the CPU, so it does in few calls what `condensed` and `writes` do in many.
+        """
+        if is_dynamo_compiling() or (form := self._backlog.form) is None:
+            return None
+        keywords, expected, cost = form
+        if kwargs or keywords:
+            args = [*args, *kwargs.values()] if keywords == list(kwargs) else ()
+        inputs, found = [], []
+        try:
+            for value in args:
+                if type(value) is Tensor:
+                    value = (value.detach() if value.requires_grad else value).numpy()
+                    found += value.shape, value.dtype
+                else:
+                    found.append(type(value))
+                inputs.append(value)
+            batch = self.condense(*inputs) if found == expected else None
+        except (CannotWait, RuntimeError, TypeError):  # the last two for a tensor that NumPy cannot view
+            return None
+        if add and batch is not None:
+            columns = []
+            for column in batch:
+                columns.append(column if column is None else column.tobytes())
+            with self.lock:
+                backlog = self._backlog
+                if backlog.form is not form or backlog.room <= 0:
+                    return None
+                backlog.room -= cost
+                backlog.batches.append(columns)
+        return batch
+
+    def postpone(self, batch: Batch) -> None:
+        """Add a result of `repeated`."""
+        entry = Entry.of(batch)
         with self.lock:
-            backlog = self._backlog
-            if not backlog.expects(batch):
-                return False
-            if not backlog.has_room(batch):
-                self._catch_up()
-            backlog.append(batch)
-        return True
+            commit(self.writes(None, entry))
 
-    def writes(self, parts: Parts | None, batch: Batch | None) -> list[Write]:
+    def writes(self, parts: Parts | None, entry: Entry | None) -> list[Write]:
         """Under the lock: what adds one batch, given as its parts, or condensed if the backlog expects its kind.
 
         Given as both, it is the first of a new kind.
         """
         backlog, state = self._backlog, self._state
         if parts is None:
-            assert batch is not None
-            if backlog.expects(batch):
-                if not backlog.has_room(batch):
+            assert entry is not None
+            if self.expects(entry):
+                if backlog.room <= 0:
                     self._catch_up()
-                return backlog.appending(batch)
-            parts = self.measure_condensed(*joined([batch]))  # something else was added since it was taken
-        if batch is not None or state.layout.rows:  # the backlog is of one kind, and rows keep their order
+                return backlog.appending(entry)
+            parts = self._measure_joined([entry.columns], entry.kind)  # the kind has changed meanwhile
+        if entry is not None or state.layout.rows:  # the backlog is of one kind, and rows keep their order
             self._catch_up()
         writes = state.as_one(state.writes(parts))
-        return writes if batch is None else writes + backlog.expecting(batch)
+        return writes if entry is None else writes + backlog.expecting(entry)
 
     def _catch_up(self) -> None:
-        if not self._backlog.batches:
+        backlog = self._backlog
+        if not backlog.batches:
+            return
+        if is_compiling():
+            torch.compiler.disable(self._catch_up)()
             return
         if not self._state.on_cpu and capturing():
             raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
-        writes = self._state.writes(self.measure_condensed(*joined(self._backlog.batches)))
-        commit(self._state.as_one(writes + self._backlog.emptying()))
+        writes = self._state.writes(self._measure_joined(backlog.batches, backlog.kind or []))
+        commit(self._state.as_one(writes + backlog.emptying()))
+
+    def _measure_joined(self, batches: list[list[Any]], kind: Kind) -> Parts:
+        columns = joined(batches, kind)
+        if isinstance(columns[0], Tensor):
+            return self.measure_condensed(*columns)
+        tensors = [None if column is None else torch.from_numpy(column) for column in columns]
+        arrays = self.measure_arrays(*columns) if has_twins(tensors[0]) else None  # type: ignore[arg-type]
+        if arrays is None:
+            return self.measure_condensed(*tensors)
+        return {name: torch.from_numpy(part) for name, part in arrays.items()}
 
     def clear(self) -> None:
         state = self._state
@@ -346,9 +406,12 @@ class Statistic(_Declared):
 
     def of_batch(self, parts: Parts) -> Self:
         """A statistic of these parts alone, for reading only. It keeps their derivatives."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), holders=0, _state=self._state.of(parts), _backlog=_NO_BACKLOG, _memo={})
-        return other
+        return self._viewing(self._state.of(parts))
+
+    def of_repeated(self, batch: Batch) -> Self | None:
+        """As `of_batch`, for a result of `repeated`; None if the batch must be measured in the usual way."""
+        parts = self.measure_arrays(*batch) if self._state.on_cpu else None
+        return None if parts is None else self._viewing(self._state.of_arrays(parts))
 
     def of_batches(self, batches: Sequence["Statistic"], detailed: bool) -> "Statistic":
         """Any number of results of `of_batch`, as one."""
@@ -392,6 +455,11 @@ class Statistic(_Declared):
     def narrowed(self, detailed: bool) -> Self:
         """This statistic, or a plain copy if it has detail that is not wanted. It is for reading only."""
         return self if self.detailed == detailed else self.copy(detailed)
+
+    def _viewing(self, state: State) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, holders=0, _state=state, _backlog=_NO_BACKLOG, _memo={})
+        return other
 
     def _with(self, state: State, backlog: Backlog) -> Self:
         other = object.__new__(type(self))

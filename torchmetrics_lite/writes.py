@@ -37,6 +37,9 @@ def locked(locks: Sequence[Any], job: Callable[[], T]) -> T:
     """Run `job` holding all the locks. Every thread takes them in the same order."""
     if is_compiling() or not locks:
         return job()
+    if len(locks) == 1:
+        with locks[0]:
+            return job()
     first, *rest = sorted(locks, key=id)
     with first:
-        return locked(rest, job) if rest else job()
+        return locked(rest, job)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.classification.curves import CurveMetric
+from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranking import Ranking
-from torchmetrics_lite.classification.scores import class_mean
 from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
 from torchmetrics_lite.classification.task import Average, Task
 from torchmetrics_lite.inputs import number

@@ -1,45 +1,33 @@
 """The statistics behind accuracy, precision, recall, F-scores and confusion matrices."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.backlog import Batch, keep, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.classification.outcomes import Outcomes
 from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic
+from torchmetrics_lite.columns import Batch, Column, keep, keep_labels, keep_scores, keep_weights
 from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
 from torchmetrics_lite.inputs import integer, number, one_of
-from torchmetrics_lite.kernels.arrays import best_classes, scores_of
+from torchmetrics_lite.kernels.arrays import best_classes, scores_of, top_k_classes
 from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, label_cells
+from torchmetrics_lite.kernels.counting.labels_numpy import count_arrays
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
+from torchmetrics_lite.kernels.counting.pairs_numpy import small_table
 from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["ClassCounts", "Counts", "LabelCounts", "Outcomes", "counts_for"]
+__all__ = ["ClassCounts", "Counts", "LabelCounts", "counts_for"]
 
 _MATRIX_BYTES = 2**32
 _ANY_CLASSES = 2**62
 _TOP_K_TILE = 4 * TILE  # scores; each takes a few bytes of temporaries
-
-
-class Outcomes:
-    """Each is `[classes]` or `[samples, classes]`, or lacks the classes if they are pooled. A binary task has one.
-
-    It unpacks as `tp, fp, tn, fn`. Few formulas need the true negatives, so they are only worked out when asked for.
-    """
-
-    def __init__(self, tp: Tensor, fp: Tensor, fn: Tensor, find_tn: Callable[[], Tensor]) -> None:
-        self.tp, self.fp, self.fn, self._find_tn = tp, fp, fn, find_tn
-
-    @property
-    def tn(self) -> Tensor:
-        return self._find_tn()
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter((self.tp, self.fp, self.tn, self.fn))
 
 
 class Counts(TaskStatistic):
@@ -57,6 +45,14 @@ class Counts(TaskStatistic):
         """As they were counted or as wide `floats`; `pooled` sums those over the classes."""
         raise NotImplementedError
 
+    def quick_outcomes(self, pooled: bool) -> Outcomes:
+        """The outcomes as floats, and not as tensors if the counts are an `array`."""
+        counts = self.array("counts")
+        return self.outcomes(True, pooled) if counts is None else self._array_outcomes(counts, pooled)
+
+    def _array_outcomes(self, counts: np.ndarray, pooled: bool) -> Outcomes:
+        raise NotImplementedError
+
     def confusion(self) -> Tensor:
         """`[true, predicted]`; for a multilabel task, one such for each label."""
         raise NotImplementedError
@@ -69,7 +65,7 @@ class Counts(TaskStatistic):
         if not (saved["counts"] >= 0).all():
             raise ValueError("the saved state is damaged: it has counts that are negative or NaN.")
 
-    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target = self.shaped(preds, target)
         if self.samplewise and preds.ndim < 2 + (self.task == "multilabel"):
             raise ValueError(
@@ -103,35 +99,38 @@ class ClassCounts(Counts):
         return (classes if self.matrix else 3, classes)
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target, _ = inputs = self._inputs(preds, target, sample_weight)
+        preds, target, _ = inputs = self.inputs(preds, target, sample_weight)
         if preds.ndim == target.ndim:
             return self._in_tiles(self._count, inputs, TILE, None)
         size = TILE * preds.shape[1]  # the best class needs no temporary
         return self._in_tiles(self._count, inputs, size if self.top_k == 1 else min(size, _TOP_K_TILE), 1)
 
-    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch | None:
-        """The columns are the target, the weights, a Choice, and an empty one that is as wide as the scores."""
-        preds, target, weight = self._inputs(preds, target, sample_weight)
-        scored, flat = preds.ndim > target.ndim, not self.samplewise
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch | None:
+        """The columns are the target, the weights, and the predicted labels or else those of `_keep_choice`."""
+        scored, flat = preds.ndim > target.ndim, self.multidim_average == "global"
         classes = preds.shape[1] if scored else self.num_classes or _ANY_CLASSES
-        if self.top_k > 1 and preds.numel() > _TOP_K_TILE:
+        if self.top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE:
             return None
         kept = keep_labels(target, classes, self.ignore_index, flat), keep_weights(weight, flat)
         if not scored:
             return *kept, keep_labels(preds, classes, None, flat)
-        if self.top_k == 1 and on_host(preds) and (scores := scores_of(preds)) is not None:
-            predicted = best_classes(scores)
-            return None if predicted is None else (*kept, predicted.ravel() if flat else predicted)
+        if type(preds) is not np.ndarray:
+            if not on_host(preds) or (scores := scores_of(preds)) is None:
+                return *kept, *self._keep_choice(preds, target, flat)
+            preds = scores
+        predicted = best_classes(preds) if self.top_k == 1 else top_k_classes(preds, kept[0], self.top_k)
+        return None if predicted is None else (*kept, predicted.ravel() if flat else predicted)
+
+    def _keep_choice(self, preds: Tensor, target: Tensor, flat: bool) -> Batch:
+        """A Choice and, if only the scores tell how many classes there are, an empty column that is as wide."""
         best, best_score, ahead = choose(preds, target, self.top_k, self._constants)
         assert best_score is not None
-        best_score = comparable(best_score) if best_score.is_cpu else best_score
-        choice = (
-            keep(best, flat, True),
-            keep_scores(best_score, flat, True),
-            ahead if ahead is None else keep(ahead, flat, True),
+        return (
+            kept := keep(best, flat, True),
+            keep_scores(comparable(best_score) if best.is_cpu else best_score, flat, True),
+            None if ahead is None else keep(ahead, flat, True),
+            best.new_empty(len(kept), preds.shape[1], 0) if self.num_classes is None and not best.is_cpu else None,
         )
-        unchecked = self.num_classes is None and not best.is_cpu
-        return *kept, *choice, best.new_empty(len(kept[0]), classes, 0) if unchecked else None
 
     def measure_condensed(
         self,
@@ -142,11 +141,17 @@ class ClassCounts(Counts):
         ahead: Tensor | None = None,
         classes: Tensor | None = None,
     ) -> Parts:
-        if best_score is None:
+        if best_score is None and self.top_k == 1:
             return self._count(best, target, weight)
         return self._count_choice(
             Choice(best, best_score, ahead), target, weight, None if classes is None else classes.shape[1]
         )
+
+    def measure_arrays(self, target: np.ndarray, weight: Any, *choice: np.ndarray) -> dict[str, np.ndarray] | None:
+        if self.num_classes is None or self.samplewise or weight is not None or len(choice) > 1:
+            return None
+        counts = small_table(choice[0], target, self.num_classes, self.ignore_index, self.matrix)
+        return None if counts is None else {"counts": counts}
 
     def simplify(self) -> Parts:
         return {**self.state, "counts": linear_counts(self["counts"])}
@@ -167,11 +172,21 @@ class ClassCounts(Counts):
     def confusion(self) -> Tensor:
         return self["counts"]
 
+    def _array_outcomes(self, counts: np.ndarray, pooled: bool) -> Outcomes:
+        if self.matrix:
+            hits = counts.diagonal()
+            counts = np.array([hits, counts.sum(1) - hits, counts.sum(0) - hits])
+        if pooled:
+            tp, fn, fp = counts.sum(1).tolist()
+            return Outcomes(tp, fp, fn, lambda: (self.columns - 1) * (tp + fn) - fp)
+        tp, fn, fp = counts.astype(np.float64)
+        return Outcomes(tp, fp, fn, lambda: (tp + fn).sum() - tp - fn - fp)
+
     def _linear(self) -> Tensor:
         return linear_counts(self["counts"]) if self.matrix else self["counts"]
 
-    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-        preds, target, weight = super()._inputs(preds, target, sample_weight)
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+        preds, target, weight = super().inputs(preds, target, sample_weight)
         if self.top_k > 1 and preds.ndim == target.ndim:
             raise ValueError(
                 f"top_k={self.top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}."
@@ -215,19 +230,24 @@ class LabelCounts(Counts):
         return {**super().fields(), "logits": Sum()}
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        inputs = self._inputs(preds, target, sample_weight)
+        inputs = self.inputs(preds, target, sample_weight)
         return self._in_tiles(self.measure_condensed, inputs, TILE, None if self.task == "binary" else 1)
 
-    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
-        preds, target, weight = self._inputs(preds, target, sample_weight)
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
         flat = self.task == "binary" and not self.samplewise
-        scores = keep_scores(preds, flat) if preds.is_floating_point() else keep_labels(preds, 2, None, flat)
+        scored = preds.dtype.kind == "f" if isinstance(preds, np.ndarray) else preds.is_floating_point()
+        scores = keep_scores(preds, flat) if scored else keep_labels(preds, 2, None, flat)
         return scores, keep_labels(target, 2, self.ignore_index, flat), keep_weights(weight, flat)
 
     def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if weight is None and not self.samplewise:
             return count_labels(preds, target, self._decision, self._constants)
         return self._by_sample(label_cells(preds, target, weight, self._decision, self._constants))
+
+    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        if self.samplewise or weight is not None or preds.dtype == np.float16:
+            return None
+        return count_arrays(preds, target, self._decision)
 
     def outcomes(self, floats: bool = False, pooled: bool = False) -> Outcomes:
         counts = self.once(self._as_read)
@@ -238,6 +258,14 @@ class LabelCounts(Counts):
     def confusion(self) -> Tensor:
         tables = self.once(self._as_read).sum(-1)
         return tables[0] if self.task == "binary" else tables
+
+    def _array_outcomes(self, counts: np.ndarray, pooled: bool) -> Outcomes:
+        other_reading = -2 if self.holds_logits() else -1
+        if pooled:
+            (tn, fp), (fn, tp) = counts.sum((0, other_reading)).tolist()
+        else:
+            tn, fp, fn, tp = counts.sum(other_reading, np.float64).reshape(-1, 4).T
+        return Outcomes(tp, fp, fn, lambda: tn)
 
     def _as_read(self) -> Tensor:
         """The counts with the reading that does not hold as the last dimension."""

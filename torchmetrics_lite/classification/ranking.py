@@ -141,7 +141,7 @@ class ExactRanking(Ranking):
         positive, negative = self._positive.scores, self._negative.scores
         place = rank_in(negative, positive)[0] + torch.arange(len(positive), device=positive.device)
         is_positive = positive.new_zeros(len(positive) + len(negative), dtype=torch.bool).index_fill_(0, place, True)
-        union = positive.new_empty(is_positive.shape).index_copy_(0, place, positive)
+        union = positive.new_empty(is_positive.shape).scatter_(0, place, positive)
         cuts, lengths = union.masked_scatter_(~is_positive, negative).unique_consecutive(return_counts=True)
         below = lengths.cumsum(0) - lengths
         positives_below = (is_positive.cumsum(0) - is_positive.long())[below]

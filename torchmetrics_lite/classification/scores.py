@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification.counts import Counts, Outcomes, counts_for
+from torchmetrics_lite.classification.counts import Counts, counts_for
+from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.inputs import number, one_of
-from torchmetrics_lite.results import share
 
 __all__ = [
     "Accuracy",
@@ -23,16 +23,9 @@ __all__ = [
     "Recall",
     "Specificity",
     "StatScores",
-    "class_mean",
 ]
 
 MultidimAverage = Literal["global", "samplewise"]
-
-
-def class_mean(values: Tensor, weight: Tensor, if_none: float = math.nan) -> Tensor:
-    """The weighted mean over the last dimension of the values that are not NaN."""
-    weight = weight * (values == values)
-    return share((values * weight).nansum(-1), weight.sum(-1), if_none)
 
 
 class CountScore(TaskMetric):
@@ -59,6 +52,12 @@ class CountScore(TaskMetric):
     higher_is_better: ClassVar[bool | None] = True
     _may_omit_classes: ClassVar[bool] = False  # only the Multiclass* forms, as in torchmetrics
     _micro_needs_classes: ClassVar[bool] = False
+    _undefined_without_samples: ClassVar[bool] = False  # whatever `zero_division` is
+    _ratio_takes_arrays: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._ratio_takes_arrays = cls.ratio.__module__.startswith("torchmetrics_lite.")  # a user's may need tensors
 
     def __init__(
         self,
@@ -89,37 +88,44 @@ class CountScore(TaskMetric):
             math.nan if zero_division != zero_division else number("zero_division", zero_division, 0, 1)
         )
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         """The numerator and the denominator. Both must be linear in the outcomes."""
         raise NotImplementedError
 
     def formula(self, statistic: Counts) -> Tensor:
-        if self._pools(statistic):
-            return share(*self.ratio(statistic.once(statistic.outcomes, True, True)), self._if_all_zero())
-        outcomes = statistic.once(statistic.outcomes, True)
-        values = share(*self.ratio(outcomes), self.zero_division)
-        if self.average in (None, "none"):
-            return values
-        macro = self._macro(statistic, outcomes, values)
-        if self.average == "macro":
-            return macro
-        weighted = class_mean(values, outcomes.tp + outcomes.fn)
-        return torch.where(weighted.isnan(), macro, weighted)  # with no support anywhere, all classes weigh the same
+        pooled = self._pools(statistic)
+        if self._ratio_takes_arrays and (pooled or self.average == "macro"):
+            outcomes = statistic.once(statistic.quick_outcomes, pooled)
+        else:
+            outcomes = statistic.once(statistic.outcomes, True, pooled)
+        part, whole = self.ratio(outcomes)
+        if pooled:
+            return as_result(share(part, whole, math.nan if self._undefined_without_samples else self.zero_division))
+        values = share(part, whole, self.zero_division)
+        if self.average in ("macro", "weighted"):
+            values = self._mean(statistic, outcomes, values)
+        if self._undefined_without_samples:
+            none = whole.sum(-1) == 0
+            if not isinstance(values, Tensor):
+                return as_result(math.nan if none else values)
+            return values.masked_fill(none[..., None] if values.ndim > none.ndim else none, math.nan)
+        return as_result(values)
 
     def _pools(self, statistic: Counts) -> bool:
         return statistic.task == "binary" or self.average == "micro"
 
-    def _if_all_zero(self) -> float:
-        """The value of 0/0 for pooled counts."""
-        return self.zero_division
-
-    def _macro(self, statistic: Counts, outcomes: Outcomes, values: Tensor) -> Tensor:
-        if statistic.task == "multilabel":
-            return values.nanmean(-1) if math.isnan(self.zero_division) else values.mean(-1)
-        counted = outcomes.tp + outcomes.fn + outcomes.fp > 0
-        if (ignored := _ignored_class(statistic)) is not None:
-            counted[..., ignored].zero_()
-        return class_mean(values, counted, self.zero_division)
+    def _mean(self, statistic: Counts, outcomes: Outcomes, values: Amount) -> Amount:
+        if statistic.task == "multiclass":
+            counted = outcomes.tp + outcomes.fn + outcomes.fp > 0
+            if (ignored := _ignored_class(statistic)) is not None:
+                counted[..., ignored : ignored + 1] &= False
+            macro = class_mean(values, counted, self.zero_division)
+        else:
+            macro = class_mean(values, 1) if math.isnan(self.zero_division) else values.mean(-1)
+        if self.average == "macro":
+            return macro
+        weighted = class_mean(values, outcomes.tp + outcomes.fn)
+        return torch.where(weighted.isnan(), macro, weighted)  # with no support anywhere, all classes weigh the same
 
 
 def _ignored_class(statistic: Counts) -> int | None:
@@ -137,34 +143,26 @@ class Accuracy(CountScore):
     tensor(0.7500, dtype=torch.float64)
     """
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    _undefined_without_samples = True
+
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         if self.statistic.task == "multiclass":
             return outcomes.tp, outcomes.tp + outcomes.fn
         right = outcomes.tp + outcomes.tn
         return right, right + outcomes.fp + outcomes.fn
 
-    def formula(self, statistic: Counts) -> Tensor:
-        value = super().formula(statistic)
-        if self._pools(statistic):
-            return value
-        no_samples = self.ratio(statistic.once(statistic.outcomes, True))[1].sum(-1) == 0
-        return value.masked_fill(no_samples[..., None] if value.ndim > no_samples.ndim else no_samples, math.nan)
-
-    def _if_all_zero(self) -> float:
-        return math.nan
-
 
 class Precision(CountScore):
     """TP / (TP + FP): the share of positive predictions that are right."""
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         return outcomes.tp, outcomes.tp + outcomes.fp
 
 
 class Recall(CountScore):
     """TP / (TP + FN): the share of positives that are found."""
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         return outcomes.tp, outcomes.tp + outcomes.fn
 
 
@@ -173,7 +171,7 @@ class Specificity(CountScore):
 
     _micro_needs_classes = True
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         tn = outcomes.tn
         return tn, tn + outcomes.fp
 
@@ -181,8 +179,8 @@ class Specificity(CountScore):
 class F1Score(CountScore):
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
-        return outcomes.tp, outcomes.tp.add(outcomes.fp + outcomes.fn, alpha=0.5)
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
+        return outcomes.tp, plus(outcomes.tp, 0.5, outcomes.fp + outcomes.fn)
 
 
 class FBetaScore(CountScore):
@@ -192,9 +190,9 @@ class FBetaScore(CountScore):
         super().__init__(task, *args, **kwargs)
         self.beta = number("beta", beta, 0, 1e100, above=True)
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         hits = (1 + self.beta**2) * outcomes.tp
-        return hits, hits + self.beta**2 * outcomes.fn + outcomes.fp
+        return hits, plus(hits, self.beta**2, outcomes.fn) + outcomes.fp
 
 
 class JaccardIndex(CountScore):
@@ -217,13 +215,13 @@ class JaccardIndex(CountScore):
         kwargs.update(ignore_index=ignore_index, validate_args=validate_args, zero_division=zero_division)
         super().__init__(task, threshold, num_classes, num_labels, average, **kwargs)
 
-    def ratio(self, outcomes: Outcomes) -> tuple[Tensor, Tensor]:
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         return outcomes.tp, outcomes.tp + outcomes.fp + outcomes.fn
 
     def formula(self, statistic: Counts) -> Tensor:
         if self.average != "micro" or (ignored := _ignored_class(statistic)) is None:
             return super().formula(statistic)
-        hits, union = self.ratio(statistic.once(statistic.outcomes, True))
+        hits, union = self.ratio(statistic.once(statistic.outcomes, True, False))
         union[..., ignored].zero_()
         return share(hits.sum(-1), union.sum(-1), self.zero_division)
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.backlog import Batch, keep_labels, keep_scores, keep_weights
 from torchmetrics_lite.classification.ranking import BinnedRanking, ExactRanking, Ranking, SortedRanking
 from torchmetrics_lite.classification.task import TaskStatistic
+from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, keep_weights
 from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
 from torchmetrics_lite.inputs import integer, number
@@ -48,7 +48,7 @@ class Scores(TaskStatistic):
         return TILE
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target, weight = self._inputs(preds, target, sample_weight)
+        preds, target, weight = self.inputs(preds, target, sample_weight)
         whole = None if self.task == "binary" else 1
 
         def measure_tile(*tile: Any) -> Parts:
@@ -56,8 +56,7 @@ class Scores(TaskStatistic):
 
         return self.in_tiles(measure_tile, (preds, target, weight), self.tile_size(preds), whole)
 
-    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
-        preds, target, weight = self._inputs(preds, target, sample_weight)
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
         preds, target, weight = self._columns_last(preds, target, weight)
         classes = self.num_classes or 2
         return self._as_rows(keep_scores(preds), keep_labels(target, classes, self.ignore_index), keep_weights(weight))
@@ -65,7 +64,7 @@ class Scores(TaskStatistic):
     def measure_condensed(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         return self.measure_folded(scores, target, weight)
 
-    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target = self.shaped(preds, target)
         if not preds.is_floating_point() or (self.task == "multiclass" and preds.ndim == target.ndim):
             wanted = "(N, num_classes, ...) " * (self.task == "multiclass")
@@ -74,10 +73,11 @@ class Scores(TaskStatistic):
             )
         return preds, target, None if sample_weight is None else self.weights(sample_weight, target)
 
-    def _columns_last(self, preds: Tensor, *others: Any) -> tuple[Any, ...]:
+    def _columns_last(self, preds: Column, *others: Any) -> tuple[Any, ...]:
         if self.task == "binary" or preds.ndim == 2:
             return preds, *others
-        return tuple([t.movedim(1, -1) if t is not None and t.ndim == preds.ndim else t for t in (preds, *others)])
+        move = np.moveaxis if isinstance(preds, np.ndarray) else torch.movedim
+        return tuple([move(t, 1, -1) if t is not None and t.ndim == preds.ndim else t for t in (preds, *others)])
 
     def _as_rows(self, scores: Any, target: Any, weight: Any) -> tuple[Any, Any, Any]:
         """Folded tensors or arrays, from those whose columns are last."""

@@ -122,12 +122,14 @@ class TaskStatistic(Statistic):
             return self.from_logits
         if not self.has("logits"):
             return False
+        if self.array("logits") is not None:
+            return True
         evidence = self["logits"]
         return bool(evidence) if on_host(evidence) else evidence > 0
 
-    def weights(self, sample_weight: Any, target: Tensor) -> Tensor | None:
+    def weights(self, sample_weight: Any, target: Tensor) -> Tensor:
         """The weights in the target's shape."""
-        if self.task == "multilabel" and sample_weight is not None:
+        if self.task == "multilabel":
             sample_weight = as_tensor(sample_weight, "sample_weight")
             if target.ndim > 2 and sample_weight.ndim == target.ndim - 1:
                 sample_weight = self._over_labels(send(sample_weight, target.device), target)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.backlog import Batch, keep
+from torchmetrics_lite.columns import Batch, keep
 from torchmetrics_lite.detection.batches import IMAGE_COLUMNS, OPTIONAL, join_batch
 from torchmetrics_lite.detection.boxes import FORMATS, box_convert
 from torchmetrics_lite.detection.scene import Boxes, Scene

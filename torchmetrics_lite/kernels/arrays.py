@@ -1,12 +1,17 @@
 """Tensors as NumPy arrays, and checks of those that cost little more than one call."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import array_of
 
-__all__ = ["all_labels", "best_classes", "floats_of", "scores_of"]
+__all__ = ["BLOCK", "all_labels", "best_classes", "floats_of", "scores_of", "top_k_classes", "total"]
+
+BLOCK = 2**13  # elements whose temporaries stay in the cache, and that BLAS takes in one thread
+_ONES = np.ones(BLOCK)
 
 
 def floats_of(tensor: Tensor) -> np.ndarray | None:
@@ -14,6 +19,14 @@ def floats_of(tensor: Tensor) -> np.ndarray | None:
     if tensor.dtype is not torch.float32 and tensor.dtype is not torch.float64:
         tensor = tensor.to(torch.float32 if tensor.element_size() <= 2 else torch.float64)
     return array_of(tensor)
+
+
+def total(values: np.ndarray) -> Any:
+    """The wide sum of a flat array, with no warning of overflow. As a product it takes a third of `sum`'s calls."""
+    if len(values) <= len(_ONES):
+        return np.vdot(values, _ONES[: len(values)])
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.sum(dtype=np.float64)
 
 
 def scores_of(preds: Tensor) -> np.ndarray | None:
@@ -41,3 +54,15 @@ def best_classes(scores: np.ndarray) -> np.ndarray | None:
         scores = scores[np.arange(len(best)), best] if best.ndim == 1 else np.take_along_axis(scores, best[:, None], 1)
     greatest = scores.item(scores.argmax())
     return best if greatest == greatest else None
+
+
+def top_k_classes(scores: np.ndarray, target: np.ndarray, top_k: int) -> np.ndarray | None:
+    """As `best_classes`, but the target where it is among the `top_k` best. Ties go to the lower class."""
+    if (best := best_classes(scores)) is None:
+        return None
+    classes = scores.shape[1]
+    column = np.expand_dims(target.reshape(best.shape).astype(np.int64).clip(0, classes - 1), 1)
+    own_score = np.take_along_axis(scores, column, 1)
+    lower = np.arange(classes).reshape(-1, *[1] * (best.ndim - 1)) < column
+    ahead = np.count_nonzero((scores > own_score) | ((scores == own_score) & lower), axis=1)
+    return np.where(ahead < top_k, column[:, 0], best)

@@ -29,8 +29,11 @@ def fault_of(bad: Tensor, values: Tensor | None = None) -> Tensor | None:
 
 
 class _Check(NamedTuple):
+    """The elements that fail it are those that were `counted` until then and are not `good`."""
+
     name: str
-    bad: Callable[[], Tensor]  # the elements that fail it, of those that still counted
+    good: Tensor
+    counted: Callable[[], Tensor | None]  # None for all
     values: Tensor | None  # where an example comes from
 
 
@@ -63,7 +66,7 @@ class Screen(Findings):
     def require(self, name: str, good: Tensor, values: Tensor | None = None) -> None:
         """Leave the other elements out, as faults."""
         before = self.keep
-        self._checks.append(_Check(name, lambda: ~good if before is None else before > good, values))
+        self._checks.append(_Check(name, good, lambda: before, values))
         self._narrow(good)
 
     def masked(self, values: Tensor, fill: float = 0) -> Tensor:
@@ -82,34 +85,28 @@ class Screen(Findings):
 
     def labels(self, name: str, labels: Tensor, classes: int, ignore_index: int | None = None) -> Tensor:
         """Labels as int64, all in `range(classes)`. Those that were not do not count."""
-        if labels.dtype not in _PROMOTABLE and not labels.is_floating_point():
-            labels = labels.long()
-        whole = labels.long() if labels.is_floating_point() else labels
-        ignoring = ignore_index is not None
+        if labels.is_floating_point():
+            if ignore_index is not None:
+                self.only(labels != ignore_index)
+            whole = labels.long()
+            safe = whole.clamp(0, classes - 1)
+            self.require(name, (safe == whole) & (whole == labels), labels)
+            return safe
+        labels = labels if labels.dtype in _PROMOTABLE else labels.long()
 
-        def constant(value: Any) -> Tensor:  # with a dimension, so that narrow labels are widened to meet it
-            return self.constants.get((value,), torch.int64, labels.device)
+        def widely(value: Any) -> Any:  # narrow labels are widened to meet a tensor, with no launch of their own
+            return value if labels.dtype == torch.int64 else self.constants.get((value,), torch.int64, labels.device)
 
-        def wanted() -> Tensor:
-            ignored: Any = ignore_index if labels.is_floating_point() else constant(ignore_index)
-            return labels != ignored
-
-        if whole is labels and _known_within(labels, classes):
-            if ignoring and 0 <= (ignore_index or 0) < classes:
-                self.only(wanted())
+        if ignore_index is not None and 0 <= ignore_index < classes:
+            self.only(labels != widely(ignore_index))
+        if _known_within(labels, classes):
             return labels.long()
-        safe, before = whole.clamp(constant(0), constant(classes - 1)), self.keep
-        if not ignoring or whole is not labels:
-            if ignoring:
-                self.only(wanted())
-            self.require(name, safe == whole if whole is labels else (safe == whole) & (whole == labels), labels)
-        elif 0 <= (ignore_index or 0) < classes:
-            outside = safe != labels
-            self._checks.append(_Check(name, lambda: _among(before, outside), labels))
-            self.only(wanted() > outside)
-        else:  # an ignored label is out of range anyway
-            inside = safe == labels
-            self._checks.append(_Check(name, lambda: _among(before, wanted() > inside), labels))
+        safe = labels.clamp(widely(0), widely(classes - 1))
+        if ignore_index is None or 0 <= ignore_index < classes:
+            self.require(name, safe == labels, labels)
+        else:  # being out of range, the ignored label is left out anyway, and only counting the faults needs its mask
+            inside, before = safe == labels, self.keep
+            self._checks.append(_Check(name, inside, lambda: _among(before, labels != widely(ignore_index)), labels))
             self.only(inside)
         return safe
 
@@ -166,22 +163,33 @@ class Screen(Findings):
 
     def none(self) -> Tensor:
         if self._skips:
-            return ~torch.stack([check.bad() for check in self._checks]).any()
+            return ~self._failures().any()
         return (self.keep if self._counted is None else self._counted).all()  # type: ignore[union-attr]
 
     def table(self, names: Sequence[str]) -> Tensor:
         device = self._masks[0].device
         nothing = self.constants.get(-math.inf, wide(device), device)
+        failures = self._failures()
+        totals = failures.view(len(failures), -1).sum(1, dtype=nothing.dtype)
         counts, examples, floats = {}, {}, False
-        for name, find_bad, values in self._checks:
-            bad = find_bad()
-            counts[name] = bad.sum(dtype=nothing.dtype)
+        for (name, _, _, values), bad, count in zip(self._checks, failures, totals, strict=True):
+            counts[name] = count
             if values is not None:
                 examples[name], floats = values.where(bad, nothing).amax(), floats or values.is_floating_point()
         table = fault_table(names, counts, examples, self.constants, device)
         if floats:
             shown_as_example(table[1])
         return table
+
+    def _failures(self) -> Tensor:
+        """For each check, the elements that fail it."""
+        failures = self._masks[0].new_empty(len(self._checks), *self._masks[0].shape)
+        for (_, good, find_counted, _), failed in zip(self._checks, failures, strict=True):
+            if (counted := find_counted()) is None:
+                torch.logical_not(good, out=failed)
+            else:
+                torch.gt(counted, good, out=failed)
+        return failures
 
     def _narrow(self, mask: Tensor) -> None:
         keep = self.keep

@@ -2,13 +2,15 @@
 
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.backlog import Batch, keep_finite, keep_weights
+from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
 from torchmetrics_lite.fields import Field, Rows, WideSum
 from torchmetrics_lite.inputs import one_of, spread_weight
 from torchmetrics_lite.kernels.sums.rows import compare_rows
+from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.statistic import Parts, Statistic
@@ -30,20 +32,22 @@ class RowValues(Statistic):
         return {"total": WideSum(), "weight": WideSum(), **FAULTS}
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target, weight = self._inputs(preds, target, sample_weight)
+        preds, target, weight = self.inputs(preds, target, sample_weight)
         return self.in_tiles(self.measure_condensed, (preds, target, weight), whole=preds.ndim - 1)
 
-    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
-        preds, target, weight = self._inputs(preds, target, sample_weight)
-        if preds.ndim == 2:
-            return keep_finite(preds, False), keep_finite(target, False), keep_weights(weight)
-        width = preds.shape[-1]
-        return keep_finite(preds).reshape(-1, width), keep_finite(target).reshape(-1, width), keep_weights(weight)
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
+        preds, target = keep_finite_pair(preds, target, flat=False)
+        if preds.ndim != 2:
+            preds, target = preds.reshape(-1, preds.shape[-1]), target.reshape(-1, preds.shape[-1])
+        return preds, target, None if weight is None else keep_weights(weight)
 
     def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         return compare_rows(preds, target, weight, self.quantity, self.stored, self._constants)
 
-    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        return compare_arrays(preds, target, self.quantity, self.stored) if weight is None else None
+
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target = same_shape(preds, target)
         if preds.ndim == 0 or preds.shape[-1] == 0:
             raise ValueError(f"`preds` must hold vectors along its last dimension, got the shape {tuple(preds.shape)}.")

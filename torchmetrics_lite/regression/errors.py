@@ -3,13 +3,15 @@
 import math
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.backlog import Batch, keep_finite, keep_weights
+from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
 from torchmetrics_lite.fields import Field, Moments, WideSum
 from torchmetrics_lite.inputs import integer, one_of, spread_weight
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors, sum_weighted_errors
+from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.results import divide, root
@@ -33,22 +35,35 @@ class Errors(Statistic):
             return {"sums": WideSum((4, -1)), "target": Moments(), **FAULTS}
         return {"sums": WideSum((4, self.num_outputs)), **FAULTS}
 
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+        preds, target = same_shape(preds, target)
+        if self.moments and target.ndim > 2:
+            raise ValueError(f"R2 needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs.")
+        if self.num_outputs > 1 and target.shape[1:] != (self.num_outputs,):
+            raise ValueError(
+                f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(target.shape)}."
+            )
+        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
+
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target, weight, columns = self._inputs(preds, target, sample_weight)
+        _, target, _ = inputs = self.inputs(preds, target, sample_weight)
         if not target.numel():
             return {}
-        return self.in_tiles(self.measure_condensed, (preds, target, weight), whole=1 if columns > 1 else None)
+        return self.in_tiles(self.measure_condensed, inputs, whole=1 if self._columns(target) > 1 else None)
 
-    def condense(self, preds: Any, target: Any, sample_weight: Any = None) -> Batch:
-        preds, target, weight, columns = self._inputs(preds, target, sample_weight)
-        flat = columns == 1
-        return keep_finite(preds, flat), keep_finite(target, flat), keep_weights(weight, flat)
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
+        flat = target.ndim == 1 or self._columns(target) == 1
+        preds, target = keep_finite_pair(preds, target, flat)
+        return preds, target, None if weight is None else keep_weights(weight, flat)
 
     def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        columns = target.shape[1] if self.moments and target.ndim == 2 else self.num_outputs
+        columns = self._columns(target)
         if weight is None:
             return sum_errors(preds, target, columns, self.moments, self._constants)
         return sum_weighted_errors(preds, target, weight, columns, self.moments, self._constants)
+
+    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        return sum_arrays(preds, target, self._columns(target), self.moments) if weight is None else None
 
     def check_saved(self, saved: Parts) -> None:
         if self.moments and saved["sums"].shape != saved["target"].shape:
@@ -58,24 +73,16 @@ class Errors(Statistic):
         return {"sums": self["sums"].sum(1, keepdim=True), **{name: self[name] for name in FAULTS}}
 
     def mean(self, row: int) -> Tensor:
+        if (array := self.array("sums")) is not None and array.shape[1] == 1:
+            return torch.from_numpy(np.array(array.item(row) / array.item(WEIGHT)))
         sums = self["sums"]
         if self.num_outputs == 1:
             sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)
         return sums[row] / sums[WEIGHT]
 
-    def _inputs(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None, int]:
-        """The three as tensors, and how many columns are kept apart."""
-        preds, target = same_shape(preds, target)
-        columns = self.num_outputs
-        if self.moments:
-            if target.ndim > 2:
-                raise ValueError(
-                    f"R2 needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs."
-                )
-            columns = target.shape[1] if target.ndim == 2 else 1
-        elif columns > 1 and target.shape[1:] != (columns,):
-            raise ValueError(f"`num_outputs` needs the shape (N, {columns}), but `preds` is {tuple(target.shape)}.")
-        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target), columns
+    def _columns(self, target: Column) -> int:
+        """How many are kept apart."""
+        return target.shape[1] if self.moments and target.ndim == 2 else self.num_outputs
 
 
 class _MeanError(Metric):

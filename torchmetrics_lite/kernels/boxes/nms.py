@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.boxes.nms_band import suppress_in_band
 from torchmetrics_lite.kernels.boxes.order import best_first, places, regroup, runs, spread
 from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
@@ -23,6 +24,8 @@ def suppress(
     A candidate competes with those of its column of `scores` or, given int64 `labels` [images, n], of its label.
     Each threshold is rounded to the type of what it is compared with.
     """
+    if (result := suppress_in_band(boxes, scores, labels, iou_threshold, score_threshold, limit)) is not None:
+        return result, survivor_counts(result, boxes, scores)
     flat = scores.flatten(1)
     if (cuts := first_cuts(flat, score_threshold, limit)) is not None:
         result = _suppress_among(flat >= cuts[:, None], boxes, scores, labels, iou_threshold, limit)
@@ -72,7 +75,7 @@ def _suppress_among(
     place = places(image)
     wanted = place < limit
     slots = place.add_(image, alpha=limit).masked_select(wanted)
-    result.view(-1).index_copy_(0, slots, best.sub_(image, alpha=n * classes).masked_select(wanted))
+    result.view(-1).scatter_(0, slots, best.sub_(image, alpha=n * classes).masked_select(wanted))
     return result
 
 
@@ -81,7 +84,8 @@ def survivor_counts(result: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
     counts = (result >= 0).sum(1)
     if not scores.numel():
         return counts
-    return counts.masked_fill_(~boxes.flatten(1).abs().amax(1).isfinite() | scores.flatten(1).amax(1).isnan(), -1)
+    nan_if_bad = (boxes * 0).sum((1, 2, 3)) + scores.amax((1, 2))
+    return counts.masked_fill_(nan_if_bad.isnan(), -1)
 
 
 def dense_labels(labels: Tensor) -> tuple[Tensor, int]:
@@ -111,7 +115,7 @@ def _survivors(columns: Tensor, groups: Tensor, threshold: float, limit: int) ->
         heads, real, head_columns = _strips(columns, undecided, starts, starts + sizes, width)
         kept = _settle(head_columns, real, threshold)
         survivors.append(heads.masked_select(kept))
-        room.index_add_(0, present, kept.sum(0), alpha=-1)
+        room.scatter_add_(0, present, -kept.sum(0))
 
         strips = (sizes - 1) // width * (room.index_select(0, present) > 0)
         owner, offsets = spread(starts + width, strips, width)

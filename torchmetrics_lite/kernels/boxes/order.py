@@ -40,8 +40,8 @@ def runs(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 @kernel("numba", numba_from=2**17)
 def places(keys: Tensor) -> Tensor:
     """Each row's place in its run of equal `keys`: [7, 7, 7, 2, 2] gives [0, 1, 2, 0, 1]."""
-    rows = torch.arange(len(keys), device=keys.device)
-    return rows.sub_((rows * (keys != keys.roll(1))).cummax(0).values)
+    run, starts, _ = runs(keys)
+    return torch.arange(len(keys), device=keys.device).sub_(starts.index_select(0, run))
 
 
 def spread(starts: Tensor, lengths: Tensor, step: int = 1) -> tuple[Tensor, Tensor]:

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,7 +10,7 @@ from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import MARGIN
 
-__all__ = ["count_labels"]
+__all__ = ["count_arrays", "count_labels"]
 
 
 def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: Constants) -> Parts:
@@ -18,25 +20,28 @@ def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: C
         return NotImplemented
     if not all_labels(true, 2, decision.ignore_index):
         return NotImplemented
-    ignored = None if decision.ignore_index is None else true == decision.ignore_index
-    if ignored is not None:
-        given = np.where(ignored, given.dtype.type(0), given)
-    parts: Parts = {}
+    if math.isnan(given.item(given.argmax())) if given.dtype.kind == "f" else not all_labels(given, 2):
+        return NotImplemented
+    return {name: torch.from_numpy(part) for name, part in count_arrays(given, true, decision).items()}
+
+
+def count_arrays(given: np.ndarray, true: np.ndarray, decision: Decision) -> dict[str, np.ndarray]:
+    """The parts, from checked arrays."""
+    parts = {}
+    counted = None if decision.ignore_index is None else true != decision.ignore_index
     if given.dtype.kind == "f":
-        least, greatest = given.item(given.argmin()), given.item(given.argmax())  # each stops at a NaN
-        if greatest != greatest:
-            return NotImplemented
-        if decision.from_logits is None and (least < -MARGIN or greatest > 1 + MARGIN):
-            parts["logits"] = constants.get(1, torch.int64, preds.device)
+        scores = given if counted is None else np.where(counted, given, given.dtype.type(0))
+        if decision.from_logits is None and not (
+            scores.item(scores.argmin()) >= -MARGIN and scores.item(scores.argmax()) <= 1 + MARGIN
+        ):
+            parts["logits"] = np.array(1)
         above = (given > decision.threshold).view(np.uint8)
         cell = above + above
         cell += given > decision.logit
-    elif all_labels(given, 2):
-        cell = given.astype(np.uint8) * np.uint8(3)
     else:
-        return NotImplemented
+        cell = given.astype(np.uint8) * np.uint8(3)
     cell += (true == 1) * np.uint8(4)
     labels = decision.labels or 1
     index = cell if labels == 1 else cell + np.arange(0, 8 * labels, 8).reshape(-1, *[1] * (cell.ndim - 2))
-    counts = np.bincount(index.ravel() if ignored is None else index[~ignored], minlength=8 * labels)
-    return {"counts": torch.from_numpy(counts.reshape(labels, 2, 2, 2)), **parts}
+    counts = np.bincount(index.ravel() if counted is None else index[counted], minlength=8 * labels)
+    return {"counts": counts.reshape(labels, 2, 2, 2), **parts}

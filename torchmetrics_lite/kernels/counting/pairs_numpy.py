@@ -6,7 +6,7 @@ from torchmetrics_lite.devices import Constants, array_of
 from torchmetrics_lite.kernels.arrays import all_labels, best_classes, scores_of
 from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
 
-__all__ = ["count_pairs"]
+__all__ = ["count_pairs", "small_table"]
 
 
 def count_pairs(
@@ -22,20 +22,39 @@ def count_pairs(
         or (predicted := best_classes(given) if scored else given) is None
     ):
         return NotImplemented
-    true, predicted = true.ravel(), predicted.ravel()
-    if ignore_index is not None:
-        keep = true != ignore_index
-        true, predicted = true[keep], predicted[keep]
-    if true.size and not (all_labels(true, classes) and (scored or all_labels(predicted, classes))):
+    if not all_labels(true, classes, ignore_index):
         return NotImplemented
-    true, predicted = true.astype(np.int64, copy=False), predicted.astype(np.int64, copy=False)
-    if matrix:
-        index = true * classes
-        index += predicted
-    else:
-        miss = predicted != true
-        index = np.concatenate([true + classes * miss, predicted[miss] + 2 * classes])
+    predicted, true = _counted(predicted.ravel(), true.ravel(), ignore_index)
+    if not scored and true.size and not all_labels(predicted, classes):
+        return NotImplemented
+    if (counts := small_table(predicted, true, classes, None, matrix)) is not None:
+        return {"counts": torch.from_numpy(counts)}
+    return {"counts": Cells(Scatter(torch.from_numpy(_cells(predicted, true, classes, matrix))))}
+
+
+def small_table(
+    predicted: np.ndarray, true: np.ndarray, classes: int, ignore_index: int | None, matrix: bool
+) -> np.ndarray | None:
+    """The counts of flat, checked labels; None if their table would be far larger than they are."""
     rows = classes if matrix else 3
-    if rows * classes > max(len(index), 2**12):
-        return {"counts": Cells(Scatter(torch.from_numpy(index)))}
-    return {"counts": torch.from_numpy(np.bincount(index, minlength=rows * classes).reshape(rows, classes))}
+    if rows * classes > max(len(true), 2**13):
+        return None
+    cells = _cells(*_counted(predicted, true, ignore_index), classes, matrix)
+    return np.bincount(cells, minlength=rows * classes).reshape(rows, classes)
+
+
+def _counted(predicted: np.ndarray, true: np.ndarray, ignore_index: int | None) -> tuple[np.ndarray, np.ndarray]:
+    if ignore_index is None:
+        return predicted, true
+    keep = true != ignore_index
+    return predicted[keep], true[keep]
+
+
+def _cells(predicted: np.ndarray, true: np.ndarray, classes: int, matrix: bool) -> np.ndarray:
+    predicted, true = predicted.astype(np.int64, copy=False), true.astype(np.int64, copy=False)
+    if matrix:
+        cells = true * classes
+        cells += predicted
+        return cells
+    miss = predicted != true
+    return np.concatenate([true + classes * miss, predicted[miss] + 2 * classes])

@@ -4,7 +4,7 @@ from torch import Tensor
 from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.jit import difference, summing
 from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.sums.rows_numpy import compare_with
+from torchmetrics_lite.kernels.sums import rows_numpy
 from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["compare_rows"]
@@ -14,7 +14,7 @@ def compare_rows(
     preds: Tensor, target: Tensor, weight: Tensor | None, quantity: str, stored: bool, constants: Constants
 ) -> Parts:
     """As the NumPy twin, in one pass with no wide copy."""
-    return compare_with(_sums, preds, target, weight, quantity, stored)
+    return rows_numpy.compare_rows(preds, target, weight, quantity, stored, constants, _sums)
 
 
 def _sums(first: np.ndarray, second: np.ndarray, cosine: bool) -> np.ndarray:

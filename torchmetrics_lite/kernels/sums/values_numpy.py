@@ -4,30 +4,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, array_of
-from torchmetrics_lite.kernels.arrays import floats_of
+from torchmetrics_lite.devices import Constants
+from torchmetrics_lite.kernels.arrays import floats_of, total
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["sum_values"]
+__all__ = ["sum_arrays", "sum_values"]
 
 
 def sum_values(
     values: Tensor, weight: Tensor | None, nan_strategy: str | float, extremes: bool, constants: Constants
 ) -> Parts:
     """Finite values with positive weights only, in a small batch."""
-    given = floats_of(values)
-    if given is None or not 0 < given.size <= 2**16:
+    given, weights = floats_of(values), None if weight is None else floats_of(weight)
+    if given is None or not 0 < given.size <= 2**16 or (weights is None) != (weight is None):
         return NotImplemented
-    given = given.astype(np.float64).ravel()
-    if weight is None:
-        amounts, total_weight = np.ones(len(given)), float(len(given))
-    elif (weights := array_of(weight)) is not None and (amounts := weights.astype(np.float64).ravel()).min() > 0:
-        total_weight = float(np.vdot(amounts, np.ones(len(given))))
+    parts = sum_arrays(given.ravel(), None if weights is None else weights.ravel(), extremes)
+    return NotImplemented if parts is None else {name: torch.from_numpy(part) for name, part in parts.items()}
+
+
+def sum_arrays(values: np.ndarray, weights: np.ndarray | None, extremes: bool) -> dict[str, np.ndarray] | None:
+    """The parts, from flat arrays; None unless all values are finite and all weights positive."""
+    values = values.astype(np.float64)
+    if weights is None:
+        summed, weight = total(values), float(len(values))
+    elif weights.item(weights.argmin()) > 0:
+        summed, weight = np.einsum("i,i", values, weights), total(weights)
     else:
-        return NotImplemented
-    parts: Parts = {"total": np.vdot(given, amounts), "weight": total_weight}
-    if not math.isfinite(parts["total"]):
-        return NotImplemented
+        return None
+    if not math.isfinite(summed):
+        return None
+    parts = {"total": np.array(summed), "weight": np.array(weight)}
     if extremes:
-        parts.update(least=given[given.argmin()], greatest=given[given.argmax()])
-    return {name: torch.from_numpy(np.array(part)) for name, part in parts.items()}
+        parts["least"], parts["greatest"] = np.array(values[values.argmin()]), np.array(values[values.argmax()])
+    return parts

@@ -1,0 +1,140 @@
+"""One metric alone in a training loop, updated or called at every step."""
+
+import warnings
+from functools import partial
+
+import torch
+
+import torchmetrics_lite as tml
+from benchmarks.classification import logits
+from benchmarks.curves import binary_batches
+from benchmarks.harness import Race, epoch, run_race, workload
+from tests.detection.reference import random_scene
+from tests.laws.table import all_rows
+
+STEPS = 1000
+
+
+def register_step(name, about, make, draw, goal):
+    for suffix, step, verb in (("update", "update", "updated"), ("call", "__call__", "called")):
+
+        def race(device, step=step):
+            import torchmetrics
+
+            batches = draw(device)
+            ours, theirs = (epoch(make(library).to(device), batches, step) for library in (tml, torchmetrics))
+            on_accelerator = 5 if step == "update" else 2
+            return Race(ours, {"torchmetrics": theirs}, goal if device.type == "cpu" else on_accelerator, 1e-5)
+
+        race.__doc__ = f"{about}, {verb} at each step."
+        workload(f"step-{name}-{suffix}")(race)
+
+
+def pairs(steps, *shape):
+    return lambda device: [tuple(torch.randn(2, *shape, device=device)) for _ in range(steps)]
+
+
+register_step(
+    "accuracy",
+    "Accuracy; 1000 batches of 64 x 10 logits",
+    lambda library: library.Accuracy("multiclass", num_classes=10),
+    partial(logits, STEPS, 64, 10),
+    3,
+)
+register_step(
+    "f1",
+    "Binary F1; 1000 batches of 256",
+    lambda library: library.F1Score("binary"),
+    partial(binary_batches, 256 * STEPS, STEPS),
+    3,
+)
+register_step("mse", "MSE; 1000 batches of 256", lambda library: library.MeanSquaredError(), pairs(STEPS, 256), 3)
+register_step(
+    "mean",
+    "MeanMetric; 1000 losses",
+    lambda library: library.MeanMetric(),
+    lambda device: [(loss,) for loss in torch.rand(STEPS, device=device)],
+    3,
+)
+register_step(
+    "mean-samples",
+    "MeanMetric; 1000 batches of 64 losses",
+    lambda library: library.MeanMetric(),
+    lambda device: [(losses,) for losses in torch.rand(STEPS, 64, device=device)],
+    3,
+)
+register_step(
+    "mse-images",
+    "MSE; 10 batches of 8 x 3 x 512 x 512",
+    lambda library: library.MeanSquaredError(),
+    pairs(10, 8, 3, 512, 512),
+    1.5,
+)
+
+
+def peer_of(row):
+    """torchmetrics' metric for a row of the law table or, where it has none, what its user would do instead."""
+    import torchmetrics
+    from torchmetrics import classification, detection
+
+    class RowMean(torchmetrics.MeanMetric):
+        def update(self, preds, target):
+            super().update(torch.linalg.vector_norm(preds - target, 1 if name[0] == "M" else 2, -1))
+
+    ours = row.make()
+    name, options = type(ours).__name__, {key: value for key, value in row.options.items() if key != "rows"}
+    if name == "ClasswiseWrapper":
+        return torchmetrics.ClasswiseWrapper(torchmetrics.Recall("multiclass", num_classes=4, average=None))
+    if name == "RootMeanSquaredError":
+        return torchmetrics.MeanSquaredError(squared=False)
+    if name == "CosineDistance":
+        return torchmetrics.CosineSimilarity("mean")
+    if name in ("ManhattanDistance", "EuclideanDistance"):
+        return RowMean()
+    if name in ("MeanAveragePrecision", "DetectionConfusionMatrix"):
+        options = options if "class_metrics" in options else {"iou_thresholds": [0.5]}
+        return detection.MeanAveragePrecision(**options, backend="faster_coco_eval")
+    module = next(module for module in (classification, detection, torchmetrics) if hasattr(module, name))
+    return getattr(module, name)(**options)
+
+
+def batches_of(row, large, device):
+    """An epoch like the row's own data, in float32: 200 batches of 64 samples, or 3 of a million elements."""
+    data = row.draw()
+    if isinstance(data[0], list):
+        scenes = [random_scene(seed, images=64 if large else 2) for seed in range(3 if large else 20)]
+        on_device = partial(
+            tml.results.map_tensors, lambda t: t.to(device, torch.float32 if t.is_floating_point() else None)
+        )
+        return [on_device(scene) for scene in scenes]
+    samples = 2**20 // data[0][0].numel() if large else 64
+
+    def batch():
+        chosen = [tensor[torch.randint(len(tensor), (samples,))] for tensor in data]
+        return [(t.float() + torch.randn(t.shape) / 10 if t.is_floating_point() else t).to(device) for t in chosen]
+
+    return [batch() for _ in range(3 if large else 200)]
+
+
+@workload("grid")
+def grid(device):
+    """Every row of the law table beside torchmetrics: an epoch of small or large batches. Goal: no cell below 1x."""
+    print(f"  {'':<62}{'small':>16}{'large':>16}\n  {'':<62}{'update    call':>16}{'update    call':>16}")
+    cells = []
+    for row in all_rows():
+        ratios = []
+        for large in (False, True):
+            batches = batches_of(row, large, device)
+            for step in ("update", "__call__"):
+                ours, theirs = (epoch(metric.to(device), batches, step) for metric in (row.make(), peer_of(row)))
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    # The law table holds the values to outside references; torchmetrics' differ on purpose in places.
+                    seconds = run_race(Race(ours, {"torchmetrics": theirs}, tolerance=None), device, 5, 1)
+                ratios.append(seconds["torchmetrics"] / seconds["ours"])
+        print(f"  {row!s:<62}" + "".join(f"{ratio:>7.1f}x" for ratio in ratios), flush=True)
+        cells += ratios
+    below = sum(ratio < 1 for ratio in cells)
+    print(
+        f"  {len(cells)} cells: least {min(cells):.2f}x, median {sorted(cells)[len(cells) // 2]:.1f}x, {below} below 1x"
+    )
