@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.kernels.dispatch import has_twins
+from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.writes import Write
 
@@ -74,6 +75,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.batches: list[list[Any]] = []
+        self.measured: list[Parts] = []  # what compiled code has added since, which cannot empty a backlog
         self.kind: Kind | None = None
         self.form: Form | None = None  # of the last batch that waited
         self.room = self.capacity = 0.0  # in lengths of the first column
@@ -81,7 +83,7 @@ class Backlog:
 
     def copy(self) -> "Backlog":
         other = Backlog()
-        other.batches, other.kind = list(self.batches), self.kind
+        other.batches, other.measured, other.kind = list(self.batches), list(self.measured), self.kind
         other.room, other.capacity, other.least = self.room, self.capacity, self.least
         return other
 
@@ -103,8 +105,12 @@ class Backlog:
         self.room -= self.cost(entry)
         return [partial(self.batches.append, entry.columns)]
 
+    def followed_by(self, parts: Parts) -> list[Write]:
+        self.room = 0.0
+        return [partial(self.measured.append, parts)]
+
     def emptying(self) -> list[Write]:
-        return [partial(self.batches.clear), partial(setattr, self, "room", self.capacity)]
+        return [*map(partial, (self.batches.clear, self.measured.clear)), partial(setattr, self, "room", self.capacity)]
 
 
 def joined(batches: list[list[Any]], kind: Kind) -> Batch:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torchmetrics_lite import scopes, sharing
 from torchmetrics_lite.backlog import Entry
 from torchmetrics_lite.columns import Batch
+from torchmetrics_lite.condensing import condensed, postpone, repeated
 from torchmetrics_lite.devices import any_derivative
 from torchmetrics_lite.inputs import as_tensor
 from torchmetrics_lite.sharing import Holder
@@ -35,16 +36,16 @@ class Intake(NamedTuple):
 
 def update(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     statistic = holder.own
-    if holder.scoped or statistic.holders != 1 or statistic.repeated(args, kwargs, add=True) is None:
+    if holder.scoped or statistic.holders != 1 or repeated(statistic, args, kwargs, True) is None:
         add([take(holder, sharing.own([holder]), args, kwargs)])
 
 
 def call(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], value_of: Callable[[Any], T]) -> T:
     """Add a batch, unless its value raises, and return that."""
     statistic = holder.own
-    if statistic.holders == 1 and not holder.scoped and (repeated := statistic.repeated(args, kwargs)):
-        value = value_of(_alone(holder, statistic, repeated, (args, kwargs)))
-        statistic.postpone(repeated)
+    if statistic.holders == 1 and not holder.scoped and (batch := repeated(statistic, args, kwargs)):
+        value = value_of(_alone(holder, statistic, batch, (args, kwargs)))
+        postpone(statistic, batch)
     else:
         intake = take(holder, sharing.own([holder]), args, kwargs, called=True)
         value = value_of(intake.alone)
@@ -58,12 +59,12 @@ def take(
     """Condense or measure a batch. A `called` metric's own value is never taken through the backlog."""
     records = scopes.records_of(statistic) if holder.scoped else ()
     called = called or bool(records)
-    if repeated := statistic.repeated(args, kwargs):
-        alone = _alone(holder, statistic, repeated, (args, kwargs)) if called else None
-        return Intake(statistic, None, Entry.of(repeated), alone, records)
+    if batch := repeated(statistic, args, kwargs):
+        alone = _alone(holder, statistic, batch, (args, kwargs)) if called else None
+        return Intake(statistic, None, Entry.of(batch), alone, records)
     arguments = _prepared(args, kwargs, called and holder.differentiable)
-    batch, entry = statistic.condensed(*arguments) or (None, None)
-    waits = entry is not None and statistic.expects(entry)
+    batch, entry = condensed(statistic, *arguments) or (None, None)
+    waits = entry is not None and entry.kind == statistic.backlog.kind
     if waits and not called:
         return Intake(statistic, None, entry)
     if waits and batch is not None and isinstance(batch[0], Tensor):

@@ -25,9 +25,10 @@ from torchmetrics_lite.accumulator import Accumulator
 from torchmetrics_lite.devices import wide
 from torchmetrics_lite.distributed.groups import GroupHandle
 from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.options import same
 from torchmetrics_lite.results import map_tensors, undefined
 from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import Statistic, same
+from torchmetrics_lite.statistic import Statistic
 
 __all__ = ["Metric"]
 
@@ -267,7 +268,7 @@ class Metric(Accumulator):
         def defined(tensor: Tensor) -> Tensor:
             if not tensor.is_floating_point():
                 return tensor
-            return tensor.where(good.to(tensor.device), batch.constant(math.nan, tensor))
+            return tensor.where(good.to(tensor.device), batch.scalar_like(math.nan, tensor))
 
         return map_tensors(defined, value)
 

@@ -1,32 +1,31 @@
 """A statistic is what a metric accumulates: defined by its options, it measures a batch and merges with its kind."""
 
 import dataclasses
-import json
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling
 from torch.utils.checkpoint import checkpoint
-from typing_extensions import Self, dataclass_transform
+from typing_extensions import Self
 
 from torchmetrics_lite import scopes
-from torchmetrics_lite.backlog import Backlog, Entry, Form, Kind, joined
-from torchmetrics_lite.columns import Batch, CannotWait
+from torchmetrics_lite.backlog import Backlog, Entry, Kind, joined
+from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.devices import Constants, capturing
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
 from torchmetrics_lite.fields import Field
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import FAULTS, Parts
 from torchmetrics_lite.kernels.tiles import TILE, tiles
+from torchmetrics_lite.options import WithOptions
 from torchmetrics_lite.state import Layout, State
 from torchmetrics_lite.writes import Write, commit, locked, new_lock
 
-__all__ = ["DAMAGED", "FORMAT_VERSION", "Parts", "Statistic", "check_version", "same"]
+__all__ = ["DAMAGED", "FORMAT_VERSION", "Parts", "Statistic", "check_version"]
 
 T = TypeVar("T")
 
@@ -37,33 +36,7 @@ DAMAGED = "the state is damaged, since an error came while a batch was being add
 _NO_BACKLOG = Backlog()  # of every passing statistic
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-class _Declared:
-    """Makes each subclass a dataclass, so that no option can go unnoticed when statistics are compared."""
-
-    def __init_subclass__(cls) -> None:
-        if "__init__" in vars(cls):
-            raise TypeError(f"{cls.__name__} must declare its options as annotated attributes, not in __init__.")
-        dataclasses.dataclass(cls, eq=False)
-        if "measure" in vars(cls) and "condense" not in vars(cls):  # a parent's short cut would bypass it
-            cls.condense = _Declared.condense  # type: ignore[method-assign]
-        if cls.__module__.startswith("torchmetrics_lite."):
-            torch.serialization.add_safe_globals([cls])
-
-    def inputs(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """The arguments of `update` as those of `condense`, with their shapes and types checked."""
-        return args
-
-    def condense(self, *inputs: Any) -> Batch | None:
-        """What `measure_condensed` needs of a small batch, so that it can wait in the backlog; None if it cannot.
-
-        A statistic opts in by writing this, since a `measure` may depend on how samples are batched. On the CPU, NumPy
-        arrays may come in place of tensors.
-        """
-        return None
-
-
-class Statistic(_Declared):
+class Statistic(WithOptions):
     """Declare the options as annotated attributes, the state in `fields`, and what a batch adds in `measure`.
 
     >>> from torchmetrics_lite import Sum
@@ -83,9 +56,10 @@ class Statistic(_Declared):
     # Whether a Fault raises. If not, the bad samples are left out with one warning.
     validate_args: bool = dataclasses.field(default=True, kw_only=True)
 
-    # The name of a boolean option that only adds detail. Metrics that differ in nothing else share the detailed form,
-    # and `simplify` gives the plain one.
-    detail: ClassVar[str | None] = None
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "measure" in vars(cls) and "condense" not in vars(cls):  # a parent's short cut would bypass it
+            cls.condense = Statistic.condense  # type: ignore[method-assign]
 
     def fields(self) -> dict[str, Field]:
         """The state's layout."""
@@ -94,6 +68,18 @@ class Statistic(_Declared):
     def measure(self, *args: Any, **kwargs: Any) -> Parts:
         """What a batch adds to each field. It changes nothing itself, so a batch that raises costs no state."""
         raise NotImplementedError
+
+    def inputs(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """The arguments of `update` as those of `condense`, with their shapes and types checked."""
+        return args
+
+    def condense(self, *inputs: Any) -> Batch | None:
+        """What `measure_condensed` needs of a small batch, so that it can wait in the backlog; None if it cannot.
+
+        A statistic opts in by writing this, since a `measure` may depend on how samples are batched. On the CPU, NumPy
+        arrays may come in place of tensors.
+        """
+        return None
 
     def measure_condensed(self, *columns: Any) -> Parts:
         """What `measure` would give, from the columns of one or more condensed batches. It must not raise."""
@@ -116,7 +102,7 @@ class Statistic(_Declared):
         self.warned: set[str] = set()
         self._constants = Constants()
         self._state = State(Layout(self.layout), torch.device("cpu"), self._constants).allocated()
-        self._backlog, self.lock = Backlog(), new_lock()
+        self.backlog, self.lock = Backlog(), new_lock()
         self._memo: dict[Any, Any] | None = None  # only a statistic that no longer changes has one
 
     # Reading
@@ -196,7 +182,7 @@ class Statistic(_Declared):
         """For a snapshot: the result, or a copy if the state or an earlier result would change with it."""
         return self._state.handed_out(result)
 
-    def constant(self, value: float, like: Tensor) -> Tensor:
+    def scalar_like(self, value: float, like: Tensor) -> Tensor:
         """A scalar with the type and the device of `like`, made only once."""
         return self._constants.get(value, like.dtype, like.device)
 
@@ -235,85 +221,28 @@ class Statistic(_Declared):
         for record in scopes.records_of(self):
             record.append(self.of_batch(parts))
 
-    def condensed(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Batch, Entry] | None:
-        """The batch, if it may wait. A graph must hold all of an update's work, and bad input is left to `measure`."""
-        if type(self).condense is _Declared.condense or is_compiling() or (not self._state.on_cpu and capturing()):
-            return None
-        try:
-            inputs = self.inputs(*args, **kwargs)
-            batch = self.condense(*inputs)
-        except (CannotWait, TypeError, ValueError):
-            return None
-        if batch is None:
-            return None
-        entry, given, backlog = Entry.of(batch), [*args, *kwargs.values()], self._backlog
-        if self._state.on_cpu and entry.kind == backlog.kind and all(map(operator.is_, given, inputs)):
-            backlog.form = Form.of(given, list(kwargs), backlog.cost(entry))
-        return batch, entry
-
-    def expects(self, entry: Entry) -> bool:
-        return entry.kind == self._backlog.kind
-
-    def repeated(self, args: Sequence[Any], kwargs: dict[str, Any], add: bool = False) -> Batch | None:
-        """The batch, if the arguments have the form of the last ones, as in a loop on the CPU. `add` adds it too.
-
-        This is all of most updates on the CPU, so it does in few calls what `condensed` and `writes` do in many.
-        """
-        if is_dynamo_compiling() or (form := self._backlog.form) is None:
-            return None
-        keywords, expected, cost = form
-        if kwargs or keywords:
-            args = [*args, *kwargs.values()] if keywords == list(kwargs) else ()
-        inputs, found = [], []
-        try:
-            for value in args:
-                if type(value) is Tensor:
-                    value = (value.detach() if value.requires_grad else value).numpy()
-                    found += value.shape, value.dtype
-                else:
-                    found.append(type(value))
-                inputs.append(value)
-            batch = self.condense(*inputs) if found == expected else None
-        except (CannotWait, RuntimeError, TypeError):  # the last two for a tensor that NumPy cannot view
-            return None
-        if add and batch is not None:
-            columns = []
-            for column in batch:
-                columns.append(column if column is None else column.tobytes())
-            with self.lock:
-                backlog = self._backlog
-                if backlog.form is not form or backlog.room <= 0:
-                    return None
-                backlog.room -= cost
-                backlog.batches.append(columns)
-        return batch
-
-    def postpone(self, batch: Batch) -> None:
-        """Add a result of `repeated`."""
-        entry = Entry.of(batch)
-        with self.lock:
-            commit(self.writes(None, entry))
-
     def writes(self, parts: Parts | None, entry: Entry | None) -> list[Write]:
         """Under the lock: what adds one batch, given as its parts, or condensed if the backlog expects its kind.
 
         Given as both, it is the first of a new kind.
         """
-        backlog, state = self._backlog, self._state
+        backlog, state = self.backlog, self._state
         if parts is None:
             assert entry is not None
-            if self.expects(entry):
+            if entry.kind == backlog.kind:
                 if backlog.room <= 0:
                     self._catch_up()
                 return backlog.appending(entry)
             parts = self._measure_joined([entry.columns], entry.kind)  # the kind has changed meanwhile
         if entry is not None or state.layout.rows:  # the backlog is of one kind, and rows keep their order
+            if is_compiling() and backlog.batches:
+                return backlog.followed_by(state.of(parts).as_parts())
             self._catch_up()
         writes = state.as_one(state.writes(parts))
         return writes if entry is None else writes + backlog.expecting(entry)
 
     def _catch_up(self) -> None:
-        backlog = self._backlog
+        backlog = self.backlog
         if not backlog.batches:
             return
         if is_compiling():
@@ -321,7 +250,8 @@ class Statistic(_Declared):
             return
         if not self._state.on_cpu and capturing():
             raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
-        writes = self._state.writes(self._measure_joined(backlog.batches, backlog.kind or []))
+        waiting = [self._measure_joined(backlog.batches, backlog.kind or []), *backlog.measured]
+        writes = [write for parts in waiting for write in self._state.writes(parts)]
         commit(self._state.as_one(writes + backlog.emptying()))
 
     def _measure_joined(self, batches: list[list[Any]], kind: Kind) -> Parts:
@@ -337,55 +267,16 @@ class Statistic(_Declared):
     def clear(self) -> None:
         state = self._state
         emptied = state.emptying() if state.captured else [partial(setattr, self, "_state", state.blank().allocated())]
-        rest = [partial(setattr, self, "_backlog", Backlog()), partial(setattr, self, "warned", set())]
+        rest = [partial(setattr, self, "backlog", Backlog()), partial(setattr, self, "warned", set())]
         locked([self.lock], lambda: commit(emptied + rest))
 
     def to(self, device: torch.device) -> None:
         def move() -> None:
             self._catch_up()
             moved = self._state.copy(device)
-            commit([partial(setattr, self, "_state", moved), partial(setattr, self, "_backlog", Backlog())])
+            commit([partial(setattr, self, "_state", moved), partial(setattr, self, "backlog", Backlog())])
 
         locked([self.lock], move)
-
-    # Options
-
-    def options(self) -> dict[str, Any]:
-        return {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
-
-    def has_option(self, name: str) -> bool:
-        return name != self.detail and name in self.__dataclass_fields__
-
-    def saved_options(self) -> dict[str, Any]:
-        """The options that give the state its meaning, as JSON has them."""
-        options = {name: value for name, value in self.options().items() if name != "validate_args"}
-        return json.loads(json.dumps(options, default=_plain))
-
-    @property
-    def detailed(self) -> bool:
-        return self.detail is not None and getattr(self, self.detail)
-
-    def can_share(self, other: "Statistic") -> bool:
-        """Whether one object could stand for both, judged from the options alone."""
-        theirs = other.options()
-        return type(self) is type(other) and all(
-            name == self.detail or same(value, theirs[name]) for name, value in self.options().items()
-        )
-
-    def require_options(self, kind: str, options: dict[str, Any], detailed: bool) -> None:
-        """Raise, naming the difference, unless state of that kind and those saved options can stand for ours."""
-        if kind != type(self).__name__:
-            raise ValueError(f"the other state is of the kind {kind}, and this metric's is {type(self).__name__}.")
-        ours = self.saved_options()
-        if self.detail is not None:
-            ours[self.detail] = detailed or options.get(self.detail)
-        differences = [
-            f"`{name}` is {options.get(name)!r} there and {ours.get(name)!r} here"
-            for name in {**ours, **options}
-            if not same(ours.get(name), options.get(name))
-        ]
-        if differences:
-            raise ValueError(f"the other state was made with other options: {'; '.join(differences)}.")
 
     # Others with the same options
 
@@ -409,7 +300,7 @@ class Statistic(_Declared):
         return self._viewing(self._state.of(parts))
 
     def of_repeated(self, batch: Batch) -> Self | None:
-        """As `of_batch`, for a result of `repeated`; None if the batch must be measured in the usual way."""
+        """As `of_batch`, for a result of `condensing.repeated`; None if the batch must be measured in the usual way."""
         parts = self.measure_arrays(*batch) if self._state.on_cpu else None
         return None if parts is None else self._viewing(self._state.of_arrays(parts))
 
@@ -429,7 +320,7 @@ class Statistic(_Declared):
 
     def copy(self, detailed: bool | None = None) -> Self:
         if self.detail is None or detailed in (None, self.detailed):
-            return locked([self.lock], lambda: self._with(self._state.copy(), self._backlog.copy()))
+            return locked([self.lock], lambda: self._with(self._state.copy(), self.backlog.copy()))
         other = self.fresh(detailed)
         if self.seen:
             other.add(self.snapshot().simplify())
@@ -458,12 +349,12 @@ class Statistic(_Declared):
 
     def _viewing(self, state: State) -> Self:
         other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__, holders=0, _state=state, _backlog=_NO_BACKLOG, _memo={})
+        other.__dict__.update(self.__dict__, holders=0, _state=state, backlog=_NO_BACKLOG, _memo={})
         return other
 
     def _with(self, state: State, backlog: Backlog) -> Self:
         other = object.__new__(type(self))
-        own = {"_state": state, "_backlog": backlog, "lock": new_lock(), "_memo": None, "warned": set(self.warned)}
+        own = {"_state": state, "backlog": backlog, "lock": new_lock(), "_memo": None, "warned": set(self.warned)}
         vars(other).update(vars(self), holders=0, **own)
         return other
 
@@ -506,15 +397,3 @@ def check_version(version: int) -> None:
             f"the saved state has format version {version}, and this release reads {FORMAT_VERSION}. "
             "Upgrade torchmetrics-lite."
         )
-
-
-def _plain(option: Any) -> Any:
-    if hasattr(option, "tolist"):
-        return option.tolist()
-    return sorted(option) if isinstance(option, set | frozenset) else getattr(option, "__qualname__", repr(option))
-
-
-def same(first: Any, second: Any) -> bool:
-    """Whether two values of an option are equal."""
-    first, second = (value.tolist() if hasattr(value, "tolist") else value for value in (first, second))
-    return first == second or (first != first and second != second)

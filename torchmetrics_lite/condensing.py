@@ -1,0 +1,76 @@
+"""Whether a batch may wait in its statistic's backlog, and the short way there for a loop on the CPU."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.compiler import is_compiling, is_dynamo_compiling
+
+from torchmetrics_lite.backlog import Entry, Form
+from torchmetrics_lite.columns import Batch, CannotWait
+from torchmetrics_lite.devices import capturing
+from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.writes import commit
+
+__all__ = ["condensed", "postpone", "repeated"]
+
+
+def condensed(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Batch, Entry] | None:
+    """The batch, if it may wait. A graph must hold all of an update's work, and bad input is left to `measure`."""
+    if type(statistic).condense is Statistic.condense or is_compiling() or (not statistic.on_cpu and capturing()):
+        return None
+    try:
+        inputs = statistic.inputs(*args, **kwargs)
+        batch = statistic.condense(*inputs)
+    except (CannotWait, TypeError, ValueError):
+        return None
+    if batch is None:
+        return None
+    entry, given, backlog = Entry.of(batch), [*args, *kwargs.values()], statistic.backlog
+    if statistic.on_cpu and entry.kind == backlog.kind and all(map(operator.is_, given, inputs)):
+        backlog.form = Form.of(given, list(kwargs), backlog.cost(entry))
+    return batch, entry
+
+
+def repeated(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], add: bool = False) -> Batch | None:
+    """The batch, if the arguments have the form of the last ones. `add` adds it too.
+
+    This is all of most updates on the CPU, so it does in few calls what `condensed` and `Statistic.writes` do in many.
+    """
+    if is_dynamo_compiling() or (form := statistic.backlog.form) is None:
+        return None
+    keywords, expected, cost = form
+    if kwargs or keywords:
+        args = [*args, *kwargs.values()] if keywords == list(kwargs) else ()
+    inputs = []
+    found: list[Any] = []
+    try:
+        for value in args:
+            if type(value) is Tensor:
+                value = (value.detach() if value.requires_grad else value).numpy()
+                found += value.shape, value.dtype
+            else:
+                found.append(type(value))
+            inputs.append(value)
+        batch = statistic.condense(*inputs) if found == expected else None
+    except (CannotWait, RuntimeError, TypeError):  # the last two for a tensor that NumPy cannot view
+        return None
+    if add and batch is not None:
+        columns = []
+        for column in batch:
+            columns.append(column if column is None else column.tobytes())
+        with statistic.lock:
+            backlog = statistic.backlog
+            if backlog.form is not form or backlog.room <= 0:
+                return None
+            backlog.room -= cost
+            backlog.batches.append(columns)
+    return batch
+
+
+def postpone(statistic: Statistic, batch: Batch) -> None:
+    """Add a result of `repeated`."""
+    entry = Entry.of(batch)
+    with statistic.lock:
+        commit(statistic.writes(None, entry))

@@ -1,0 +1,77 @@
+"""A statistic's options: how they are declared, compared and saved."""
+
+import dataclasses
+import json
+from typing import Any, ClassVar
+
+import torch
+from typing_extensions import dataclass_transform
+
+__all__ = ["WithOptions", "same"]
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
+class WithOptions:
+    """Makes each subclass a dataclass, so that no option can go unnoticed when statistics are compared."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    # The name of a boolean option that only adds detail. Metrics that differ in nothing else share the detailed form,
+    # and `simplify` gives the plain one.
+    detail: ClassVar[str | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            raise TypeError(f"{cls.__name__} must declare its options as annotated attributes, not in __init__.")
+        dataclasses.dataclass(cls, eq=False)
+        if cls.__module__.startswith("torchmetrics_lite."):
+            torch.serialization.add_safe_globals([cls])
+
+    def options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
+
+    def has_option(self, name: str) -> bool:
+        return name != self.detail and name in self.__dataclass_fields__
+
+    def saved_options(self) -> dict[str, Any]:
+        """The options that give the state its meaning, as JSON has them."""
+        options = {name: value for name, value in self.options().items() if name != "validate_args"}
+        return json.loads(json.dumps(options, default=_plain))
+
+    @property
+    def detailed(self) -> bool:
+        return self.detail is not None and getattr(self, self.detail)
+
+    def can_share(self, other: "WithOptions") -> bool:
+        """Whether one object could stand for both, judged from the options alone."""
+        theirs = other.options()
+        return type(self) is type(other) and all(
+            name == self.detail or same(value, theirs[name]) for name, value in self.options().items()
+        )
+
+    def require_options(self, kind: str, options: dict[str, Any], detailed: bool) -> None:
+        """Raise, naming the difference, unless state of that kind and those saved options can stand for ours."""
+        if kind != type(self).__name__:
+            raise ValueError(f"the other state is of the kind {kind}, and this metric's is {type(self).__name__}.")
+        ours = self.saved_options()
+        if self.detail is not None:
+            ours[self.detail] = detailed or options.get(self.detail)
+        differences = [
+            f"`{name}` is {options.get(name)!r} there and {ours.get(name)!r} here"
+            for name in {**ours, **options}
+            if not same(ours.get(name), options.get(name))
+        ]
+        if differences:
+            raise ValueError(f"the other state was made with other options: {'; '.join(differences)}.")
+
+
+def _plain(option: Any) -> Any:
+    if hasattr(option, "tolist"):
+        return option.tolist()
+    return sorted(option) if isinstance(option, set | frozenset) else getattr(option, "__qualname__", repr(option))
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two values of an option are equal."""
+    first, second = (value.tolist() if hasattr(value, "tolist") else value for value in (first, second))
+    return first == second or (first != first and second != second)
