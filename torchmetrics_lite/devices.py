@@ -1,6 +1,7 @@
 """What differs between devices: the widest type, whether values can be read, and how data gets there."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,22 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-__all__ = ["Constants", "any_derivative", "array_of", "capturing", "has_derivative", "on_host", "send", "wide", "widen"]
+__all__ = [
+    "Constants",
+    "any_derivative",
+    "array_of",
+    "capturing",
+    "has_derivative",
+    "on_host",
+    "send",
+    "wide",
+    "widen",
+    "without_autocast",
+]
 
 # Device types with no float64, where a copy from the host that does not block can read freed memory.
 _LIKE_MPS = {"mps"}
+_WITH_AUTOCAST = {"cpu", "cuda", "mps", "xpu"}
 _NUMPY_LACKS = {torch.bfloat16}
 
 
@@ -23,6 +36,12 @@ def wide(device: torch.device) -> torch.dtype:
 
 def widen(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype is torch.float64 else tensor.to(wide(tensor.device))
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """For an operator that autocast would narrow, or refuse for inputs of another 16-bit type than its own."""
+    casting = device.type in _WITH_AUTOCAST and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if casting else nullcontext()
 
 
 def on_host(tensor: Tensor) -> bool:

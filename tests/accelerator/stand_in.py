@@ -102,6 +102,9 @@ class StandIn:
         return self._graph is not None
 
     def run(self, operator, args, kwargs):
+        if operator.overloadpacket is aten.to:  # inference mode does not take it apart first
+            with _Factories():
+                return operator.decompose(*args, **kwargs)
         self._check(operator, args, kwargs)
         to_host = operator is aten._to_copy.default and (kwargs.get("device") or DEVICE).type != DEVICE.type
         real_args, real_kwargs = tree_map(_on_cpu, (args, kwargs))
@@ -169,12 +172,16 @@ class _Factories(TorchDispatchMode):
 
 
 class _Literals(TorchFunctionMode):
-    """`torch.tensor(data, device=...)` copies from the host where no dispatch mode sees it."""
+    """`torch.tensor(data, device=...)`, or a list as an index, copies from the host where no dispatch mode sees it."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         if function is torch.Tensor.new_tensor and isinstance(args[0], Held):
             return torch.tensor(args[1], dtype=kwargs.get("dtype", args[0].dtype)).to(DEVICE)
+        if function is torch.Tensor.__getitem__ and isinstance(args[0], Held):
+            given = args[1] if isinstance(args[1], tuple) else (args[1],)
+            index = (torch.tensor(i, dtype=torch.int64).to(DEVICE) if isinstance(i, list) else i for i in given)
+            return function(args[0], tuple(index))
         if function in (torch.tensor, torch.as_tensor) and _is_ours(kwargs.get("device")):
             return function(*args, **{**kwargs, "device": "cpu"}).to(DEVICE)
         return function(*args, **kwargs)

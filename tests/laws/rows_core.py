@@ -26,6 +26,7 @@ def aggregator(cls, reduce):
         spoil=nan_value,
         lenient={"nan_strategy": "warn"},
         other={"nan_strategy": "ignore"},
+        call_launches=18,
     )
 
 

@@ -57,6 +57,8 @@ def row(name, task, *, form=False, extra=(), labels=False, spoil=nan_preds, **op
         ordered=samplewise,
         logits=task != "multiclass" and not labels,
         note="labels" * labels,
+        update_launches=10 if "top_k" in options else 4,
+        call_launches=28 if task == "binary" else 40,
     )
 
 

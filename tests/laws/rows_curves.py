@@ -21,6 +21,8 @@ def tied(task, extra, ignore_index):
 
 def row(name, task, *, form=False, extra=(), spoil=nan_preds, **options):
     options = {**SIZES[task], **({"average": "macro"} if name[0] == "A" and task != "binary" else {}), **options}
+    points = name[0] != "A" and "thresholds" not in options
+    areas = 90 if task == "multiclass" else 70 if "max_fpr" in options else 41 if task == "binary" else 50
     return Row(
         getattr(tml.classification, task.capitalize() * form + name),
         options if form else {"task": task, **options},
@@ -31,6 +33,8 @@ def row(name, task, *, form=False, extra=(), spoil=nan_preds, **options):
         other={"thresholds": 3} if "thresholds" in options else {"ignore_index": 99},
         fixed_size="thresholds" in options,
         logits=True,
+        call_launches=60 * SIZES[task].get("num_classes", SIZES[task].get("num_labels", 1)) if points else areas,
+        call_waits=points,
     )
 
 

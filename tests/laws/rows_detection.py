@@ -35,8 +35,9 @@ def mean_iou(preds, target):
 
 
 def row(cls, options, reference):
-    other = {"box_format": "xywh"}
-    return Row(cls, options, draw, plain(reference), spoil=nan_box, other=other, weighted=False, fixed_size=False)
+    flags = {"other": {"box_format": "xywh"}, "weighted": False, "fixed_size": False}
+    budget = {"update_launches": 12, "call_launches": 800, "call_waits": True}
+    return Row(cls, options, draw, plain(reference), spoil=nan_box, **flags, **budget)
 
 
 ROWS = [

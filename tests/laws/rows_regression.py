@@ -30,7 +30,8 @@ def error(cls, function, score, shape=(), spoil=nan_preds, **options):
         return 1 - (1 - value) * (samples - 1) / (samples - 1 - options.get("adjusted", 0))
 
     other = None if cls is tml.R2Score else {"num_outputs": 7}
-    return Row(cls, options, partial(draw, *shape), reference, function, spoil, other=other, note=f"{shape}")
+    flags = {"other": other, "note": f"{shape}", "call_launches": 71 if cls is tml.R2Score else 18}
+    return Row(cls, options, partial(draw, *shape), reference, function, spoil, **flags)
 
 
 def by_row(cls, function, measure, reduction):
@@ -40,7 +41,7 @@ def by_row(cls, function, measure, reduction):
         return {"none": values, "sum": values @ weight, "mean": values @ weight / weight.sum()}[reduction]
 
     reduced = reduction != "none"
-    flags = {"weighted": reduced, "fixed_size": reduced, "ordered": not reduced}
+    flags = {"weighted": reduced, "fixed_size": reduced, "ordered": not reduced, "call_launches": 70}
     return Row(cls, {"reduction": reduction}, partial(draw, 5), reference, function, nan_preds, **flags)
 
 

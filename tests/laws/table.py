@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from torchmetrics_lite.devices import send
 from torchmetrics_lite.results import map_tensors
 
 
@@ -32,13 +33,16 @@ class Row:
     ordered: bool = False  # the value depends on the order of the samples
     logits: bool = False  # the first argument holds logits, which `from_logits` can name
     note: str = ""
+    update_launches: int = 4  # the most for a small batch on an accelerator, as a mean with the flushes
+    call_launches: int = 40
+    call_waits: bool = False  # the size of the value depends on the data, so the host has to wait for it
 
     def make(self, **changes):
         return self.cls(**{**self.options, **changes})
 
     def draw(self, device="cpu"):
         torch.manual_seed(0)
-        return map_tensors(lambda tensor: tensor.to(device), self.data())
+        return map_tensors(lambda tensor: send(tensor, torch.device(device)), self.data())
 
     def __str__(self):
         shown = [f"{value}" for value in self.options.values() if not isinstance(value, list)]

@@ -1,4 +1,4 @@
-"""Ten laws, for every row of the table. Law 2 over ranks is in tests/distributed."""
+"""Laws 1 to 10, for every row of the table. Law 2 over ranks is in tests/distributed."""
 
 import copy
 import inspect
@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import torchmetrics_lite as tml
 from tests.laws.table import all_rows, assert_same, fake_cuda_works, fed, part
+from torchmetrics_lite.devices import send
 from torchmetrics_lite.results import map_tensors
 
 ROWS = all_rows()
@@ -58,7 +59,7 @@ def test_1_reference_with_weights_on_some_batches(row, device):
     weight = torch.rand(len(data[0]), dtype=torch.float64) * 3
     weight[:5], weight[7] = 1, 0
     metric = fed(row.make(), part(data, 0, 3))
-    metric.update(*part(data, 3), sample_weight=weight[3:].to(device))
+    metric.update(*part(data, 3), sample_weight=send(weight[3:], device))
     assert_same(metric.compute(), row.reference(*row.draw(), sample_weight=weight))
 
 
@@ -212,7 +213,7 @@ def test_6_unknown_options_are_named(row):
 def test_7_logits_are_recognised_from_all_the_data(row, device):
     logits, target = row.draw(device)
     logits[:6] = logits[:6].sigmoid()  # on their own, these would pass for probabilities
-    expected = row.reference(logits.cpu(), target.cpu())
+    expected = row.reference(logits.cpu().double(), target.cpu())
     batches = part((logits, target), 0, 3), part((logits, target), 6), part((logits, target), 3, 6)
     if not row.ordered:
         assert_same(fed(row.make(), *batches).compute(), expected)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import widen
+from torchmetrics_lite.devices import send, widen, without_autocast
 from torchmetrics_lite.inputs import as_tensor, one_of
 from torchmetrics_lite.kernels.sums.rows import unit_rows
 from torchmetrics_lite.regression.distances import Reduction
@@ -62,10 +62,11 @@ def _pairwise(
 ) -> Tensor:
     one_of("reduction", reduction, ("mean", "sum", "none", None))
     first = widen(as_tensor(x, "x"))
-    second = first if y is None else widen(as_tensor(y, "y").to(first.device))
+    second = first if y is None else widen(send(as_tensor(y, "y"), first.device))
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[1]:
         raise ValueError(f"`x` and `y` must be (N, D) and (M, D), got {tuple(first.shape)} and {tuple(second.shape)}.")
-    matrix = measure(first, second)
+    with without_autocast(first.device):
+        matrix = measure(first, second)
     if y is None if zero_diagonal is None else zero_diagonal:
         matrix = matrix.clone() if matrix.requires_grad else matrix
         matrix.diagonal().zero_()
@@ -91,7 +92,8 @@ def _centred(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
 class _Euclidean(torch.autograd.Function):
     """|x|² + |y|² - 2xy is a fast matrix product, but cancels where the distance is small beside the lengths.
 
-    Centring makes the lengths small. The pairs that would still lose more than four digits are measured directly.
+    Centring makes the lengths small. The pairs that would still lose more than four digits of float64, or two of
+    float32, are measured directly.
     """
 
     @staticmethod
@@ -100,7 +102,8 @@ class _Euclidean(torch.autograd.Function):
         x_squares, y_squares = near_x.square().sum(1, keepdim=True), near_y.square().sum(1)
         distances = torch.addmm(y_squares, near_x, near_y.T, alpha=-2).add_(x_squares)
         # Where a distance is that small, the two lengths are alike, so one of them is a good enough scale.
-        trusted = (distances > (2e-4 * x_squares).clamp(min=1e-290)).logical_and_(distances < torch.inf)
+        share, least = (2e-4, 1e-290) if x.dtype == torch.float64 else (2e-2, 1e-30)
+        trusted = (distances > (share * x_squares).clamp(min=least)).logical_and_(distances < torch.inf)
         distances.sqrt_()
         for pairs in trusted.logical_not_().nonzero().split(max(2**18 // max(x.shape[1], 1), 1)):
             rows, columns = pairs.unbind(1)
@@ -113,4 +116,5 @@ class _Euclidean(torch.autograd.Function):
         x, y, distances = ctx.saved_tensors
         x, y = _centred(x, y)
         pull = divide(gradient, distances, 0)
-        return pull.sum(1, keepdim=True) * x - pull @ y, pull.sum(0)[:, None] * y - pull.T @ x
+        with without_autocast(x.device):
+            return pull.sum(1, keepdim=True) * x - pull @ y, pull.sum(0)[:, None] * y - pull.T @ x

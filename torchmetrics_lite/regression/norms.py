@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from torchmetrics_lite.devices import widen
+from torchmetrics_lite.devices import send, wide, widen, without_autocast
 from torchmetrics_lite.inputs import as_tensor
 from torchmetrics_lite.kernels.sums.rows import lengths
+from torchmetrics_lite.kernels.tiles import tiles
 
 __all__ = ["l0_norm", "l1_norm", "l1_penalty", "l2_norm", "l2_penalty", "sparsity"]
 
@@ -42,12 +43,12 @@ def l1_penalty(weights: Weights, *, min_ndim: int = 0) -> Tensor:
     Tied parameters count once, and a pruned or parametrised one counts as the layer uses it. `min_ndim=2` leaves out
     biases and the scales of norms.
     """
-    return _total(_tensors(weights, min_ndim), l1_norm)
+    return _total(_tensors(weights, min_ndim), _magnitudes)
 
 
 def l2_penalty(weights: Weights, *, min_ndim: int = 0) -> Tensor:
     """The ridge penalty: the sum of `w ** 2`, over the same weights as `l1_penalty`."""
-    return _total(_tensors(weights, min_ndim), lambda tensor: widen(tensor).square().sum())
+    return _total(_tensors(weights, min_ndim), _squares)
 
 
 def sparsity(weights: Weights, *, min_ndim: int = 0) -> Tensor:
@@ -57,7 +58,25 @@ def sparsity(weights: Weights, *, min_ndim: int = 0) -> Tensor:
 
 
 def _total(tensors: list[Tensor], term: Callable[[Tensor], Tensor]) -> Tensor:
-    return torch.stack([term(tensor).to(tensors[0].device) for tensor in tensors]).sum()
+    terms = [send(term(tile), tensors[0].device) for tensor in tensors for (tile,) in tiles([tensor])]
+    return torch.stack(terms).sum()
+
+
+# Autograd keeps an operator's inputs until the backward pass. So a term widens weights as it reads them, not before.
+
+
+def _magnitudes(weights: Tensor) -> Tensor:
+    return _floats(weights).abs().sum(dtype=wide(weights.device))
+
+
+def _squares(weights: Tensor) -> Tensor:
+    weights = _floats(weights)
+    with without_autocast(weights.device):
+        return torch.addcmul(weights.new_zeros(1, dtype=wide(weights.device)), weights, weights).sum()
+
+
+def _floats(weights: Tensor) -> Tensor:
+    return weights if weights.is_floating_point() and weights.element_size() > 1 else widen(weights)
 
 
 def _tensors(weights: Weights, min_ndim: int) -> list[Tensor]:

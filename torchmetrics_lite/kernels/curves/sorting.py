@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.curves.sorters import radix_pays
 from torchmetrics_lite.kernels.dispatch import kernel
 
 __all__ = ["rank_in", "sort_apart"]
 
 
-@kernel("numpy")
+@kernel("numba", "numpy", numba_from=2**22, numba_if=lambda scores, *_: radix_pays(scores))
 def sort_apart(scores: Tensor, labels: Tensor, scratch: bool = False) -> list[tuple[Tensor, Tensor]]:
     """For each row, the ascending scores of label 1 and those of label 0. Apart, they need no permutation.
 

@@ -2,10 +2,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.curves.sorting_numpy import apart
 from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["rank_in"]
+__all__ = ["rank_in", "sort_apart"]
+
+_DIGIT = 11  # bits; as many counters as that gives stay in the first cache
+
+
+def sort_apart(scores: Tensor, labels: Tensor, scratch: bool = False) -> list[tuple[Tensor, Tensor]]:
+    return apart(_sort, scores.numpy(), labels.numpy(), scratch)
+
+
+def _sort(values: np.ndarray) -> None:
+    if len(values) < 2**_DIGIT:
+        values.sort()
+    else:
+        _radix_sort(values.view(f"u{values.itemsize}"))
+
+
+@jit
+def _radix_sort(bits: np.ndarray) -> None:
+    """Floats order as their bits do, once all bits of the negative and the sign of the others are flipped."""
+    unsigned, width = bits.dtype.type, 8 * bits.itemsize
+    last, mask = unsigned(width - 1), unsigned(2**_DIGIT - 1)
+    sign = unsigned(1) << last
+    counts = np.zeros((-(-width // _DIGIT), 2**_DIGIT), np.uint64)
+    for index in range(len(bits)):
+        key = unsigned(bits[index] ^ (unsigned(0) - (bits[index] >> last) | sign))
+        bits[index] = key
+        for digit in range(len(counts)):
+            counts[digit, (key >> unsigned(_DIGIT * digit)) & mask] += np.uint64(1)
+    source, spare = bits, np.empty_like(bits)
+    for digit in range(len(counts)):
+        if counts[digit].max() < len(bits):  # or else all have the same digit
+            places, shift = np.cumsum(counts[digit]) - counts[digit], unsigned(_DIGIT * digit)
+            for key in source:
+                spare[places[(key >> shift) & mask]] = key
+                places[(key >> shift) & mask] += np.uint64(1)
+            source, spare = spare, source
+    for index in range(len(bits)):
+        bits[index] = source[index] ^ (unsigned((source[index] >> last) - unsigned(1)) | sign)
 
 
 def rank_in(haystack: Tensor, needles: Tensor) -> tuple[Tensor, Tensor]:

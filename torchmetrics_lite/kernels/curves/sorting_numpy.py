@@ -1,42 +1,49 @@
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.curves.sorters import Sorter, radix_pays, sort_as_integers
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["rank_in", "sort_apart"]
+__all__ = ["apart", "rank_in", "sort_apart"]
 
 _BLOCK = 2**14
 
 
 def sort_apart(scores: Tensor, labels: Tensor, scratch: bool = False) -> list[tuple[Tensor, Tensor]]:
-    values, kinds = scores.numpy(), labels.numpy()
+    return apart(sort_as_integers if radix_pays(scores) else np.ndarray.sort, scores.numpy(), labels.numpy(), scratch)
+
+
+def apart(sort: Sorter, values: np.ndarray, kinds: np.ndarray, scratch: bool) -> list[tuple[Tensor, Tensor]]:
     if scratch and len(values) > 2:
         rows = in_threads(
-            lambda part: [*map(_sorted_in_place, values[part], kinds[part])],
+            lambda part: [*map(partial(_sorted_in_place, sort), values[part], kinds[part])],
             len(values),
             1 + 2**18 // (1 + values.shape[1]),
         )
         return [sides for part in rows for sides in part]
     jobs = [(row, label) for row in range(len(values)) for label in (1, 0)]
 
-    def sort(part: slice) -> list[Tensor]:
-        return [torch.from_numpy(_sorted_where(values[row], kinds[row] == label)) for row, label in jobs[part]]
+    def sort_some(part: slice) -> list[Tensor]:
+        return [torch.from_numpy(_sorted_where(sort, values[row], kinds[row] == label)) for row, label in jobs[part]]
 
-    sides = [side for part in in_threads(sort, len(jobs), 1 + 2**18 // (1 + values.shape[1])) for side in part]
+    sides = [side for part in in_threads(sort_some, len(jobs), 1 + 2**18 // (1 + values.shape[1])) for side in part]
     return list(zip(sides[::2], sides[1::2], strict=True))
 
 
-def _sorted_in_place(values: np.ndarray, kinds: np.ndarray) -> tuple[Tensor, Tensor]:
+def _sorted_in_place(sort: Sorter, values: np.ndarray, kinds: np.ndarray) -> tuple[Tensor, Tensor]:
     """Among many classes nearly all scores are negatives. They stay where they are, and the rest sort to the end."""
     others = np.flatnonzero(kinds != 0)
-    positives = np.sort(values[others[kinds[others] == 1]])
+    positives = values[others[kinds[others] == 1]]
+    sort(positives)
     values[others] = np.inf
-    values.sort()
+    sort(values)
     return torch.from_numpy(positives), torch.from_numpy(values[: len(values) - len(others)])
 
 
-def _sorted_where(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _sorted_where(sort: Sorter, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     count = np.count_nonzero(mask)
     if not 0.05 * len(mask) < count < 0.95 * len(mask):
         chosen = values[mask]  # copies whole runs, but stalls on a mask that it cannot predict
@@ -46,7 +53,7 @@ def _sorted_where(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
             block = values[start : start + 4 * _BLOCK].compress(mask[start : start + 4 * _BLOCK])
             chosen[filled : filled + len(block)] = block
             filled += len(block)
-    chosen.sort()
+    sort(chosen)
     return chosen
 
 

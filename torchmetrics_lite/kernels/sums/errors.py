@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, on_host, wide, widen
+from torchmetrics_lite.devices import Constants, on_host, wide, widen, without_autocast
 from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
 from torchmetrics_lite.kernels.screening import Screen, known_finite
@@ -26,7 +26,8 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
     """
     # With a wide factor, both sides are widened as they are read, and no wide copy of either is written.
     minus_one = constants.get((-1,), wide(preds.device), preds.device)
-    error = torch.addcmul(preds, target, minus_one).reshape(-1, columns)
+    with without_autocast(preds.device):
+        error = torch.addcmul(preds, target, minus_one).reshape(-1, columns)
     parts: Parts = {}
     keep = None
     if known_finite(error):

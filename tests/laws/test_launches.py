@@ -1,0 +1,70 @@
+"""Law 11: few launches, and no wait."""
+
+from contextlib import nullcontext
+
+import pytest
+import torch
+
+from tests.accelerator.meter import Meter
+from tests.accelerator.stand_in import StandIn
+from tests.laws.table import assert_same, fed, part
+from tests.laws.test_laws import for_rows
+
+STEPS = 128  # as many as fill a backlog
+
+
+@pytest.fixture
+def accelerator():
+    with StandIn() as stand_in:
+        yield stand_in
+
+
+@for_rows()
+def test_11_updates(row, accelerator):
+    metric, batch = row.make(), part(row.draw(accelerator.device), 0, 2)
+    with accelerator.waits_forbidden(), Meter() as meter:
+        assert fed(metric, *[batch] * STEPS).statistic.state  # reading it is the last flush
+    assert 0 < meter.launches / STEPS <= row.update_launches
+
+
+@for_rows()
+def test_11_a_call(row, accelerator):
+    metric, batch = row.make(), part(row.draw(accelerator.device), 0, 12)
+    with nullcontext() if row.call_waits else accelerator.waits_forbidden():
+        metric(*batch)
+        with Meter() as meter:
+            value = metric(*batch)
+    assert 0 < meter.launches <= row.call_launches
+    assert_same(value, fed(row.make(), part(row.draw(), 0, 12)).compute())
+
+
+@for_rows(lambda row: row.weighted)
+def test_11_what_comes_from_the_host_does_not_block(row, accelerator):
+    preds, *others = row.draw()
+    weight = torch.rand(len(preds), dtype=torch.float64)
+    metric, there = row.make(), preds.to(accelerator.device)
+    with accelerator.waits_forbidden():
+        for _ in range(2):
+            metric.update(there, *others, sample_weight=weight)
+            metric.update(there, *(tensor.numpy() for tensor in others), sample_weight=weight.numpy())
+        metric.update(preds, *others, sample_weight=weight)
+    expected = row.make()
+    for _ in range(5):
+        expected.update(preds, *others, sample_weight=weight)
+    assert_same(metric.compute(), expected.compute())
+
+
+@for_rows(lambda row: row.fixed_size)
+def test_11_a_graph_of_an_update_goes_on_adding(row, accelerator):
+    data = row.draw(accelerator.device)
+    batch = [tensor.clone() for tensor in part(data, 0, 4)]
+    metric = fed(row.make(), batch, batch)
+    with accelerator.capture() as replay:
+        metric.update(*batch)
+    for _ in range(2):
+        metric.reset()
+        for start in range(0, 12, 4):
+            for memory, values in zip(batch, part(data, start, start + 4), strict=True):
+                memory.copy_(values)
+            replay()
+        assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
