@@ -3,15 +3,18 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
 from torchmetrics_lite.kernels.counting import pairs as counting
-from torchmetrics_lite.kernels.curves import sorting
+from torchmetrics_lite.kernels.curves import sorters, sorting, sorting_numpy
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
@@ -56,6 +59,49 @@ def assert_counts_alike(backend, seeds, device="cpu"):
 def test_counts(backend):
     pytest.importorskip(backend)
     assert_counts_alike(backend, range(120))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.int64])
+def test_sums(backend, dtype, monkeypatch):
+    """Sizes on either side of a block and of a thread's share, far from the origin, and with zero rows."""
+    pytest.importorskip(backend)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    pairs = [tml.MeanSquaredError, tml.R2Score, tml.CosineDistance, tml.ManhattanDistance, tml.EuclideanDistance]
+    pairs += [partial(tml.MeanAbsoluteError, 3), partial(tml.CosineSimilarity, "none")]
+    for rows in (2, 2731, 300_001):
+        preds, target = (1e4 + 300 * torch.randn(2, 3, rows, dtype=torch.float64)).to(dtype).mT
+        preds[1] = 0
+        for make in [*pairs, tml.MeanMetric, tml.MinMetric, tml.MaxMetric]:
+            values = []
+            for name in ("torch", backend):
+                monkeypatch.setenv(VARIABLE, name)
+                values.append(make().evaluate(*(preds, target) if make in pairs else (preds,)))
+            assert_same(*values, 1e-10)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_radix_sorts(dtype):
+    pytest.importorskip("numba")
+    from torchmetrics_lite.kernels.curves.sorting_numba import _sort
+
+    limits = torch.finfo(dtype)
+    special = torch.tensor([0, limits.tiny / 4, limits.tiny, 1, limits.max, torch.inf], dtype=dtype)
+    wild = torch.randn(40_000, dtype=dtype) * 10.0 ** torch.randint(-30, 30, (40_000,))
+    for values in (torch.cat([special, wild, -special]), torch.ones_like(wild), 1 + torch.rand_like(wild) / 1e4):
+        for sort in (_sort, sorters.sort_as_integers):
+            sort(array := values.numpy().copy())
+            assert array.tolist() == sorted(values.tolist())
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_a_radix_sort_is_taken_where_numpys_is_slow(slow, monkeypatch):
+    monkeypatch.delenv(VARIABLE, raising=False)
+    monkeypatch.setattr(sorters, "_numpy_is_slow", lambda itemsize: slow)
+    scores, target = torch.rand(2**18), torch.randint(2, (2**18,))
+    with mock.patch.object(sorting_numpy, "sort_as_integers", wraps=sorters.sort_as_integers) as radix:
+        assert_same(tml.functional.binary_auroc(scores, target), roc_auc_score(target, scores))
+    assert radix.called == slow
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])

@@ -44,6 +44,15 @@ def test_numba_suppresses_alike():
     assert_suppresses_alike(nms.suppress, range(150))
 
 
+def test_rounds_suppress_as_the_band_does(monkeypatch):
+    def in_rounds(*problem):
+        with monkeypatch.context() as patch:
+            patch.setattr("torchmetrics_lite.kernels.boxes.nms.suppress_in_band", lambda *problem: None)
+            return suppress.__wrapped__(*problem)
+
+    assert_suppresses_alike(in_rounds, range(100))
+
+
 @pytest.mark.parametrize("protocol", ["coco", "voc"])
 @pytest.mark.parametrize("seed", range(6))
 def test_numba_matches_alike(seed, protocol, monkeypatch):

@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -10,7 +11,9 @@ import torch.distributed as dist
 from torch import nn
 
 import torchmetrics_lite as tml
+from tests.accelerator.stand_in import StandIn
 from tests.distributed.ranks import collectives, run_on_ranks
+from tests.laws.mishaps import out_of_memory
 from tests.laws.table import all_rows, assert_same, fed, part
 from torchmetrics_lite.distributed import DistributedEvalSampler
 from torchmetrics_lite.integrations.transformers import ComputeMetrics
@@ -216,7 +219,50 @@ def a_checkpoint_resumes_on_another_number_of_ranks(rank, size):
             mixed().load_state_dict(only_rank_0s[0])
 
 
+def nan_on_one_rank_is_kept_by_an_extreme(rank, size):
+    for cls in (tml.MaxMetric, tml.MinMetric):
+        for unlucky in range(size):
+            assert fed(cls("disable"), (torch.nan if rank == unlucky else 1.0,)).compute().isnan()
+
+
+def members_with_their_own_compute_may_be_added_in_any_order(rank, size):
+    class Scaled(tml.SumMetric):
+        def update(self, value):
+            super().update(self.scale * value)
+
+        def compute(self):
+            return super().compute()
+
+    metrics = tml.MetricCollection({})
+    for name, scale in [("a", 1), ("b", 100)][:: -1 if rank else 1]:
+        metrics[name] = Scaled()
+        metrics[name].scale = scale
+    assert fed(metrics, (1.0,)).compute() == {"a": size, "b": 100 * size}
+
+
+def damage_on_one_rank_raises_on_all(rank, size):
+    update = partial((mean := tml.MeanMetric()).update, torch.ones(2**15))
+    update()
+    if rank == 0:
+        out_of_memory(update, out_of_memory(update) - 1)
+    with pytest.raises(RuntimeError, match="damaged"):
+        mean.compute()
+
+
+def state_on_a_device_with_no_float64(rank, size):
+    expected = fed(mixed(), classified()).compute(sync=False)
+    with StandIn(like_mps=True) as accelerator:
+        logits, target = share(classified(), rank, size)
+        own = logits.float().to(accelerator.device), target
+        assert_same(fed(mixed(), own).compute(), expected, 1e-6)
+        assert_same(fed(tml.MaxMetric(), own[:1]).compute(), classified()[0].max(), 1e-6)
+
+
 CHECKS = [
+    nan_on_one_rank_is_kept_by_an_extreme,
+    members_with_their_own_compute_may_be_added_in_any_order,
+    damage_on_one_rank_raises_on_all,
+    state_on_a_device_with_no_float64,
     every_metric_with_uneven_and_empty_ranks,
     weights_and_dtypes_may_differ_between_ranks,
     logits_on_one_rank_decide_for_all,

@@ -12,6 +12,7 @@ from torchmetrics_lite.fields import Field, Moments, WideSum
 from torchmetrics_lite.inputs import integer, one_of, spread_weight
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors, sum_weighted_errors
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
+from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.results import divide, root
@@ -46,10 +47,11 @@ class Errors(Statistic):
         return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        _, target, _ = inputs = self.inputs(preds, target, sample_weight)
+        _, target, weight = inputs = self.inputs(preds, target, sample_weight)
         if not target.numel():
             return {}
-        return self.in_tiles(self.measure_condensed, inputs, whole=1 if self._columns(target) > 1 else None)
+        size = TILE if weight is None else TILE // 2  # weights double the temporaries
+        return self.in_tiles(self.measure_condensed, inputs, size, 1 if self._columns(target) > 1 else None)
 
     def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
         flat = target.ndim == 1 or self._columns(target) == 1
