@@ -1,7 +1,11 @@
 """One metric alone in a training loop, updated or called at every step."""
 
+import gc
+import os
+import re
 import warnings
 from functools import partial
+from importlib import import_module
 
 import torch
 
@@ -118,10 +122,17 @@ def batches_of(row, large, device):
 
 @workload("grid")
 def grid(device):
-    """Every row of the law table beside torchmetrics: an epoch of small or large batches. Goal: no cell below 1x."""
+    """Every row of the law table beside torchmetrics: an epoch of small or large batches. Goal: no cell below 1x.
+
+    The environment variable ROWS, a regular expression, picks some of them.
+    """
     print(f"  {'':<62}{'small':>16}{'large':>16}\n  {'':<62}{'update    call':>16}{'update    call':>16}")
     cells = []
+    import_module("torchmetrics.detection")
+    gc.freeze()  # or each of the many collections between timings would walk all of both libraries
     for row in all_rows():
+        if not re.search(os.environ.get("ROWS", ""), str(row)):
+            continue
         ratios = []
         for large in (False, True):
             batches = batches_of(row, large, device)
@@ -130,7 +141,7 @@ def grid(device):
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     # The law table holds the values to outside references; torchmetrics' differ on purpose in places.
-                    seconds = run_race(Race(ours, {"torchmetrics": theirs}, tolerance=None), device, 5, 1)
+                    seconds = run_race(Race(ours, {"torchmetrics": theirs}, tolerance=None), device, 5, 0.5)
                 ratios.append(seconds["torchmetrics"] / seconds["ours"])
         print(f"  {row!s:<62}" + "".join(f"{ratio:>7.1f}x" for ratio in ratios), flush=True)
         cells += ratios

@@ -18,7 +18,7 @@ from torchmetrics_lite.kernels.arrays import best_classes, scores_of, top_k_clas
 from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, label_cells
 from torchmetrics_lite.kernels.counting.labels_numpy import count_arrays
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
-from torchmetrics_lite.kernels.counting.pairs_numpy import small_table
+from torchmetrics_lite.kernels.counting.pairs_numpy import linear_table, small_table
 from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
@@ -174,8 +174,7 @@ class ClassCounts(Counts):
 
     def _array_outcomes(self, counts: np.ndarray, pooled: bool) -> Outcomes:
         if self.matrix:
-            hits = counts.diagonal()
-            counts = np.array([hits, counts.sum(1) - hits, counts.sum(0) - hits])
+            counts = linear_table(counts)
         if pooled:
             tp, fn, fp = counts.sum(1).tolist()
             return Outcomes(tp, fp, fn, lambda: (self.columns - 1) * (tp + fn) - fp)

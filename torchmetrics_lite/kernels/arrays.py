@@ -12,6 +12,7 @@ __all__ = ["BLOCK", "all_labels", "best_classes", "floats_of", "scores_of", "top
 
 BLOCK = 2**13  # elements whose temporaries stay in the cache, and that BLAS takes in one thread
 _ONES = np.ones(BLOCK)
+_FEW_CLASSES = 16
 
 
 def floats_of(tensor: Tensor) -> np.ndarray | None:
@@ -31,7 +32,8 @@ def total(values: np.ndarray) -> Any:
 
 def scores_of(preds: Tensor) -> np.ndarray | None:
     """Scores for `best_classes`; None if they are many, and NumPy would first copy them with the classes last."""
-    return array_of(preds) if preds.numel() <= 2**16 or preds.movedim(1, -1).is_contiguous() else None
+    suits = preds.numel() <= 2**16 or preds.shape[1] <= _FEW_CLASSES or preds.movedim(1, -1).is_contiguous()
+    return array_of(preds) if suits else None
 
 
 def all_labels(labels: np.ndarray, classes: int, ignore_index: int | None = None) -> bool:
@@ -49,11 +51,30 @@ def all_labels(labels: np.ndarray, classes: int, ignore_index: int | None = None
 
 def best_classes(scores: np.ndarray) -> np.ndarray | None:
     """The best class of each sample of `[N, classes, ...]`, the lowest of equals; None if a score is NaN."""
+    many = scores.size >= 2**14
+    if many and scores.shape[1] <= _FEW_CLASSES:
+        return _best_of_few(scores)
     best = scores.argmax(1)  # it stops at a NaN, so among many scores only the chosen need a look
-    if scores.size >= 2**14:
+    if many:
         scores = scores[np.arange(len(best)), best] if best.ndim == 1 else np.take_along_axis(scores, best[:, None], 1)
     greatest = scores.item(scores.argmax())
     return best if greatest == greatest else None
+
+
+def _best_of_few(scores: np.ndarray) -> np.ndarray | None:
+    """`argmax` pays for a call in each sample. Here the vectors run along the samples, one class after another."""
+    best = np.zeros((len(scores), *scores.shape[2:]), np.uint8)
+    step = max(16 * BLOCK // scores[0].size, 1)
+    for start in range(0, len(scores), step):
+        by_class = np.ascontiguousarray(scores[start : start + step].swapaxes(0, 1))
+        greatest = by_class.max(0)
+        if np.isnan(greatest).any():
+            return None
+        later = np.ones(greatest.shape, bool)
+        for own in by_class[:-1]:
+            later &= own != greatest
+            best[start : start + step] += later.view(np.uint8)
+    return best
 
 
 def top_k_classes(scores: np.ndarray, target: np.ndarray, top_k: int) -> np.ndarray | None:

@@ -1,12 +1,15 @@
+from functools import reduce
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants, array_of
-from torchmetrics_lite.kernels.arrays import all_labels, best_classes, scores_of
+from torchmetrics_lite.kernels.arrays import BLOCK, all_labels, best_classes, scores_of
 from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
 
-__all__ = ["count_pairs", "small_table"]
+__all__ = ["count_pairs", "linear_table", "small_table"]
 
 
 def count_pairs(
@@ -24,12 +27,15 @@ def count_pairs(
         return NotImplemented
     if not all_labels(true, classes, ignore_index):
         return NotImplemented
-    predicted, true = _counted(predicted.ravel(), true.ravel(), ignore_index)
-    if not scored and true.size and not all_labels(predicted, classes):
-        return NotImplemented
-    if (counts := small_table(predicted, true, classes, None, matrix)) is not None:
+    predicted, true = predicted.ravel(), true.ravel()
+    if not scored and not all_labels(predicted, classes):  # where the target is ignored, any prediction will do
+        predicted, true = _counted(predicted, true, ignore_index)
+        if true.size and not all_labels(predicted, classes):
+            return NotImplemented
+    if (counts := small_table(predicted, true, classes, ignore_index, matrix)) is not None:
         return {"counts": torch.from_numpy(counts)}
-    return {"counts": Cells(Scatter(torch.from_numpy(_cells(predicted, true, classes, matrix))))}
+    cells = _cells(*_counted(predicted, true, ignore_index), classes, matrix)
+    return {"counts": Cells(Scatter(torch.from_numpy(cells)))}
 
 
 def small_table(
@@ -39,8 +45,24 @@ def small_table(
     rows = classes if matrix else 3
     if rows * classes > max(len(true), 2**13):
         return None
+    if not matrix and len(true) > max(classes**2, 2**11):  # a matrix takes fewer passes over the labels
+        return linear_table(small_table(predicted, true, classes, ignore_index, True))
+    step = max(4 * BLOCK, 4 * rows * classes)
+    if len(true) > step:  # fresh pages for large temporaries would cost more than the counting
+        blocks = [slice(start, start + step) for start in range(0, len(true), step)]
+        return reduce(np.add, (_table(predicted[at], true[at], classes, ignore_index, matrix) for at in blocks))
+    return _table(predicted, true, classes, ignore_index, matrix)
+
+
+def _table(predicted: np.ndarray, true: np.ndarray, classes: int, ignore_index: int | None, matrix: bool) -> np.ndarray:
     cells = _cells(*_counted(predicted, true, ignore_index), classes, matrix)
-    return np.bincount(cells, minlength=rows * classes).reshape(rows, classes)
+    return np.bincount(cells, minlength=(classes if matrix else 3) * classes).reshape(-1, classes)
+
+
+def linear_table(matrix: Any) -> np.ndarray:
+    """As `linear_counts`."""
+    hits = matrix.diagonal()
+    return np.array([hits, matrix.sum(1) - hits, matrix.sum(0) - hits])
 
 
 def _counted(predicted: np.ndarray, true: np.ndarray, ignore_index: int | None) -> tuple[np.ndarray, np.ndarray]:
