@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
@@ -80,6 +80,31 @@ def test_sums(backend, dtype, monkeypatch):
             assert_same(*values, 1e-10)
 
 
+@pytest.mark.parametrize("columns", [1, 3])
+def test_moments_about_an_outlying_first_sample(columns):
+    target = torch.randn(100_000, columns, dtype=torch.float64)
+    target[0] = 3e4
+    preds = target + 100 * torch.randn_like(target)
+    assert_same(tml.functional.r2_score(preds, target), r2_score(target, preds), 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(70_001, 3), (9, 16, 40, 33), (2, 1, 9000)])
+@pytest.mark.parametrize("top_k", [1, 2])
+def test_many_samples_of_few_classes(shape, top_k, monkeypatch):
+    scores = torch.tensor([-torch.inf, 0, 1, torch.inf])[torch.randint(4, shape)].expand(
+        -1, max(shape[1], 2), *shape[2:]
+    )
+    target = torch.randint(-1, scores.shape[1], scores[:, 0].shape)
+    metric = tml.StatScores("multiclass", num_classes=scores.shape[1], average=None, top_k=top_k, ignore_index=-1)
+    values = []
+    for name in ("torch", "numpy"):
+        monkeypatch.setenv(VARIABLE, name)
+        values.append(metric.evaluate(scores, target))
+    assert_same(*values, 0)
+    with pytest.raises(ValueError, match="NaN"):
+        metric.update(scores.index_fill(0, torch.tensor(len(scores) - 1), torch.nan), target.clamp(min=0))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_radix_sorts(dtype):
     pytest.importorskip("numba")
@@ -125,6 +150,7 @@ def test_sorting_and_ranking(backend, monkeypatch):
         assert_same(sorting.sort_apart(scores.repeat(2, 1), labels.repeat(2, 1), True), sides * 2, 0)
         for pair in (sides[0], sides[1][::-1]):
             assert_same(sorting.rank_in(*pair), sorting.rank_in.__wrapped__(*pair), 0)
+            assert_same(sorting.levels_of(*pair), sorting.levels_of.__wrapped__(*pair), 0)
 
 
 def test_large_maps_in_threads_and_in_forked_workers(monkeypatch):

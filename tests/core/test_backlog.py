@@ -43,6 +43,14 @@ def test_bad_input_in_a_loop_raises_at_once(row):
     assert_same(metric.compute(), row.make().merge(*[fed(row.make(), data)] * 3).compute())
 
 
+@for_rows(lambda row: row.logits)
+def test_a_loop_of_float32_probabilities_that_lie_on_thresholds(row):
+    logits, target = row.draw()
+    scores = (logits.sigmoid() * 10).round().float() / 10
+    metric = fed(row.make(), *[(scores, target)] * 2)
+    assert_same(metric(scores, target), row.make().evaluate(scores, target))
+
+
 def test_a_reused_buffer_and_a_full_backlog(place):
     buffer, total = torch.zeros(2).to(place), tml.SumMetric()
     for step in range(1100):

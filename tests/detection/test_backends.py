@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import torch
 
 from tests.detection.reference import grid_boxes, image, random_scene
-from torchmetrics_lite.detection import MeanAveragePrecision
+from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
 from torchmetrics_lite.kernels.boxes.nms import suppress
 from torchmetrics_lite.kernels.boxes.order import places, regroup
 
@@ -42,6 +43,25 @@ def test_numba_suppresses_alike():
     from torchmetrics_lite.kernels.boxes import nms_numba as nms
 
     assert_suppresses_alike(nms.suppress, range(150))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(MeanAveragePrecision, extended_summary=True),
+        partial(MeanAveragePrecision, protocol="voc", extended_summary=True),
+        partial(DetectionConfusionMatrix, 8),
+        partial(IntersectionOverUnion, class_metrics=True),
+        partial(IntersectionOverUnion, iou_threshold=0.25, respect_labels=False),
+    ],
+)
+def test_numpy_matches_a_few_boxes_alike(make, monkeypatch):
+    for seed in range(40):
+        scene, results = random_scene(seed, images=1 + seed % 5, most=3 + seed, classes=range(1 + seed % 3)), []
+        for name in ("torch", "numpy"):
+            monkeypatch.setenv(VARIABLE, name)
+            results.append(make()(*scene))
+        torch.testing.assert_close(*results, rtol=0, atol=0, equal_nan=True, msg=f"seed {seed}")
 
 
 def test_rounds_suppress_as_the_band_does(monkeypatch):

@@ -75,12 +75,12 @@ class Counts(TaskStatistic):
 
     def _in_tiles(self, count: Callable[..., Parts], inputs: Sequence[Any], size: int, whole: int | None) -> Parts:
         parts = self.in_tiles(count, inputs, size, whole)
-        if self.samplewise and isinstance(parts["counts"], list):  # each sample was cut into as many tiles
-            parts["counts"] = torch.cat(parts["counts"]).view(len(inputs[0]), -1, *self.table_shape).sum(1)
+        if self.samplewise and len(parts["counts"]) > 1:  # each sample was cut into as many tiles
+            parts["counts"] = [torch.cat(parts["counts"]).view(len(inputs[0]), -1, *self.table_shape).sum(1)]
         return parts
 
     def _by_sample(self, parts: Parts) -> Parts:
-        return {**parts, "counts": parts["counts"].per_sample(self.table_shape)} if self.samplewise else parts
+        return {**parts, "counts": [parts["counts"].per_sample(self.table_shape)]} if self.samplewise else parts
 
 
 class ClassCounts(Counts):
@@ -250,7 +250,12 @@ class LabelCounts(Counts):
 
     def outcomes(self, floats: bool = False, pooled: bool = False) -> Outcomes:
         counts = self.once(self._as_read)
-        tables = counts.sum((-4, -1) if pooled else -1, dtype=wide(counts.device) if floats or pooled else None)
+        dtype = wide(counts.device) if floats or pooled else counts.dtype
+        if self.samplewise:  # over many short runs `sum` is slow
+            tables = torch.add(*counts.unbind(-1)).to(dtype)
+            tables = tables.sum(-3) if pooled else tables
+        else:
+            tables = counts.sum((-4, -1) if pooled else -1, dtype=dtype)
         tn, fp, fn, tp = tables.flatten(-2).unbind(-1)
         return Outcomes(tp, fp, fn, lambda: tn)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import wide, widen
-from torchmetrics_lite.kernels.curves.sorting import rank_in, sort_apart
+from torchmetrics_lite.kernels.curves.sorting import levels_of, rank_in, sort_apart
 from torchmetrics_lite.results import divide
 
 __all__ = ["BinnedRanking", "ExactRanking", "Points", "Ranking", "SortedRanking"]
@@ -137,17 +137,8 @@ class ExactRanking(Ranking):
         return self._positive.from_index(lengths.cumsum(0) - lengths)[run]
 
     def points(self) -> Points:
-        # Each positive's rank among the negatives is its place in the union, so the two lists merge with no sort.
-        positive, negative = self._positive.scores, self._negative.scores
-        place = rank_in(negative, positive)[0] + torch.arange(len(positive), device=positive.device)
-        is_positive = positive.new_zeros(len(positive) + len(negative), dtype=torch.bool).index_fill_(0, place, True)
-        union = positive.new_empty(is_positive.shape).scatter_(0, place, positive)
-        cuts, lengths = union.masked_scatter_(~is_positive, negative).unique_consecutive(return_counts=True)
-        below = lengths.cumsum(0) - lengths
-        positives_below = (is_positive.cumsum(0) - is_positive.long())[below]
-        return Points(
-            cuts, self._positive.from_index(positives_below), self._negative.from_index(below - positives_below)
-        )
+        cuts, positives_below, negatives_below = levels_of(self._negative.scores, self._positive.scores)
+        return Points(cuts, self._positive.from_index(positives_below), self._negative.from_index(negatives_below))
 
     def swapped(self) -> "ExactRanking":
         return ExactRanking(self._negative, self._positive)

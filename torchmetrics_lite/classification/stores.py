@@ -14,6 +14,7 @@ from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, k
 from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
 from torchmetrics_lite.inputs import integer, number
+from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.memory import empty_result
@@ -28,6 +29,7 @@ Thresholds = int | list[float] | tuple[float, ...] | Tensor | None
 
 _LEFT_OUT = -1
 _CACHED = 2**17  # scores whose temporaries fit a CPU's cache
+_SEARCHED = 2**11  # scores that NumPy bins in less time than the calls of tensor operations take
 _RANKED = 2**24  # scores that tensor operations rank at once
 
 
@@ -214,6 +216,22 @@ class BinnedScores(Scores):
                 index = torch.add(bin_of(keys, self.grid, logits, self._constants), row, alpha=self.bins)
                 scatters.append(Scatter(index, amounts, reading * self.columns * 2 * self.bins))
         return {"histogram": Cells(*scatters), "logits": evidence, **screen.parts()}
+
+    def measure_arrays(self, scores: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        if weight is not None or scores.size > _SEARCHED or scores.dtype == np.float16:
+            return None
+        histogram = np.zeros((len(self.readings), self.columns, 2, self.bins), np.int64)
+        columns = np.arange(self.columns)
+        row = 2 * columns + (target[:, None] == columns if self.task == "multiclass" else target == 1)
+        counted = slice(None) if self.ignore_index is None else target != self.ignore_index
+        evidence = self.from_logits is None and beyond_probabilities(scores[counted])
+        for reading, logits in enumerate(self.readings):
+            if logits or not evidence:
+                keys = log_odds(torch.from_numpy(scores)).numpy() if logits and self.task == "multiclass" else scores
+                cuts = (self.grid.logits if logits else self.grid.probabilities).astype(keys.dtype)
+                cells = (row * self.bins + cuts.searchsorted(keys, "right"))[counted]
+                histogram[reading] = np.bincount(cells.ravel(), minlength=histogram[0].size).reshape(-1, 2, self.bins)
+        return {"histogram": histogram, **({"logits": np.array(1)} if evidence else {})}
 
     def check_saved(self, saved: Parts) -> None:
         if not (saved["histogram"] >= 0).all():

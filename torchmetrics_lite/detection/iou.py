@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import number, one_of
-from torchmetrics_lite.kernels.boxes.matching import overlapping_pairs
-from torchmetrics_lite.kernels.boxes.order import best_first, places
+from torchmetrics_lite.kernels.boxes.matching import paired_iou
 from torchmetrics_lite.metric import Metric
 
 __all__ = ["IntersectionOverUnion"]
@@ -52,37 +49,12 @@ class IntersectionOverUnion(Metric):
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Tensor]:
         scene = statistic.scene()
-        iou = _paired_iou(scene if self.respect_labels else scene.pooled(), self.iou_threshold or 0.0)
+        grouped = scene if self.respect_labels else scene.pooled()
+        found, true = grouped.sides
+        iou = paired_iou(grouped.by_group, found, true, self.iou_threshold or 0.0)
         result = {"iou": iou.nanmean()}
         if self.class_metrics:
             counts = scene.true.label.bincount(minlength=len(scene.classes)).tolist()
             by_class = iou[scene.true.label.argsort(stable=True)].split(counts)
             result |= {f"iou/cl_{c}": part.nanmean() for c, part in zip(scene.classes.tolist(), by_class, strict=False)}
         return {key: send(value, statistic.device) for key, value in result.items()}
-
-
-def _paired_iou(scene: Scene, threshold: float) -> Tensor:
-    """The IoU of each true box with its partner; NaN where it has none."""
-    (found, true), order = scene.sides, scene.turns
-    least = min(max(threshold, torch.finfo(torch.float64).tiny), 1 - 1e-10)
-    turn, truth, iou = overlapping_pairs(order, found, true, torch.zeros_like(scene.crowd), least)
-    result = torch.full_like(scene.true.area, torch.nan)
-    used = torch.zeros_like(order, dtype=torch.bool)
-    # A pair that is the best left for both its boxes is one that the greedy rule takes; each round takes all such.
-    left = best_first(iou)
-    while len(left):
-        merit = torch.arange(len(left), 0, -1, device=left.device)
-        mutual = torch.ones_like(left, dtype=torch.bool)
-        for boxes, count in ((turn[left], len(used)), (truth[left], len(result))):
-            mutual &= merit == merit.new_zeros(count).scatter_reduce_(0, boxes, merit, "amax")[boxes]
-        taken = left[mutual]
-        used[turn[taken]], result[truth[taken]] = True, iou[taken]
-        left = left[~used[turn[left]] & result[truth[left]].isnan()]
-    if (
-        threshold == 0
-    ):  # what remains does not overlap, so it is enough to count the predictions that each group has left
-        spare, single = found[2][order[~used]], result.isnan().nonzero()[:, 0]
-        groups, by_group = true[2][single].sort(stable=True)
-        partners = torch.searchsorted(spare, groups, right=True) - torch.searchsorted(spare, groups)
-        result[single[by_group][places(groups) < partners]] = 0
-    return result

@@ -121,7 +121,7 @@ class MeanAveragePrecision(Metric):
             result.update({key: precision.new_full((), math.nan) for key in ("map_per_class", recall_key)})
 
         def finish(values: Tensor) -> Tensor:
-            return send(values.masked_fill(values.isnan(), -1), statistic.device)
+            return send(values.nan_to_num(-1), statistic.device)
 
         ious = result.pop("ious", None)
         result = map_tensors(finish, result)

@@ -55,6 +55,11 @@ class Scene:
         """The detections by image, then by class, and then best first: the order in which they choose."""
         return regroup(self.ranking, self.found.image, len(self.images))
 
+    @property
+    def by_group(self) -> Tensor:
+        """As `turns`, for detections with no scores."""
+        return self.sides[0][2].argsort(stable=True)
+
     @cached_property
     def sides(self) -> tuple[tuple[Tensor, Tensor, Tensor], ...]:
         """Detections and true boxes as the matching kernel takes them, with a group for each image and class."""

@@ -13,7 +13,7 @@ from torchmetrics_lite.columns import Batch, keep
 from torchmetrics_lite.detection.batches import IMAGE_COLUMNS, OPTIONAL, join_batch
 from torchmetrics_lite.detection.boxes import FORMATS, box_convert
 from torchmetrics_lite.detection.scene import Boxes, Scene
-from torchmetrics_lite.devices import on_host, wide
+from torchmetrics_lite.devices import on_host, send, wide
 from torchmetrics_lite.fields import Fault, Field, Rows
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.boxes.order import runs, spread
@@ -148,10 +148,10 @@ class StoredBoxes(Statistic):
         table = _table(columns)
         if not self.scored:
             columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
-        columns["has_area"] = table["area"].bool().repeat_interleave(table["target"])
-        checks = [*self._checks(columns)] if self["bad_boxes"][0] > 0 else []
-        images = _distinct_images(columns)
-        in_order = torch.equal(images, torch.arange(len(columns["images"]), device=images.device))
+        columns["has_area"] = _given(table, "area", len(self["area"]), len(columns["true_labels"]))
+        checks = [*self._checks(columns)] if self.may_have_faults and self["bad_boxes"][0] > 0 else []
+        images = _distinct_images(columns, table)
+        in_order = torch.equal(images, torch.arange(len(table["id"]), device=images.device))
 
         owners = {}
         for side, names in {**_SIDES, "target": (*_SIDES["target"], "has_area")}.items():
@@ -174,16 +174,17 @@ class StoredBoxes(Statistic):
 
     def _columns(self, device: torch.device) -> Columns:
         """The stored tables, with zeros in each optional column for the images that lack it."""
-        columns = {
-            name: self[name].to(device).to(field.dtype)
-            for name, field in self.layout.items()
-            if isinstance(field, Rows)
-        }
-        table = _table(columns)
+        columns = {}
+        for name, field in self.layout.items():
+            if isinstance(field, Rows):
+                column = send(self[name], device)
+                columns[name] = column if column.dtype == field.dtype else column.to(field.dtype)
+        rows = len(columns["true_labels"])
         for name in OPTIONAL:
-            given, columns[name] = columns[name], columns[name].new_zeros(len(columns["true_labels"]))
-            if len(given):
-                columns[name].masked_scatter_(table[name].bool().repeat_interleave(table["target"]), given)
+            if (count := len(given := columns[name])) < rows:
+                columns[name] = given.new_zeros(rows)
+                if count:
+                    columns[name].masked_scatter_(_given(_table(columns), name, count, rows), given)
         return columns
 
     def _boxes(self, given: Tensor, label: Tensor, image: Tensor) -> Boxes:
@@ -194,12 +195,20 @@ class StoredBoxes(Statistic):
 
 
 def _table(columns: Columns) -> Columns:
-    return dict(zip(IMAGE_COLUMNS, columns["images"].T, strict=True))
+    return dict(zip(IMAGE_COLUMNS, columns["images"].unbind(1), strict=True))
 
 
-def _distinct_images(columns: Columns) -> Tensor:
+def _given(table: Columns, name: str, count: int, rows: int) -> Tensor:
+    """Which of all true boxes have an optional column, which has `count` values."""
+    if count in (0, rows):
+        return table[name].new_full((rows,), count > 0, dtype=torch.bool)
+    return table[name].bool().repeat_interleave(table["target"])
+
+
+def _distinct_images(columns: Columns, table: Columns) -> Tensor:
     """The first image under each id, by rising id, and then those without one, in order of arrival."""
-    table = _table(columns)
+    if not table["has_id"].any():
+        return torch.arange(len(table["id"]), device=table["id"].device)
     named = table["has_id"].nonzero()[:, 0]
     ids, by_id = table["id"][named].sort(stable=True)
     named = named[by_id]

@@ -7,8 +7,18 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import array_of
+from torchmetrics_lite.kernels.screening import MARGIN
 
-__all__ = ["BLOCK", "all_labels", "best_classes", "floats_of", "scores_of", "top_k_classes", "total"]
+__all__ = [
+    "BLOCK",
+    "all_labels",
+    "best_classes",
+    "beyond_probabilities",
+    "floats_of",
+    "scores_of",
+    "top_k_classes",
+    "total",
+]
 
 BLOCK = 2**13  # elements whose temporaries stay in the cache, and that BLAS takes in one thread
 _ONES = np.ones(BLOCK)
@@ -47,6 +57,11 @@ def all_labels(labels: np.ndarray, classes: int, ignore_index: int | None = None
             return True
         good = unsigned < classes
     return bool((good if ignore_index is None else good | (labels == ignore_index)).all())
+
+
+def beyond_probabilities(scores: np.ndarray) -> bool:
+    """Whether float32 or float64 scores must be logits."""
+    return scores.size > 0 and (scores.item(scores.argmin()) < -MARGIN or scores.item(scores.argmax()) > 1 + MARGIN)
 
 
 def best_classes(scores: np.ndarray) -> np.ndarray | None:

@@ -23,7 +23,7 @@ def jit(loop: Callable[..., Any], **options: Any) -> Any:
 
 def summing(loop: Callable[..., Any]) -> Any:
     """As `jit`, but terms may be added in any order, which lets a sum use vectors."""
-    return jit(loop, fastmath={"reassoc"})
+    return jit(loop, fastmath={"reassoc", "contract"})
 
 
 def _difference(first: float, second: float) -> Any:

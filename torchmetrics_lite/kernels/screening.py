@@ -134,8 +134,10 @@ class Screen(Findings):
             least, greatest = map(float, scores.aminmax())
             if -margin <= least <= greatest <= 1 + margin:
                 return None
-            if least <= greatest and self.keep is None:
-                return scores.new_ones((), dtype=torch.int64) if from_logits is None else None
+            if least <= greatest and from_logits is not None:
+                return None
+            if least <= greatest and (self.keep is None or _begins_outside(scores, self.keep, margin)):
+                return scores.new_ones((), dtype=torch.int64)
         lowest, highest = (scores, scores) if dim is None else scores.aminmax(dim=dim)
         self.numbers("nan_preds", highest)
         if from_logits is not None:
@@ -204,6 +206,13 @@ def comparable(scores: Tensor) -> Tensor:
 def known_finite(values: Tensor) -> bool:
     """One pass and no temporary settle it for nearly every batch on the CPU."""
     return on_host(values) and math.isfinite(values.detach().sum())
+
+
+def _begins_outside(scores: Tensor, keep: Tensor, margin: float) -> bool:
+    """Among logits, the first few samples that count nearly always show it."""
+    samples = min(2**12 // scores[0].numel(), 16)
+    first = scores[:samples][keep[:samples]]
+    return not torch.equal(first.clamp(-margin, 1 + margin), first)
 
 
 def _among(keep: Tensor | None, mask: Tensor) -> Tensor:

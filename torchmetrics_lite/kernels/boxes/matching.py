@@ -5,14 +5,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.boxes.order import places, regroup, runs, spread
+from torchmetrics_lite.kernels.boxes.order import best_first, places, regroup, runs, spread
 from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["match_boxes", "overlapping_pairs"]
+__all__ = ["match_boxes", "overlapping_pairs", "paired_iou"]
 
 
-@kernel("numba", numba_from=2**17)
+@kernel("numba", "numpy", numba_from=2**17)
 def match_boxes(
     order: Tensor,
     found: tuple[Tensor, Tensor, Tensor],
@@ -58,6 +58,34 @@ def match_boxes(
     wins = _play(step, rows, truth, reach, reusable, ignored, len(thresholds))
     rows, truth, wins = _take(wins.flatten(1).view(torch.uint8).amax(1) > 0, rows, truth, wins)
     return rows, truth, wins
+
+
+@kernel("numpy")
+def paired_iou(order: Tensor, found: tuple[Tensor, ...], true: tuple[Tensor, ...], threshold: float) -> Tensor:
+    """The IoU of each true box with its partner, or NaN: in each group the best pair is taken, then the next best.
+
+    The arguments are those of `match_boxes`. Pairs below the `threshold` are not taken.
+    """
+    least = min(max(threshold, torch.finfo(torch.float64).tiny), 1 - 1e-10)
+    turn, truth, iou = overlapping_pairs(order, found, true, torch.zeros_like(true[1], dtype=torch.bool), least)
+    result = torch.full_like(true[1], torch.nan)
+    used = torch.zeros_like(order, dtype=torch.bool)
+    # A pair that is the best left for both its boxes is one that the greedy rule takes; each round takes all such.
+    left = best_first(iou)
+    while len(left):
+        merit = torch.arange(len(left), 0, -1, device=left.device)
+        mutual = torch.ones_like(left, dtype=torch.bool)
+        for boxes, count in ((turn[left], len(used)), (truth[left], len(result))):
+            mutual &= merit == merit.new_zeros(count).scatter_reduce_(0, boxes, merit, "amax")[boxes]
+        taken = left[mutual]
+        used[turn[taken]], result[truth[taken]] = True, iou[taken]
+        left = left[~used[turn[left]] & result[truth[left]].isnan()]
+    if threshold == 0:  # what remains does not overlap, so it is enough to count each group's spare detections
+        spare, single = found[2][order[~used]], result.isnan().nonzero()[:, 0]
+        groups, by_group = true[2][single].sort(stable=True)
+        partners = torch.searchsorted(spare, groups, right=True) - torch.searchsorted(spare, groups)
+        result[single[by_group][places(groups) < partners]] = 0
+    return result
 
 
 def overlapping_pairs(

@@ -5,10 +5,9 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants, array_of
-from torchmetrics_lite.kernels.arrays import all_labels
+from torchmetrics_lite.kernels.arrays import all_labels, beyond_probabilities
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import MARGIN
 
 __all__ = ["count_arrays", "count_labels"]
 
@@ -31,9 +30,7 @@ def count_arrays(given: np.ndarray, true: np.ndarray, decision: Decision) -> dic
     counted = None if decision.ignore_index is None else true != decision.ignore_index
     if given.dtype.kind == "f":
         scores = given if counted is None else np.where(counted, given, given.dtype.type(0))
-        if decision.from_logits is None and not (
-            scores.item(scores.argmin()) >= -MARGIN and scores.item(scores.argmax()) <= 1 + MARGIN
-        ):
+        if decision.from_logits is None and beyond_probabilities(scores):
             parts["logits"] = np.array(1)
         above = (given > decision.threshold).view(np.uint8)
         cell = above + above

@@ -7,7 +7,7 @@ from torch import Tensor
 from torchmetrics_lite.kernels.curves.sorters import Sorter, radix_pays, sort_as_integers
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["apart", "rank_in", "sort_apart"]
+__all__ = ["apart", "levels_of", "rank_in", "sort_apart"]
 
 _BLOCK = 2**14
 
@@ -81,3 +81,13 @@ def rank_in(haystack: Tensor, needles: Tensor) -> tuple[Tensor, Tensor]:
 
     in_threads(rank, len(keys), 2**17)
     return torch.from_numpy(less), torch.from_numpy(up_to)
+
+
+def levels_of(negative: Tensor, positive: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For short lists, where calls cost more than a sort."""
+    if negative.numel() + positive.numel() > _BLOCK // 4:
+        return NotImplemented
+    sides = positive.numpy(), negative.numpy()
+    cuts = np.unique(np.concatenate(sides))
+    positives_below, negatives_below = (torch.from_numpy(side.searchsorted(cuts)) for side in sides)
+    return torch.from_numpy(cuts), positives_below, negatives_below

@@ -1,3 +1,5 @@
+from functools import reduce
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,59 +12,64 @@ from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["sum_errors"]
 
+_LANES = 256  # so many elements of short rows are read as one row, which lets vectors run across them
+_GRAIN = 2**19  # the fewest elements that are worth a thread
+
 
 def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, constants: Constants) -> Parts:
-    """One pass with no temporary, and a second for the moments. At any sign of a fault this declines."""
+    """One pass with no temporary. At any sign of a fault this declines."""
     given, wanted = floats_of(preds), floats_of(target)
     if given is None or wanted is None:
         return NotImplemented
     predicted, true = (np.ascontiguousarray(side).reshape(-1, columns) for side in (given, wanted))
-    count, anchor, grain = np.full(columns, len(true)), true[0].astype(np.float64), 1 + 2**19 // columns
+
+    def sums_about(centre: np.ndarray) -> np.ndarray:
+        def part(rows: slice) -> np.ndarray:
+            return _sums(predicted[rows].ravel(), true[rows].ravel(), centre, moments)
+
+        return reduce(np.add, in_threads(part, len(true), 1 + _GRAIN // columns))
+
+    anchor = true[0].astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = in_threads(lambda rows: _errors(predicted[rows], true[rows], anchor), len(true), grain)
-        absolute, squared, shifted = np.sum(sums, 0)
-        if not np.isfinite(squared).all():
+        count, absolute, squared, shifted, spread = sums = sums_about(anchor)
+        if not np.isfinite(sums).all():
             return NotImplemented
         parts = {"sums": [count, count, absolute, squared]}
         if moments:
             offset = shifted / count
-            deviations = in_threads(lambda rows: _deviations(true[rows], anchor, offset), len(true), grain)
-            parts["target"] = [count, anchor, offset, np.sum(deviations, 0)]
+            if (shifted * offset > 0.99 * spread).any():  # the anchor is so far out that digits would cancel
+                shifted, spread = sums_about(anchor + offset)[3:]
+            parts["target"] = [count, anchor, offset, np.maximum(spread - shifted * (shifted / count), 0)]
     return {name: torch.from_numpy(np.array(rows)) for name, rows in parts.items()}
 
 
 @summing
-def _errors(predicted: np.ndarray, true: np.ndarray, anchor: np.ndarray) -> np.ndarray:
-    """`[3, columns]`: the sums of the absolute errors, of the squared ones, and of the target less the anchor."""
-    sums = np.zeros((3, true.shape[1]))
-    if true.shape[1] == 1:  # sums in registers can use vectors
-        ours, theirs, absolute, squared, shifted = predicted.ravel(), true.ravel(), 0.0, 0.0, 0.0
-        for row in range(len(theirs)):
-            error = difference(ours[row], theirs[row])
+def _sums(predicted: np.ndarray, true: np.ndarray, centre: np.ndarray, moments: bool) -> np.ndarray:
+    """For each column: the rows, the absolute and squared errors, and the target less the centre and its squares."""
+    columns = len(centre)
+    if columns == 1:  # sums in registers are quicker still
+        absolute, squared, shifted, spread, middle = 0.0, 0.0, 0.0, 0.0, centre[0]
+        for at in range(len(true)):
+            error = difference(predicted[at], true[at])
             absolute += abs(error)
             squared += error * error
-            shifted += difference(theirs[row], anchor[0])
-        sums[0, 0], sums[1, 0], sums[2, 0] = absolute, squared, shifted
-        return sums
-    for row in range(len(true)):
-        for column in range(true.shape[1]):
-            error = difference(predicted[row, column], true[row, column])
-            sums[0, column] += abs(error)
-            sums[1, column] += error * error
-            sums[2, column] += difference(true[row, column], anchor[column])
-    return sums
-
-
-@summing
-def _deviations(true: np.ndarray, anchor: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    squares = np.zeros(true.shape[1])
-    if true.shape[1] == 1:
-        values, total = true.ravel(), 0.0
-        for row in range(len(values)):
-            total += difference(difference(values[row], anchor[0]), offset[0]) ** 2
-        squares[0] = total
-        return squares
-    for row in range(len(true)):
-        for column in range(true.shape[1]):
-            squares[column] += difference(difference(true[row, column], anchor[column]), offset[column]) ** 2
-    return squares
+            if moments:
+                shift = difference(true[at], middle)
+                shifted += shift
+                spread += shift * shift
+        return np.array([len(true), absolute, squared, shifted, spread]).reshape(5, 1)
+    lanes = columns * -(-_LANES // columns)
+    sums, centres = np.zeros((5, lanes)), centre[np.arange(lanes) % columns]
+    absolutes, squares, shifts, spreads = sums[1], sums[2], sums[3], sums[4]
+    sums[0, :columns] = len(true) // columns
+    for start in range(0, len(true), lanes):
+        ours, theirs = predicted[start : start + lanes], true[start : start + lanes]
+        for lane in range(len(theirs)):
+            error = difference(ours[lane], theirs[lane])
+            absolutes[lane] += abs(error)
+            squares[lane] += error * error
+        for lane in range(len(theirs) if moments else 0):
+            shift = difference(theirs[lane], centres[lane])
+            shifts[lane] += shift
+            spreads[lane] += shift * shift
+    return sums.reshape(5, -1, columns).sum(axis=1)

@@ -23,8 +23,9 @@ def moments_of(values: Tensor, weight: Tensor | None = None) -> Tensor:
 def merge_moments(first: Tensor, second: Tensor) -> Tensor:
     """The squared deviations of a union are those of its two parts, plus those of the two means."""
     weight, anchor, offset, squares = first
-    anchor = torch.where(weight > 0, anchor, second[1])
-    total = weight + second[0]
-    share = second[0] / total.masked_fill(total == 0, 1)
-    gap = (second[1] - anchor) + (second[2] - offset)
-    return torch.stack([total, anchor, offset + gap * share, squares + second[3] + gap * (gap * (weight * share))])
+    more, other_anchor, other_offset, other_squares = second
+    anchor = torch.where(weight > 0, anchor, other_anchor)
+    total = weight + more
+    share = more / total.masked_fill(total == 0, 1)
+    gap = (other_anchor - anchor) + (other_offset - offset)
+    return torch.stack([total, anchor, offset + gap * share, squares + other_squares + gap * (gap * (weight * share))])
