@@ -80,7 +80,7 @@ def _children(module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
     """Its submodules, and the metrics in a plain list, tuple or dict of metrics, which torch does not register."""
     yield from ((name, child) for name, child in module._modules.items() if child is not None)
     for name, held in vars(module).items() if _is_metric(module) else ():
-        if name != "_modules" and isinstance(held, list | tuple | dict):
+        if name != "_modules" and isinstance(held, (list, tuple, dict)):
             for key, item in held.items() if isinstance(held, dict) else enumerate(held):
                 if not _is_metric(item):
                     break

@@ -33,7 +33,7 @@ def map_tensors(change: Callable[[Tensor], Tensor], result: Any) -> Any:
         return change(result)
     if isinstance(result, dict):
         return {key: map_tensors(change, value) for key, value in result.items()}
-    if isinstance(result, list | tuple):
+    if isinstance(result, (list, tuple)):  # torch.compile cannot read a union here in 2.6
         return getattr(result, "_make", type(result))([map_tensors(change, value) for value in result])
     return result
 

@@ -52,8 +52,14 @@ def within(scopes: Sequence[Scope], job: Callable[[], T]) -> T:
 
 
 def scopes_of(holder: Any) -> list[Scope]:
-    return [scope for scope in _here.scopes if scope.holder is holder]
+    return [scope for scope in _here.scopes if _identical(scope.holder, holder)]
 
 
 def records_of(statistic: Any) -> list[list[Any]]:
-    return [scope.record for scope in _here.scopes if scope.record is not None and scope.holder.statistic is statistic]
+    overhearing = [scope for scope in _here.scopes if _identical(scope.holder.statistic, statistic)]
+    return [scope.record for scope in overhearing if scope.record is not None]
+
+
+def _identical(first: Any, second: Any) -> bool:
+    """torch.compile guards on an `id`, but in 2.11 not on `is`: code compiled for one metric would serve another."""
+    return id(first) == id(second)

@@ -233,7 +233,7 @@ class State:
         if self.on_cpu:
             for part in parts.values():
                 sample = part[0] if isinstance(part, list) and part else part
-                if isinstance(sample, Tensor | Cells) and sample.device != self.device:
+                if isinstance(sample, (Tensor, Cells)) and sample.device != self.device:
                     return sample.device
         return self.device
 

@@ -118,11 +118,15 @@ class Negated(tml.MeanAbsoluteError):
         return -super().compute()
 
 
-def compiled(function):
+def compiled(function, fullgraph=True):
     torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, backend="eager")
+    return torch.compile(function, fullgraph=fullgraph, backend="eager")
 
 
+needs_vars = pytest.mark.skipif(torch.__version__ < "2.14", reason="this torch.compile cannot trace vars()")
+
+
+@needs_vars
 @pytest.mark.parametrize(
     "make",
     [
@@ -141,9 +145,28 @@ def test_it_compiles_whole_after_eager_steps(make, step):
     assert_same(metric.compute(), eager.compute())
 
 
-def test_evaluate_a_function_and_a_weight_compile_whole():
+class Interrupted(Halved):
+    def update(self, preds, target):
+        torch._dynamo.graph_break()
+        super().update(preds, target)
+
+
+@pytest.mark.parametrize("other", [Halved, Interrupted, RelativeError])
+def test_a_call_compiled_in_pieces_keeps_its_members_apart(other):
+    metrics, eager = (tml.MetricCollection([tml.MeanAbsoluteError(), other(), Negated()]) for _ in range(2))
+    call = compiled(metrics.forward, fullgraph=False)
+    for batch in (FIRST, SECOND, FIRST):
+        assert_same(call(*batch), eager(*batch))
+    assert_same(metrics.compute(), eager.compute())
+
+
+@needs_vars
+def test_evaluate_compiles_whole():
     assert compiled(Halved().evaluate)(*FIRST) == 1
     assert compiled(tml.MeanAbsoluteError().evaluate)(*FIRST) == 2
+
+
+def test_a_number_as_a_weight_compiles_whole():
     mean = fed(tml.MeanMetric(), (1.0,), (1.0,))
     compiled(lambda loss: mean.update(loss, weight=6))(T(5.0))
     assert mean.compute() == 4
