@@ -82,7 +82,7 @@ def test_a_real_signal_in_a_loop(size):
             metric = fed(tml.MeanMetric(), (value,))
             with contextlib.suppress(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_VIRTUAL, rng.uniform(1e-4, 5e-3))
-                while True:
+                while signal.getitimer(signal.ITIMER_VIRTUAL)[0]:  # a weakref's callback may swallow the interrupt
                     metric.update(value)
             assert metric.compute() == 1
     finally:
