@@ -10,6 +10,7 @@ from torch import Tensor
 from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
 from torchmetrics_lite.fields import Field, Moments, WideSum
 from torchmetrics_lite.inputs import integer, one_of, spread_weight
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors, sum_weighted_errors
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.tiles import TILE
@@ -51,6 +52,9 @@ class Errors(Statistic):
         if not target.numel():
             return {}
         size = TILE if weight is None else TILE // 2  # weights double the temporaries
+        if weight is None and not self.moments and has_twins(target):
+            # The twins are so quick that each tile's own cost shows. Should one decline, this still fits in 512 MB.
+            size = 3 * TILE // 2
         return self.in_tiles(self.measure_condensed, inputs, size, 1 if self._columns(target) > 1 else None)
 
     def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
