@@ -18,6 +18,7 @@ from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.devices import Constants, capturing
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
 from torchmetrics_lite.fields import Field
+from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import FAULTS, Parts
 from torchmetrics_lite.kernels.tiles import TILE, tiles
@@ -260,9 +261,7 @@ class Statistic(WithOptions):
             return self.measure_condensed(*columns)
         tensors = [None if column is None else torch.from_numpy(column) for column in columns]
         arrays = self.measure_arrays(*columns) if has_twins(tensors[0]) else None  # type: ignore[arg-type]
-        if arrays is None:
-            return self.measure_condensed(*tensors)
-        return {name: torch.from_numpy(part) for name, part in arrays.items()}
+        return self.measure_condensed(*tensors) if arrays is None else parts_from(arrays)
 
     def clear(self) -> None:
         state = self._state

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import array_of
+from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import MARGIN
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "best_classes",
     "beyond_probabilities",
     "floats_of",
+    "parts_from",
     "scores_of",
     "top_k_classes",
     "total",
@@ -30,6 +32,11 @@ def floats_of(tensor: Tensor) -> np.ndarray | None:
     if tensor.dtype is not torch.float32 and tensor.dtype is not torch.float64:
         tensor = tensor.to(torch.float32 if tensor.element_size() <= 2 else torch.float64)
     return array_of(tensor)
+
+
+def parts_from(arrays: dict[str, np.ndarray] | None) -> Parts:
+    """A twin's result, from its arrays. None declines."""
+    return NotImplemented if arrays is None else {name: torch.from_numpy(part) for name, part in arrays.items()}
 
 
 def total(values: np.ndarray) -> Any:

@@ -17,7 +17,6 @@ __all__ = ["has_twins", "kernel"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "TORCHMETRICS_LITE_BACKEND"
-_ENCODED = os.environ.encodekey(_VARIABLE)
 # For each setting, the back ends to try in turn. Triton is not a default until it has passed and won on a real GPU.
 _ORDER = {"": ("numba", "numpy"), "torch": (), "numpy": ("numpy",), "numba": ("numba", "numpy"), "triton": ("triton",)}
 
@@ -43,7 +42,7 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
         def run(first: Tensor, *args: Any, **kwargs: Any) -> Any:
             if not torch.compiler.is_compiling() and type(first) is Tensor and (first.is_cpu or first.is_cuda):
                 large = first.numel() >= numba_from and (numba_if is None or numba_if(first, *args, **kwargs))
-                for faster in candidates(_setting(), first.is_cpu, large):
+                for faster in candidates(os.environ.get(_VARIABLE, ""), first.is_cpu, large):
                     result = faster(first, *args, **kwargs)
                     if result is not NotImplemented:
                         return result
@@ -56,12 +55,7 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
 
 def has_twins(tensor: Tensor) -> bool:
     """Whether the kernels for the CPU would take the tensor, for callers that lay their work out to suit those."""
-    return on_host(tensor) and "numpy" in _ORDER.get(_setting(), ())
-
-
-def _setting() -> str:
-    # A look-up that fails costs `os.environ` as much as a small batch's arithmetic, so its own table is asked first.
-    return os.environ[_VARIABLE] if _ENCODED in os.environ._data else ""  # type: ignore[attr-defined]
+    return on_host(tensor) and "numpy" in _ORDER.get(os.environ.get(_VARIABLE, ""), ())
 
 
 def _usable(backend: str, setting: str, cpu: bool, large: bool) -> bool:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants, array_of
-from torchmetrics_lite.kernels.arrays import all_labels, beyond_probabilities
+from torchmetrics_lite.kernels.arrays import all_labels, beyond_probabilities, parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.parts import Parts
 
@@ -21,7 +21,7 @@ def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: C
         return NotImplemented
     if math.isnan(given.item(given.argmax())) if given.dtype.kind == "f" else not all_labels(given, 2):
         return NotImplemented
-    return {name: torch.from_numpy(part) for name, part in count_arrays(given, true, decision).items()}
+    return parts_from(count_arrays(given, true, decision))
 
 
 def count_arrays(given: np.ndarray, true: np.ndarray, decision: Decision) -> dict[str, np.ndarray]:

@@ -1,11 +1,10 @@
 from functools import reduce
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants
-from torchmetrics_lite.kernels.arrays import floats_of
+from torchmetrics_lite.kernels.arrays import floats_of, parts_from
 from torchmetrics_lite.kernels.jit import difference, summing
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
@@ -34,13 +33,13 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
         count, absolute, squared, shifted, spread = sums = sums_about(anchor)
         if not np.isfinite(sums).all():
             return NotImplemented
-        parts = {"sums": [count, count, absolute, squared]}
+        parts = {"sums": np.array([count, count, absolute, squared])}
         if moments:
             offset = shifted / count
             if (shifted * offset > 0.99 * spread).any():  # the anchor is so far out that digits would cancel
                 shifted, spread = sums_about(anchor + offset)[3:]
-            parts["target"] = [count, anchor, offset, np.maximum(spread - shifted * (shifted / count), 0)]
-    return {name: torch.from_numpy(np.array(rows)) for name, rows in parts.items()}
+            parts["target"] = np.array([count, anchor, offset, np.maximum(spread - shifted * (shifted / count), 0)])
+    return parts_from(parts)
 
 
 @summing

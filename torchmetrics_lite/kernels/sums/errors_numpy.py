@@ -1,9 +1,8 @@
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants
-from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, total
+from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from, total
 from torchmetrics_lite.kernels.parts import Parts
 
 __all__ = ["sum_arrays", "sum_errors"]
@@ -20,7 +19,7 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
         parts = sum_arrays(predicted, true, columns, moments)
     if not np.isfinite(parts["sums"]).all():
         return NotImplemented
-    return {name: torch.from_numpy(part) for name, part in parts.items()}
+    return parts_from(parts)
 
 
 def sum_arrays(predicted: np.ndarray, true: np.ndarray, columns: int, moments: bool) -> dict[str, np.ndarray]:

@@ -1,11 +1,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants
-from torchmetrics_lite.kernels.arrays import BLOCK, floats_of
+from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
 from torchmetrics_lite.kernels.parts import Parts
 
 __all__ = ["compare_arrays", "compare_rows"]
@@ -45,8 +44,7 @@ def compare_rows(
     if first is None or second is None or weight is not None or not first.size:
         return NotImplemented
     width = first.shape[-1]
-    parts = compare_arrays(first.reshape(-1, width), second.reshape(-1, width), quantity, stored, sums_of)
-    return NotImplemented if parts is None else {name: torch.from_numpy(part) for name, part in parts.items()}
+    return parts_from(compare_arrays(first.reshape(-1, width), second.reshape(-1, width), quantity, stored, sums_of))
 
 
 def compare_arrays(

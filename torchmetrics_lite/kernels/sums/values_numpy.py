@@ -1,11 +1,10 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import Constants
-from torchmetrics_lite.kernels.arrays import floats_of, total
+from torchmetrics_lite.kernels.arrays import floats_of, parts_from, total
 from torchmetrics_lite.kernels.parts import Parts
 
 __all__ = ["sum_arrays", "sum_values"]
@@ -18,8 +17,7 @@ def sum_values(
     given, weights = floats_of(values), None if weight is None else floats_of(weight)
     if given is None or not 0 < given.size <= 2**16 or (weights is None) != (weight is None):
         return NotImplemented
-    parts = sum_arrays(given.ravel(), None if weights is None else weights.ravel(), extremes)
-    return NotImplemented if parts is None else {name: torch.from_numpy(part) for name, part in parts.items()}
+    return parts_from(sum_arrays(given.ravel(), None if weights is None else weights.ravel(), extremes))
 
 
 def sum_arrays(values: np.ndarray, weights: np.ndarray | None, extremes: bool) -> dict[str, np.ndarray] | None:
