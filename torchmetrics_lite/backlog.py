@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torchmetrics_lite.columns import Batch
-from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.writes import Write
@@ -22,6 +20,9 @@ __all__ = ["Backlog", "Entry", "Form", "Kind", "joined"]
 
 # For each column its type, its trailing shape and its device, which is None for an array. None for a missing column.
 Kind = list[tuple[Any, tuple[int, ...], torch.device | None] | None]
+
+# Of arguments on the CPU: in turn an array's shape and then its type, or the type of a number; and then the keywords.
+Form = tuple[Any, ...]
 
 # When a backlog is full. A device's allocator gives each tensor 512 bytes or more, so their number has a limit too.
 _HOST_BYTES, _HOST_BATCHES = 2**20, 1024
@@ -43,29 +44,6 @@ class Entry(NamedTuple):
         return cls([c if c is None or not c.requires_grad else c.detach() for c in batch], kind)
 
 
-class Form(NamedTuple):
-    """Arguments on the CPU that have passed their checks of shape and type. So will any others of this form."""
-
-    keywords: list[str]
-    arguments: list[Any]  # in turn, an array's shape and then its type, or the type of a number
-    cost: float  # the room that each such batch takes
-
-    @classmethod
-    def of(cls, given: list[Any], keywords: list[str], cost: float) -> "Form | None":
-        """None unless they are numbers, or tensors that NumPy takes as they are."""
-        if keywords and len({id(value) for value in given}) < len(given):
-            return None  # it cannot be told whether the keywords came in the order of the inputs
-        arguments: list[Any] = []
-        for value in given:
-            if type(value) in (int, float):
-                arguments.append(type(value))
-            elif type(value) is Tensor and has_twins(value) and value.dtype not in (torch.float16, torch.bfloat16):
-                arguments += tuple(value.shape), np.dtype(str(value.dtype).removeprefix("torch."))
-            else:
-                return None
-        return cls(keywords, arguments, cost)
-
-
 class Backlog:
     """Batches of one kind.
 
@@ -77,7 +55,7 @@ class Backlog:
         self.batches: list[list[Any]] = []
         self.measured: list[Parts] = []  # what compiled code has added since, which cannot empty a backlog
         self.kind: Kind | None = None
-        self.form: Form | None = None  # of the last batch that waited
+        self.forms: dict[Form, float] = {}  # that have passed their checks of shape and type, with the room each takes
         self.room = self.capacity = 0.0  # in lengths of the first column
         self.least = 0.0  # what each batch takes of that, at least
 
@@ -98,7 +76,7 @@ class Backlog:
             size = sum(column.numel() * column.element_size() for column in columns)
             fit, most = min(_DEVICE_BYTES / size, TILE / max(column.numel() for column in columns)), _DEVICE_BATCHES
         capacity = len(first) * fit
-        settings = {"capacity": capacity, "room": capacity, "least": capacity / most, "kind": entry.kind, "form": None}
+        settings = {"capacity": capacity, "room": capacity, "least": capacity / most, "kind": entry.kind, "forms": {}}
         return [partial(setattr, self, name, value) for name, value in settings.items()]
 
     def appending(self, entry: Entry) -> list[Write]:

@@ -36,20 +36,25 @@ class Intake(NamedTuple):
 
 def update(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     statistic = holder.own
-    if holder.scoped or statistic.holders != 1 or repeated(statistic, args, kwargs, True) is None:
+    if holder.scoped or statistic.holders != 1:
         add([take(holder, sharing.own([holder]), args, kwargs)])
+    elif repeated(statistic, args, kwargs, True) is None:
+        add([_take_new(holder, sharing.own([holder]), args, kwargs, False)])
 
 
 def call(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], value_of: Callable[[Any], T]) -> T:
     """Add a batch, unless its value raises, and return that."""
     statistic = holder.own
-    if statistic.holders == 1 and not holder.scoped and (batch := repeated(statistic, args, kwargs)):
+    if holder.scoped or statistic.holders != 1:
+        intake = take(holder, sharing.own([holder]), args, kwargs, called=True)
+    elif batch := repeated(statistic, args, kwargs):
         value = value_of(_alone(holder, statistic, batch, (args, kwargs)))
         postpone(statistic, batch)
+        return value
     else:
-        intake = take(holder, sharing.own([holder]), args, kwargs, called=True)
-        value = value_of(intake.alone)
-        add([intake])
+        intake = _take_new(holder, sharing.own([holder]), args, kwargs, True)
+    value = value_of(intake.alone)
+    add([intake])
     return value
 
 
@@ -62,6 +67,18 @@ def take(
     if batch := repeated(statistic, args, kwargs):
         alone = _alone(holder, statistic, batch, (args, kwargs)) if called else None
         return Intake(statistic, None, Entry.of(batch), alone, records)
+    return _take_new(holder, statistic, args, kwargs, called, records)
+
+
+def _take_new(
+    holder: Holder,
+    statistic: Statistic,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    called: bool,
+    records: Sequence[list[Any]] = (),
+) -> Intake:
+    """As `take`, for a batch that is not `repeated`."""
     arguments = _prepared(args, kwargs, called and holder.differentiable)
     batch, entry = condensed(statistic, *arguments) or (None, None)
     waits = entry is not None and entry.kind == statistic.backlog.kind

@@ -1,6 +1,7 @@
 """Small batches that wait give what they would if measured at once."""
 
 from contextlib import nullcontext
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -30,6 +31,31 @@ def test_a_loop_of_one_form(row):
         assert_same(called(*batch), row.make().evaluate(*batch))
     for metric in (updated, called):
         assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
+
+
+@for_rows()
+def test_a_loop_of_several_lengths(row):
+    edges = [0, 1, 3, 4, 6, 7, 9, 10, 12]
+    batches = [part(row.draw(), start, stop) for start, stop in pairwise(edges)]
+    updated, called = fed(row.make(), *batches), row.make()
+    for batch in batches:
+        assert_same(called(*batch), row.make().evaluate(*batch))
+    for metric in (updated, called):
+        assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
+
+
+def test_known_lengths_do_not_match_each_other_and_are_bounded():
+    metric = fed(tml.MeanAbsoluteError(), *[(torch.ones(length), torch.zeros(length)) for length in range(1, 700)])
+    assert 0 < len(metric.statistic.backlog.forms) <= 512
+    with pytest.raises(ValueError, match="shape"):
+        metric.update(torch.ones(698), torch.zeros(699))
+    assert metric.compute() == 1
+
+
+def test_bfloat16_ties_go_to_the_lower_class_in_a_loop():
+    scores, metric = T([[1, 1.001, 0], [0, 1, 1.01]]).bfloat16(), tml.Accuracy("multiclass", num_classes=3)
+    assert [metric(scores, T([0, 2])).item() for _ in range(4)] == [1] * 4
+    assert metric.compute() == 1
 
 
 @for_rows(lambda row: row.spoil)

@@ -50,6 +50,8 @@ def total(values: np.ndarray) -> Any:
 def scores_of(preds: Tensor) -> np.ndarray | None:
     """Scores for `best_classes`; None if they are many, and NumPy would first copy them with the classes last."""
     suits = preds.numel() <= 2**16 or preds.shape[1] <= _FEW_CLASSES or preds.movedim(1, -1).is_contiguous()
+    if preds.dtype == torch.bfloat16 and preds.numel() <= 2**16:
+        preds = preds.float()  # which keeps their order and their ties
     return array_of(preds) if suits else None
 
 
