@@ -1,8 +1,12 @@
 """Imports run one way, those inside functions included."""
 
 import ast
+import re
+import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,6 +29,21 @@ def imports_within(package):
                 named |= {name if name in files else node.module for name in inner}
         graph[module] = named & files.keys()
     return graph
+
+
+def test_what_is_imported_from_outside_is_declared():
+    imported = set()
+    for path in [*ROOT.glob("torchmetrics_lite/**/*.py"), *ROOT.glob("profiler/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+                imported |= {name.partition(".")[0] for name in names}
+    project = pytest.importorskip("tomllib").loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [project["optional-dependencies"][name] for name in ("fast", "plot", "zoo", "lightning")]
+    wanted = [line for lines in (project["dependencies"], *extras) for line in lines]
+    declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in wanted}
+    own = {"torchmetrics_lite", "profiler", "triton"}  # Triton comes with torch's builds for CUDA
+    assert imported - sys.stdlib_module_names - declared - own == set()
 
 
 def test_the_metrics_have_no_circle():

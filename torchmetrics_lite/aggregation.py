@@ -9,14 +9,20 @@ from torch import Tensor
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_weights
 from torchmetrics_lite.devices import wide
-from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, Max, Min, WideSum
+from torchmetrics_lite.fields import Fault, Field, Max, Min, WideSum
 from torchmetrics_lite.inputs import as_tensor, on_one_device, one_of, spread_weight
 from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
+from torchmetrics_lite.masks import filled, without_masked
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["MaxMetric", "MeanMetric", "MinMetric", "SumMetric"]
+
+_BAD_WEIGHT = Fault(
+    "`weight` (or `sample_weight`) has {count} bad value(s), such as {example}. Weights must be finite and not "
+    "negative; `nan_strategy` decides about NaN."
+)
 
 
 class Values(Statistic):
@@ -29,13 +35,18 @@ class Values(Statistic):
     def fields(self) -> dict[str, Field]:
         nan = Fault("`value` has {count} NaN value(s). Find their source, or choose another `nan_strategy`.")
         extremes: dict[str, Field] = {"least": Min(), "greatest": Max()} if self.extremes else {}
-        return {"total": WideSum(), "weight": WideSum(), **extremes, "nan_value": nan, "bad_weight": BAD_WEIGHT}
+        return {"total": WideSum(), "weight": WideSum(), **extremes, "nan_value": nan, "bad_weight": _BAD_WEIGHT}
 
     def inputs(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> tuple[Any, Any]:
         """Python's numbers stay as they are: to make tensors of them would cost more than all the rest."""
         if sample_weight is not None or not (weight is None or type(weight) in (int, float)):
             return _as_tensors(value, weight, sample_weight)
         return value if type(value) is float else as_tensor(value, "value"), weight
+
+    def unmasked(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> tuple[Any, ...]:
+        if sample_weight is not None:
+            _, weight = _as_tensors(filled(value), filled(weight), filled(sample_weight))
+        return without_masked(_as_tensors, value, weight)
 
     def measure(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Parts:
         return self.in_tiles(self.measure_condensed, _as_tensors(value, weight, sample_weight))
@@ -56,7 +67,7 @@ class Values(Statistic):
         return {name: state for name, state in self.state.items() if name not in ("least", "greatest")}
 
 
-def _as_tensors(value: Any, weight: Any, sample_weight: Any) -> tuple[Tensor, Tensor | None]:
+def _as_tensors(value: Any, weight: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor | None]:
     """The values, and the weights in their shape, on the accelerator if either is on one."""
     values = as_tensor(value, "value")
     if weight is None:
@@ -86,7 +97,8 @@ class Aggregator(Metric):
 
     Args:
         nan_strategy: NaN values raise ("error"), are left out with one warning ("warn") or with none ("ignore"),
-            are kept ("disable"), or are replaced by a given number.
+            are kept ("disable"), or are replaced by a given number. A value whose weight is NaN counts as a NaN of
+            weight 1.
     """
 
     is_differentiable = True
@@ -114,30 +126,33 @@ class MeanMetric(Aggregator):
         return statistic["total"] / statistic["weight"]
 
 
-class SumMetric(Aggregator):
-    """The weighted sum."""
+class _Reduction(Aggregator):
+    """Of no values it gives what leaves any value unchanged, so that `value > best.compute()` holds at first."""
+
+    def formula_without_data(self, statistic: Values) -> Tensor:
+        return self.formula(statistic)
+
+
+class SumMetric(_Reduction):
+    """The weighted sum; 0 of no values."""
 
     def formula(self, statistic: Values) -> Tensor:
         return statistic["total"]
 
 
-class MinMetric(Aggregator):
-    """The least value."""
+class MinMetric(_Reduction):
+    """The least value; inf of none."""
 
     _extremes = True
 
     def formula(self, statistic: Values) -> Tensor:
-        return _extreme(statistic, "least")
+        return statistic["least"]
 
 
-class MaxMetric(Aggregator):
-    """The greatest value."""
+class MaxMetric(_Reduction):
+    """The greatest value; -inf of none."""
 
     _extremes = True
 
     def formula(self, statistic: Values) -> Tensor:
-        return _extreme(statistic, "greatest")
-
-
-def _extreme(statistic: Values, name: str) -> Tensor:
-    return statistic[name].masked_fill(statistic["weight"] == 0, math.nan)
+        return statistic["greatest"]

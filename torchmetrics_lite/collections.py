@@ -35,6 +35,7 @@ class MetricCollection(Accumulator):
     """
 
     __jit_unused_properties__: ClassVar[list[str]] = ["compute_groups"]
+    __jit_ignored_attributes__: ClassVar[list[str]] = ["_plan", "_origins"]
 
     def __init__(
         self,

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torchmetrics_lite import scopes, sharing
 from torchmetrics_lite.backlog import Entry
 from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.condensing import condensed, postpone, repeated
 from torchmetrics_lite.devices import any_derivative
-from torchmetrics_lite.inputs import as_tensor
+from torchmetrics_lite.inputs import as_tensor, is_masked
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Parts, Statistic
 from torchmetrics_lite.writes import Write, commit, locked
@@ -79,7 +80,7 @@ def _take_new(
     records: Sequence[list[Any]] = (),
 ) -> Intake:
     """As `take`, for a batch that is not `repeated`."""
-    arguments = _prepared(args, kwargs, called and holder.differentiable)
+    arguments = _prepared(holder, args, kwargs, called and holder.differentiable)
     batch, entry = condensed(statistic, *arguments) or (None, None)
     waits = entry is not None and entry.kind == statistic.backlog.kind
     if waits and not called:
@@ -109,7 +110,8 @@ def add(intakes: Sequence[Intake], also: Sequence[Write] = ()) -> None:
 def measure_alone(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> Statistic:
     """A statistic of these inputs alone."""
     blank = holder.statistic.passing(holder.detailed)
-    return blank.of_batch(_measured(holder, blank, _prepared(args, kwargs, holder.differentiable), alone=True))
+    arguments = _prepared(holder, args, kwargs, holder.differentiable)
+    return blank.of_batch(_measured(holder, blank, arguments, alone=True))
 
 
 def keywords_of(function: Callable[..., Any]) -> list[str] | None:
@@ -124,7 +126,7 @@ def _alone(holder: Holder, statistic: Statistic, batch: Batch, arguments: Argume
     graph = holder.differentiable and any_derivative([*args, *kwargs.values()] if kwargs else args)
     if not graph and (alone := statistic.of_repeated(batch)) is not None:
         return alone
-    args, kwargs = _prepared(args, kwargs, graph)
+    args, kwargs = _prepared(holder, args, kwargs, graph)
     return statistic.of_batch(statistic.measure(*args, **kwargs))
 
 
@@ -146,13 +148,19 @@ def _measured(holder: Holder, statistic: Statistic, arguments: Arguments, alone:
     return parts
 
 
-def _prepared(args: Sequence[Any], kwargs: dict[str, Any], graph: bool) -> Arguments:
+def _prepared(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], graph: bool) -> Arguments:
     """The arguments with arrays as tensors, and detached unless their `graph` is wanted."""
-    for value in args:
+    for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) is not Tensor or value.requires_grad:
-            args = [_argument(value, graph) for value in args]
             break
-    return args, {name: _argument(value, graph) for name, value in kwargs.items()} if kwargs else kwargs
+    else:
+        return args, kwargs
+    if not is_compiling() and any(map(is_masked, (*args, *kwargs.values()))):
+        try:
+            args, kwargs = holder.statistic.unmasked(*args, **kwargs), {}
+        except ValueError as error:
+            raise ValueError(f"{holder.name}: {error}") from error.__cause__
+    return [_argument(value, graph) for value in args], {name: _argument(v, graph) for name, v in kwargs.items()}
 
 
 def _argument(value: Any, graph: bool) -> Any:

@@ -10,25 +10,76 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import send
 
-__all__ = ["as_tensor", "as_tensors", "integer", "number", "on_one_device", "one_of", "spread_weight"]
+__all__ = [
+    "as_tensor",
+    "as_tensors",
+    "check_state_size",
+    "integer",
+    "is_masked",
+    "number",
+    "on_one_device",
+    "one_of",
+    "spread_weight",
+]
 
 T = TypeVar("T")
 
+_MOST_STATE_BYTES = 2**32
 
-def as_tensor(value: Any, name: str) -> Tensor:
-    """A real, dense tensor from a tensor, an array, a nested list or a number. It may share the value's memory."""
+# Types for storage, which most operators lack.
+_QUANTISED = {torch.qint8, torch.quint8, torch.qint32}
+_PACKED = _QUANTISED | {dtype for name, dtype in vars(torch).items() if name.startswith("float8_")}
+
+# Subclasses, by name since to import them is slow, and how to get a plain tensor.
+_UNREAD = {
+    "DTensor": "Pass its to_local() if each rank has samples of its own, and else its full_tensor().",
+    "MaskedTensor": "Pass its to_tensor(0), with its get_mask() as `sample_weight`.",
+}
+
+
+def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
+    """A real, dense tensor from a tensor, an array, a nested list or a number. It may share the value's memory.
+
+    `sharded` lets a DTensor through.
+    """
     if not isinstance(value, Tensor):
         if torch.compiler.is_compiling():
             return torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
-        try:
-            array = np.asarray(value)
-            # torch refuses read-only, reversed and byte-swapped arrays.
-            value = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise ValueError(f"`{name}` must be a tensor or an array of numbers, got {value!r:.60}.") from error
-    if value.dtype.is_complex or value.layout is not torch.strided:
-        raise ValueError(f"`{name}` must be real and dense, got {value.dtype} in layout {value.layout}.")
+        value = _from_array(value, name)
+    elif (
+        type(value) is not Tensor and (kind := type(value).__name__) in _UNREAD and not (sharded and kind == "DTensor")
+    ):
+        raise ValueError(f"`{name}` is a {kind}. {_UNREAD[kind]}")
+    dtype = value.dtype
+    if dtype.is_complex or value.layout is not torch.strided or value.is_nested:
+        form = "as a nested tensor" if value.is_nested else f"in layout {value.layout}"
+        raise ValueError(f"`{name}` must be real and dense, got {dtype} {form}.")
+    if dtype in _PACKED:
+        return value.dequantize() if dtype in _QUANTISED else value.float()
     return value
+
+
+def _from_array(value: Any, name: str) -> Tensor:
+    if is_masked(value):
+        raise ValueError(f"`{name}` has masked elements, which cannot be left out here. Fill them, or remove them.")
+    try:
+        array = np.asarray(value)
+        # torch takes one type of each kind and size, and only memory that it could have laid out itself.
+        dtype = np.dtype(f"{array.dtype.kind}{min(array.itemsize, 16 if array.dtype.kind == 'c' else 8)}")
+        usual = array.dtype.char == dtype.char and array.dtype.isnative and array.flags.behaved
+        if not usual or any(step < 0 or step % array.itemsize for step in array.strides):
+            array = array.astype(dtype, order="C").view(dtype)
+        return torch.from_numpy(array)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"`{name}` must be a tensor or an array of numbers, got {value!r:.60}.") from error
+
+
+def is_masked(value: Any) -> bool:
+    """Whether it is a NumPy array with masked elements, or a list with one."""
+    if isinstance(value, list | tuple):
+        some = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, value)))
+        return some and any(map(np.ma.is_masked, value))
+    return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
 
 
 def as_tensors(preds: Any, target: Any) -> tuple[Tensor, Tensor]:
@@ -65,7 +116,15 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
         raise ValueError(
             f"`{name}` must be an integer{'' if least is None else f' of {least} or more'}, got {value!r}."
         )
+    if not -(2**63) <= int(value) < 2**63:
+        raise ValueError(f"`{name}` must fit in 64 bits, got {value!r:.60}.")
     return int(value)
+
+
+def check_state_size(numbers: int, options: str, remedy: str) -> None:
+    """Refuse `options` under which the state would have too many numbers, before any memory is asked for."""
+    if 8 * numbers > _MOST_STATE_BYTES:
+        raise ValueError(f"{options} would take {8 * numbers / 1e9:,.1f} GB of state; the most is 4 GiB. {remedy}")
 
 
 def number(name: str, value: Any, low: float, high: float, *, above: bool = False) -> float:

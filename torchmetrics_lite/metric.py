@@ -60,6 +60,7 @@ class Metric(Accumulator):
         *("statistic", "device", "dtype", "update_called", "validate_args", "sync_on_compute", "process_group"),
         *("_holder", "_default_name"),
     ]
+    __jit_ignored_attributes__: ClassVar[list[str]] = ["_holder", "_forward_cache"]
 
     _holder: Holder
     _own_update: ClassVar[bool] = False  # whether a subclass has overridden `update`
@@ -285,7 +286,8 @@ class Metric(Accumulator):
         self._report(statistic, statistic.faults())
         if not statistic.seen:
             warnings.warn(
-                f"{type(self).__name__}: compute() was called before any update, so it gives NaN.", stacklevel=4
+                f"{type(self).__name__}: compute() was called before any update, so its value is of no data.",
+                stacklevel=4,
             )
             return self.formula_without_data(statistic)
         self._warn_once(statistic, self.cautions(statistic))

@@ -74,6 +74,10 @@ class Statistic(WithOptions):
         """The arguments of `update` as those of `condense`, with their shapes and types checked."""
         return args
 
+    def unmasked(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Plain arguments for `measure` that leave out what is masked, from some with NumPy's masked arrays."""
+        raise ValueError("an argument has masked elements, which this metric cannot leave out. Fill or remove them.")
+
     def condense(self, *inputs: Any) -> Batch | None:
         """What `measure_condensed` needs of a small batch, so that it can wait in the backlog; None if it cannot.
 

@@ -222,3 +222,29 @@ def test_the_best_threshold_may_have_to_accept_a_score_of_zero(thresholds):
     preds, target = torch.tensor([0, 0, 0.5, 1]), [1, 1, 0, 1]
     point = fed(tml.PrecisionRecallCurve("binary", thresholds), (preds, target)).best_threshold()
     assert F.binary_recall(preds, target, point.threshold) == point.recall == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("spread", [1e-6, 3, 8])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
+def test_a_curves_own_thresholds_give_its_points_again(task, spread, dtype):
+    logits = (spread * torch.randn(1000, 3, dtype=torch.float64)).clamp(-12, 12).to(dtype)
+    target = torch.randint(3, (1000,)) if task == "multiclass" else torch.randint(2, (1000, 3))
+    options = {"task": task, "num_classes": 3, "num_labels": 3, "from_logits": True}
+    exact = tml.PrecisionRecallCurve(**options)(logits, target)
+    precision, recall, thresholds = exact if task == "binary" else (part[1] for part in exact)
+    apart = torch.cat([torch.tensor([True]), thresholds.diff() > 1e-14 * thresholds[1:], torch.tensor([True])])
+    for size in (1000, 10):  # in NumPy or by a search, and by tensor operations
+        batches = zip(logits.split(size), target.split(size), strict=True)
+        binned = fed(tml.PrecisionRecallCurve(thresholds=thresholds, **options), *batches).compute()
+        for ours, expected in zip(binned[:2], (precision, recall), strict=True):
+            assert_same((ours if task == "binary" else ours[1])[apart], expected[apart])
+
+
+def test_thresholds_from_two_samples_of_logits():
+    data = torch.tensor([[3.0, 0], [0, 3]]), torch.tensor([0, 1])
+    thresholds = F.multiclass_precision_recall_curve(*data, 2)[2][0]
+    assert F.multiclass_precision_recall_curve(*data, 2, thresholds)[1].tolist() == [[1, 1, 0]] * 2
+    saturated = torch.tensor([-800.0, -40, 50]), torch.tensor([0, 1, 1])
+    fpr, tpr, thresholds = F.binary_roc(*saturated)
+    assert_same(F.binary_roc(*saturated, thresholds=thresholds[1:])[:2], (fpr[1:], tpr[1:]))

@@ -58,7 +58,7 @@ def test_nan_strategies():
 def test_numbers_keep_their_digits_and_weights_broadcast():
     assert tml.SumMetric()(0.1) == 0.1
     assert tml.MeanMetric()(torch.tensor([[1.0, 5.0]]), torch.tensor([3, 1])) == 2
-    assert tml.MaxMetric()(torch.zeros(0)).isnan()
+    assert tml.MaxMetric()(torch.zeros(0)) == -torch.inf
     with pytest.raises(ValueError, match="`weight` has shape"):
         tml.MeanMetric().update(torch.ones(3), torch.ones(3, 1))
 

@@ -74,3 +74,17 @@ def test_mean_iou_of_perfect_disjoint_and_missing_boxes():
     assert IntersectionOverUnion()([two], [two])["iou"] == 1
     assert IntersectionOverUnion()([image([B]), far], [image([B]), image([B])])["iou"] == 0.5
     assert torch.isnan(IntersectionOverUnion()([image([])], [two])["iou"])
+
+
+@pytest.mark.parametrize("kind", ["equal", "nested", "shaken"])
+def test_boxes_that_lie_on_one_another(kind, backend):
+    """Each detection overlaps every true box, and the best pair of all is the only one that is best for both sides."""
+    found, true = np.tile([0.0, 0, 100, 100], (2, 300, 1))
+    if kind == "nested":
+        found[:, 2], true[:, 2] = 100 + np.arange(300) / 16, 100 - np.arange(300) / 16
+    elif kind == "shaken":
+        found, true = np.stack([found, true]) + np.random.default_rng(0).integers(64, size=(2, 300, 4)) / 64
+    scene = [image(found[:280].tolist(), scores=[0.5] * 280)], [image(true.tolist())]
+    expected = np.mean([value for _, value in paired_ious(*scene, 0, True)])
+    assert_allclose(IntersectionOverUnion()(*scene)["iou"].item(), expected)
+    assert DetectionConfusionMatrix()(*scene).tolist() == [[280, 20], [0, 0]]

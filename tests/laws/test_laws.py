@@ -222,10 +222,14 @@ def test_7_logits_are_recognised_from_all_the_data(row, device):
 
 @for_rows()
 def test_8_no_data_warns_and_gives_nan(row):
+    neutral = {tml.SumMetric: 0, tml.MinMetric: torch.inf, tml.MaxMetric: -torch.inf}
     metric = fed(row.make(), row.draw())
     metric.reset()
     with pytest.warns(UserWarning, match="before any update"):
         result = metric.compute()
+    if row.cls in neutral:
+        assert result == neutral[row.cls]
+        return
     for tensor in tensors_of(result):
         assert (tensor.isnan() | (tensor == -1)).all() if tensor.is_floating_point() else not tensor.any()
 
@@ -257,6 +261,23 @@ def test_9_other_options_are_refused_by_name(row):
         other.load_state_dict(metric.state_dict())
     with pytest.raises(ValueError, match=name):
         other.merge(metric)
+
+
+@for_rows()
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_that_holds_one_can_be_scripted(row):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.metric, self.metrics = row.make(), tml.MetricCollection({"member": row.make()})
+
+        def forward(self, x):
+            return x + 1
+
+    model = Model()
+    model.metric(*row.draw())
+    model.metrics(*row.draw())
+    assert torch.jit.script(model)(torch.ones(())) == 2
 
 
 _DISTINCT = {(type(row.make().statistic), str(row.make().statistic.options()), row.note): row for row in ROWS}

@@ -13,7 +13,7 @@ from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic
 from torchmetrics_lite.columns import Batch, Column, keep, keep_labels, keep_scores, keep_weights
 from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
-from torchmetrics_lite.inputs import integer, number, one_of
+from torchmetrics_lite.inputs import check_state_size, integer, number, one_of
 from torchmetrics_lite.kernels.arrays import best_classes, scores_of, top_k_classes
 from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, label_cells
 from torchmetrics_lite.kernels.counting.labels_numpy import count_arrays
@@ -25,7 +25,6 @@ from torchmetrics_lite.statistic import Parts
 
 __all__ = ["ClassCounts", "Counts", "LabelCounts", "counts_for"]
 
-_MATRIX_BYTES = 2**32
 _ANY_CLASSES = 2**62
 _TOP_K_TILE = 4 * TILE  # scores; each takes a few bytes of temporaries
 
@@ -294,10 +293,8 @@ def counts_for(
     classes, top_k = options["num_classes"], integer("top_k", 1 if top_k is None else top_k, 1)
     if classes and top_k > classes:
         raise ValueError(f"`top_k` is {top_k}, but there are only {classes} classes.")
-    if matrix and 8 * classes**2 > _MATRIX_BYTES:
-        raise ValueError(
-            f"A confusion matrix with `num_classes` {classes} would take {8 * classes**2 / 1e9:.1f} GB. Use "
-            "StatScores(average=None), or Precision, Recall or F1Score: their memory is linear in the classes."
-        )
+    if matrix:
+        remedy = "Use StatScores(average=None), or Precision, Recall or F1Score: their memory is linear in the classes."
+        check_state_size(classes**2, f"A confusion matrix with `num_classes` {classes}", remedy)
     options["from_logits"] = None  # the best class is the same in both readings
     return ClassCounts(**options, top_k=top_k, matrix=matrix)

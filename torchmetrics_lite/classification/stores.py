@@ -13,7 +13,7 @@ from torchmetrics_lite.classification.task import TaskStatistic
 from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, keep_weights
 from torchmetrics_lite.devices import on_host, wide, widen
 from torchmetrics_lite.fields import Field, Rows, Sum
-from torchmetrics_lite.inputs import integer, number
+from torchmetrics_lite.inputs import check_state_size, integer, number
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
 from torchmetrics_lite.kernels.dispatch import has_twins
@@ -254,8 +254,21 @@ def scores_for(options: dict[str, Any], thresholds: Thresholds) -> Scores:
     if thresholds is None:
         return ExactScores(**options)
     if isinstance(thresholds, Integral):
-        return BinnedScores(**options, thresholds=integer("thresholds", thresholds, 2))
-    cuts = thresholds.tolist() if hasattr(thresholds, "tolist") else thresholds
-    if not isinstance(cuts, list | tuple) or not cuts:
+        _check_size(options, count := integer("thresholds", thresholds, 2))
+        return BinnedScores(**options, thresholds=count)
+    cuts: Any = thresholds
+    if not (isinstance(cuts, list | tuple) or getattr(cuts, "ndim", 0) == 1) or not len(cuts):
         raise ValueError(f"`thresholds` must be a count, or a list or tensor of probabilities; got {thresholds!r:.60}.")
+    _check_size(options, len(cuts))
+    cuts = cuts.tolist() if hasattr(cuts, "tolist") else cuts
     return BinnedScores(**options, thresholds=tuple(sorted(number("thresholds", cut, 0, 1) for cut in cuts)))
+
+
+def _check_size(options: dict[str, Any], thresholds: int) -> None:
+    name = "num_labels" if options["task"] == "multilabel" else "num_classes"
+    columns, readings = options[name] or 1, 2 if options["from_logits"] is None else 1
+    check_state_size(
+        (2 * readings * columns + 2) * thresholds,  # the histogram, and the grid in both readings
+        f"{thresholds} `thresholds`" + f" with `{name}` {columns}" * (columns > 1),
+        "Use fewer, or pass thresholds=None for the exact value.",
+    )

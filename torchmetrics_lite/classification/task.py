@@ -6,7 +6,8 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import on_host, send
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
-from torchmetrics_lite.inputs import as_tensor, as_tensors, integer, one_of, spread_weight
+from torchmetrics_lite.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
+from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.statistic import Statistic
 
@@ -29,10 +30,14 @@ def task_options(
 ) -> dict[str, Any]:
     """The checked options of a TaskStatistic. Those that the task has no use for are dropped."""
     task = one_of("task", str(getattr(task, "value", task)).lower(), ("binary", "multiclass", "multilabel"))
+    classes = integer("num_classes", num_classes, 2) if task == "multiclass" else None
+    labels = integer("num_labels", num_labels, 1) if task == "multilabel" else None
+    check_state_size(3 * (classes or 0), f"`num_classes` {classes}", "Number the classes from 0, with no gaps.")
+    check_state_size(8 * (labels or 0), f"`num_labels` {labels}", "Leave out the labels that never occur.")
     return {
         "task": task,
-        "num_classes": integer("num_classes", num_classes, 2) if task == "multiclass" else None,
-        "num_labels": integer("num_labels", num_labels, 1) if task == "multilabel" else None,
+        "num_classes": classes,
+        "num_labels": labels,
         "ignore_index": None if ignore_index is None else integer("ignore_index", ignore_index),
         "from_logits": one_of("from_logits", from_logits, (None, True, False)),
         "validate_args": bool(validate_args),
@@ -78,6 +83,9 @@ class TaskStatistic(Statistic):
             ),
             "bad_weight": BAD_WEIGHT,
         }
+
+    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        return without_masked(self.inputs, preds, target, sample_weight, vectors=1)
 
     def shaped(self, preds: Any, target: Any) -> tuple[Tensor, Tensor]:
         """Tensors that have the task's shapes, with a batch dimension."""

@@ -74,7 +74,7 @@ class _Side:
     def join(self, key: str, dtype: torch.dtype, present: list[bool] | None = None) -> Tensor | None:
         """One column over all images, or over those where it is `present`; None if it has no rows."""
         column = self._join_uniform(key)
-        if column is None or column.is_complex() or _unfit(column, dtype):
+        if column is None or _unfit(column, dtype):
             column = self._join_carefully(key, dtype, present)
         if column is None:
             return None
@@ -91,7 +91,7 @@ class _Side:
             sizes = list(map(Tensor.numel, tensors))
             if len({tensor.dtype for tensor in tensors}) != 1 or not any(sizes):
                 return None
-            column = torch.cat(tensors)
+            column = as_tensor(torch.cat(tensors), key)
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError):
             return None
         if key != "boxes":

@@ -89,7 +89,7 @@ class MeanAveragePrecision(Metric):
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Any]:
         scene, limits = statistic.scene(), self.max_detection_thresholds
-        evaluation = Evaluation(scene.pooled() if self.average == "micro" else scene, self._rules)
+        evaluation = Evaluation(scene.pooled() if self.average == "micro" else scene, self._rules())
         precision = _all_areas(evaluation.average_precision())
         recalls = [_all_areas(evaluation.recall(limit)) for limit in limits]
         sizes = list(enumerate(AREAS))[1:]
@@ -111,7 +111,7 @@ class MeanAveragePrecision(Metric):
 
         recall_key = f"mar_{limits[-1]}_per_class"
         if self.class_metrics:
-            evaluation = Evaluation(scene, self._rules) if self.average == "micro" else evaluation
+            evaluation = Evaluation(scene, self._rules()) if self.average == "micro" else evaluation
             precision = evaluation.average_precision()[..., 0] if self.average == "micro" else precision[..., 0]
             # As in torchmetrics, the figure of a single class has no dimension.
             result["map_per_class"] = precision.mean(0).squeeze()
@@ -170,13 +170,12 @@ class MeanAveragePrecision(Metric):
         scene = self.checked_statistic().scene()
         scene = scene.pooled() if self.average == "micro" else scene
         recalls = np.linspace(0, 1, 501).tolist()
-        curves = Evaluation(scene, Rules(self.protocol, [iou], recalls, self._rules.limit))
-        areas = Evaluation(scene, Rules(self.protocol, [iou], self.rec_thresholds, self._rules.limit))
+        curves = Evaluation(scene, Rules(self.protocol, [iou], recalls, self._rules().limit))
+        areas = Evaluation(scene, Rules(self.protocol, [iou], self.rec_thresholds, self._rules().limit))
         names = ["all classes"] * len(scene.classes) if self.average == "micro" else class_names(scene.classes, labels)
         precision, area = curves.precision(curves.rules.limit)[0][0, :, :, 0].T, areas.average_precision()[0, :, 0]
         return plot_precision_recall(recalls, precision, area, names, f"Precision and recall at IoU {iou:g}", ax)
 
-    @property
     def _rules(self) -> Rules:
         limit = self.max_detection_thresholds[-1] if self.limited else NO_LIMIT
         return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit)

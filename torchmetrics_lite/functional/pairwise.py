@@ -61,8 +61,8 @@ def _pairwise(
     measure: Callable[[Tensor, Tensor], Tensor], x: Any, y: Any, reduction: Reduction, zero_diagonal: bool | None
 ) -> Tensor:
     one_of("reduction", reduction, ("mean", "sum", "none", None))
-    first = widen(as_tensor(x, "x"))
-    second = first if y is None else widen(send(as_tensor(y, "y"), first.device))
+    first = widen(as_tensor(x, "x", sharded=True))
+    second = first if y is None else widen(send(as_tensor(y, "y", sharded=True), first.device))
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[1]:
         raise ValueError(f"`x` and `y` must be (N, D) and (M, D), got {tuple(first.shape)} and {tuple(second.shape)}.")
     with without_autocast(first.device):

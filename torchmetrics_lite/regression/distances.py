@@ -11,6 +11,7 @@ from torchmetrics_lite.fields import Field, Rows, WideSum
 from torchmetrics_lite.inputs import one_of, spread_weight
 from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
+from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.statistic import Parts, Statistic
@@ -30,6 +31,11 @@ class RowValues(Statistic):
         if self.stored:
             return {"values": Rows((), torch.float64), **FAULTS}
         return {"total": WideSum(), "weight": WideSum(), **FAULTS}
+
+    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        if self.stored:
+            return super().unmasked()
+        return without_masked(self.inputs, preds, target, sample_weight, vectors=-1)
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
         preds, target, weight = self.inputs(preds, target, sample_weight)

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
 from torchmetrics_lite.fields import Field, Moments, WideSum
-from torchmetrics_lite.inputs import integer, one_of, spread_weight
+from torchmetrics_lite.inputs import check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors, sum_weighted_errors
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.tiles import TILE
+from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression.pairs import FAULTS, same_shape
 from torchmetrics_lite.results import divide, root
@@ -46,6 +47,9 @@ class Errors(Statistic):
                 f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(target.shape)}."
             )
         return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
+
+    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        return without_masked(self.inputs, preds, target, sample_weight)
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
         _, target, weight = inputs = self.inputs(preds, target, sample_weight)
@@ -96,7 +100,9 @@ class _MeanError(Metric):
     is_differentiable = True
 
     def __init__(self, num_outputs: int = 1, *, validate_args: bool = True, **kwargs: Any) -> None:
-        super().__init__(Errors(integer("num_outputs", num_outputs, 1), False, validate_args=validate_args), **kwargs)
+        outputs = integer("num_outputs", num_outputs, 1)
+        check_state_size(4 * outputs, f"`num_outputs` {outputs}", "Leave it out for the mean over all outputs.")
+        super().__init__(Errors(outputs, False, validate_args=validate_args), **kwargs)
 
 
 class MeanAbsoluteError(_MeanError):

@@ -20,12 +20,12 @@ Weights = nn.Module | Tensor | Iterable[Tensor]
 
 def l0_norm(x: Any, dim: Dims = None) -> Tensor:
     """The number of elements that are not zero."""
-    return (as_tensor(x, "x") != 0).sum(dim)
+    return (as_tensor(x, "x", sharded=True) != 0).sum(dim)
 
 
 def l1_norm(x: Any, dim: Dims = None) -> Tensor:
     """`sum(abs(x))`."""
-    return widen(as_tensor(x, "x")).abs().sum(dim)
+    return widen(as_tensor(x, "x", sharded=True)).abs().sum(dim)
 
 
 def l2_norm(x: Any, dim: Dims = None) -> Tensor:
@@ -34,7 +34,7 @@ def l2_norm(x: Any, dim: Dims = None) -> Tensor:
     >>> l2_norm([3, 4])
     tensor(5., dtype=torch.float64)
     """
-    return lengths(widen(as_tensor(x, "x")), dim)
+    return lengths(widen(as_tensor(x, "x", sharded=True)), dim)
 
 
 def l1_penalty(weights: Weights, *, min_ndim: int = 0) -> Tensor:
@@ -84,7 +84,7 @@ def _tensors(weights: Weights, min_ndim: int) -> list[Tensor]:
         keyed = dict(_in_use(weights))
     else:
         given = [weights] if isinstance(weights, Tensor) else list(weights)
-        keyed = {id(tensor): as_tensor(tensor, "weights") for tensor in given}
+        keyed = {id(tensor): as_tensor(tensor, "weights", sharded=True) for tensor in given}
     tensors = [tensor for tensor in keyed.values() if tensor.ndim >= min_ndim]
     if not tensors:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,8 @@ from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
 __all__ = ["match_boxes", "overlapping_pairs", "paired_iou"]
+
+_BLOCK = 2**9  # pairs that `_greedy` sifts at once, before it looks at each that is left
 
 
 @kernel("numba", "numpy", numba_from=2**17)
@@ -72,14 +75,18 @@ def paired_iou(order: Tensor, found: tuple[Tensor, ...], true: tuple[Tensor, ...
     used = torch.zeros_like(order, dtype=torch.bool)
     # A pair that is the best left for both its boxes is one that the greedy rule takes; each round takes all such.
     left = best_first(iou)
-    while len(left):
-        merit = torch.arange(len(left), 0, -1, device=left.device)
+    while count := len(left):
+        merit = torch.arange(count, 0, -1, device=left.device)
         mutual = torch.ones_like(left, dtype=torch.bool)
-        for boxes, count in ((turn[left], len(used)), (truth[left], len(result))):
-            mutual &= merit == merit.new_zeros(count).scatter_reduce_(0, boxes, merit, "amax")[boxes]
+        for boxes, size in ((turn[left], len(used)), (truth[left], len(result))):
+            mutual &= merit == merit.new_zeros(size).scatter_reduce_(0, boxes, merit, "amax")[boxes]
         taken = left[mutual]
         used[turn[taken]], result[truth[taken]] = True, iou[taken]
         left = left[~used[turn[left]] & result[truth[left]].isnan()]
+        if 4 * len(left) > 3 * count:  # where many boxes lie on one another, a round settles only one pair
+            taken = left[_greedy(turn[left], truth[left])]
+            used[turn[taken]], result[truth[taken]] = True, iou[taken]
+            break
     if threshold == 0:  # what remains does not overlap, so it is enough to count each group's spare detections
         spare, single = found[2][order[~used]], result.isnan().nonzero()[:, 0]
         groups, by_group = true[2][single].sort(stable=True)
@@ -113,6 +120,21 @@ def overlapping_pairs(
         parts.append(_take(iou >= least, turn, truth, iou))
     turn, truth, iou = (torch.cat(column) for column in zip(*parts, strict=True))
     return turn, truth, iou
+
+
+def _greedy(first: Tensor, second: Tensor) -> Tensor:
+    """The places of the pairs that are taken in turn, each if both its members are still free."""
+    ones, others = first.cpu().numpy(), second.cpu().numpy()
+    one_free, other_free = np.ones(ones.max() + 1, bool), np.ones(others.max() + 1, bool)
+    taken = []
+    for start in range(0, len(ones), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        open_ = start + np.flatnonzero(one_free[ones[block]] & other_free[others[block]])
+        for place, one, other in zip(open_.tolist(), ones[open_].tolist(), others[open_].tolist(), strict=True):
+            if one_free[one] and other_free[other]:
+                one_free[one] = other_free[other] = False
+                taken.append(place)
+    return torch.tensor(taken, dtype=torch.int64, device=first.device)
 
 
 def _play(

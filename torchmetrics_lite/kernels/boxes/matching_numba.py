@@ -12,6 +12,8 @@ from torchmetrics_lite.kernels.threads import in_threads
 __all__ = ["match_boxes"]
 
 _GRAIN = 2**16  # the fewest detections that are worth a thread
+_MOST_CHOICES = 256  # of one detection; they are sorted by insertion
+_NO_ROOM, _TOO_MANY_CHOICES = -1, -2
 
 
 def match_boxes(
@@ -31,7 +33,7 @@ def match_boxes(
     turns, *arrays = (tensor.contiguous().numpy() for tensor in (order, *found, *truths, thresholds))
     groups = arrays[2]
 
-    def match_part(part: slice) -> tuple[np.ndarray, ...]:
+    def match_part(part: slice) -> tuple[np.ndarray, ...] | None:
         # Each border moves on to the start of a group, so that no group is split between threads.
         start, stop = (
             bisect_right(turns, groups[turns[border - 1]], key=groups.__getitem__) if border else 0
@@ -43,9 +45,13 @@ def match_boxes(
             wins = np.empty((room, len(ignored), len(thresholds)), np.bool_)
             if (count := _match(turns[start:stop], *arrays, nearest_only, rows, truth, wins)) >= 0:
                 return rows[:count], truth[:count], wins[:count]
+            if count == _TOO_MANY_CHOICES:
+                return None
             room *= 4
 
     parts = in_threads(match_part, len(turns), _GRAIN)
+    if any(part is None for part in parts):
+        return NotImplemented
     rows, truth, wins = (torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True))
     return rows, by_group.index_select(0, truth), wins
 
@@ -68,7 +74,7 @@ def _match(
     truth: np.ndarray,
     wins: np.ndarray,
 ) -> int:
-    """Fill `rows`, `truth` and `wins`, and return the number of pairs, or -1 if they do not fit."""
+    """Fill `rows`, `truth` and `wins`, and return the number of pairs, or else one of the two codes."""
     total, ranges = ignored.shape
     taken, won = np.zeros((total, ranges), np.int64), np.empty((total, ranges), np.int64)
     options, overlaps, reach = np.empty(total, np.int64), np.empty(total, np.float64), np.empty(total, np.int64)
@@ -85,6 +91,8 @@ def _match(
             iou = np.divide(shared, areas[row] if crowd[box] else areas[row] + true_areas[box] - shared)
             iou = iou if 0 < iou < np.inf else 0.0
             if iou >= thresholds[0]:
+                if choices == _MOST_CHOICES:
+                    return _TOO_MANY_CHOICES
                 place = choices  # the options are kept in falling preference
                 while place and (overlaps[place - 1] < iou or (overlaps[place - 1] == iou and not nearest_only)):
                     options[place], overlaps[place] = options[place - 1], overlaps[place - 1]
@@ -118,7 +126,7 @@ def _match(
                 anywhere |= won[option, area]
             if anywhere:
                 if count == len(rows):
-                    return -1
+                    return _NO_ROOM
                 rows[count], truth[count] = row, options[option]
                 for area in range(ranges):
                     for level in range(len(thresholds)):

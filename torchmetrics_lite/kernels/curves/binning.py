@@ -46,11 +46,21 @@ class Grid(NamedTuple):
         cuts = np.arange(thresholds) / (thresholds - 1) if isinstance(thresholds, int) else np.sort(thresholds)
         step = (cuts[-1] - cuts[0]) / max(len(cuts) - 1, 1)
         even = step > 1e-6 and np.abs(cuts - cuts[0] - step * np.arange(len(cuts))).max() < step / 8
-        with np.errstate(divide="ignore"):
-            return cls(cuts, np.log(cuts / (1 - cuts)), float(cuts[0]), float(step) if even else 0.0)
+        return cls(cuts, _least_logits(cuts), float(cuts[0]), float(step) if even else 0.0)
 
     def cuts(self, logits: bool, dtype: torch.dtype, device: torch.device, constants: Constants) -> Tensor:
         return constants.get(self.logits if logits else self.probabilities, dtype, device, f"cuts {logits}")
+
+
+def _least_logits(probabilities: np.ndarray) -> np.ndarray:
+    """For each, the least logit whose sigmoid may have been rounded to it.
+
+    An exact curve gives its thresholds as such sigmoids, and each must still be reached by the score that it came from.
+    """
+    lowered = probabilities * (1 - 2.0**-51)
+    with np.errstate(divide="ignore"):
+        logits = np.log(lowered) - np.log1p(-lowered)
+    return logits - 2.0**-49 * np.maximum(np.abs(logits), 1)
 
 
 def bin_of(scores: Tensor, grid: Grid, logits: bool, constants: Constants) -> Tensor:

@@ -18,6 +18,10 @@ def sum_values(
 ) -> Parts:
     """The parts "total" and "weight", the faults, and with `extremes` "least" and "greatest"."""
     screen, values = Screen(constants), widen(values)
+    if weight is not None and nan_strategy not in ("error", "warn") and not known_finite(weight):
+        known = weight == weight  # under the other two strategies, a NaN weight is a fault like any bad one
+        values = values.where(known, constants.get(math.nan, values.dtype, values.device))
+        weight = weight.where(known, constants.get(1, weight.dtype, weight.device))
     weight = screen.weights(weight)
     if isinstance(nan_strategy, float):
         values = values.masked_fill(values.isnan(), nan_strategy)
