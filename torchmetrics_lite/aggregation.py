@@ -125,6 +125,11 @@ class MeanMetric(Aggregator):
     def formula(self, statistic: Values) -> Tensor:
         return statistic["total"] / statistic["weight"]
 
+    def _why_nan(self) -> str | None:
+        if self.nan_strategy not in ("warn", "error"):
+            return None  # the user has chosen what NaN does
+        return "no value has a weight above 0, or there are both inf and -inf, so the mean is NaN. Check the values."
+
 
 class _Reduction(Aggregator):
     """Of no values it gives what leaves any value unchanged, so that `value > best.compute()` holds at first."""

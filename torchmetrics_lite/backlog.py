@@ -58,6 +58,7 @@ class Backlog:
         self.forms: dict[Form, float] = {}  # that have passed their checks of shape and type, with the room each takes
         self.room = self.capacity = 0.0  # in lengths of the first column
         self.least = 0.0  # what each batch takes of that, at least
+        self.recalled: tuple[list[Any], Any] | None = None  # a call's batch, and what `recall.ever` found up to it
 
     def copy(self) -> "Backlog":
         other = Backlog()

@@ -134,7 +134,7 @@ class MetricCollection(Accumulator):
         """Forget all data."""
         super().reset()
         for name, metric in self._members().items():
-            metric._remember(None)
+            metric._forget()
             if type(metric).reset is not Metric.reset and name not in self._origins:
                 metric.reset()
         for collection in dict.fromkeys(collection for collection, _ in self._origins.values()):

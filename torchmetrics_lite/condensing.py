@@ -77,9 +77,8 @@ def repeated(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], 
     return batch
 
 
-def postpone(statistic: Statistic, batch: Batch) -> None:
+def postpone(statistic: Statistic, entry: Entry) -> None:
     """Add a result of `repeated`."""
-    entry = Entry.of(batch)
     with statistic.lock:
         commit(statistic.writes(None, entry))
 

@@ -1,6 +1,6 @@
 """What differs between devices: the widest type, whether values can be read, and how data gets there."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -15,6 +15,7 @@ __all__ = [
     "any_derivative",
     "array_of",
     "capturing",
+    "fetch",
     "has_derivative",
     "on_host",
     "send",
@@ -87,6 +88,15 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
         if tensor.is_pinned():  # ordinary memory is staged at once, but this would be read after its owner reuses it
             tensor = tensor.clone()
     return tensor.to(device, non_blocking=device.type not in _LIKE_MPS)
+
+
+def fetch(tensor: Tensor) -> Callable[[], Tensor | None] | None:
+    """Start a copy to the host. Gives what returns it once it has arrived, or None if that would take a wait."""
+    if not tensor.is_cuda or type(tensor) is not Tensor or capturing():
+        return None
+    copy = tensor.detach().to("cpu", non_blocking=True)
+    done = torch.cuda.current_stream(tensor.device).record_event()
+    return lambda: copy if done.query() else None
 
 
 def capturing() -> bool:

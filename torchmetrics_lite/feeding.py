@@ -49,8 +49,9 @@ def call(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], value_of: 
     if holder.scoped or statistic.holders != 1:
         intake = take(holder, sharing.own([holder]), args, kwargs, called=True)
     elif batch := repeated(statistic, args, kwargs):
-        value = value_of(_alone(holder, statistic, batch, (args, kwargs)))
-        postpone(statistic, batch)
+        entry = Entry.of(batch)
+        value = value_of(_alone(holder, statistic, batch, (args, kwargs)).following(statistic, entry))
+        postpone(statistic, entry)
         return value
     else:
         intake = _take_new(holder, sharing.own([holder]), args, kwargs, True)
@@ -66,8 +67,9 @@ def take(
     records = scopes.records_of(statistic) if holder.scoped else ()
     called = called or bool(records)
     if batch := repeated(statistic, args, kwargs):
-        alone = _alone(holder, statistic, batch, (args, kwargs)) if called else None
-        return Intake(statistic, None, Entry.of(batch), alone, records)
+        entry = Entry.of(batch)
+        alone = _alone(holder, statistic, batch, (args, kwargs)).following(statistic, entry) if called else None
+        return Intake(statistic, None, entry, alone, records)
     return _take_new(holder, statistic, args, kwargs, called, records)
 
 
@@ -89,7 +91,8 @@ def _take_new(
         parts = statistic.measure_condensed(*batch)  # its faults are counted later, with the whole backlog's
     else:
         parts = _measured(holder, statistic, arguments)
-    return Intake(statistic, None if waits else parts, entry, statistic.of_batch(parts) if called else None, records)
+    alone = statistic.of_batch(parts).following(statistic, entry) if called else None
+    return Intake(statistic, None if waits else parts, entry, alone, records)
 
 
 def add(intakes: Sequence[Intake], also: Sequence[Write] = ()) -> None:

@@ -12,8 +12,8 @@ tensor(0.7500, dtype=torch.float64)
 import inspect
 import math
 import sys
-import warnings
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -22,11 +22,12 @@ from typing_extensions import Self
 
 from torchmetrics_lite import feeding, opaque, sharing
 from torchmetrics_lite.accumulator import Accumulator
-from torchmetrics_lite.devices import wide
+from torchmetrics_lite.devices import on_host, wide
 from torchmetrics_lite.distributed.groups import GroupHandle
 from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.notices import Gaps, Notices, warn
 from torchmetrics_lite.options import same
-from torchmetrics_lite.results import map_tensors, undefined
+from torchmetrics_lite.results import has_nan, map_tensors, tensors_in, undefined
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 
@@ -42,6 +43,7 @@ _HARMLESS = {
 }
 # The names under which a pickle keeps a holder.
 _SAVED = ("_statistic", "_detailed", "_sync_on_compute", "_process_group")
+_PASSING = ("_forward_cache", "_notices")  # what a pickle leaves out
 
 
 class Metric(Accumulator):
@@ -60,11 +62,12 @@ class Metric(Accumulator):
         *("statistic", "device", "dtype", "update_called", "validate_args", "sync_on_compute", "process_group"),
         *("_holder", "_default_name"),
     ]
-    __jit_ignored_attributes__: ClassVar[list[str]] = ["_holder", "_forward_cache"]
+    __jit_ignored_attributes__: ClassVar[list[str]] = ["_holder", "_forward_cache", "_notices"]
 
     _holder: Holder
     _own_update: ClassVar[bool] = False  # whether a subclass has overridden `update`
     _own_compute: ClassVar[bool] = False
+    _often_nan: ClassVar[bool] = False  # whether that makes a call's value worth a copy from a GPU, to warn of it
     _forward_cache: Any = None  # the last batch's value, under the name that Lightning reads
 
     def __init_subclass__(cls) -> None:
@@ -113,7 +116,7 @@ class Metric(Accumulator):
     def reset(self) -> None:
         """Forget all data."""
         super().reset()
-        self._remember(None)
+        self._forget()
 
     def formula(self, statistic: Any) -> Any:
         """The value, from a statistic. It must not write to it."""
@@ -258,11 +261,12 @@ class Metric(Accumulator):
 
     def _batch_value(self, batch: Statistic) -> Any:
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
-        value = self._value(batch)
-        if not batch.may_have_faults:
-            return value
-        if not batch.validate_args:
-            self._report(batch, batch.faults() if batch.on_cpu and not torch.compiler.is_compiling() else [])
+        value, compiling = self._value(batch), torch.compiler.is_compiling()
+        if batch.may_have_faults and not batch.validate_args:
+            self._report(batch, batch.faults() if batch.on_cpu and not compiling else [])
+        if not compiling and not self._notices.told_of_a_batch:
+            self._notice(batch, value)
+        if not batch.may_have_faults or not batch.validate_args:
             return value
         good = batch.once(batch.faultless)
 
@@ -277,21 +281,43 @@ class Metric(Accumulator):
         if torch.compiler.is_compiling() or batch.device.type == "meta":
             return self._batch_value(batch)
         self._report(batch, batch.faults())
-        self._warn_once(batch, self.cautions(batch))
-        return self._value(batch)
+        return self._with_warnings(batch, self._value(batch))
 
     def _final_value(self, statistic: Statistic) -> Any:
         if self._holder.loan():  # whoever lent it has seen to the rest
             return self.formula(statistic)
         self._report(statistic, statistic.faults())
         if not statistic.seen:
-            warnings.warn(
-                f"{type(self).__name__}: compute() was called before any update, so its value is of no data.",
-                stacklevel=4,
-            )
+            warn(f"{type(self).__name__}: compute() was called before any update, so its value is of no data.")
             return self.formula_without_data(statistic)
+        return map_tensors(statistic.handed_out, self._with_warnings(statistic, self.formula(statistic)))
+
+    def _why_nan(self) -> str | None:
+        """Why a value may be NaN, and the remedy; None if nothing needs saying."""
+        return None
+
+    def _gaps(self, statistic: Any, value: Any) -> Gaps:
+        """What is undefined in the statistic's `value`, or is left out of it. It may make the host wait."""
+        why = self._why_nan()
+        return {"nan": why} if why and has_nan(value) and "faults" not in statistic.warned else {}
+
+    def _with_warnings(self, statistic: Statistic, value: Any) -> Any:
         self._warn_once(statistic, self.cautions(statistic))
-        return map_tensors(statistic.handed_out, self.formula(statistic))
+        self._notices.of_all_data(self._gaps(statistic, value))
+        return value
+
+    def _notice(self, batch: Statistic, value: Any) -> None:
+        """Warn of a batch's gaps, as far as they can be known with no wait."""
+        for tensor in (value,) if isinstance(value, Tensor) else tensors_in(value)[:1]:
+            if batch.on_cpu and on_host(tensor) and not batch.may_have_faults:
+                if gaps := self._gaps(batch, value):
+                    self._notices.of_a_batch(gaps)
+            elif self._often_nan and (why := self._why_nan()):
+                self._notices.watch(tensor, why)
+
+    @cached_property
+    def _notices(self) -> Notices:
+        return Notices(type(self).__name__)
 
     def _report(self, statistic: Statistic, faults: list[str]) -> None:
         if faults and statistic.validate_args:
@@ -305,17 +331,21 @@ class Metric(Accumulator):
     def _warn_once(self, statistic: Statistic, texts: dict[str, str]) -> None:
         for name in texts.keys() - statistic.warned:
             statistic.warned.add(name)
-            warnings.warn(f"{type(self).__name__}: {texts[name]}", stacklevel=5)
+            warn(f"{type(self).__name__}: {texts[name]}")
 
     def _remember(self, value: Any) -> None:
         vars(self)["_forward_cache"] = map_tensors(Tensor.detach, value)
+
+    def _forget(self) -> None:
+        self._remember(None)
+        self._notices.reset()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         _join_lightning()  # a trainer moves the model before it runs it, also one unpickled in a new process
         return super()._apply(fn, recurse)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().__getstate__().items() if name != "_forward_cache"}
+        state = {name: value for name, value in super().__getstate__().items() if name not in _PASSING}
         if held := state.pop("_holder", None):
             state.update(zip(_SAVED, (held.statistic, held.detailed, held.sync, held.ranks), strict=True))
         return state

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import has_derivative, widen
 
-__all__ = ["divide", "flatten", "map_tensors", "root", "undefined"]
+__all__ = ["divide", "flatten", "has_nan", "map_tensors", "root", "tensors_in", "undefined"]
 
 
 def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) -> Tensor:
@@ -36,6 +36,18 @@ def map_tensors(change: Callable[[Tensor], Tensor], result: Any) -> Any:
     if isinstance(result, (list, tuple)):  # torch.compile cannot read a union here in 2.6
         return getattr(result, "_make", type(result))([map_tensors(change, value) for value in result])
     return result
+
+
+def tensors_in(result: Any) -> list[Tensor]:
+    found: list[Any] = []
+    map_tensors(lambda tensor: found.append(tensor) or tensor, result)  # type: ignore[func-returns-value]
+    return found
+
+
+def has_nan(result: Any) -> bool:
+    if isinstance(result, Tensor):
+        return math.isnan(result.item()) if result.ndim == 0 else bool(result.isnan().any())
+    return any(map(has_nan, tensors_in(result)))
 
 
 def undefined(result: Any) -> Any:

@@ -30,6 +30,11 @@ class Layout:
         self.names = list(fields)
         self.rows = [name for name, field in fields.items() if isinstance(field, Rows)]
 
+    def describe(self, table: Tensor) -> list[str]:
+        """The faults that a table of them has counted."""
+        found = zip(self.faults.values(), *table.tolist(), strict=True)
+        return [fault.describe(count, example) for fault, count, example in found if count]
+
 
 class State:
     """A tensor or a list of chunks for each field, and under FAULTS one table for all the Fault fields.

@@ -109,6 +109,8 @@ class Statistic(WithOptions):
         self._state = State(Layout(self.layout), torch.device("cpu"), self._constants).allocated()
         self.backlog, self.lock = Backlog(), new_lock()
         self._memo: dict[Any, Any] | None = None  # only a statistic that no longer changes has one
+        # For the statistic of one call: that of the batches before, and this batch as it will wait in its backlog.
+        self.follows: tuple[Statistic, Entry | None] | None = None
 
     # Reading
 
@@ -146,6 +148,10 @@ class Statistic(WithOptions):
         """A field's state, not to be written to. Rows come as one table."""
         return self._state.read(name) if self._memo is not None else self._reading(lambda state: state.read(name))
 
+    def measured(self, name: str) -> Tensor:
+        """A field without what waits in the backlog, as a compiled or captured graph can read it."""
+        return self._state.read(name)
+
     def has(self, name: str) -> bool:
         """False if a field is known to be empty, without a look at it."""
         return name in self._state.tensors or name in self._state.arrays
@@ -169,10 +175,7 @@ class Statistic(WithOptions):
             table = self._reading(lambda state: state.held(FAULTS) if state.may_have_faults else None)
         else:
             table = self._state.found_in(parts) if self._state.readable_faults_in(parts) else None
-        if table is None:
-            return []
-        found = zip(self._state.layout.faults.values(), *table.tolist(), strict=True)
-        return [fault.describe(count, example) for fault, count, example in found if count]
+        return [] if table is None else self._state.layout.describe(table)
 
     @property
     def may_have_faults(self) -> bool:
@@ -224,7 +227,7 @@ class Statistic(WithOptions):
         """Merge checked parts in. State on the CPU moves to a part's accelerator; otherwise the part moves."""
         locked([self.lock], lambda: commit(self.writes(parts, None)))
         for record in scopes.records_of(self):
-            record.append(self.of_batch(parts))
+            record.append(self.of_batch(parts).following(self, None))
 
     def writes(self, parts: Parts | None, entry: Entry | None) -> list[Write]:
         """Under the lock: what adds one batch, given as its parts, or condensed if the backlog expects its kind.
@@ -239,6 +242,7 @@ class Statistic(WithOptions):
                     self._catch_up()
                 return backlog.appending(entry)
             parts = self._measure_joined([entry.columns], entry.kind)  # the kind has changed meanwhile
+        backlog.recalled = None
         if entry is not None or state.layout.rows:  # the backlog is of one kind, and rows keep their order
             if is_compiling() and backlog.batches:
                 return backlog.followed_by(state.of(parts).as_parts())
@@ -291,7 +295,7 @@ class Statistic(WithOptions):
     def passing(self, detailed: bool | None = None) -> Self:
         """As `fresh`, but only to measure with: it has no memory to add to."""
         other = self.of_batch({})
-        other.seen, other.warned = False, set()
+        other.seen, other.warned, other.follows = False, set(), None
         if self.detail is not None and detailed not in (None, self.detailed):
             setattr(other, self.detail, detailed)
             other.layout = other.fields()
@@ -301,6 +305,10 @@ class Statistic(WithOptions):
     def of_batch(self, parts: Parts) -> Self:
         """A statistic of these parts alone, for reading only. It keeps their derivatives."""
         return self._viewing(self._state.of(parts))
+
+    def following(self, whole: "Statistic", entry: Entry | None) -> Self:
+        self.follows = whole, entry
+        return self
 
     def of_repeated(self, batch: Batch) -> Self | None:
         """As `of_batch`, for a result of `condensing.repeated`; None if the batch must be measured in the usual way."""
@@ -312,7 +320,7 @@ class Statistic(WithOptions):
         if len(batches) == 1:
             return batches[0]
         total = self.passing(detailed)
-        total.warned = self.warned
+        total.warned, total.follows = self.warned, (self, None)
         for batch in batches:
             total._state.absorb(batch.parts(detailed))
         return total
@@ -358,7 +366,7 @@ class Statistic(WithOptions):
     def _with(self, state: State, backlog: Backlog) -> Self:
         other = object.__new__(type(self))
         own = {"_state": state, "backlog": backlog, "lock": new_lock(), "_memo": None, "warned": set(self.warned)}
-        vars(other).update(vars(self), holders=0, **own)
+        vars(other).update(vars(self), holders=0, follows=None, **own)
         return other
 
     # Saving

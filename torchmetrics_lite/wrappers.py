@@ -8,6 +8,7 @@ from torch import Tensor
 from torchmetrics_lite.accumulator import Accumulator
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.sharing import Holder
 
 __all__ = ["ClasswiseWrapper"]
@@ -43,6 +44,9 @@ class ClasswiseWrapper(Metric):
 
     def cautions(self, statistic: Any) -> dict[str, str]:
         return self.metric.cautions(statistic)
+
+    def _gaps(self, statistic: Any, value: Any) -> Gaps:
+        return self.metric._gaps(statistic, value)
 
     def formula(self, statistic: Any) -> dict[str, Tensor]:
         values = self.metric._value(statistic)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification.curves import CurveMetric
+from torchmetrics_lite.classification.curves import MORE_DATA, CurveMetric
 from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
@@ -22,6 +22,10 @@ _TOLERATED_ERROR = 0.02
 class _Area(CurveMetric):
     higher_is_better: ClassVar[bool | None] = True
     _averages = ("micro", "macro", "weighted", "none", None)
+    _often_nan = True
+
+    def _why_nan(self) -> str:
+        return f"a class has no positives{' or no negatives' * self._needs_negatives}, so the value is NaN. {MORE_DATA}"
 
     def _averaged(self, statistic: Scores, formula: Callable[[Ranking], Tensor]) -> Tensor:
         """The formula's mean over the classes for which it is defined."""
@@ -68,6 +72,7 @@ class AUROC(_Area):
     """
 
     _criterion = "youden"
+    _needs_negatives = True
 
     def __init__(
         self,

@@ -8,11 +8,14 @@ from torch import Tensor
 from torchmetrics_lite.classification.counts import Counts, counts_for
 from torchmetrics_lite.classification.task import Task, TaskMetric, task_options
 from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.notices import Gaps, empty_line, listed
 from torchmetrics_lite.results import divide
 
 __all__ = ["ConfusionMatrix", "Normalize"]
 
 Normalize = Literal["true", "pred", "all", "none"] | None
+
+_OVER: dict[Normalize, tuple[int, ...]] = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
 
 
 class ConfusionMatrix(TaskMetric):
@@ -21,7 +24,8 @@ class ConfusionMatrix(TaskMetric):
     Inputs and the other options are those of `Accuracy`.
 
     Args:
-        normalize: divide by the total of each "true" class, each "pred"icted class, or "all". A total of 0 gives 0.
+        normalize: divide by the total of each "true" class, each "pred"icted class, or "all". A total of 0 gives 0,
+            with a warning.
         rows: "true", as in scikit-learn, or "predicted" for the transpose.
 
     >>> ConfusionMatrix(task="binary")([0, 1, 1], [0, 0, 1])
@@ -51,9 +55,25 @@ class ConfusionMatrix(TaskMetric):
     def formula(self, statistic: Counts) -> Tensor:
         matrix = statistic.confusion()
         if self.normalize not in (None, "none"):
-            over = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}[self.normalize]
-            matrix = divide(matrix, matrix.sum(over, keepdim=True), 0)
+            matrix = divide(matrix, matrix.sum(_OVER[self.normalize], keepdim=True), 0)
         return matrix.mT.contiguous() if self.rows == "predicted" else matrix
+
+    def _gaps(self, statistic: Counts, value: Any) -> Gaps:
+        if self.normalize in (None, "none"):
+            return {}
+        totals = statistic.confusion().sum(_OVER[self.normalize])
+        empty = [place for place in (totals == 0).nonzero().tolist() if place != [statistic.ignored_class]]
+        if not empty:
+            return {}
+        if self.normalize == "all":
+            cause, line = "no sample counts", "matrix"
+        else:
+            cause = f"no sample {'is of' if self.normalize == 'true' else 'is predicted as'} "
+            cause += listed("class", sorted({place[-1] for place in empty}))
+            line = "row" if (self.normalize == "true") == (self.rows == "true") else "column"
+        if statistic.task == "multilabel":
+            cause += " for " + listed("label", sorted({place[0] for place in empty}))
+        return {"empty": empty_line(cause, line)}
 
     def plot(
         self,

@@ -13,11 +13,14 @@ from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresho
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.inputs import one_of
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.notices import Gaps, listed
+from torchmetrics_lite.results import divide, has_nan
 
-__all__ = ["ROC", "CurveMetric", "PrecisionRecallCurve"]
+__all__ = ["MORE_DATA", "ROC", "CurveMetric", "PrecisionRecallCurve"]
 
 Curve = tuple[Tensor, Tensor, Tensor]
+
+MORE_DATA = "Use data that has every class, and monitor compute() of a whole epoch rather than the values of batches."
 
 
 class CurveMetric(TaskMetric):
@@ -32,6 +35,8 @@ class CurveMetric(TaskMetric):
 
     _averages: ClassVar[tuple[str | None, ...]] = ("micro", "none", None)
     _criterion: ClassVar[str] = "f_beta"
+    _needs_negatives: ClassVar[bool] = False
+    _undefined: ClassVar[str] = "the value"  # what is NaN without them, or without positives
 
     def __init__(
         self,
@@ -75,12 +80,31 @@ class CurveMetric(TaskMetric):
     def _single(self, statistic: Scores) -> bool:
         return statistic.task == "binary" or self.average == "micro"
 
+    def _gaps(self, statistic: Scores, value: Any) -> Gaps:
+        single = self._single(statistic)
+        if single and isinstance(value, Tensor) and not has_nan(value):
+            return {}
+        causes, ignored = [], None if single else statistic.ignored_class
+        sides = ("positives", "negatives")[: 1 + self._needs_negatives]
+        for side, totals in zip(sides, statistic.totals(single), strict=False):
+            if lacking := [column for column, total in enumerate(totals) if not total and column != ignored]:
+                noun = "class" if statistic.task == "multiclass" else "label"
+                causes.append(f"no {side}" + ("" if single else f" of {listed(noun, lacking)}"))
+        if not causes:
+            return {}
+        effect = (
+            ""
+            if single
+            else " for each such" + ", and the mean leaves it out" * (self.average in ("macro", "weighted"))
+        )
+        return {"nan": f"there are {' and '.join(causes)}, so {self._undefined} is NaN{effect}. {MORE_DATA}"}
+
     def _each(
         self, statistic: Scores, formula: Callable[[Ranking], Tensor], *shape: int, points: bool = False
     ) -> Tensor:
         """The formula's value, of `shape`, for the one ranking or stacked for each class."""
         single = self._single(statistic)
-        values = [value.reshape(-1, *shape) for value in map(formula, statistic.rankings(single, points))]
+        values = [value.reshape(-1, *shape) for value in statistic.ranked(formula, single, points)]
         return values[0][0] if single else values[0] if len(values) == 1 else torch.cat(values)
 
 
@@ -91,11 +115,13 @@ class _Curve(CurveMetric):
     def formula(self, statistic: Scores) -> Any:
         exact = isinstance(statistic, ExactScores)
         logits = exact and bool(statistic.holds_logits())
-        curves = []
-        for ranking in statistic.rankings(self._single(statistic), points=True):
+
+        def curve_of(ranking: Ranking) -> Curve:
             cuts, tp, fp = ranking.points()
             cuts = widen(cuts).sigmoid() if logits else widen(cuts).clone()
-            curves.append(self.curve(ranking, cuts, widen(tp), widen(fp), exact))
+            return self.curve(ranking, cuts, widen(tp), widen(fp), exact)
+
+        curves = statistic.ranked(curve_of, self._single(statistic), points=True)
         return tuple(map(list, zip(*curves, strict=True))) if exact and not self._single(statistic) else curves[0]
 
     def plot(  # type: ignore[override]
@@ -135,6 +161,8 @@ class PrecisionRecallCurve(_Curve):
     tensor([1.0000, 0.5000, 0.5000, 0.0000], dtype=torch.float64)
     """
 
+    _undefined = "the recall"
+
     def curve(self, ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
         pad = torch.nn.functional.pad
         return pad(tp / (tp + fp), (0, 1), value=1), pad(tp / ranking.positives[..., None], (0, 1)), cuts
@@ -147,6 +175,8 @@ class ROC(_Curve):
     """
 
     _criterion = "youden"
+    _needs_negatives = True
+    _undefined = "the rate among them"
 
     def curve(self, ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
         if exact:

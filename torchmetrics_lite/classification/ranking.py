@@ -157,7 +157,7 @@ class SortedRanking(Ranking):
         self.weight, self._negative, self._ties = positive, negative, ties
         self._negatives_before = _before_each(negative)
         self.positives = positive.sum(-1, dtype=wide(positive.device))
-        self.negatives = widen(self._negatives_before[..., -1])
+        self.negatives = self._negatives_before[..., -1].to(wide(positive.device), copy=True)
 
     @classmethod
     def of_rows(cls, scores: Tensor, labels: Tensor, weight: Tensor | None) -> "SortedRanking":

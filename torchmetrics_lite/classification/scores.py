@@ -111,13 +111,18 @@ class CountScore(TaskMetric):
             return values.masked_fill(none[..., None] if values.ndim > none.ndim else none, math.nan)
         return as_result(values)
 
+    def _why_nan(self) -> str | None:
+        if not self._undefined_without_samples or (math.isnan(self.zero_division) and self.average != "micro"):
+            return None  # any NaN is the one that `zero_division` asks for
+        return "no sample counts, so the value is NaN. Check for empty inputs, weights of 0 and `ignore_index`."
+
     def _pools(self, statistic: Counts) -> bool:
         return statistic.task == "binary" or self.average == "micro"
 
     def _mean(self, statistic: Counts, outcomes: Outcomes, values: Amount) -> Amount:
         if statistic.task == "multiclass":
             counted = outcomes.tp + outcomes.fn + outcomes.fp > 0
-            if (ignored := _ignored_class(statistic)) is not None:
+            if (ignored := statistic.ignored_class) is not None:
                 counted[..., ignored : ignored + 1] &= False
             macro = class_mean(values, counted, self.zero_division)
         else:
@@ -126,14 +131,6 @@ class CountScore(TaskMetric):
             return macro
         weighted = class_mean(values, outcomes.tp + outcomes.fn)
         return torch.where(weighted.isnan(), macro, weighted)  # with no support anywhere, all classes weigh the same
-
-
-def _ignored_class(statistic: Counts) -> int | None:
-    return (
-        statistic.ignore_index
-        if statistic.task == "multiclass" and statistic.ignore_index in range(statistic.columns)
-        else None
-    )
 
 
 class Accuracy(CountScore):
@@ -219,7 +216,7 @@ class JaccardIndex(CountScore):
         return outcomes.tp, outcomes.tp + outcomes.fp + outcomes.fn
 
     def formula(self, statistic: Counts) -> Tensor:
-        if self.average != "micro" or (ignored := _ignored_class(statistic)) is None:
+        if self.average != "micro" or (ignored := statistic.ignored_class) is None:
             return super().formula(statistic)
         hits, union = self.ratio(statistic.once(statistic.outcomes, True, False))
         union[..., ignored].zero_()
@@ -231,6 +228,10 @@ class StatScores(CountScore):
 
     higher_is_better = None
     _micro_needs_classes = True
+
+    def _why_nan(self) -> str | None:
+        why = 'there are no positives to weigh by, so the mean is NaN. Use average="macro".'
+        return why if self.average == "weighted" else None
 
     def formula(self, statistic: Counts) -> Tensor:
         outcomes = statistic.once(statistic.outcomes)

@@ -1,8 +1,8 @@
 """The statistics behind curves and their areas: all scores, or a histogram of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ from torchmetrics_lite.statistic import Parts
 
 __all__ = ["BinnedScores", "ExactScores", "Scores", "Thresholds", "scores_for"]
 
+T = TypeVar("T")
+
 Thresholds = int | list[float] | tuple[float, ...] | Tensor | None
 
 _LEFT_OUT = -1
@@ -42,6 +44,23 @@ class Scores(TaskStatistic):
         `pooled` gives one ranking of all scores. Without `points`, they may be of a kind that has areas alone.
         """
         raise NotImplementedError
+
+    def ranked(self, formula: Callable[[Ranking], T], pooled: bool, points: bool) -> list[T]:
+        """The formula of each of the `rankings`. Their totals are kept, since to rank again may take another sort."""
+        found = [(formula(r), (r.positives, r.negatives)) for r in self.rankings(pooled, points)]
+        self.once(self._kept_totals)[pooled] = [totals for _, totals in found]
+        return [value for value, _ in found]
+
+    def totals(self, pooled: bool) -> tuple[list[float], list[float]]:
+        """The weight of the positives and of the negatives in each ranking."""
+        kept = self.once(self._kept_totals).get(pooled) or self.ranked(
+            lambda r: (r.positives, r.negatives), pooled, False
+        )
+        positives, negatives = (torch.hstack(side).tolist() for side in zip(*kept, strict=True))
+        return positives, negatives
+
+    def _kept_totals(self) -> dict[bool, list[tuple[Tensor, Tensor]]]:
+        return {}
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         raise NotImplementedError

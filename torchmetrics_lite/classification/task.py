@@ -4,11 +4,12 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from torchmetrics_lite.devices import on_host, send
+from torchmetrics_lite.devices import send
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.recall import ever
 from torchmetrics_lite.statistic import Statistic
 
 __all__ = ["BELOW_ZERO", "Average", "Task", "TaskMetric", "TaskStatistic", "task_options"]
@@ -55,6 +56,11 @@ class TaskStatistic(Statistic):
     def columns(self) -> int:
         """How many classes or labels have a score of their own."""
         return self.num_classes or self.num_labels or 1
+
+    @property
+    def ignored_class(self) -> int | None:
+        """`ignore_index`, if it is one of a multiclass task's classes."""
+        return self.ignore_index if self.task == "multiclass" and self.ignore_index in range(self.columns) else None
 
     def fault_fields(self) -> dict[str, Field]:
         multiclass = self.task == "multiclass"
@@ -125,15 +131,11 @@ class TaskStatistic(Statistic):
         return "Pass equal shapes" + (", or scores (N, num_classes, ...) for labels (N, ...)." if multiclass else ".")
 
     def holds_logits(self) -> bool | Tensor:
-        """Whether the scores are logits; a scalar tensor if it would take a wait to know."""
-        if self.from_logits is not None:
-            return self.from_logits
-        if not self.has("logits"):
-            return False
-        if self.array("logits") is not None:
-            return True
-        evidence = self["logits"]
-        return bool(evidence) if on_host(evidence) else evidence > 0
+        """Whether the scores are logits, as any so far may have shown; a scalar tensor if it takes a wait to know."""
+        return self.once(self._shown_to_be_logits) if self.from_logits is None else self.from_logits
+
+    def _shown_to_be_logits(self) -> bool | Tensor:
+        return ever(self, "logits")
 
     def weights(self, sample_weight: Any, target: Tensor) -> Tensor:
         """The weights in the target's shape."""

@@ -17,6 +17,7 @@ from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.kernels.boxes.matching import match_boxes
 from torchmetrics_lite.kernels.boxes.order import best_first, runs
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.notices import Gaps, empty_line, listed
 from torchmetrics_lite.results import divide
 
 __all__ = ["DetectionConfusionMatrix"]
@@ -65,6 +66,20 @@ class DetectionConfusionMatrix(Metric):
 
     def formula(self, statistic: StoredBoxes) -> Tensor:
         return self._matrix(_scene(statistic), statistic.device)
+
+    def _gaps(self, statistic: StoredBoxes, value: Any) -> Gaps:
+        if self.normalize not in ("true", "pred") or not isinstance(value, Tensor) or value.ndim != 2:
+            return {}
+        true = self.normalize == "true"
+        empty = value.sum(int(true))[:-1] == 0  # an empty background is no gap, but a faultless detector
+        if not empty.any():
+            return {}
+        classes = listed("class", _scene(statistic).classes.cpu()[empty.cpu()].tolist())
+        return {
+            "empty": empty_line(
+                f"no {'true box' if true else 'detection'} counts for {classes}", "row" if true else "column"
+            )
+        }
 
     def precision_recall_f1(
         self, score_threshold: float | None = None, *, sync: bool | None = None

@@ -9,6 +9,8 @@ from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.kernels.boxes.matching import paired_iou
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.notices import Gaps
+from torchmetrics_lite.results import has_nan
 
 __all__ = ["IntersectionOverUnion"]
 
@@ -46,6 +48,14 @@ class IntersectionOverUnion(Metric):
         self.iou_threshold = None if iou_threshold is None else number("iou_threshold", iou_threshold, 0, 1)
         self.class_metrics = one_of("class_metrics", class_metrics, (False, True))
         self.respect_labels = one_of("respect_labels", respect_labels, (False, True))
+
+    def _gaps(self, statistic: StoredBoxes, value: Any) -> Gaps:
+        if not has_nan(value):
+            return {}
+        return {
+            "nan": "no detection is paired with a true box, at all or of some class, so that mean is NaN. Check the "
+            "labels, and `iou_threshold`."
+        }
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Tensor]:
         scene = statistic.scene()

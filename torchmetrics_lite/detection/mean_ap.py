@@ -15,6 +15,7 @@ from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.results import map_tensors
 
 __all__ = ["MeanAveragePrecision"]
@@ -90,6 +91,7 @@ class MeanAveragePrecision(Metric):
     def formula(self, statistic: StoredBoxes) -> dict[str, Any]:
         scene, limits = statistic.scene(), self.max_detection_thresholds
         evaluation = Evaluation(scene.pooled() if self.average == "micro" else scene, self._rules())
+        statistic.once(_kept_gaps, id(self)).update(_gaps_of(evaluation))
         precision = _all_areas(evaluation.average_precision())
         recalls = [_all_areas(evaluation.recall(limit)) for limit in limits]
         sizes = list(enumerate(AREAS))[1:]
@@ -176,6 +178,9 @@ class MeanAveragePrecision(Metric):
         precision, area = curves.precision(curves.rules.limit)[0][0, :, :, 0].T, areas.average_precision()[0, :, 0]
         return plot_precision_recall(recalls, precision, area, names, f"Precision and recall at IoU {iou:g}", ax)
 
+    def _gaps(self, statistic: StoredBoxes, value: Any) -> Gaps:
+        return statistic.once(_kept_gaps, id(self))
+
     def _rules(self) -> Rules:
         limit = self.max_detection_thresholds[-1] if self.limited else NO_LIMIT
         return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit)
@@ -183,6 +188,23 @@ class MeanAveragePrecision(Metric):
     def _at(self, iou: float) -> list[int]:
         """The place of the threshold `iou`, if it is there."""
         return [place for place, value in enumerate(self.iou_thresholds) if abs(value - iou) < 1e-7][:1]
+
+
+def _kept_gaps(metric_id: int) -> dict[str, str]:
+    """Where a metric's formula leaves them, since to find them again would take a second matching."""
+    return {}
+
+
+def _gaps_of(evaluation: Evaluation) -> Gaps:
+    gaps, limit = {}, evaluation.rules.limit
+    if evaluation.deepest > limit:
+        gaps["limit"] = (
+            f"detections beyond the limit of {limit} for one class in one image are left out, as in COCO. To count "
+            "them, raise the greatest of `max_detection_thresholds`."
+        )
+    if not evaluation.positives.any():
+        gaps["no truth"] = "no true box counts, so every figure is undefined, and is given as -1. Check the targets."
+    return gaps
 
 
 def _all_areas(values: Tensor, dim: int = -1) -> Tensor:

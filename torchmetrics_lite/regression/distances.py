@@ -13,7 +13,7 @@ from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.regression.pairs import FAULTS, same_shape
+from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, same_shape
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance", "Reduction"]
@@ -78,6 +78,9 @@ class _RowMetric(Metric):
         stored = one_of("reduction", reduction, ("mean", "sum", "none", None)) in ("none", None)
         super().__init__(RowValues(self._quantity, stored, validate_args=validate_args), **kwargs)
         self.reduction = reduction
+
+    def _why_nan(self) -> str | None:
+        return NO_SAMPLES if self.reduction == "mean" else None
 
     def formula(self, statistic: RowValues) -> Tensor:
         if statistic.stored:

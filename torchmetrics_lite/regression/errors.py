@@ -16,7 +16,7 @@ from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.regression.pairs import FAULTS, same_shape
+from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, same_shape
 from torchmetrics_lite.results import divide, root
 from torchmetrics_lite.statistic import Parts, Statistic
 
@@ -104,6 +104,9 @@ class _MeanError(Metric):
         check_state_size(4 * outputs, f"`num_outputs` {outputs}", "Leave it out for the mean over all outputs.")
         super().__init__(Errors(outputs, False, validate_args=validate_args), **kwargs)
 
+    def _why_nan(self) -> str:
+        return NO_SAMPLES
+
 
 class MeanAbsoluteError(_MeanError):
     """The mean of `abs(preds - target)`: over all elements, or with `num_outputs` for each column."""
@@ -148,6 +151,7 @@ class R2Score(Metric):
 
     higher_is_better: ClassVar[bool | None] = True
     is_differentiable = True
+    _often_nan = True
 
     def __init__(
         self,
@@ -160,6 +164,9 @@ class R2Score(Metric):
         super().__init__(Errors(1, True, validate_args=validate_args), **kwargs)
         self.adjusted = integer("adjusted", adjusted, 0)
         self.multioutput = one_of("multioutput", multioutput, ("raw_values", "uniform_average", "variance_weighted"))
+
+    def _why_nan(self) -> str:
+        return f"fewer than {2 + self.adjusted} samples count, so R2 is NaN. Take it over more, as compute() does."
 
     def formula(self, statistic: Errors) -> Tensor:
         samples, _, _, errors = statistic["sums"]

@@ -7,7 +7,9 @@ from torch import Tensor
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensors
 
-__all__ = ["FAULTS", "same_shape"]
+__all__ = ["FAULTS", "NO_SAMPLES", "same_shape"]
+
+NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 
 _NOT_FINITE = (
     "has {count} value(s) that are not finite, such as {example}. Find their source, or pass validate_args=False to "
