@@ -1,14 +1,14 @@
 """What a metric and a collection both do. A metric is the case of one member."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import nn
 from typing_extensions import Self
 
-from torchmetrics_lite import checkpoint, sharing
+from torchmetrics_lite import checkpoint, persistence, sharing
 from torchmetrics_lite.distributed.sync import Description, synchronised
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
@@ -78,33 +78,41 @@ class Accumulator(nn.Module):
     def state_dict(self, *args: Any, sync: bool = False, **kwargs: Any) -> Any:
         """The state, as tensors. With `sync=True`, called on every rank, that of all ranks together."""
         destination = super().state_dict(*args, **kwargs)
-        if self._persistent or (not args and kwargs.get("destination") is None):  # a parent passes its own dict
-            holders = self._holders(inner=True)
-            prefix = kwargs.get("prefix", args[1] if len(args) > 1 else "")
-            for key, tensor in checkpoint.save(holders, synchronised(holders, sync, self._describe), sync).items():
-                destination[prefix + key] = tensor
+        for_a_parent = bool(args) or kwargs.get("destination") is not None  # which passes its own dict
+        if for_a_parent and not self._persistent:
+            return destination
+        holders, prefix = self._holders(inner=True), kwargs.get("prefix", args[1] if len(args) > 1 else "")
+        if for_a_parent or persistence.asked_by_dcp():
+            saved = dict([persistence.entry(holders, sync, self._describe)])
+        else:
+            saved = checkpoint.save(holders, synchronised(holders, sync, self._describe), sync)
+        destination.update({prefix + key: value for key, value in saved.items()})
         return destination
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         """Replace the state. State made with other options is refused by name."""
-        if strict and not any(map(checkpoint.is_key, state_dict)):
+        if strict and not any(map(_is_key, state_dict)):
             raise ValueError(
                 f"{type(self).__name__}: this is no torchmetrics-lite state; its keys are {[*state_dict]}."
             )
         return super().load_state_dict(state_dict, strict, assign)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        keys = [key for key in state_dict if key.startswith(prefix) and checkpoint.is_key(key[len(prefix) :])]
-        saved = {key[len(prefix) :]: state_dict.pop(key) for key in keys}
-        if saved:
-            try:
+        keys = [key for key in state_dict if key.startswith(prefix) and _is_key(key[len(prefix) :])]
+        try:
+            if saved := persistence.opened({key[len(prefix) :]: state_dict.pop(key) for key in keys}):
                 checkpoint.load(self._holders(inner=True), self._holders().keys(), saved)
-            except ValueError as error:
-                raise ValueError(f"{prefix[:-1] or type(self).__name__}: {error}") from None
-        elif self._persistent:
+        except ValueError as error:
+            raise ValueError(f"{prefix[:-1] or type(self).__name__}: {error}") from None
+        if self._persistent and not saved:
             _, _, missing_keys, *_ = args
-            missing_keys.append(prefix + "format_version")
+            missing_keys.append(prefix + persistence.KEY)
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
+        yield from super().named_children()
+        if self._persistent and persistence.asked_by_dcp():
+            yield persistence.NAME, persistence.ExtraState()
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         # Of whatever `to`, `cuda` or `half` would do to a tensor, the state takes only the move.
@@ -114,6 +122,10 @@ class Accumulator(nn.Module):
             if device != statistic.device:
                 sharing.own(group).to(device)
         return super()._apply(fn, recurse)
+
+
+def _is_key(key: str) -> bool:
+    return checkpoint.is_key(key) or persistence.is_key(key)
 
 
 def _sum(ours: Statistic, theirs: Statistic) -> Statistic:

@@ -15,7 +15,8 @@ from torch import Tensor
 from torchmetrics_lite import sharing
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
 from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import FORMAT_VERSION, Statistic, check_version
+from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 
 __all__ = ["is_key", "load", "save"]
 
@@ -30,6 +31,8 @@ def save(members: Mapping[str, Holder], statistics: Mapping[str, Statistic], mer
     for index, statistic in enumerate({id(statistic): statistic for statistic in statistics.values()}.values()):
         names = [name for name in members if statistics[name] is statistic]
         saved = statistic.narrowed(sharing.wants_detail([members[name] for name in names]))
+        if saved.device.type == "meta":  # it has no values
+            saved = type(saved)(**saved.options())
         tensors.update({f"state.{index}.{field}": saved[field].clone() for field in saved.layout})
         entries.append(
             {
@@ -70,6 +73,8 @@ def _restore(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, Te
     for holder in group:
         holder.statistic.require_options(entry["kind"], entry["options"], holder.detailed)
     current = group[0].statistic
+    if current.device.type == "meta":  # where the values would be lost
+        current = type(current)(**current.options())
     statistic = current.fresh(entry["options"].get(current.detail, False))
     statistic.restore({name: saved[prefix + name] for name in statistic.layout})
     here, there = place(group[0].ranks.get()), entry["rank_and_size"]

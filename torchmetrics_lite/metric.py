@@ -18,6 +18,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from typing_extensions import Self
 
 from torchmetrics_lite import feeding, opaque, sharing
@@ -27,7 +28,7 @@ from torchmetrics_lite.distributed.groups import GroupHandle
 from torchmetrics_lite.distributed.sync import Description, synchronised
 from torchmetrics_lite.notices import Gaps, Notices, warn
 from torchmetrics_lite.options import same
-from torchmetrics_lite.results import has_nan, map_tensors, tensors_in, undefined
+from torchmetrics_lite.results import has_nan, is_a_number, map_tensors, tensors_in, undefined
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 
@@ -67,13 +68,15 @@ class Metric(Accumulator):
     _holder: Holder
     _own_update: ClassVar[bool] = False  # whether a subclass has overridden `update`
     _own_compute: ClassVar[bool] = False
-    _often_nan: ClassVar[bool] = False  # whether that makes a call's value worth a copy from a GPU, to warn of it
+    _gaps_are_nan: ClassVar[bool] = True  # whether a value that is a number has no `_gaps`
+    _often_nan: ClassVar[bool] = False  # whether a call's value is worth a copy from a GPU, to warn if it is NaN
     _forward_cache: Any = None  # the last batch's value, under the name that Lightning reads
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls._own_update = cls.update is not Metric.update
         cls._own_compute = cls.compute is not Metric.compute
+        cls._gaps_are_nan = cls._gaps is Metric._gaps
 
     def __init__(
         self,
@@ -261,12 +264,14 @@ class Metric(Accumulator):
 
     def _batch_value(self, batch: Statistic) -> Any:
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
-        value, compiling = self._value(batch), torch.compiler.is_compiling()
-        if batch.may_have_faults and not batch.validate_args:
-            self._report(batch, batch.faults() if batch.on_cpu and not compiling else [])
-        if not compiling and not self._notices.told_of_a_batch:
-            self._notice(batch, value)
-        if not batch.may_have_faults or not batch.validate_args:
+        value, doubtful = self._value(batch), batch.may_have_faults
+        if not is_compiling():
+            readable = batch.on_cpu and not (doubtful and batch.validate_args)
+            if readable and doubtful:
+                self._report(batch, batch.faults())
+            if not (readable and self._gaps_are_nan and is_a_number(value)):
+                self._notice(batch, value, readable)
+        if not doubtful or not batch.validate_args:
             return value
         good = batch.once(batch.faultless)
 
@@ -278,7 +283,7 @@ class Metric(Accumulator):
         return map_tensors(defined, value)
 
     def _alone_value(self, batch: Statistic) -> Any:
-        if torch.compiler.is_compiling() or batch.device.type == "meta":
+        if is_compiling() or batch.device.type == "meta":
             return self._batch_value(batch)
         self._report(batch, batch.faults())
         return self._with_warnings(batch, self._value(batch))
@@ -306,12 +311,13 @@ class Metric(Accumulator):
         self._notices.of_all_data(self._gaps(statistic, value))
         return value
 
-    def _notice(self, batch: Statistic, value: Any) -> None:
+    def _notice(self, batch: Statistic, value: Any, readable: bool) -> None:
         """Warn of a batch's gaps, as far as they can be known with no wait."""
-        for tensor in (value,) if isinstance(value, Tensor) else tensors_in(value)[:1]:
-            if batch.on_cpu and on_host(tensor) and not batch.may_have_faults:
-                if gaps := self._gaps(batch, value):
-                    self._notices.of_a_batch(gaps)
+        if self._notices.told_of_a_batch or not (readable or self._often_nan):
+            return
+        for tensor in tensors_in(value)[:1]:
+            if readable and on_host(tensor):
+                self._notices.of_a_batch(self._gaps(batch, value))
             elif self._often_nan and (why := self._why_nan()):
                 self._notices.watch(tensor, why)
 

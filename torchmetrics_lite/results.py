@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import has_derivative, widen
 
-__all__ = ["divide", "flatten", "has_nan", "map_tensors", "root", "tensors_in", "undefined"]
+__all__ = ["divide", "flatten", "has_nan", "is_a_number", "map_tensors", "root", "tensors_in", "undefined"]
 
 
 def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) -> Tensor:
@@ -44,9 +44,14 @@ def tensors_in(result: Any) -> list[Tensor]:
     return found
 
 
+def is_a_number(result: Any) -> bool:
+    """For a result on the CPU, the quickest way to know that it is one number and not NaN."""
+    return type(result) is Tensor and not result.ndim and not math.isnan(result.item())
+
+
 def has_nan(result: Any) -> bool:
     if isinstance(result, Tensor):
-        return math.isnan(result.item()) if result.ndim == 0 else bool(result.isnan().any())
+        return not is_a_number(result) and bool(result.isnan().any())
     return any(map(has_nan, tensors_in(result)))
 
 

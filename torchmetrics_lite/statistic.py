@@ -24,13 +24,12 @@ from torchmetrics_lite.kernels.parts import FAULTS, Parts
 from torchmetrics_lite.kernels.tiles import TILE, tiles
 from torchmetrics_lite.options import WithOptions
 from torchmetrics_lite.state import Layout, State
+from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 from torchmetrics_lite.writes import Write, commit, locked, new_lock
 
-__all__ = ["DAMAGED", "FORMAT_VERSION", "Parts", "Statistic", "check_version"]
+__all__ = ["DAMAGED", "Parts", "Statistic"]
 
 T = TypeVar("T")
-
-FORMAT_VERSION = 1
 
 DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."
 
@@ -400,11 +399,3 @@ class Statistic(WithOptions):
             self.restore(saved["state"])
         else:  # `map_location` may have moved the tensors
             self.to(self.of_batch(saved["state"]).device)
-
-
-def check_version(version: int) -> None:
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"the saved state has format version {version}, and this release reads {FORMAT_VERSION}. "
-            "Upgrade torchmetrics-lite."
-        )

@@ -38,8 +38,9 @@ def test_a_loop_of_several_lengths(row):
     edges = [0, 1, 3, 4, 6, 7, 9, 10, 12]
     batches = [part(row.draw(), start, stop) for start, stop in pairwise(edges)]
     updated, called = fed(row.make(), *batches), row.make()
-    for batch in batches:
-        assert_same(called(*batch), row.make().evaluate(*batch))
+    for batch, stop in zip(batches, edges[1:], strict=True):
+        shown = row.logits and bool(((row.draw()[0][:stop] - 0.5).abs() > 0.5).any())
+        assert_same(called(*batch), row.make(**{"from_logits": True} if shown else {}).evaluate(*batch))
     for metric in (updated, called):
         assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
 

@@ -113,7 +113,7 @@ def test_a_persistent_collection_in_a_model():
     fed(model.metrics, BATCH).persistent(True)
     twin.load_state_dict(model.state_dict())
     assert twin.metrics.compute()["acc"] == 0.75
-    assert model.load_state_dict(before, strict=False).missing_keys == ["metrics.format_version"]
+    assert model.load_state_dict(before, strict=False).missing_keys == ["metrics._persistent._extra_state"]
 
 
 def test_names_and_nesting():

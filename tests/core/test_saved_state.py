@@ -10,7 +10,7 @@ import torch
 
 import torchmetrics_lite as tml
 from tests.laws.table import all_rows, assert_same, fed
-from torchmetrics_lite.statistic import FORMAT_VERSION
+from torchmetrics_lite.versions import FORMAT_VERSION
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
 
@@ -42,6 +42,11 @@ CASES = {
 }
 
 
+def model_of(metric):
+    metric.persistent(True)
+    return torch.nn.ModuleDict({"m": metric})
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("name", CASES)
 def test_it_opens_and_goes_on(name, version):
@@ -49,7 +54,11 @@ def test_it_opens_and_goes_on(name, version):
     saved = torch.load(FOLDER / f"state_v{version}.pt", weights_only=True)[name]
     loaded = make()
     loaded.load_state_dict(saved["state_dict"])
-    for metric in (loaded, saved["pickle"]):
+    # In version 1, a model held the very entries of its metric.
+    in_a_model = saved["in a model"] if version > 1 else {f"m.{key}": t for key, t in saved["state_dict"].items()}
+    model = model_of(make())
+    model.load_state_dict(in_a_model)
+    for metric in (loaded, model["m"], saved["pickle"]):
         assert_same(metric.compute(), saved["value"])
         assert_same(fed(metric, batch).compute(), fed(make(), batch, batch).compute())
 
@@ -60,9 +69,10 @@ def test_every_kind_of_statistic_has_a_fixture():
 
 
 if __name__ == "__main__":
-    metrics = {name: fed(make(), batch) for name, (make, batch) in CASES.items()}
+    fixture = {}
+    for name, (make, batch) in CASES.items():
+        metric = fed(make(), batch)
+        fixture[name] = {"state_dict": metric.state_dict(), "pickle": metric, "value": metric.compute()}
+        fixture[name]["in a model"] = model_of(metric.clone()).state_dict()
     with open(FOLDER / f"state_v{FORMAT_VERSION}.pt", "xb") as file:
-        torch.save(
-            {name: {"state_dict": m.state_dict(), "pickle": m, "value": m.compute()} for name, m in metrics.items()},
-            file,
-        )
+        torch.save(fixture, file)

@@ -1,0 +1,13 @@
+"""The version of saved state. docs/architecture.md says what each holds."""
+
+__all__ = ["FORMAT_VERSION", "check_version"]
+
+FORMAT_VERSION = 2
+
+
+def check_version(version: int) -> None:
+    if not 1 <= version <= FORMAT_VERSION:
+        raise ValueError(
+            f"the saved state has format version {version}, and this release reads 1 to {FORMAT_VERSION}. "
+            "Upgrade torchmetrics-lite."
+        )
