@@ -1,5 +1,3 @@
-import inspect
-
 import numpy as np
 import pytest
 import torch
@@ -7,7 +5,6 @@ from sklearn import metrics as sk
 from torch.utils.data import DataLoader, TensorDataset
 
 import torchmetrics_lite as tml
-from torchmetrics_lite.integrations.transformers import ComputeMetrics
 
 TASK = {"task": "multiclass", "num_classes": 3}
 QUIET = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
@@ -81,39 +78,30 @@ def test_the_callback_logs_map_for_each_class_and_loader():
         )
 
 
-def test_compute_metrics_takes_token_logits_tuples_and_batches():
-    logits, labels = np.random.default_rng(0).normal(size=(6, 3, 3)), np.arange(18).reshape(6, 3) % 3
-    labels[:2, 1:] = -100
-    expected = {"acc": (logits.argmax(2) == labels)[labels != -100].mean()}
-    compute = ComputeMetrics({"acc": tml.Accuracy(**TASK)})
-    assert inspect.signature(compute).parameters["compute_result"].default is True
-    assert compute(((logits, np.zeros(2)), labels)) == expected
-    assert compute((logits.argmax(2), labels)) == expected
-    assert compute((torch.tensor(logits[:4]), torch.tensor(labels[:4])), compute_result=False) == {}
-    assert compute((logits[4:], labels[4:])) == expected
+def test_a_logged_batch_with_no_positives_says_why_training_stops():
+    lightning = pytest.importorskip("lightning")
 
-    compute((logits[:1], labels[:1]), compute_result=False)
-    with pytest.raises(ValueError, match="shape"):
-        compute((logits, labels[:2]))
-    assert compute((logits, labels)) == expected
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.unused, self.area = torch.nn.Parameter(torch.zeros(())), tml.AUROC("binary")
 
-    shifted = (logits.argmax(2)[:, :-1] == labels[:, 1:])[labels[:, 1:] != -100].mean()
-    assert ComputeMetrics({"acc": tml.Accuracy(**TASK)}, shift=True)((logits, labels)) == {"acc": shifted}
+        def training_step(self, batch):
+            return self.unused * 0
 
+        def validation_step(self, batch):
+            self.log("area", self.area(*batch))
 
-def test_compute_metrics_for_regression_and_multilabel_heads():
-    mse = ComputeMetrics({"mse": tml.MeanSquaredError()})
-    assert mse((np.array([[1.0], [-98.0]]), np.array([2.0, -100.0]))) == {"mse": 1}
-    assert mse((np.array([[1.0, 7.0]]), np.array([[3.0, -100.0]]))) == {"mse": 4}
-    preds, target = np.random.default_rng(0).normal(size=(2, 2, 3, 2))
-    target[1, 2] = -100
-    rows = preds.reshape(-1, 2)[:5], target.reshape(-1, 2)[:5]
-    expected = {"r2": sk.r2_score(*rows[::-1]), "far": np.linalg.norm(rows[0] - rows[1], axis=1).mean()}
-    assert ComputeMetrics({"r2": tml.R2Score(), "far": tml.EuclideanDistance()})((preds, target)) == pytest.approx(
-        expected
-    )
-    recall = ComputeMetrics({"recall": tml.Recall("multilabel", num_labels=2, average=None)})
-    assert recall((np.array([[2.0, -1], [-3, 4]]), np.array([[1.0, -100], [1, 1]]))) == {"recall_0": 0.5, "recall_1": 1}
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    loader = DataLoader(TensorDataset(torch.rand(6), torch.tensor([0, 1, 0, 0, 0, 0])), 2)
+    stopping = lightning.pytorch.callbacks.EarlyStopping("area", mode="max")
+    trainer = lightning.Trainer(**QUIET, max_epochs=3, callbacks=[stopping], enable_checkpointing=False)
+    with pytest.warns(UserWarning) as caught:
+        trainer.fit(Module(), loader, loader)
+    assert trainer.current_epoch == 1
+    assert sum("no positives" in str(warning.message) for warning in caught) == 1
 
 
 def test_flatten():

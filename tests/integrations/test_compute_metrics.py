@@ -1,0 +1,228 @@
+"""How ComputeMetrics reads arrays. test_hf_trainer.py has it under a real Trainer."""
+
+import inspect
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from sklearn import metrics as sk
+
+import torchmetrics_lite as tml
+from tests.accelerator.meter import Meter
+from torchmetrics_lite.integrations import padding
+from torchmetrics_lite.integrations.transformers import ComputeMetrics
+
+TASK = {"task": "multiclass", "num_classes": 3}
+A = np.array
+
+
+def value(metric, preds, target, **options):
+    values = [*ComputeMetrics({"m": metric}, **options)((preds, target)).values()]
+    return values[0] if len(values) == 1 else values
+
+
+def normal(*shape):
+    return np.random.default_rng(len(shape)).normal(size=shape)
+
+
+def classes(*shape, count=3):
+    return np.random.default_rng(1).integers(count, size=shape)
+
+
+def test_compute_metrics_takes_token_logits_tuples_and_batches():
+    logits, labels = np.random.default_rng(0).normal(size=(6, 3, 3)), np.arange(18).reshape(6, 3) % 3
+    labels[:2, 1:] = -100
+    expected = {"acc": (logits.argmax(2) == labels)[labels != -100].mean()}
+    compute = ComputeMetrics({"acc": tml.Accuracy(**TASK)})
+    assert inspect.signature(compute).parameters["compute_result"].default is True
+    assert compute(((logits, np.zeros(2)), labels)) == expected
+    assert compute((logits.argmax(2), labels)) == expected
+    assert compute((torch.tensor(logits[:4]), torch.tensor(labels[:4])), compute_result=False) == {}
+    assert compute((logits[4:], labels[4:])) == expected
+
+    compute((logits[:1], labels[:1]), compute_result=False)
+    with pytest.raises(ValueError, match="shape"):
+        compute((logits, labels[:2]))
+    assert compute((logits, labels)) == expected
+
+    shifted = (logits.argmax(2)[:, :-1] == labels[:, 1:])[labels[:, 1:] != -100].mean()
+    assert ComputeMetrics({"acc": tml.Accuracy(**TASK)}, shift=True)((logits, labels)) == {"acc": shifted}
+
+
+@pytest.mark.filterwarnings("ignore:.*-100")
+def test_compute_metrics_for_regression_and_multilabel_heads():
+    mse = ComputeMetrics({"mse": tml.MeanSquaredError()})
+    assert mse((np.array([[1.0], [-98.0]]), np.array([2.0, -100.0]))) == {"mse": 2.5}
+    assert mse((np.array([[1.0, 7.0]]), np.array([[3.0, -100.0]]))) == {"mse": 4}
+    preds, target = np.random.default_rng(0).normal(size=(2, 2, 3, 2))
+    target[1, 2] = -100
+    rows = preds.reshape(-1, 2)[:5], target.reshape(-1, 2)[:5]
+    expected = {"r2": sk.r2_score(*rows[::-1]), "far": np.linalg.norm(rows[0] - rows[1], axis=1).mean()}
+    assert ComputeMetrics({"r2": tml.R2Score(), "far": tml.EuclideanDistance()})((preds, target)) == pytest.approx(
+        expected
+    )
+    recall = ComputeMetrics({"recall": tml.Recall("multilabel", num_labels=2, average=None)})
+    assert recall((np.array([[2.0, -1], [-3, 4]]), np.array([[1.0, -100], [1, 1]]))) == {"recall_0": 0.5, "recall_1": 1}
+
+
+def test_a_list_of_batches_counts_whole():
+    logits, labels = np.tile([1.0, 0], (3, 2, 1)), A([[0, 0], [1, 1], [1, 1]])
+    accuracy = tml.Accuracy("multiclass", num_classes=2)
+    assert value(accuracy, list(logits), list(labels)) == 1 / 3
+    assert value(accuracy, [(A(0.1), batch) for batch in logits], list(labels)) == 1 / 3
+    assert value(accuracy, list(torch.tensor(logits)), list(torch.tensor(labels))) == 1 / 3
+    with pytest.raises(ValueError, match=r"3 outputs.*2 labels"):
+        value(accuracy, list(logits), list(labels[:2]))
+
+
+@pytest.mark.parametrize("tokens", [2, 3, 5])
+def test_multilabel_tokens_give_a_value_for_each_label(tokens):
+    logits, labels = normal(8, tokens, 3), classes(8, tokens, 3, count=2)
+    recall = tml.Recall("multilabel", num_labels=3, average=None)
+    for _ in range(2):
+        kept = labels[..., 0] != -100
+        expected = pytest.approx(sk.recall_score(labels[kept], logits[kept] > 0, average=None))
+        assert value(recall, logits, labels) == expected
+        assert value(recall, logits.swapaxes(1, 2), labels.swapaxes(1, 2), class_dim=1) == expected
+        labels[:3, 1:] = -100
+
+
+def test_maps_that_fit_both_ways_ask():
+    logits, labels = normal(4, 3, 3, 3), classes(4, 3, 3)
+    with pytest.raises(ValueError, match="class_dim=1 or class_dim=-1"):
+        value(tml.Accuracy(**TASK), logits, labels)
+    for dim in (1, -1):
+        assert value(tml.Accuracy(**TASK), logits, labels, class_dim=dim) == (logits.argmax(dim) == labels).mean()
+    logits, labels = normal(4, 3, 2, 5), classes(4, 2, 5)
+    expected = (logits.argmax(1) == labels).mean()
+    assert value(tml.Accuracy(**TASK), logits, labels) == expected
+    assert value(tml.Accuracy(**TASK), logits, labels[:, None]) == expected
+    assert value(tml.Accuracy(**TASK), np.moveaxis(logits, 1, -1), labels) == expected
+    assert value(tml.Accuracy("binary"), logits[:, :1], labels % 2) == ((logits[:, 0] > 0) == labels % 2).mean()
+
+
+def test_several_outputs():
+    first, second, labels = normal(9, 3), -normal(9, 3), classes(9)
+    expected = (second.argmax(1) == labels).mean()
+    assert value(tml.Accuracy(**TASK), (normal(9), normal(9, 4), second, (first, None)), labels) == expected
+    for outputs, pick in (((first, second), -1), ({"a": first, "b": second}, "b"), ((A(0), (first, second)), (1, 1))):
+        with pytest.raises(ValueError, match=r"Choose output=.* or output=.*transform="):
+            value(tml.Accuracy(**TASK), outputs, labels)
+        assert value(tml.Accuracy(**TASK), outputs, labels, output=pick) == expected
+    with pytest.raises(ValueError, match=r"no output=2. There is output=0 of shape \(9, 3\)"):
+        value(tml.Accuracy(**TASK), (first, second), labels, output=2)
+    with pytest.raises(ValueError, match=r"need 4 scores.*\(9, 3\)"):
+        value(tml.Accuracy("multiclass", num_classes=4), first, labels)
+
+
+def test_a_last_batch_is_read_as_the_others_were():
+    compute = ComputeMetrics({"mse": tml.MeanSquaredError()})
+    assert compute(((torch.ones(1), torch.ones(2)), torch.zeros(2)), compute_result=False) == {}
+    assert compute(((torch.ones(1), torch.full((1,), 2.0)), torch.zeros(1))) == {"mse": 2}
+    with pytest.raises(ValueError, match="more than one"):
+        compute(((torch.ones(1), torch.ones(1)), torch.zeros(1)))
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("shapes", [((4,), (4,)), ((4, 1), (4,)), ((4,), (4, 1)), ((4, 1), (4, 1))])
+def test_a_samples_only_label_is_never_padding(shapes, dtype):
+    preds, target = (
+        A([-90, -80, -70, -60], dtype).reshape(shapes[0]),
+        A([-90, -100, -70, -60], dtype).reshape(shapes[1]),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert value(tml.MeanSquaredError(), preds, target) == 100
+        assert value(tml.MeanSquaredError(), preds, target, padding=-100) == 0
+
+
+def test_where_minus_100_may_be_either_it_is_said_once():
+    preds, target = A([[-90.0, -80], [-70, -60]]), A([[-90.0, -100], [-70, -60]])
+    for metric, guess, expected in (
+        (tml.MeanSquaredError(), "for padding", [0]),
+        (tml.MeanSquaredError(num_outputs=2), "for true values", [0, 200]),
+    ):
+        compute = ComputeMetrics({"m": metric})
+        with pytest.warns(UserWarning, match=f"{guess}.*padding=None") as caught:
+            assert [[*compute((preds, target)).values()] for _ in range(2)] == [expected] * 2
+        assert len(caught) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert value(tml.MeanSquaredError(), preds, target, padding=None) == 100
+        assert value(tml.MeanSquaredError(num_outputs=2), preds, target, padding=-100) == [0, 0]
+        assert value(tml.MeanSquaredError(), A([[1.0, -100]]), A([[3.0, -100]])) == 4  # the Trainer's own
+
+
+def test_one_output_for_each_token_is_one_column():
+    preds, target = normal(4, 5, 1), normal(4, 5)
+    target[:2, 3:] = -100
+    expected = sk.r2_score(target[target != -100], preds[target != -100])
+    assert value(tml.R2Score(), preds, target, padding=-100) == pytest.approx(expected)
+
+
+def test_samplewise_values_keep_their_samples():
+    logits, labels = normal(4, 5, 3), classes(4, 5)
+    labels[:2, 3:] = -100
+    expected = (logits.argmax(2) == labels).sum(1) / (labels != -100).sum(1)
+    assert value(tml.Accuracy(**TASK, multidim_average="samplewise"), logits, labels) == pytest.approx(expected)
+
+
+class Matches(tml.Statistic):
+    def fields(self):
+        return {"equal": tml.Sum()}
+
+    def measure(self, preds, target):
+        return {"equal": ((preds.argmax(1) if preds.is_floating_point() else preds) == target).sum()}
+
+
+class Matching(tml.Metric):
+    def __init__(self):
+        super().__init__(Matches())
+
+    def formula(self, statistic):
+        return statistic["equal"]
+
+
+def test_a_metric_of_ones_own_gets_rows_without_padding():
+    logits, labels = normal(4, 5, 3), classes(4, 5)
+    labels[:2, 3:] = -100
+    for preds in (logits, logits.argmax(2), (A([0.5]), logits)):
+        assert value(Matching(), preds, labels) == (logits.argmax(2) == labels).sum()
+
+
+def test_a_transform_may_give_a_detectors_input():
+    def as_images(boxes, true_boxes):
+        found = [{"boxes": own, "scores": [1.0], "labels": [0]} for own in boxes]
+        return found, [{"boxes": own, "labels": [0]} for own in true_boxes]
+
+    boxes = A([[[0.0, 0, 10, 10]]])
+    compute = ComputeMetrics(tml.detection.MeanAveragePrecision(), transform=as_images)
+    assert compute(([boxes, boxes + 50], [boxes, boxes]))["map"] == pytest.approx(51 / 101)
+
+
+@pytest.mark.parametrize("tile", [1, 20, 100])
+@pytest.mark.parametrize("shift", [False, True])
+def test_tiles_change_nothing(tile, shift, monkeypatch):
+    monkeypatch.setattr(padding, "_HOST_TILE", tile)
+    logits, labels = normal(6, 9, 3), classes(6, 9)
+    labels[0], labels[1:3, :4], labels[4, 2::2] = -100, -100, -100
+    preds, target = (logits[:, :-1], labels[:, 1:]) if shift else (logits, labels)
+    expected = sk.confusion_matrix(target[target != -100], preds[target != -100].argmax(1))
+    assert value(tml.ConfusionMatrix(**TASK), logits, labels, shift=shift) == expected.ravel().tolist()
+
+
+def test_the_logits_are_not_copied_to_drop_the_padding():
+    logits, labels = torch.zeros(4, 1024, 8192), torch.zeros(4, 1024, dtype=torch.int64)
+    labels[:, :100] = labels[:, 900:] = -100
+    compute = ComputeMetrics(tml.Accuracy("multiclass", num_classes=8192), shift=True)
+    with Meter() as meter:
+        assert compute((logits.numpy(), labels.numpy())) == {"MulticlassAccuracy": 1}
+    assert meter.written < logits.nbytes / 8
+
+
+def test_a_pickle_keeps_its_batches_and_options():
+    compute = ComputeMetrics({"mse": tml.MeanSquaredError()}, output=1)
+    compute(((A([9.0]), A([1.0])), A([0.0])), compute_result=False)
+    assert pickle.loads(pickle.dumps(compute))(((A([9.0]), A([3.0])), A([0.0]))) == {"mse": 5}
