@@ -56,7 +56,8 @@ def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
         raise ValueError(f"`{name}` must be real and dense, got {dtype} {form}.")
     if dtype in _PACKED:
         return value.dequantize() if dtype in _QUANTISED else value.float()
-    return value
+    # A lazily negated tensor's memory does not hold its values, and the faster kernels read memory.
+    return value.resolve_neg() if not torch.compiler.is_compiling() and value.is_neg() else value
 
 
 def _from_array(value: Any, name: str) -> Tensor:

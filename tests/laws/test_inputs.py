@@ -1,5 +1,7 @@
 """Law 6 for unusual containers: each gives the plain tensor's value, or is refused by name."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -47,6 +49,25 @@ def test_any_layout_is_read(row):
             metric = fed(row.make(), data, data, given)
             assert_same(metric(*given), row.make()(*data))
             assert_same(metric.compute(), expected)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("layout", READ)
+def test_any_layout_is_read_by_the_functions_of_boxes_and_vectors(layout, backend, monkeypatch):
+    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+    corners = torch.rand(200, 2, dtype=torch.float64) * 50
+    boxes, scores = torch.cat([corners, corners + 20], 1), torch.rand(200, dtype=torch.float64)
+    calls = [
+        (partial(tml.detection.nms, iou_threshold=0.5), boxes, scores),
+        (partial(tml.detection.batched_nms, iou_threshold=0.5), boxes, scores, torch.arange(200) % 3),
+        (tml.detection.multiclass_nms, boxes[None], scores.view(1, -1, 1)),
+        (tml.detection.box_iou, boxes, boxes),
+        (partial(tml.detection.box_convert, in_fmt="xyxy", out_fmt="cxcywh"), boxes),
+        (tml.functional.pairwise_euclidean_distance, boxes),
+        (tml.functional.l1_norm, boxes),
+    ]
+    for function, *inputs in calls:
+        assert_same(function(*map(READ[layout], inputs)), function(*inputs))
 
 
 @for_rows()

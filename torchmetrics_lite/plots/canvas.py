@@ -20,8 +20,8 @@ def canvas(ax: Any, size: tuple[float, float], rows: int = 1, columns: int = 1) 
 def as_array(values: Any) -> np.ndarray:
     if not torch.is_tensor(values):
         return np.asarray(values)
-    values = values.detach().cpu()
-    return (values.double() if values.is_floating_point() else values).numpy()
+    values = values.cpu()
+    return (values.double() if values.is_floating_point() else values).numpy(force=True)
 
 
 def as_text(label: Any, limit: int = 40) -> str:
