@@ -72,7 +72,7 @@ def test_any_layout_is_read_by_the_functions_of_boxes_and_vectors(layout, backen
 
 @for_rows()
 def test_types_for_storage_are_read(row):
-    small = cast(row.draw(), torch.float8_e4m3fn)
+    small = cast(row.draw(), torch.float8_e5m2)
     assert_same(fed(row.make(), small, small).compute(), fed(row.make(), *[cast(small, torch.float32)] * 2).compute())
 
 
