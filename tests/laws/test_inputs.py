@@ -71,8 +71,10 @@ def test_any_layout_is_read_by_the_functions_of_boxes_and_vectors(layout, backen
 
 
 @for_rows()
-def test_types_for_storage_are_read(row):
-    small = cast(row.draw(), torch.float8_e5m2)
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_types_for_storage_are_read(row, dtype):
+    most = torch.finfo(dtype).max  # beyond it, torch 2.11's cast gives NaN
+    small = cast(map_tensors(lambda t: t.clamp(-most, most) if t.is_floating_point() else t, row.draw()), dtype)
     assert_same(fed(row.make(), small, small).compute(), fed(row.make(), *[cast(small, torch.float32)] * 2).compute())
 
 

@@ -20,7 +20,7 @@ def canvas(ax: Any, size: tuple[float, float], rows: int = 1, columns: int = 1) 
 def as_array(values: Any) -> np.ndarray:
     if not torch.is_tensor(values):
         return np.asarray(values)
-    values = values.cpu()
+    values = values.detach().cpu()
     return (values.double() if values.is_floating_point() else values).numpy(force=True)
 
 
