@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint stubs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py
@@ -16,6 +16,10 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The functions are made from the classes, so editors and type checkers read them from these files.
+stubs: $(VENV)/.test
+	$(BIN)/python -m tests.compat.stubs
 
 # lsnms caps numba, and so NumPy, below the versions that everything else is measured with.
 bench: $(VENV)/.bench

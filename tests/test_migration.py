@@ -41,6 +41,7 @@ GRID = {
     "reduction": ["sum", "mean", "none", None],
     "zero_diagonal": [None, True, False],
     "nan_strategy": ["warn", "error", "ignore", "disable", 0.0],
+    "window": [1, 3],
 }
 NOT_OFFERED = {"normalization"}
 INPUTS = {"self", "cls", "preds", "target", "x", "y", "kwargs"}
@@ -54,7 +55,7 @@ def shared(ours, theirs):
 PAIRS = [
     *shared(tml.classification, torchmetrics.classification),
     *shared(tml.regression, torchmetrics.regression),
-    *shared(tml.aggregation, torchmetrics.aggregation),
+    *(pair for pair in shared(tml.aggregation, torchmetrics.aggregation) if pair[0] != "BaseAggregator"),
     *shared(tml.functional.classification, torchmetrics.functional.classification),
     *shared(tml.functional.regression, torchmetrics.functional),
     *shared(tml.functional.pairwise, torchmetrics.functional),
@@ -69,7 +70,7 @@ def parameters(theirs):
 
 def batch(name, task, options):
     if task is None:
-        return (torch.randn(20, 3),) if name.endswith("Metric") else (torch.randn(20, 3), torch.randn(20, 3))
+        return (torch.randn(20, 3),) if hasattr(tml.aggregation, name) else (torch.randn(20, 3), torch.randn(20, 3))
     # torchmetrics' top_k takes no extra dimension.
     extra = (40,) if options.get("top_k", 1) == 1 or task != "multiclass" else ()
     size = 5 if extra else 60

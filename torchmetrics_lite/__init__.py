@@ -1,7 +1,25 @@
 """Evaluation metrics for PyTorch, with torchmetrics' interface."""
 
-from torchmetrics_lite import classification, detection, distributed, functional, integrations, regression
-from torchmetrics_lite.aggregation import MaxMetric, MeanMetric, MinMetric, SumMetric
+from torchmetrics_lite import (
+    aggregation,
+    classification,
+    detection,
+    distributed,
+    functional,
+    integrations,
+    regression,
+    utilities,
+    wrappers,
+)
+from torchmetrics_lite.aggregation import (
+    CatMetric,
+    MaxMetric,
+    MeanMetric,
+    MinMetric,
+    RunningMean,
+    RunningSum,
+    SumMetric,
+)
 from torchmetrics_lite.classification import (
     AUROC,
     ROC,
@@ -18,6 +36,8 @@ from torchmetrics_lite.classification import (
     StatScores,
 )
 from torchmetrics_lite.collections import MetricCollection
+from torchmetrics_lite.compat import namings as _namings  # noqa: F401
+from torchmetrics_lite.compat import paths as _paths
 from torchmetrics_lite.fields import Fault, Max, Min, Moments, Rows, Sum
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression import (
@@ -30,9 +50,18 @@ from torchmetrics_lite.regression import (
     R2Score,
     RootMeanSquaredError,
 )
-from torchmetrics_lite.results import flatten
+from torchmetrics_lite.results import flatten, set_result_dtype
 from torchmetrics_lite.statistic import Statistic
-from torchmetrics_lite.wrappers import ClasswiseWrapper
+from torchmetrics_lite.wrappers import (
+    BootStrapper,
+    ClasswiseWrapper,
+    MetricTracker,
+    MinMaxMetric,
+    MultioutputWrapper,
+    MultitaskWrapper,
+)
+
+_paths.install()
 
 __version__ = "0.1.0"
 
@@ -41,6 +70,8 @@ __all__ = [
     "ROC",
     "Accuracy",
     "AveragePrecision",
+    "BootStrapper",
+    "CatMetric",
     "ClasswiseWrapper",
     "ConfusionMatrix",
     "CosineDistance",
@@ -58,20 +89,27 @@ __all__ = [
     "MeanSquaredError",
     "Metric",
     "MetricCollection",
+    "MetricTracker",
     "Min",
+    "MinMaxMetric",
     "MinMetric",
     "Moments",
+    "MultioutputWrapper",
+    "MultitaskWrapper",
     "Precision",
     "PrecisionRecallCurve",
     "R2Score",
     "Recall",
     "RootMeanSquaredError",
     "Rows",
+    "RunningMean",
+    "RunningSum",
     "Specificity",
     "StatScores",
     "Statistic",
     "Sum",
     "SumMetric",
+    "aggregation",
     "classification",
     "detection",
     "distributed",
@@ -79,4 +117,7 @@ __all__ = [
     "functional",
     "integrations",
     "regression",
+    "set_result_dtype",
+    "utilities",
+    "wrappers",
 ]

@@ -1,24 +1,39 @@
 """The mean, sum, least and greatest of a stream of values, such as a running loss."""
 
 import math
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_weights
-from torchmetrics_lite.devices import wide
-from torchmetrics_lite.fields import Fault, Field, Max, Min, WideSum
-from torchmetrics_lite.inputs import as_tensor, on_one_device, one_of, spread_weight
+from torchmetrics_lite.compat.aggregator import BaseAggregator, checked_strategy
+from torchmetrics_lite.devices import wide, widen
+from torchmetrics_lite.fields import Fault, Field, Max, Min, Rows, WideSum
+from torchmetrics_lite.inputs import as_tensor, on_one_device, spread_weight
 from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
 from torchmetrics_lite.masks import filled, without_masked
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.metric import Metric, MetricOptions
+from torchmetrics_lite.signatures import Data, declared
 from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.wrappers import Running
 
-__all__ = ["MaxMetric", "MeanMetric", "MinMetric", "SumMetric"]
+__all__ = [
+    "BaseAggregator",
+    "CatMetric",
+    "MaxMetric",
+    "MeanMetric",
+    "MinMetric",
+    "RunningMean",
+    "RunningSum",
+    "SumMetric",
+]
 
+_MOST_DIMENSIONS = 8
+_NAN = Fault("`value` has {count} NaN value(s). Find their source, or choose another `nan_strategy`.")
 _BAD_WEIGHT = Fault(
     "`weight` (or `sample_weight`) has {count} bad value(s), such as {example}. Weights must be finite and not "
     "negative; `nan_strategy` decides about NaN."
@@ -33,9 +48,8 @@ class Values(Statistic):
     detail = "extremes"
 
     def fields(self) -> dict[str, Field]:
-        nan = Fault("`value` has {count} NaN value(s). Find their source, or choose another `nan_strategy`.")
         extremes: dict[str, Field] = {"least": Min(), "greatest": Max()} if self.extremes else {}
-        return {"total": WideSum(), "weight": WideSum(), **extremes, "nan_value": nan, "bad_weight": _BAD_WEIGHT}
+        return {"total": WideSum(), "weight": WideSum(), **extremes, "nan_value": _NAN, "bad_weight": _BAD_WEIGHT}
 
     def inputs(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> tuple[Any, Any]:
         """Python's numbers stay as they are: to make tensors of them would cost more than all the rest."""
@@ -92,8 +106,55 @@ def _broadcast(weight: Tensor, values: Tensor) -> Tensor:
     return weight.expand(values.shape)
 
 
-class Aggregator(Metric):
-    """`update(value, weight=None)` takes a number or a tensor of any shape.
+class Collected(Statistic):
+    """Every value in one flat table, and the greatest and the least of the batches' sizes in each later dimension."""
+
+    nan_strategy: str | float
+
+    def fields(self) -> dict[str, Field]:
+        shape = (_MOST_DIMENSIONS - 1,)
+        return {"values": Rows((), torch.float64), "widest": Max(shape), "narrowest": Min(shape), "nan_value": _NAN}
+
+    def inputs(self, value: Any) -> tuple[Tensor]:
+        values = as_tensor(value, "value")
+        if values.ndim > _MOST_DIMENSIONS:
+            raise ValueError(f"`value` has {values.ndim} dimensions, and the most is {_MOST_DIMENSIONS}. Flatten some.")
+        return (values if values.ndim else values[None],)
+
+    def measure(self, value: Any) -> Parts:
+        return self.measure_condensed(*self.inputs(value))
+
+    def condense(self, value: Column) -> Batch:
+        return (keep_finite(value, flat=False),)
+
+    def measure_condensed(self, values: Tensor) -> Parts:
+        if not values.numel():
+            return {}
+        sizes = (*values.shape[1:], *[0] * (_MOST_DIMENSIONS - values.ndim))
+        shape, values = self._constants.get(sizes, wide(values.device), values.device), widen(values).flatten()
+        if isinstance(self.nan_strategy, float):
+            values = values.masked_fill(values.isnan(), self.nan_strategy)
+        fault = Fault.of(values.isnan()) if self.nan_strategy in ("error", "warn") else None
+        return {"values": values, "widest": shape, "narrowest": shape, "nan_value": fault}
+
+    def table(self) -> Tensor:
+        """The values in their batches' shape. It is flat if those differ, or if NaN has been left out."""
+        values = self["values"]
+        if self.nan_strategy in ("error", "warn", "ignore") and values.isnan().any():
+            return values[~values.isnan()]
+        alike = self["widest"].equal(self["narrowest"])
+        return values.view(-1, *(int(size) for size in self["widest"].tolist() if size)) if alike else values
+
+
+class Aggregator(BaseAggregator):
+    """A value of a stream of values. It is a `BaseAggregator` as in torchmetrics, but its state is a statistic.
+
+    Inputs:
+        value: a number, or a tensor of any shape.
+        weight: a number, or weights that broadcast to `value`.
+
+    Returns:
+        One number.
 
     Args:
         nan_strategy: NaN values raise ("error"), are left out with one warning ("warn") or with none ("ignore"),
@@ -103,13 +164,21 @@ class Aggregator(Metric):
 
     is_differentiable = True
     _extremes: ClassVar[bool] = False
+    _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[1.0, 5.0, 3.0]")}
 
-    def __init__(self, nan_strategy: str | float = "warn", **kwargs: Any) -> None:
-        if isinstance(nan_strategy, Real):
-            nan_strategy = float(nan_strategy)
-        else:
-            one_of("nan_strategy", nan_strategy, ("error", "warn", "ignore", "disable"))
-        super().__init__(Values(nan_strategy, self._extremes, validate_args=nan_strategy != "warn"), **kwargs)
+    def __init__(self, nan_strategy: str | float = "warn", **kwargs: Unpack[MetricOptions]) -> None:
+        Metric.__init__(self, self._statistic_for(checked_strategy(nan_strategy)), **kwargs)
+
+    def _statistic_for(self, nan_strategy: str | float) -> Statistic:
+        return Values(nan_strategy, self._extremes, validate_args=nan_strategy != "warn")
+
+    @declared
+    def update(self, value: Data, weight: Data | None = None, *, sample_weight: Data | None = None) -> None:
+        """Add a number, or a tensor of any shape. `weight` broadcasts to it; `sample_weight` has one for each row."""
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> Tensor:  # type: ignore[empty-body]
+        """The value over all data since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
 
 class MeanMetric(Aggregator):
@@ -161,3 +230,67 @@ class MaxMetric(_Reduction):
 
     def formula(self, statistic: Values) -> Tensor:
         return statistic["greatest"]
+
+
+class CatMetric(_Reduction):
+    """All the values, in order. In a process group those of rank 0 come first.
+
+    Inputs:
+        value: a number, or a tensor `[n, ...]`.
+        weight: there is none.
+
+    Returns:
+        The batches joined along their first dimension; flat if they do not fit together, or NaN was left out. As in
+        torchmetrics, a single value has no dimension.
+
+    >>> values = CatMetric()
+    >>> values.update(1.0)
+    >>> values.update([2.0, 3.0])
+    >>> values.compute()
+    tensor([1., 2., 3.], dtype=torch.float64)
+    """
+
+    def _statistic_for(self, nan_strategy: str | float) -> Statistic:
+        return Collected(nan_strategy, validate_args=nan_strategy != "warn")
+
+    @declared
+    def update(self, value: Data) -> None:  # type: ignore[override]
+        """Add a number, or a tensor `[n, ...]`."""
+
+    def formula(self, statistic: Collected) -> Tensor:
+        table = statistic.table()
+        return table.squeeze() if table.numel() == 1 else table
+
+
+class RunningMean(Running):
+    """The weighted mean of the last `window` batches of values, each a number or of any shape.
+
+    Args:
+        nan_strategy: as for `MeanMetric`.
+
+    >>> loss = RunningMean(window=2)
+    >>> for value in (9.0, 1.0, 2.0):
+    ...     loss.update(value)
+    >>> loss.compute()
+    tensor(1.5000, dtype=torch.float64)
+    """
+
+    def __init__(self, window: int = 5, nan_strategy: str | float = "warn", **kwargs: Unpack[MetricOptions]) -> None:
+        super().__init__(MeanMetric(nan_strategy, **kwargs), window)
+
+
+class RunningSum(Running):
+    """The weighted sum of the last `window` batches of values, each a number or of any shape.
+
+    Args:
+        nan_strategy: as for `SumMetric`.
+
+    >>> tokens = RunningSum(window=2)
+    >>> for value in (9.0, 1.0, 2.0):
+    ...     tokens.update(value)
+    >>> tokens.compute()
+    tensor(3., dtype=torch.float64)
+    """
+
+    def __init__(self, window: int = 5, nan_strategy: str | float = "warn", **kwargs: Unpack[MetricOptions]) -> None:
+        super().__init__(SumMetric(nan_strategy, **kwargs), window)

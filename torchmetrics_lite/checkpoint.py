@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchmetrics_lite import sharing
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
+from torchmetrics_lite.distributed.wire import tensor_of
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.versions import FORMAT_VERSION, check_version
@@ -40,10 +41,10 @@ def save(members: Mapping[str, Holder], statistics: Mapping[str, Statistic], mer
                 "kind": type(saved).__name__,
                 "options": saved.saved_options(),
                 "seen": saved.seen,
-                "rank_and_size": None if merged else place(members[names[0]].ranks.get()),
+                "rank_and_size": None if merged or members[names[0]].synced else place(members[names[0]].ranks.get()),
             }
         )
-    layout = torch.frombuffer(bytearray(json.dumps(entries).encode()), dtype=torch.uint8)
+    layout = tensor_of(json.dumps(entries).encode())
     return {"format_version": torch.tensor(FORMAT_VERSION, device="cpu"), "layout": layout, **tensors}
 
 
@@ -64,14 +65,14 @@ def load(members: Mapping[str, Holder], required: Collection[str], saved: Mappin
         raise ValueError(f"the saved state is incomplete: it has no {error}.") from None
     for group, statistic in zip(groups, restored, strict=True):
         for alike in sharing.by_options(group):
-            own = statistic.copy(sharing.wants_detail(alike))
+            own = statistic.copy(statistic.detailed and sharing.wants_detail(alike))
             own.validate_args = alike[0].statistic.validate_args
             sharing.replace(alike, own)
 
 
 def _restore(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, Tensor], prefix: str) -> Statistic:
     for holder in group:
-        holder.statistic.require_options(entry["kind"], entry["options"], holder.detailed)
+        holder.statistic.require_options(entry["kind"], entry["options"], holder.needs_detail())
     current = group[0].statistic
     if current.device.type == "meta":  # where the values would be lost
         current = type(current)(**current.options())

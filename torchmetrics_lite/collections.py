@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -10,21 +11,27 @@ from typing_extensions import Self
 
 from torchmetrics_lite import feeding, opaque, sharing
 from torchmetrics_lite.accumulator import Accumulator
-from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.compat import overrides
+from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
+from torchmetrics_lite.distributed.sync import Description
 from torchmetrics_lite.feeding import keywords_of
-from torchmetrics_lite.lanes import Lanes, Opaque
+from torchmetrics_lite.lanes import Lanes, Opaque, calls_itself, keywords_for, values_of
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.scopes import Scope, within
+from torchmetrics_lite.results import as_chosen
 from torchmetrics_lite.sharing import Holder
 
-__all__ = ["MetricCollection"]
+__all__ = ["MetricCollection", "affix"]
+
+_Values = tuple[dict[str, Any], dict[str, Any]]  # each member's value, and the collection's result
 
 
 class MetricCollection(Accumulator):
     """A dict of metrics with one `update`, `compute` and `reset`.
 
     Args:
-        metrics: a dict of metrics, or metrics to name after their classes. Collections among them are unpacked.
+        metrics: a dict of metrics, ours or torchmetrics', or a list to name after their classes. Collections among them
+            are unpacked.
+        additional_metrics: more to name after their classes.
         prefix, postfix: added to each key of a result.
         compute_groups: False gives each member its own state. Otherwise sharing is decided from the members' options.
 
@@ -34,42 +41,51 @@ class MetricCollection(Accumulator):
     {'val/p': 1.0, 'val/r': 0.5}
     """
 
-    __jit_unused_properties__: ClassVar[list[str]] = ["compute_groups"]
+    __jit_unused_properties__: ClassVar[list[str]] = ["compute_groups", "metric_state"]
     __jit_ignored_attributes__: ClassVar[list[str]] = ["_plan", "_origins"]
+
+    _persistent = None  # only a name: torch.distributed.checkpoint follows the parts of a key as attributes
+    _result_dtype: torch.dtype | None = (
+        None  # for torchmetrics' members, whose own `set_dtype` would narrow their state
+    )
 
     def __init__(
         self,
-        metrics: "Metric | MetricCollection | Sequence[Any] | Mapping[str, Any]",
-        *additional_metrics: Metric,
+        metrics: nn.Module | Sequence[nn.Module] | Mapping[str, nn.Module],
+        *additional_metrics: nn.Module,
         prefix: str | None = None,
         postfix: str | None = None,
         compute_groups: bool | list[list[str]] = True,
     ) -> None:
         super().__init__()
-        self.prefix, self.postfix = _affix("prefix", prefix), _affix("postfix", postfix)
+        self.prefix, self.postfix = affix("prefix", prefix), affix("postfix", postfix)
         self._share = compute_groups is not False
         self._inner_affixes: dict[str, tuple[str, str]] = {}
         # For each member from an unpacked subclass that overrides something: that collection, and its keys' prefix.
         self._origins: dict[str, tuple[MetricCollection, str]] = {}
         self.add_metrics(metrics, *additional_metrics)
 
-    def add_metrics(self, metrics: Any, *additional_metrics: Metric) -> None:
+    def add_metrics(self, metrics: Any, *additional_metrics: nn.Module) -> None:
         """Add members, given as to the constructor."""
+        given: list[tuple[Any, Any]]
         if isinstance(metrics, Mapping):
             given = sorted(metrics.items())
         else:
             given = [(None, metric) for metric in (metrics if isinstance(metrics, Sequence) else [metrics])]
         added: dict[str, Metric] = {}
         origins: dict[str, tuple[MetricCollection, str]] = {}
-        for name, metric in [*given, *((None, metric) for metric in additional_metrics)]:
-            if isinstance(metric, MetricCollection):
+        given += [(None, metric) for metric in additional_metrics]
+        for name, metric in given:
+            if isinstance(metric, MetricCollection) or is_their_collection(metric):
                 lead = "" if name is None else f"{name}_"
                 named = {lead + key: member for key, member in metric.items()}
                 self._inner_affixes.update(dict.fromkeys(named, (metric.prefix or "", metric.postfix or "")))
-                if metric._origins or any(map(metric._overrides, ("update", "compute", "reset"))):
+                if not isinstance(metric, MetricCollection):
+                    _check_unchanged(metric)
+                elif metric._origins or any(map(metric._overrides, ("update", "compute", "reset"))):
                     origins.update(dict.fromkeys(named, (metric, lead)))
             else:
-                named = {getattr(metric, "_default_name", "") if name is None else name: metric}
+                named = {getattr(metric, "_default_name", type(metric).__name__) if name is None else name: metric}
             for key, member in named.items():
                 _check_member(key, member)
                 if key in added or key in self._modules:
@@ -86,56 +102,78 @@ class MetricCollection(Accumulator):
     @torch.jit.unused  # so that a model which merely holds a collection can be scripted
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Add a batch, and return each member's value of that batch alone, in this process alone."""
-        members, lanes = self._members(), self._lanes()
-
-        def valued(batch_of: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-            values = {name: metric._batch_value(batch_of(metric.statistic)) for name, metric in members.items()}
-            return values, self._result(values)
-
-        if lanes.opaque or self._overrides("update"):
-            holders = sharing.distinct(h for m in members.values() for h in m._holders(m._is_opaque()).values())
-            values, result = opaque.call(holders, lambda: self.update(*args, **kwargs), lambda: valued(lambda s: s))
+        lanes = self._lanes()
+        calling = [lane.member for lane in lanes.opaque if lane.calls_itself]
+        if not calling:
+            values, result = self._overheard(lanes, args, kwargs, {})
+        elif self._overrides("update") or self._origins:
+            values, result = opaque.undone_on_error(opaque.tree_of([self]), lambda _: self._twice(args, kwargs))
         else:
-            intakes = lanes.take(args, kwargs, True)
-            batches = {id(intake.statistic): intake.alone for intake in intakes}
-            values, result = valued(lambda statistic: batches[id(statistic)])
-            feeding.add(intakes)
-        for name, metric in members.items():
-            metric._remember(values[name])
+            values, result = opaque.undone_on_error(
+                opaque.tree_of(calling), lambda _: self._overheard(lanes, args, kwargs, lanes.call(args, kwargs))
+            )
+        for name, metric in self._members().items():
+            Metric._remember_call(metric, values[name])
         return result
 
-    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:
-        """Each member's value, as `Metric.compute` gives it. All members together take at most 3 collective calls."""
+    def _overheard(self, lanes: Lanes, args: Sequence[Any], kwargs: dict[str, Any], called: dict[int, Any]) -> _Values:
+        """Add a batch to the members that have not been `called`, and read its values from their statistics."""
         members = self._members()
-        whole = {name: origin for name, origin in self._origins.items() if origin[0]._computes_itself()}
-        plain = {name: m._holder for name, m in members.items() if not m._own_compute and name not in whole}
-        statistics = synchronised(plain, sync, self._describe)
+        rest = [metric for metric in members.values() if not called or id(metric) not in called]
 
-        def values() -> dict[str, Any]:
-            found: dict[str, Any] = {}
-            done = []
-            for name in sorted(members):  # those with a `compute` of their own must meet their twins on other ranks
-                if name in statistics:
-                    found[name] = members[name]._final_value(statistics[name])
-                elif name not in whole:
-                    found[name] = members[name].compute()
-                elif whole[name] not in done:
-                    collection, lead = whole[name]
-                    found[name] = _Named({lead + key: value for key, value in collection.compute().items()})
-                    done.append(whole[name])
-            return found
+        def valued(batch_of: Any) -> _Values:
+            values = {
+                name: called[id(m)] if called and id(m) in called else m._batch_value(batch_of(m.statistic))
+                for name, m in members.items()
+            }
+            return values, self._result(values)
 
-        # A subclass's `compute` need not take `sync`.
-        own = [member for name, member in members.items() if name not in statistics and sync is not None]
-        found = within([Scope(h, sync=sync) for member in own for h in member._holders(inner=True).values()], values)
-        return self._result({name: found[name] for name in members if name in found})
+        if len(lanes.opaque) > len(called) or self._overrides("update"):
+            holders = sharing.distinct(h for m in rest for h in m._holders(m._is_opaque()).values())
+            update = partial(lanes.update, args, kwargs, True) if called else partial(self.update, *args, **kwargs)
+            return opaque.call(holders, update, lambda: valued(lambda statistic: statistic))
+        intakes = lanes.take(args, kwargs, True)
+        batches = {id(intake.statistic): intake.alone for intake in intakes}
+        found = valued(lambda statistic: batches[id(statistic)])
+        feeding.add(intakes)
+        return found
+
+    def _twice(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Values:
+        """Only a collection's own `update` knows what its members get, and not all of them can be overheard."""
+        update = partial(self.update, *args, **kwargs)
+        update()
+        values = overrides.alone(self, opaque.tree_of([self]), update, lambda: values_of(self._members(), False))
+        values = {name: as_chosen(value, self._result_dtype) for name, value in values.items()}
+        return values, self._result(values)
+
+    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:
+        """Each member's value, as `Metric.compute` gives it. All built-in members share 3 collective calls."""
+        sources: dict[str, Any] = {}
+        for name, metric in self._members().items():
+            origin = self._origins.get(name, (None,))[0]
+            if origin is None or not origin._computes_itself():
+                sources[name] = metric
+            elif not any(source is origin for source in sources.values()):
+                sources[name] = origin
+        values = values_of(sources, sync)
+        for name, source in sources.items():
+            if isinstance(source, MetricCollection):
+                values[name] = _Named({self._origins[name][1] + key: value for key, value in values[name].items()})
+        return self._result(values)
+
+    def set_dtype(self, dst_type: torch.dtype) -> Self:
+        """Give every member's floating results this type, such as `torch.float32`. Returns the collection."""
+        super().set_dtype(dst_type)
+        self._result_dtype = dst_type
+        return self
 
     def reset(self) -> None:
         """Forget all data."""
         super().reset()
         for name, metric in self._members().items():
-            metric._forget()
-            if type(metric).reset is not Metric.reset and name not in self._origins:
+            if not is_theirs(metric):
+                metric._after_reset()
+            if (type(metric).reset is not Metric.reset or metric._is_opaque()) and name not in self._origins:
                 metric.reset()
         for collection in dict.fromkeys(collection for collection, _ in self._origins.values()):
             collection.reset()
@@ -144,8 +182,8 @@ class MetricCollection(Accumulator):
     def clone(self, prefix: str | None = None, postfix: str | None = None) -> Self:
         """An independent copy, with the state, and with another prefix or postfix if given."""
         other = super().clone()
-        other.prefix = self.prefix if prefix is None else _affix("prefix", prefix)
-        other.postfix = self.postfix if postfix is None else _affix("postfix", postfix)
+        other.prefix = self.prefix if prefix is None else affix("prefix", prefix)
+        other.postfix = self.postfix if postfix is None else affix("postfix", postfix)
         return other
 
     def plot(self, val: Any = None, ax: Any = None, together: bool = False) -> Any:
@@ -168,8 +206,16 @@ class MetricCollection(Accumulator):
     @property
     def compute_groups(self) -> dict[int, list[str]]:
         """The names of the members that share each statistic."""
-        holders = self._holders().items()
-        return {i: [name for name, holder in holders if holder in group] for i, group in enumerate(self._groups())}
+        groups: dict[int, list[str]] = {}
+        for name, metric in self._members().items():
+            statistic = None if is_theirs(metric) else metric._holder.statistic
+            groups.setdefault(id(statistic or metric), []).append(name)
+        return dict(enumerate(groups.values()))
+
+    @property
+    def metric_state(self) -> dict[str, dict[str, Any]]:
+        """Each member's `metric_state`."""
+        return {name: metric.metric_state for name, metric in self.items()}
 
     def keys(self, keep_base: bool = False) -> KeysView[str]:
         return self._named(keep_base).keys()
@@ -201,7 +247,7 @@ class MetricCollection(Accumulator):
         return metric
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Accumulator):
+        if isinstance(value, Accumulator) or is_theirs(value) or is_their_collection(value):
             self.add_module(name, value)
         else:
             super().__setattr__(name, value)
@@ -214,7 +260,7 @@ class MetricCollection(Accumulator):
 
     def add_module(self, name: str, module: nn.Module | None) -> None:
         """Add or replace a member."""
-        if isinstance(module, MetricCollection):
+        if isinstance(module, MetricCollection) or is_their_collection(module):
             self.add_metrics({name: module})
         else:
             self[name] = module  # type: ignore[assignment]
@@ -245,11 +291,15 @@ class MetricCollection(Accumulator):
         return f"{self.prefix or ''}{name}{self.postfix or ''}"
 
     def _holders(self, inner: bool = False) -> dict[str, Holder]:
-        members = self._members().items()
-        return {name + path: holder for name, metric in members for path, holder in metric._holders(inner).items()}
+        return {
+            name + path: holder
+            for name, metric in self._members().items()
+            for path, holder in _holders_of(metric, inner).items()
+        }
 
     def _describe(self, name: str) -> Description:
-        return self._members()[name]._describe("") if name in self._modules else Description(None, name)
+        member = self._modules.get(name)
+        return member._describe("") if isinstance(member, Metric) else Description(None, name)
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(MetricCollection, method)
@@ -264,12 +314,14 @@ class MetricCollection(Accumulator):
             if name in self._origins:
                 collection = self._origins[name][0]
                 keywords = keywords_of(collection.update) if collection._overrides("update") else None
-                others[id(collection)] = Opaque(collection, keywords)
+                others[id(collection)] = Opaque(collection, keywords, any(map(calls_itself, collection.values())))
+            elif calls_itself(metric):
+                others[id(metric)] = Opaque(metric, keywords_for(metric), True)
             elif metric._is_opaque():
-                others.setdefault(id(metric._holder), Opaque(metric, metric._keywords()))
+                others.setdefault(id(metric._holder), Opaque(metric, keywords_for(metric), False))
             else:
                 pure.append(metric._holder)
-        fed = [holder for member, _ in others.values() for holder in member._holders().values()]
+        fed = [holder for lane in others.values() for holder in _holders_of(lane.member, False).values()]
         self._plan = Lanes([holder for holder in pure if holder not in fed], [*others.values()], self._share)
 
     def _lanes(self) -> Lanes:
@@ -283,6 +335,8 @@ class MetricCollection(Accumulator):
         clash = any(count > 1 for count in uses.values())
         result = {}
         for name, value in values.items():
+            if self._plan.opaque and is_theirs(self._modules[name]):
+                value = as_chosen(value, self._result_dtype)
             if isinstance(value, _Named):
                 flat = dict(value)
             elif isinstance(value, dict):
@@ -301,15 +355,25 @@ class _Named(dict[str, Any]):
     """Results whose keys are final."""
 
 
-def _affix(name: str, value: str | None) -> str | None:
+def affix(name: str, value: str | None) -> str | None:
     if value is not None and not isinstance(value, str):
         raise ValueError(f"`{name}` must be a string, got {value!r}.")
     return value
 
 
+def _holders_of(member: Any, inner: bool) -> dict[str, Holder]:
+    if is_theirs(member):
+        return opaque.inner_holders(member) if inner else {}
+    return member._holders(inner)
+
+
 def _check_member(name: Any, metric: Any) -> None:
-    if not isinstance(name, str) or not isinstance(metric, Metric):
+    if not isinstance(name, str) or not opaque.is_metric(metric):
         kind = f"{type(metric).__module__}.{type(metric).__name__}"
-        raise ValueError(f"MetricCollection takes torchmetrics_lite metrics under string names, got {name!r}: {kind}.")
-    if type(metric).forward is not Metric.forward:
-        raise ValueError(f"MetricCollection would bypass the `forward` of {type(metric).__name__}. Override `update`.")
+        raise ValueError(f"MetricCollection takes metrics under string names, got {name!r}: {kind}.")
+
+
+def _check_unchanged(theirs: Any) -> None:
+    own = [base for base in type(theirs).__mro__ if not base.__module__.startswith(("torchmetrics.", "torch."))]
+    if any(method in vars(base) for base in own for method in ("update", "forward", "compute", "reset")):
+        raise ValueError(f"MetricCollection would bypass the methods of {type(theirs).__name__}. Derive it from ours.")

@@ -14,13 +14,16 @@ from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.condensing import condensed, postpone, repeated
 from torchmetrics_lite.devices import any_derivative
 from torchmetrics_lite.inputs import as_tensor, is_masked
+from torchmetrics_lite.results import map_tensors
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Parts, Statistic
 from torchmetrics_lite.writes import Write, commit, locked
 
-__all__ = ["Intake", "add", "call", "keywords_of", "measure_alone", "take", "update"]
+__all__ = ["SYNCED", "Intake", "add", "call", "keywords_of", "measure_alone", "take", "update"]
 
 T = TypeVar("T")
+
+SYNCED = "its state is that of all ranks, and a batch added to that would be lost. Call unsync() first."
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]
 
@@ -37,7 +40,7 @@ class Intake(NamedTuple):
 
 def update(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     statistic = holder.own
-    if holder.scoped or statistic.holders != 1:
+    if holder.scoped or holder.synced or statistic.holders != 1:
         add([take(holder, sharing.own([holder]), args, kwargs)])
     elif repeated(statistic, args, kwargs, True) is None:
         add([_take_new(holder, sharing.own([holder]), args, kwargs, False)])
@@ -46,7 +49,7 @@ def update(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
 def call(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], value_of: Callable[[Any], T]) -> T:
     """Add a batch, unless its value raises, and return that."""
     statistic = holder.own
-    if holder.scoped or statistic.holders != 1:
+    if holder.scoped or holder.synced or statistic.holders != 1:
         intake = take(holder, sharing.own([holder]), args, kwargs, called=True)
     elif batch := repeated(statistic, args, kwargs):
         entry = Entry.of(batch)
@@ -64,6 +67,8 @@ def take(
     holder: Holder, statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], called: bool = False
 ) -> Intake:
     """Condense or measure a batch. A `called` metric's own value is never taken through the backlog."""
+    if holder.synced:
+        raise RuntimeError(f"{holder.name}: {SYNCED}")
     records = scopes.records_of(statistic) if holder.scoped else ()
     called = called or bool(records)
     if batch := repeated(statistic, args, kwargs):
@@ -110,11 +115,11 @@ def add(intakes: Sequence[Intake], also: Sequence[Write] = ()) -> None:
             record.append(intake.alone)
 
 
-def measure_alone(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> Statistic:
-    """A statistic of these inputs alone."""
+def measure_alone(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], for_later: bool = False) -> Statistic:
+    """A statistic of these inputs alone. If it is `for_later`, bad samples may wait for `compute` as in an update."""
     blank = holder.statistic.passing(holder.detailed)
     arguments = _prepared(holder, args, kwargs, holder.differentiable)
-    return blank.of_batch(_measured(holder, blank, arguments, alone=True))
+    return blank.of_batch(_measured(holder, blank, arguments, alone=not for_later))
 
 
 def keywords_of(function: Callable[..., Any]) -> list[str] | None:
@@ -153,6 +158,8 @@ def _measured(holder: Holder, statistic: Statistic, arguments: Arguments, alone:
 
 def _prepared(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any], graph: bool) -> Arguments:
     """The arguments with arrays as tensors, and detached unless their `graph` is wanted."""
+    if holder.on_cpu and holder.pinned():
+        args, kwargs = map_tensors(Tensor.cpu, (args, kwargs))
     for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) is not Tensor or value.requires_grad:
             break

@@ -43,6 +43,10 @@ class Field:
         """The state after this part alone, for reading only."""
         return self.merge(self.empty(device, part.shape[-1] if self.open else 0), part)
 
+    def fewer(self, parts: list[Tensor]) -> list[Tensor]:
+        """Parts that add up to the same, and take fewer operators to add."""
+        return parts
+
     # A process group can take only maxima and sums. A field of fixed size is merged over ranks in those two steps.
 
     def to_maximise(self, state: Tensor) -> Tensor:
@@ -64,7 +68,11 @@ class Field:
 
 
 class Sum(Field):
-    """A total: int64 while all its parts are integers, and wide floats from the first that is not."""
+    """A total of that `shape`: int64 while all its parts are integers, and wide floats from the first that is not.
+
+    >>> Sum((2,)).merge(torch.tensor([1, 2]), torch.tensor([0.5, 0.5]))
+    tensor([1.5000, 2.5000], dtype=torch.float64)
+    """
 
     def empty(self, device: torch.device, width: int = 0) -> Tensor:
         return torch.zeros(self.sized(width), dtype=torch.int64, device=device)
@@ -83,6 +91,9 @@ class Sum(Field):
         if isinstance(part, Cells):
             return part.dense(self.shape)
         return widen(part) if part.is_floating_point() else part.long()
+
+    def fewer(self, parts: list[Tensor]) -> list[Tensor]:
+        return parts if self.open else [torch.stack(parts).sum(0)]
 
     def compensated_writes(self, state: Tensor, lost: Tensor, part: Tensor | Cells) -> list[Write]:
         """Kahan's sum, for float32, which would stall at 2**24 terms: `lost` keeps what each addition rounds away."""
@@ -110,7 +121,11 @@ class WideSum(Sum):
 
 
 class Max(Field):
-    """The greatest value; -inf before any."""
+    """The greatest of each element of that `shape`; -inf before any.
+
+    >>> Max((2,)).merge(torch.tensor([1.0, 5.0]), torch.tensor([3.0, 2.0]))
+    tensor([3., 5.])
+    """
 
     sign = 1
 
@@ -138,7 +153,11 @@ class Max(Field):
 
 
 class Min(Max):
-    """The least value; inf before any."""
+    """The least of each element of that `shape`; inf before any.
+
+    >>> Min((2,)).merge(torch.tensor([1.0, 5.0]), torch.tensor([3.0, 2.0]))
+    tensor([1., 2.])
+    """
 
     sign = -1
 
@@ -148,6 +167,10 @@ class Moments(Field):
 
     The anchor is a value from the data. Measuring from it keeps every digit of data far from the origin, and makes the
     deviations of a constant column exactly zero.
+
+    >>> weight, anchor, offset, squares = Moments.of(torch.tensor([[1.0], [3.0]], dtype=torch.float64))
+    >>> float(anchor + offset), float(squares / weight)
+    (2.0, 1.0)
     """
 
     def __init__(self, columns: int = -1) -> None:
@@ -180,7 +203,11 @@ class Moments(Field):
 
 @dataclass(frozen=True)
 class Rows(Field):
-    """Stored rows, each of `shape`, in order of arrival. `dtype` is that of the table when it has none."""
+    """Stored rows, each of `shape`, in order of arrival. `dtype` is that of the table when it has none.
+
+    >>> Rows((2,)).merge([torch.zeros(1, 2)], torch.ones(1, 2))
+    [tensor([[0., 0.]]), tensor([[1., 1.]])]
+    """
 
     dtype: torch.dtype = torch.float32
 
@@ -210,6 +237,10 @@ class Fault(Field):
 
     `message` names the argument and the remedy, and may use `{count}` and `{example}`. The metric raises it from
     `update` where that costs no wait, and else from `compute`.
+
+    >>> target = torch.tensor([2.0, -3.0])
+    >>> Fault("{count} below 0, such as {example}").describe(*Fault.of(target < 0, target).tolist())
+    '1 below 0, such as -3'
     """
 
     def __init__(self, message: str) -> None:
@@ -221,6 +252,10 @@ class Fault(Field):
     def describe(self, count: float, example: float) -> str:
         shown = "nan" if example == math.inf else f"{example * math.inf if abs(example) > 3e38 else example:.15g}"
         return self.message.format(count=int(count), example=shown)
+
+    def fewer(self, parts: list[Tensor]) -> list[Tensor]:
+        counts, examples = torch.stack(parts, 1)
+        return [torch.stack([counts.sum(), examples.max()])]
 
     @staticmethod
     def empty_table(faults: int, device: torch.device) -> Tensor:

@@ -1,21 +1,27 @@
-"""How a collection's members get a batch.
+"""How the members of a collection or a wrapper get a batch, and give their values.
 
 A *pure* member is a statistic and a formula. Such members share, are measured first, and are added to all at once. An
 *opaque* one has an `update` of its own, which runs on its real state and is undone if any member raises.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torchmetrics_lite import feeding, opaque, sharing
+from torchmetrics_lite.compat import gather
+from torchmetrics_lite.compat.attributes import is_theirs
+from torchmetrics_lite.compat.base import syncs_as_usual
+from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.feeding import keywords_of
+from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.writes import Write
 
-__all__ = ["Lanes", "Opaque"]
+__all__ = ["Batch", "Keywords", "Lanes", "Opaque", "calls_itself", "feed_each", "is_pure", "keywords_for", "values_of"]
 
 Keywords = list[str] | None  # None for any
+Batch = tuple[Sequence[Any], dict[str, Any]]  # the arguments of an `update`
 
 
 class Pure(NamedTuple):
@@ -27,6 +33,7 @@ class Pure(NamedTuple):
 class Opaque(NamedTuple):
     member: Any  # a metric, or a collection
     keywords: Keywords
+    calls_itself: bool
 
 
 class Lanes:
@@ -39,6 +46,7 @@ class Lanes:
         self.opaque = others
         taken = [lane.keywords for lane in self.pure] + [lane.keywords for lane in others]
         self._named = {name for keywords in taken for name in keywords or ()} - {"sample_weight"}
+        self._some_take_any = any(lane.keywords is None and lane.calls_itself for lane in others)
 
     def is_current(self) -> bool:
         """Not so once a member has been used on its own, and has left its group."""
@@ -57,22 +65,84 @@ class Lanes:
             for statistic, group, keywords in self.pure
         ]
 
-    def update(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    def update(self, args: Sequence[Any], kwargs: dict[str, Any], but_called: bool = False) -> None:
+        """Add a batch to every member, or with `but_called` to all but those that `call` serves."""
         intakes = self.take(args, kwargs, False)
         if not self.opaque:
             feeding.add(intakes)
             return
+        others = [lane for lane in self.opaque if not (but_called and lane.calls_itself)]
 
         def both_lanes(for_good: "list[Write]") -> None:
-            for member, keywords in self.opaque:
+            for member, keywords, _ in others:
                 member.update(*args, **self._given(keywords, kwargs))
             feeding.add(intakes, for_good)
 
-        holders = [holder for member, _ in self.opaque for holder in member._holders(inner=True).values()]
-        opaque.undone_on_error(holders, both_lanes)
+        opaque.undone_on_error(opaque.tree_of([lane.member for lane in others]), both_lanes)
+
+    def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[int, Any]:
+        """Call each member that calls itself. Their values are under their ids."""
+        return {id(o.member): o.member(*args, **self._given(o.keywords, kwargs)) for o in self.opaque if o.calls_itself}
 
     def _given(self, taken: Keywords, kwargs: dict[str, Any]) -> dict[str, Any]:
         """A keyword goes to the members that take it. Weights go to all, lest some value be silently unweighted."""
         if taken is None or not kwargs:
             return kwargs
-        return {name: value for name, value in kwargs.items() if name in taken or name not in self._named}
+        unclaimed = {"sample_weight"} if self._some_take_any else kwargs.keys() - self._named
+        return {name: value for name, value in kwargs.items() if name in taken or name in unclaimed}
+
+
+def calls_itself(metric: Any) -> bool:
+    """Whether only its own `forward` can give a batch's value. That of the others is read from their statistics."""
+    if is_theirs(metric) or type(metric).forward is not Metric.forward:
+        return True
+    return metric._is_opaque() and bool(opaque.tree_of([metric]).keepers)
+
+
+def keywords_for(metric: Any) -> Keywords:
+    if not is_theirs(metric):
+        return metric._update_keywords() if opaque.is_metric(metric) else None
+    return keywords_of(metric.update)
+
+
+def is_pure(member: Any) -> bool:
+    return isinstance(member, Metric) and not member._is_opaque() and type(member).forward is Metric.forward
+
+
+def feed_each(members: Sequence[Any], batches: Iterable[Batch | None]) -> None:
+    """Add to each metric or collection its own batch or, if one raises, add none."""
+
+    def both_lanes(for_good: "list[Write]") -> None:
+        intakes = []
+        for member, batch in zip(members, batches, strict=True):
+            if batch is not None and is_pure(member):
+                intakes.append(feeding.take(member._holder, sharing.own([member._holder]), *batch))
+            elif batch is not None:
+                member.update(*batch[0], **batch[1])
+        feeding.add(intakes, for_good)
+
+    opaque.undone_on_error(opaque.tree_of([member for member in members if not is_pure(member)]), both_lanes)
+
+
+def values_of(members: Mapping[str, Any], sync: bool | None) -> dict[str, Any]:
+    """Each member's `compute`. All statistics share three collective calls, and all `add_state` states two."""
+    plain = {name: member._holder for name, member in members.items() if _is_plain(member)}
+    statistics = synchronised(plain, sync, lambda name: members[name]._describe(""))
+    # Those with a `compute` of their own must meet their twins on other ranks.
+    others = {name: members[name] for name in sorted(members) if name not in plain}
+
+    def own_values() -> dict[str, Any]:
+        usual = {id(member): member for member in others.values() if syncs_as_usual(member)}
+        return gather.ahead([*usual.values()], lambda: {name: member.compute() for name, member in others.items()})
+
+    found = opaque.with_sync(others.values(), sync, own_values) if others else {}
+    return {
+        name: member._final_value(statistics[name]) if name in plain else found[name]
+        for name, member in members.items()
+    }
+
+
+def _is_plain(member: Any) -> bool:
+    if not isinstance(member, Metric) or member._own_compute:
+        return False
+    return member._holder.own is not None and member._holder.gather is None and member._holder.available is None

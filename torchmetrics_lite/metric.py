@@ -9,117 +9,135 @@ tensor(0.7500, dtype=torch.float64)
 >>> accuracy.reset()
 """
 
-import inspect
 import math
-import sys
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, TypedDict
 
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
-from typing_extensions import Self
+from typing_extensions import Unpack
 
-from torchmetrics_lite import feeding, opaque, sharing
-from torchmetrics_lite.accumulator import Accumulator
-from torchmetrics_lite.devices import on_host, wide
+from torchmetrics_lite import docstrings, feeding, opaque
+from torchmetrics_lite.compat import gather, membership, overrides
+from torchmetrics_lite.compat.base import Compatible
+from torchmetrics_lite.compat.utilities import gather_all_tensors
+from torchmetrics_lite.devices import on_host
 from torchmetrics_lite.distributed.groups import GroupHandle
-from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.distributed.sync import synchronised
+from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.notices import Gaps, Notices, warn
-from torchmetrics_lite.options import same
-from torchmetrics_lite.results import has_nan, is_a_number, map_tensors, tensors_in, undefined
-from torchmetrics_lite.sharing import Holder
+from torchmetrics_lite.results import as_chosen, chosen_dtype, has_nan, is_a_number, map_tensors, tensors_in, undefined
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["Metric"]
-
-# Options of torchmetrics' base class, with the values under which they ask for nothing that we lack.
-_HARMLESS = {
-    "compute_with_cache": (True, False),
-    "compute_on_cpu": (False,),
-    "dist_sync_on_step": (False,),
-    "dist_sync_fn": (None,),
-    "distributed_available_fn": (None,),
-}
-# The names under which a pickle keeps a holder.
-_SAVED = ("_statistic", "_detailed", "_sync_on_compute", "_process_group")
-_PASSING = ("_forward_cache", "_notices")  # what a pickle leaves out
+__all__ = ["CheckedOptions", "Metric", "MetricOptions"]
 
 
-class Metric(Accumulator):
-    """Pass a statistic to `__init__`, and write `formula`.
+class MetricOptions(TypedDict, total=False):
+    """The keywords that every metric takes. `Metric` describes them."""
+
+    sync_on_compute: bool
+    process_group: Any
+    dist_sync_on_step: bool
+    dist_sync_fn: Callable[..., Any] | None
+    distributed_available_fn: Callable[[], bool] | None
+    compute_on_cpu: bool
+    compute_with_cache: bool
+
+
+class CheckedOptions(MetricOptions, total=False):
+    validate_args: bool
+
+
+class Metric(Compatible):
+    """The base of all metrics. A subclass passes a statistic to `__init__` and writes `formula`; or, as in
+    torchmetrics, it calls `add_state` and writes `update` and `compute`.
 
     Args:
         statistic: what is accumulated.
         sync_on_compute: whether `compute()` merges all ranks of the process group.
         process_group: the ranks to merge; by default all.
+        dist_sync_on_step: whether a call gives the value of all ranks' batches. Every rank must then take every step.
+        dist_sync_fn: gives each rank's tensor from `(tensor, group=)`, in place of our own collective calls.
+        distributed_available_fn: says whether there are ranks; by default, whether there is a process group.
+        compute_on_cpu: whether stored rows and list states are kept on the CPU.
+        compute_with_cache: whether an `add_state` subclass keeps its value until it changes.
+
+    >>> class Largest(Metric):
+    ...     def __init__(self, **kwargs):
+    ...         super().__init__(**kwargs)
+    ...         self.add_state("largest", torch.tensor(0.0), dist_reduce_fx="max")
+    ...     def update(self, preds, target):
+    ...         self.largest = self.largest.maximum((preds - target).abs().max())
+    ...     def compute(self):
+    ...         return self.largest
+    >>> Largest()(torch.tensor([1.0, 5.0]), torch.tensor([2.0, 2.0]))
+    tensor(3.)
     """
 
-    higher_is_better: ClassVar[bool | None] = None
-    is_differentiable: ClassVar[bool] = False  # whether the value of one batch carries a gradient
+    higher_is_better: bool | None = None
 
     __jit_unused_properties__: ClassVar[list[str]] = [
         *("statistic", "device", "dtype", "update_called", "validate_args", "sync_on_compute", "process_group"),
         *("_holder", "_default_name"),
     ]
-    __jit_ignored_attributes__: ClassVar[list[str]] = ["_holder", "_forward_cache", "_notices"]
+    __jit_ignored_attributes__: ClassVar[list[str]] = [
+        *("_holder", "_forward_cache", "_notices", "_defaults", "_reductions", "_persistent", "_computed", "_cache"),
+    ]
 
-    _holder: Holder
-    _own_update: ClassVar[bool] = False  # whether a subclass has overridden `update`
     _own_compute: ClassVar[bool] = False
     _gaps_are_nan: ClassVar[bool] = True  # whether a value that is a number has no `_gaps`
     _often_nan: ClassVar[bool] = False  # whether a call's value is worth a copy from a GPU, to warn if it is NaN
     _forward_cache: Any = None  # the last batch's value, under the name that Lightning reads
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        cls._own_update = cls.update is not Metric.update
-        cls._own_compute = cls.compute is not Metric.compute
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._own_update, cls._own_compute = _overrides(cls, "update"), _overrides(cls, "compute")
         cls._gaps_are_nan = cls._gaps is Metric._gaps
+        if cls.__module__.startswith("torchmetrics_lite."):
+            docstrings.put_together(cls)
+        overrides.wrap_overrides(cls)
 
-    def __init__(
-        self,
-        statistic: Statistic | None = None,
-        *,
-        sync_on_compute: bool = True,
-        process_group: Any = None,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, statistic: Statistic | None = None, **kwargs: Unpack[MetricOptions]) -> None:
         super().__init__()
-        for name, value in kwargs.items():
-            if value not in _HARMLESS.get(name, ()):
-                raise ValueError(f"{type(self).__name__} does not support the argument `{name}` (got {value!r}).")
-        if not isinstance(statistic, Statistic):
+        if not (isinstance(statistic, Statistic) or (statistic is None and self._needs_no_statistic())):
             raise TypeError(
-                f"{type(self).__name__} must pass a Statistic to Metric.__init__. There is no add_state(): declare the "
-                "state in Statistic.fields() and write Metric.formula(), as in docs/custom-metrics.md."
+                f"{type(self).__name__} must either pass a Statistic to Metric.__init__ and write formula(), or call "
+                "add_state() and write both update() and compute(). See docs/custom-metrics.md."
             )
-        statistic.holders += 1
-        self._hold(statistic, statistic.detailed, sync_on_compute, GroupHandle(process_group))
-        _join_lightning()
+        self._take_hold(statistic, statistic is not None and statistic.detailed, True, GroupHandle(None))
+        if statistic is None:
+            self._start_attributes()
+        else:
+            statistic.holders += 1
+        for name, value in kwargs.items():
+            if name not in MetricOptions.__annotations__:
+                raise ValueError(f"{type(self).__name__} does not support the argument `{name}` (got {value!r}).")
+            if name.endswith("_fn") and not (value is None or callable(value)):
+                raise ValueError(f"`{name}` must be a function or None, got {value!r}.")
+            if name in ("dist_sync_on_step", "compute_on_cpu", "compute_with_cache"):
+                one_of(name, value, (True, False))
+            setattr(self, name, value)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
-        """Add a batch: `update(preds, target, sample_weight=None)` for most metrics."""
+        """Add a batch."""
         feeding.update(self._holder, args, kwargs)
 
     @torch.jit.unused  # so that a model which merely holds a metric can be scripted
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Add a batch, and return the value of that batch alone, in this process alone."""
+        """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
         if self._is_opaque():
-            holders = sharing.distinct(self._holders(inner=True).values())
-            value = opaque.call(
-                holders, lambda: self.update(*args, **kwargs), lambda: self._batch_value(self.statistic)
-            )
+            value = self._opaque_call(args, kwargs)
         else:
             value = feeding.call(self._holder, args, kwargs, self._batch_value)
-        self._remember(value)
+        self._remember_call(value)
         return value
 
     def reset(self) -> None:
         """Forget all data."""
         super().reset()
-        self._forget()
+        self._after_reset()
 
     def formula(self, statistic: Any) -> Any:
         """The value, from a statistic. It must not write to it."""
@@ -133,129 +151,82 @@ class Metric(Accumulator):
         """Reasons to doubt the value, by name. `compute` warns of each once."""
         return {}
 
-    def compute(self, *, sync: bool | None = None) -> Any:
+    def compute(self, *args: Any, **kwargs: Any) -> Any:
         """The value over all data since the last reset. It changes no state, so it can be repeated.
 
-        In a process group this merges all ranks, and every rank must call it. `sync=False` never communicates;
-        left out, it is `sync_on_compute`.
+        In a process group this merges all ranks, and every rank must call it. `compute(sync=False)` never
+        communicates; left out, `sync` is `sync_on_compute`.
         """
-        return self._final_value(synchronised(self._holders(), sync, self._describe)[""])
+        return self._value_of_all_data(*args, **kwargs)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """The value of these inputs alone, with no state read or changed. This is what the function forms call."""
         if not self._is_opaque():
             return self._alone_value(feeding.measure_alone(self._holder, args, kwargs))
-        holders = sharing.distinct(self._holders(inner=True).values())
-        return opaque.evaluate(holders, lambda: self.update(*args, **kwargs), lambda: self._alone_value(self.statistic))
+        tree, update = opaque.tree_of([self]), partial(self.update, *args, **kwargs)
+        if tree.keepers:
+            return overrides.alone(self, tree, update, partial(opaque.with_sync, [self], False, self.compute))
+        return opaque.evaluate(tree.holders, update, lambda: self._alone_value(self.statistic))
 
     def checked_statistic(self, sync: bool | None = None) -> Any:
         """The statistic that `compute` would read: merged over the ranks, with bad input raised."""
-        statistic = synchronised(self._holders(), sync, self._describe)[""]
+        statistic = self._over_ranks(sync)
         self._report(statistic, statistic.faults())
         return statistic
 
     def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
         """Draw the current value, a given one, or a list of them over time. Returns the figure and the axes."""
+        return self._plot(val, ax)
+
+    def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
         from torchmetrics_lite.plots.values import plot_values
 
         return plot_values(self.compute() if val is None else val, type(self).__name__, ax)
 
     @property
-    def statistic(self) -> Any:
-        """This process's statistic. In a collection, other members may read the same one."""
-        return self._holder.statistic
-
-    @property
-    def device(self) -> torch.device:
-        return self.statistic.device
-
-    @property
-    def update_called(self) -> bool:
-        return self.statistic.seen
-
-    @property
-    def validate_args(self) -> bool:
-        """Whether bad samples raise. Setting it to False reads the value of the good samples seen so far."""
-        return self.statistic.validate_args
-
-    @validate_args.setter
-    def validate_args(self, value: bool) -> None:
-        sharing.own([self._holder]).validate_args = value
-
-    @property
-    def sync_on_compute(self) -> bool:
-        return self._holder.sync
-
-    @sync_on_compute.setter
-    def sync_on_compute(self, value: bool) -> None:
-        self._holder.sync = value
-
-    @property
-    def process_group(self) -> Any:
-        return self._holder.ranks.get()
-
-    @process_group.setter
-    def process_group(self, group: Any) -> None:
-        self._holder.ranks = GroupHandle(group)
-
-    @property
     def dtype(self) -> torch.dtype:
-        """The type of sums and results. No cast changes it."""
-        return wide(self.device)
+        """The type of floating results. `set_dtype` changes it, and no cast does."""
+        return self._dtype if self._holder.own is None else chosen_dtype(self._holder.result_dtype, self.device)
 
     def persistent(self, mode: bool = False) -> None:  # torchmetrics' default differs between metrics and collections
         """Choose whether the state appears in a parent module's `state_dict()`. By default it does not."""
         super().persistent(mode)
-
-    def __getattr__(self, name: str) -> Any:
-        statistic = vars(self)["_holder"].statistic if "_holder" in vars(self) else None
-        return getattr(statistic, name) if statistic and statistic.has_option(name) else super().__getattr__(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        statistic = vars(self)["_holder"].statistic if "_holder" in vars(self) else None
-        if statistic and statistic.has_option(name) and name != "validate_args":
-            if not same(value, getattr(statistic, name)):
-                raise AttributeError(
-                    f"{type(self).__name__}: `{name}` decides what is counted, so it cannot change. Build a new metric."
-                )
-        else:
-            super().__setattr__(name, value)
-
-    def _settings(self) -> dict[str, Any]:
-        """The statistic's options, and the attributes that are named after a constructor's arguments."""
-        options = {name: value for name, value in self.statistic.options().items() if name != self.statistic.detail}
-        arguments = _arguments(type(self))
-        return {**options, **{name: value for name, value in vars(self).items() if name in arguments}}
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r:.40}" for name, value in self._settings().items() if value is not None)
 
     @property
     def _default_name(self) -> str:
         """The key in a collection that was given none."""
         return type(self).__name__
 
-    def _hold(self, statistic: Statistic, detailed: bool, sync: bool, ranks: GroupHandle) -> None:
-        own = {"name": type(self).__name__, "alone": self._own_update, "differentiable": self.is_differentiable}
-        self._holder = Holder(statistic, detailed=detailed, sync=sync, ranks=ranks, **own)  # type: ignore[arg-type]
-
-    def _holders(self, inner: bool = False) -> dict[str, Holder]:
-        own = self._holder
-        held = opaque.inner_holders(self) if inner else {}
-        return {"": own, **{path: holder for path, holder in held.items() if holder is not own}}
-
-    def _describe(self, name: str) -> Description:
-        settings = [
-            (type(metric).__name__, metric._settings()) for metric in self.modules() if isinstance(metric, Metric)
-        ]
-        return Description(settings, self)
+    def _needs_no_statistic(self) -> bool:
+        return self._own_update and self._own_compute
 
     def _is_opaque(self) -> bool:
         """Whether only its own `update` knows what a batch adds."""
-        return self._own_update
+        return self._own_update or self._keeps_attributes
 
-    def _keywords(self) -> list[str] | None:
-        return feeding.keywords_of(self.update if self._own_update else self.statistic.measure)
+    def _opaque_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tree = opaque.tree_of([self])
+        if tree.keepers:
+            return overrides.call(self, tree, args, kwargs)
+        return opaque.call(
+            tree.holders, lambda: self.update(*args, **kwargs), lambda: self._batch_value(self.statistic)
+        )
+
+    def _value_of_all_data(self, *, sync: bool | None = None) -> Any:
+        return self._final_value(self._over_ranks(sync))
+
+    def _over_ranks(self, sync: bool | None) -> Statistic:
+        holder = self._holder
+        if holder.gather is None and holder.available is None:
+            return synchronised({"": holder}, sync, self._describe)[""]
+        local = synchronised({"": holder}, False, self._describe)[""]
+        return self._gathered(local) if holder.merges_ranks(sync) else local
+
+    def _gathered(self, statistic: Statistic) -> Statistic:
+        if not self.distributed_available_fn():
+            return statistic
+        by = self.dist_sync_fn or gather_all_tensors
+        return gather.statistic_over_ranks(statistic, self._holder.detailed, by, self.process_group)
 
     def _value(self, statistic: Statistic) -> Any:
         if not self._own_compute:
@@ -264,7 +235,9 @@ class Metric(Accumulator):
 
     def _batch_value(self, batch: Statistic) -> Any:
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
-        value, doubtful = self._value(batch), batch.may_have_faults
+        if self._holder.on_step:
+            batch = self._gathered(batch)
+        value, doubtful = as_chosen(self._value(batch), self._holder.result_dtype), batch.may_have_faults
         if not is_compiling():
             readable = batch.on_cpu and not (doubtful and batch.validate_args)
             if readable and doubtful:
@@ -286,7 +259,7 @@ class Metric(Accumulator):
         if is_compiling() or batch.device.type == "meta":
             return self._batch_value(batch)
         self._report(batch, batch.faults())
-        return self._with_warnings(batch, self._value(batch))
+        return as_chosen(self._with_warnings(batch, self._value(batch)), self._holder.result_dtype)
 
     def _final_value(self, statistic: Statistic) -> Any:
         if self._holder.loan():  # whoever lent it has seen to the rest
@@ -294,8 +267,9 @@ class Metric(Accumulator):
         self._report(statistic, statistic.faults())
         if not statistic.seen:
             warn(f"{type(self).__name__}: compute() was called before any update, so its value is of no data.")
-            return self.formula_without_data(statistic)
-        return map_tensors(statistic.handed_out, self._with_warnings(statistic, self.formula(statistic)))
+            return as_chosen(self.formula_without_data(statistic), self._holder.result_dtype)
+        value = self._with_warnings(statistic, self.formula(statistic))
+        return map_tensors(statistic.handed_out, as_chosen(value, self._holder.result_dtype))
 
     def _why_nan(self) -> str | None:
         """Why a value may be NaN, and the remedy; None if nothing needs saying."""
@@ -339,37 +313,26 @@ class Metric(Accumulator):
             statistic.warned.add(name)
             warn(f"{type(self).__name__}: {texts[name]}")
 
-    def _remember(self, value: Any) -> None:
+    def _remember_call(self, value: Any) -> None:
         vars(self)["_forward_cache"] = map_tensors(Tensor.detach, value)
 
-    def _forget(self) -> None:
-        self._remember(None)
+    def _after_reset(self) -> None:
+        vars(self).update(_forward_cache=None, _cache=None)
+        self._holder.synced = False
         self._notices.reset()
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        _join_lightning()  # a trainer moves the model before it runs it, also one unpickled in a new process
-        return super()._apply(fn, recurse)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().__getstate__().items() if name not in _PASSING}
-        if held := state.pop("_holder", None):
-            state.update(zip(_SAVED, (held.statistic, held.detailed, held.sync, held.ranks), strict=True))
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: value for name, value in state.items() if name not in _SAVED})
-        if _SAVED[0] in state:
-            self._hold(*(state[name] for name in _SAVED))
+def _overrides(cls: type, name: str) -> bool:
+    """Whether the class has a method of its own. A user's mixin counts, also behind one that is only `declared`."""
+    general = getattr(Metric, name).__code__
+    for base in cls.__mro__[: cls.__mro__.index(Metric)]:
+        if name in vars(base) and getattr(vars(base)[name], "__code__", None) is not general:
+            if getattr(getattr(cls, name), "__code__", None) is not general:
+                return True
+            if not base.__module__.startswith("torchmetrics_lite."):
+                setattr(cls, name, vars(base)[name])
+                return True
+    return False
 
 
-def _arguments(cls: type) -> set[str]:
-    constructors = [vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)]
-    return {name for constructor in constructors for name in inspect.signature(constructor).parameters}
-
-
-def _join_lightning() -> None:
-    """Lightning logs, computes and resets only instances of torchmetrics' base class. Where it is in use, be one."""
-    if "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
-        theirs = getattr(sys.modules.get("torchmetrics"), "Metric", None)
-        if hasattr(theirs, "register"):
-            theirs.register(Metric)  # type: ignore[union-attr]
+membership.join(Metric)

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torchmetrics_lite import checkpoint
 from torchmetrics_lite.distributed.groups import place
 from torchmetrics_lite.distributed.sync import Description, synchronised
-from torchmetrics_lite.distributed.wire import pack, unpack
+from torchmetrics_lite.distributed.wire import bytes_of, pack, tensor_of, unpack
 from torchmetrics_lite.sharing import Holder
 
-__all__ = ["KEY", "NAME", "ExtraState", "asked_by_dcp", "entry", "is_key", "opened"]
+__all__ = ["KEY", "NAME", "ExtraState", "Packed", "asked_by_dcp", "entry", "is_key", "opened"]
 
 # DCP follows each part of a key as an attribute, so this is one that a metric has.
 NAME = "_persistent"
@@ -38,7 +38,7 @@ class ExtraState(nn.Module):
         return None
 
 
-class _Packed(Tensor):
+class Packed(Tensor):
     """Bytes that safetensors takes as a tensor, and that DCP stores whole instead of by their shape."""
 
     def __create_write_items__(self, key: str, _: Any) -> list[Any]:
@@ -72,8 +72,8 @@ def entry(holders: Mapping[str, Holder], sync: bool, describe: Callable[[str], D
     packed = pack(saved, torch.device("cpu"))
     share = None if merged or size == 1 else _share()
     if not for_dcp:
-        return KEY if share is None else f"{NAME}.{share}", packed.as_subclass(_Packed)
-    value = packed.numpy().tobytes()  # an asynchronous save may copy a tensor to a plain one
+        return KEY if share is None else f"{NAME}.{share}", packed.as_subclass(Packed)
+    value = bytes_of(packed)  # an asynchronous save may copy a tensor to a plain one
     return KEY, value if share is None else {share: value}
 
 
@@ -90,7 +90,7 @@ def opened(entries: Mapping[str, Any]) -> dict[str, Tensor]:
         raise ValueError(f"the saved state is the shares {sorted(packed)}, and this is {_share()}.")
     value = packed.get(_share(), next(iter(packed.values())))
     try:
-        raw = value if isinstance(value, Tensor) else torch.frombuffer(bytearray(value), dtype=torch.uint8)
+        raw = value if isinstance(value, Tensor) else tensor_of(value)
         return unpack(raw.as_subclass(Tensor).to(torch.uint8, copy=True))
     except (ValueError, RuntimeError, AttributeError, TypeError) as error:
         raise ValueError("the saved state is damaged: its bytes cannot be read.") from error

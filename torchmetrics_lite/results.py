@@ -7,9 +7,61 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import has_derivative, widen
+from torchmetrics_lite.devices import has_derivative, wide, widen
+from torchmetrics_lite.inputs import one_of
 
-__all__ = ["divide", "flatten", "has_nan", "is_a_number", "map_tensors", "root", "tensors_in", "undefined"]
+__all__ = [
+    "as_chosen",
+    "chosen_dtype",
+    "divide",
+    "flatten",
+    "floating",
+    "has_nan",
+    "is_a_number",
+    "is_chosen",
+    "map_tensors",
+    "root",
+    "set_result_dtype",
+    "tensors_in",
+    "undefined",
+]
+
+_result_dtype: torch.dtype | None = None  # None leaves results as they come
+
+
+def set_result_dtype(dtype: torch.dtype) -> None:
+    """Give the floating results of all metrics and functions this `dtype`. The default is float64.
+
+    State and arithmetic stay wide, so a result is rounded only once. A metric's own `set_dtype` comes first.
+
+    >>> from torchmetrics_lite.functional import mean_absolute_error
+    >>> set_result_dtype(torch.float32)
+    >>> mean_absolute_error([1, 2], [2, 4])
+    tensor(1.5000)
+    >>> set_result_dtype(torch.float64)
+    """
+    global _result_dtype
+    _result_dtype = None if floating(dtype) == torch.float64 else dtype
+
+
+def floating(dtype: torch.dtype) -> torch.dtype:
+    return one_of("dtype", dtype, (torch.float64, torch.float32, torch.bfloat16, torch.float16))
+
+
+def is_chosen(own: torch.dtype | None) -> bool:
+    return own is not None or _result_dtype is not None
+
+
+def chosen_dtype(own: torch.dtype | None, device: torch.device) -> torch.dtype:
+    dtype = own or _result_dtype
+    return wide(device) if dtype in (None, torch.float64) else dtype
+
+
+def as_chosen(result: Any, own: torch.dtype | None = None) -> Any:
+    """The result with its floats in a metric's `own` type, or else in that of `set_result_dtype`."""
+    if own is None and _result_dtype is None:
+        return result
+    return map_tensors(lambda t: t.to(chosen_dtype(own, t.device)) if t.is_floating_point() else t, result)
 
 
 def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) -> Tensor:
@@ -61,7 +113,8 @@ def undefined(result: Any) -> Any:
 
 
 def flatten(result: Any, name: str = "", *, separator: str = "_") -> dict[str, float]:
-    """Any result as `{name: float}`, for TensorBoard, W&B or MLflow. Keys and indices are joined by `separator`.
+    """Any `result` as `{key: float}`, for TensorBoard, W&B or MLflow. A key is `name`, keys and indices, joined by
+    `separator`.
 
     >>> flatten({"acc": torch.tensor(0.5), "f1": torch.tensor([1.0, 0.25])})
     {'acc': 0.5, 'f1_0': 1.0, 'f1_1': 0.25}

@@ -4,7 +4,10 @@ Sharing never shows in a value: only empty statistics are joined, and holders th
 also hold first take a copy of their own.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
 
 from torchmetrics_lite import scopes
 from torchmetrics_lite.distributed.groups import GroupHandle, place
@@ -29,6 +32,7 @@ class Holder:
     """One metric's hold on a statistic: all that feeding, sharing, saving and synchronising know of a metric.
 
     Args:
+        statistic: None for a metric that keeps its state in attributes, or in the metrics that it wraps.
         name: the metric's, for messages.
         detailed: whether it needs the statistic's detail.
         alone: whether it sees other data than its neighbours, and so never shares.
@@ -38,9 +42,19 @@ class Holder:
 
     scoped = False  # whether it has ever been in a scope; if not, none is looked for
 
+    # What few metrics choose. A pickle keeps those that are set.
+    CHOICES = ("result_dtype", "on_cpu", "on_step", "gather", "available", "synced", "can_do_without")
+    result_dtype: torch.dtype | None = None
+    on_cpu = False  # stored rows stay on the CPU
+    on_step = False  # a call's value is that of all ranks' batches
+    gather: Callable[..., Any] | None = None  # in place of our own collective calls
+    available: Callable[[], bool] | None = None  # whether there are ranks to gather from
+    synced = False  # until `unsync`, the state is that of all ranks
+    can_do_without = False  # it keeps the detail only for a view, and so takes plain state too
+
     def __init__(
         self,
-        statistic: Statistic,
+        statistic: Any,
         *,
         name: str,
         detailed: bool,
@@ -49,7 +63,7 @@ class Holder:
         sync: bool,
         ranks: GroupHandle,
     ) -> None:
-        self.own = statistic  # whatever may have been lent to it
+        self.own: Statistic = statistic  # whatever may have been lent to it
         self._sync, self.ranks = sync, ranks
         self.name, self.detailed, self.alone, self.differentiable = name, detailed, alone, differentiable
 
@@ -79,6 +93,20 @@ class Holder:
         loans = [scope for scope in scopes.scopes_of(self) if scope.statistic is not None] if self.scoped else []
         return loans[0] if loans else None
 
+    def merges_ranks(self, sync: bool | None) -> bool:
+        """Whether a `compute` with this argument does."""
+        return not self.synced and bool(self.sync if sync is None or self.loan() else sync)
+
+    def needs_detail(self) -> bool:
+        return self.detailed and not self.can_do_without
+
+    def keeps_to_itself(self) -> bool:
+        return self.alone or self.on_cpu or self.synced
+
+    def pinned(self) -> bool:
+        """Whether its state stays on the CPU, wherever the model and the batches are."""
+        return self.on_cpu and self.own is not None and self.own.stores_rows
+
     def has_peers(self) -> bool:
         return self.sync and place(self.ranks.get())[1] > 1
 
@@ -102,6 +130,8 @@ def assign(group: Group, statistic: Statistic) -> None:
 def replace(group: Group, statistic: Statistic) -> None:
     """Give the group other data. If a CUDA graph adds to its statistic, they go into that."""
     current = group[0].statistic
+    for holder in group:
+        holder.detailed = holder.detailed and statistic.detailed
     if (
         current.captured
         and len(by_statistic(group)) == 1
@@ -138,7 +168,8 @@ def by_options(holders: Iterable[Holder]) -> list[Group]:
     """The groups that could share."""
     groups: list[Group] = []
     for holder in holders:
-        fits = (g for g in groups if not (holder.alone or g[0].alone) and g[0].statistic.can_share(holder.statistic))
+        open_to_it = [] if holder.keeps_to_itself() else [g for g in groups if not g[0].keeps_to_itself()]
+        fits = (g for g in open_to_it if g[0].statistic.can_share(holder.statistic))
         group = next(fits, None)
         if group is None:
             groups.append([holder])

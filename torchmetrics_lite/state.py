@@ -19,6 +19,7 @@ __all__ = ["Layout", "State"]
 T = TypeVar("T")
 
 _CPU = torch.device("cpu")
+_TALLY = "(updates)"  # counts those of compiled and captured code, where a Python number cannot change
 
 
 class Layout:
@@ -46,6 +47,8 @@ class State:
     seen = False
     damaged = False  # a write failed after another had been made
     captured = False  # a CUDA graph writes to these tensors, so they must not be replaced
+    updates = 0
+    tallied = False  # whether there are more on the tally
     findings: Findings | None = None  # of a single batch, until its table is needed
     _given: tuple[str, ...] = ()
 
@@ -61,7 +64,7 @@ class State:
 
     def allocated(self) -> "State":
         """Make every tensor now, as state that accumulates needs."""
-        _outside_inference(lambda: [self.held(name) for name in (*self.layout.others, FAULTS)])
+        _outside_inference(lambda: [self.held(name) for name in (*self.layout.others, FAULTS, _TALLY)])
         return self
 
     def held(self, name: str) -> Any:
@@ -70,7 +73,7 @@ class State:
             if name in self.arrays:
                 self.tensors[name] = self.layout.others[name].alone(torch.from_numpy(self.arrays[name]), self.device)
             elif name != FAULTS:
-                self.tensors[name] = self.layout.others[name].empty(self.device)
+                self.tensors[name] = self.layout.others.get(name, Sum()).empty(self.device)
             elif self.findings is not None:
                 self.tensors[name] = send(self.findings.table(list(self.layout.faults)), self.device)
             else:
@@ -201,6 +204,15 @@ class State:
             writes.append(partial(setattr, self, "seen", True))
         return writes
 
+    def counting(self) -> list[Write]:
+        """What counts one more update."""
+        if is_compiling() or (self.captured and capturing()):
+            return [partial(Tensor.add_, self.tensors[_TALLY], 1), partial(setattr, self, "tallied", True)]
+        return [partial(setattr, self, "updates", self.updates + 1)]
+
+    def all_updates(self) -> int:
+        return self.updates + (int(self.tensors[_TALLY]) if self.tallied else 0)
+
     def as_one(self, writes: list[Write]) -> list[Write]:
         """The writes, such that the state counts as damaged if some are made and others fail."""
         if len(writes) < 2 or self.damaged or is_compiling():
@@ -216,7 +228,7 @@ class State:
                 writes.append(partial(Tensor.copy_, state, empty))
             elif name != FAULTS:
                 writes.append(partial(Tensor.zero_, state))
-        return [*writes, partial(setattr, self, "damaged", False)]
+        return [*writes, partial(setattr, self, "damaged", False), partial(setattr, self, "updates", 0)]
 
     def copy(self, device: torch.device | None = None) -> "State":
         """State with the same data, here or on another device, that shares only stored chunks with this."""
@@ -231,7 +243,7 @@ class State:
         if self.seen:
             self.allocated()
             other.tensors = _outside_inference(lambda: {name: copied(state) for name, state in self.tensors.items()})
-        other.seen, other.damaged = self.seen, self.damaged
+        other.seen, other.damaged, other.updates, other.tallied = self.seen, self.damaged, self.updates, self.tallied
         return other.allocated()
 
     def _device_for(self, parts: Parts) -> torch.device:

@@ -15,7 +15,7 @@ from typing_extensions import Self
 from torchmetrics_lite import scopes
 from torchmetrics_lite.backlog import Backlog, Entry, Kind, joined
 from torchmetrics_lite.columns import Batch
-from torchmetrics_lite.devices import Constants, capturing
+from torchmetrics_lite.devices import Constants, capturing, send
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
 from torchmetrics_lite.fields import Field
 from torchmetrics_lite.kernels.arrays import parts_from
@@ -39,6 +39,8 @@ _NO_BACKLOG = Backlog()  # of every passing statistic
 class Statistic(WithOptions):
     """Declare the options as annotated attributes, the state in `fields`, and what a batch adds in `measure`.
 
+    Every statistic has the option `validate_args`: whether a Fault raises, or its samples are left out with a warning.
+
     >>> from torchmetrics_lite import Sum
     >>> class Closeness(Statistic):
     ...     tolerance: float
@@ -53,7 +55,6 @@ class Statistic(WithOptions):
     (tensor(1), tensor(2))
     """
 
-    # Whether a Fault raises. If not, the bad samples are left out with one warning.
     validate_args: bool = dataclasses.field(default=True, kw_only=True)
 
     def __init_subclass__(cls) -> None:
@@ -124,6 +125,19 @@ class Statistic(WithOptions):
     @seen.setter
     def seen(self, seen: bool) -> None:
         self._state.seen = seen
+
+    @property
+    def updates(self) -> int:
+        """How many batches have been added. Merged and loaded data do not count."""
+        return locked([self.lock], lambda: self._state.all_updates() + len(self.backlog.batches))
+
+    @updates.setter
+    def updates(self, count: int) -> None:
+        self._state.updates += count - self.updates
+
+    @property
+    def stores_rows(self) -> bool:
+        return bool(self._state.layout.rows)
 
     @property
     def on_cpu(self) -> bool:
@@ -224,11 +238,20 @@ class Statistic(WithOptions):
 
     def add(self, parts: Parts) -> None:
         """Merge checked parts in. State on the CPU moves to a part's accelerator; otherwise the part moves."""
-        locked([self.lock], lambda: commit(self.writes(parts, None)))
+        locked([self.lock], lambda: commit(self.writes(parts, None, counted=False)))
         for record in scopes.records_of(self):
             record.append(self.of_batch(parts).following(self, None))
 
-    def writes(self, parts: Parts | None, entry: Entry | None) -> list[Write]:
+    def add_all(self, many: Sequence[Parts]) -> None:
+        """Merge in the tensors of several states, which may each lack some fields."""
+        for name, field in self.layout.items():
+            tables = [parts[name] for parts in many if name in parts and parts[name].numel()]
+            tables = [send(table, tables[-1].device) for table in tables]
+            for table in field.fewer(tables) if len(tables) > 1 else tables:
+                self.check({name: table})
+                self.add({name: table})
+
+    def writes(self, parts: Parts | None, entry: Entry | None, counted: bool = True) -> list[Write]:
         """Under the lock: what adds one batch, given as its parts, or condensed if the backlog expects its kind.
 
         Given as both, it is the first of a new kind.
@@ -244,9 +267,9 @@ class Statistic(WithOptions):
         backlog.recalled = None
         if entry is not None or state.layout.rows:  # the backlog is of one kind, and rows keep their order
             if is_compiling() and backlog.batches:
-                return backlog.followed_by(state.of(parts).as_parts())
+                return backlog.followed_by(state.of(parts).as_parts()) + (state.counting() if counted else [])
             self._catch_up()
-        writes = state.as_one(state.writes(parts))
+        writes = state.as_one(state.writes(parts)) + (state.counting() if counted else [])
         return writes if entry is None else writes + backlog.expecting(entry)
 
     def _catch_up(self) -> None:
@@ -260,6 +283,7 @@ class Statistic(WithOptions):
             raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
         waiting = [self._measure_joined(backlog.batches, backlog.kind or []), *backlog.measured]
         writes = [write for parts in waiting for write in self._state.writes(parts)]
+        writes.append(partial(setattr, self._state, "updates", self._state.updates + len(backlog.batches)))
         commit(self._state.as_one(writes + backlog.emptying()))
 
     def _measure_joined(self, batches: list[list[Any]], kind: Kind) -> Parts:
@@ -334,7 +358,7 @@ class Statistic(WithOptions):
         other = self.fresh(detailed)
         if self.seen:
             other.add(self.snapshot().simplify())
-        other.warned = set(self.warned)
+        other.warned, other.updates = set(self.warned), self.updates
         return other
 
     def snapshot(self) -> Self:
@@ -386,7 +410,7 @@ class Statistic(WithOptions):
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy, since `multiprocessing` moves the tensors that it pickles into memory that it shares.
-        kept = {"state": self.snapshot().state, "seen": self.seen, "holders": self.holders}
+        kept = {"state": self.snapshot().state, "seen": self.seen, "holders": self.holders, "updates": self.updates}
         return {"format_version": FORMAT_VERSION, "options": self.options(), "rank_and_size": place(), **kept}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -397,5 +421,6 @@ class Statistic(WithOptions):
         self.holders = saved["holders"]
         if saved["seen"]:
             self.restore(saved["state"])
+            self.updates = saved.get("updates", 0)
         else:  # `map_location` may have moved the tensors
             self.to(self.of_batch(saved["state"]).device)

@@ -7,6 +7,7 @@ before the first write or after the last.
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 Write = partial[Any]
 
+_MOST_NESTED = 64  # locks that are taken by nested `with` statements, which no Ctrl-C can leave held
 _FOR_COMPILED_CODE = threading.RLock()  # torch.compile cannot make one
 
 
@@ -39,6 +41,11 @@ def locked(locks: Sequence[Any], job: Callable[[], T]) -> T:
         return job()
     if len(locks) == 1:
         with locks[0]:
+            return job()
+    if len(locks) > _MOST_NESTED:
+        with ExitStack() as stack:
+            for lock in sorted(locks, key=id):
+                stack.enter_context(lock)
             return job()
     first, *rest = sorted(locks, key=id)
     with first:

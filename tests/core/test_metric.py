@@ -26,7 +26,7 @@ def test_overrides_hold_in_a_call_and_in_a_collection():
     assert alone.statistic["sums"][0] == 2
 
 
-def test_a_subclass_in_torchmetrics_style_is_told_what_to_do():
+def test_a_subclass_with_no_way_to_keep_state_is_told_what_to_do():
     with pytest.raises(TypeError, match="add_state"):
         type("Old", (tml.Metric,), {})()
     with pytest.raises(TypeError, match="annotated"):
@@ -102,9 +102,14 @@ def test_own_reset_and_a_compute_that_resets_in_a_collection():
     assert metrics["a"].resets == before + 1
 
 
-def test_a_collection_refuses_overrides_that_it_would_bypass():
-    with pytest.raises(ValueError, match="bypass"):
-        tml.MetricCollection(type("Scaled", (tml.MeanMetric,), {"forward": lambda self, value: None})())
+def test_a_collection_honours_a_members_own_forward():
+    class Scaled(tml.MeanMetric):
+        def forward(self, value):
+            return 10 * super().forward(value)
+
+    metrics = tml.MetricCollection([Scaled(), tml.MeanMetric()])
+    assert metrics(2.0) == {"Scaled": 20, "MeanMetric": 2}
+    assert fed(metrics, (4.0,)).compute() == {"Scaled": 3, "MeanMetric": 3}
 
 
 def test_a_call_keeps_the_gradient_and_the_state_does_not():

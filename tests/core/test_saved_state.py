@@ -1,6 +1,7 @@
 """State that a release saved opens in every later one.
 
-The files in tests/fixtures are never rewritten. A new format version adds its own, by running this module.
+The files in tests/fixtures are never rewritten. A new format version, or a new kind of statistic, adds a file by
+running this module.
 """
 
 from pathlib import Path
@@ -39,6 +40,7 @@ CASES = {
     "boxes": (tml.detection.MeanAveragePrecision, BOXES),
     "box confusion": (tml.detection.DetectionConfusionMatrix, BOXES),
     "box overlap": (tml.detection.IntersectionOverUnion, BOXES),
+    "collected": (tml.CatMetric, REALS[:1]),
 }
 
 
@@ -47,11 +49,18 @@ def model_of(metric):
     return torch.nn.ModuleDict({"m": metric})
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", CASES)
+def fixtures(version):
+    files = sorted(FOLDER.glob(f"state_v{version}*.pt"))
+    return {name: saved for file in files for name, saved in torch.load(file, weights_only=True).items()}
+
+
+SAVED = [(name, version) for version in range(1, FORMAT_VERSION + 1) for name in fixtures(version)]
+
+
+@pytest.mark.parametrize(("name", "version"), SAVED)
 def test_it_opens_and_goes_on(name, version):
     make, batch = CASES[name]
-    saved = torch.load(FOLDER / f"state_v{version}.pt", weights_only=True)[name]
+    saved = fixtures(version)[name]
     loaded = make()
     loaded.load_state_dict(saved["state_dict"])
     # In version 1, a model held the very entries of its metric.
@@ -66,13 +75,17 @@ def test_it_opens_and_goes_on(name, version):
 def test_every_kind_of_statistic_has_a_fixture():
     covered = {type(member.statistic) for make, _ in CASES.values() for member in make()._holders().values()}
     assert {type(row.make().statistic) for row in all_rows()} <= covered
+    assert {(name, FORMAT_VERSION) for name in CASES} <= set(SAVED)
 
 
 if __name__ == "__main__":
     fixture = {}
     for name, (make, batch) in CASES.items():
+        if (name, FORMAT_VERSION) in SAVED:
+            continue
         metric = fed(make(), batch)
         fixture[name] = {"state_dict": metric.state_dict(), "pickle": metric, "value": metric.compute()}
         fixture[name]["in a model"] = model_of(metric.clone()).state_dict()
-    with open(FOLDER / f"state_v{FORMAT_VERSION}.pt", "xb") as file:
+    earlier = len([*FOLDER.glob(f"state_v{FORMAT_VERSION}*.pt")])
+    with open(FOLDER / f"state_v{FORMAT_VERSION}{f'_{earlier + 1}' * bool(earlier)}.pt", "xb") as file:
         torch.save(fixture, file)

@@ -44,5 +44,18 @@ ROWS = [
     aggregator(tml.SumMetric, np.dot),
     aggregator(tml.MinMetric, lambda value, weight: value[weight > 0].min()),
     aggregator(tml.MaxMetric, lambda value, weight: value[weight > 0].max()),
+    Row(
+        tml.CatMetric,
+        {"nan_strategy": "error"},
+        lambda: (torch.randn(20, 3, dtype=torch.float64),),
+        lambda value: value.numpy(),
+        spoil=nan_value,
+        lenient={"nan_strategy": "warn"},
+        other={"nan_strategy": "ignore"},
+        weighted=False,
+        fixed_size=False,
+        ordered=True,
+        call_waits=True,
+    ),
     Row(classwise, {}, partial(draw, "multiclass"), classwise_reference, spoil=nan_preds, other={"top_k": 2}),
 ]

@@ -45,7 +45,9 @@ def test_every_exported_metric_has_a_row():
     modules = [tml, tml.classification, tml.regression, tml.detection]
     exported = {getattr(module, name) for module in modules for name in module.__all__}
     metrics = {item for item in exported if inspect.isclass(item) and issubclass(item, tml.Metric)} - {tml.Metric}
-    assert metrics - {type(row.make()) for row in ROWS} == set()
+    without_a_row = metrics - {type(row.make()) for row in ROWS}
+    # These take any metric, and have a table of their own in tests/compat/test_wrappers.py.
+    assert all(issubclass(metric, tml.wrappers.WrapperMetric) for metric in without_a_row)
 
 
 @for_rows()

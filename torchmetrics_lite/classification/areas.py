@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.curves import MORE_DATA, CurveMetric
 from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
-from torchmetrics_lite.classification.task import Average, Task
+from torchmetrics_lite.classification.task import Average, Task, TaskOptions
 from torchmetrics_lite.inputs import number
+from torchmetrics_lite.results import as_chosen
 
 __all__ = ["AUROC", "AveragePrecision"]
 
@@ -20,7 +21,17 @@ _TOLERATED_ERROR = 0.02
 
 
 class _Area(CurveMetric):
-    higher_is_better: ClassVar[bool | None] = True
+    """An area under a curve.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    Args:
+        average: "macro" and "weighted" (by positives) average the classes that have a value, None gives them all, and
+            "micro" pools their scores into one ranking.
+    """
+
+    higher_is_better: bool | None = True
     _averages = ("micro", "macro", "weighted", "none", None)
     _often_nan = True
 
@@ -37,10 +48,7 @@ class _Area(CurveMetric):
 
 
 class AveragePrecision(_Area):
-    """The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
-
-    "macro" and "weighted" (by positives) average the classes that have a value.
-    """
+    """The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP."""
 
     def __init__(
         self,
@@ -51,7 +59,7 @@ class AveragePrecision(_Area):
         average: Average = "macro",
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             task, thresholds, num_classes, num_labels, ignore_index, validate_args, average=average, **kwargs
@@ -64,8 +72,8 @@ class AveragePrecision(_Area):
 class AUROC(_Area):
     """The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
 
-    With `max_fpr`, the area up to that false positive rate, scaled so that chance is still 0.5. "macro" and "weighted"
-    (by positives) average the classes that have a value.
+    Args:
+        max_fpr: take the area up to this false positive rate, scaled so that chance is still 0.5.
 
     >>> AUROC(task="binary")([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
     tensor(0.7500, dtype=torch.float64)
@@ -84,7 +92,7 @@ class AUROC(_Area):
         max_fpr: float | None = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             task, thresholds, num_classes, num_labels, ignore_index, validate_args, average=average, **kwargs
@@ -107,7 +115,8 @@ class AUROC(_Area):
     def error_bound(self, *, sync: bool | None = None) -> Tensor:
         """How far the value can be from the exact one: half the share of pairs within one bin. 0 if not binned."""
         statistic = self.checked_statistic(sync)
-        return self._error_bound(statistic) if isinstance(statistic, BinnedScores) else 0 * self.formula(statistic)
+        bound = self._error_bound(statistic) if isinstance(statistic, BinnedScores) else 0 * self.formula(statistic)
+        return as_chosen(bound, self._holder.result_dtype)
 
     def confidence_interval(self, level: float = 0.95, *, sync: bool | None = None) -> tuple[Tensor, Tensor]:
         """DeLong's interval, (low, high), cut to [0, 1]; NaN with fewer than two positives or two negatives.
@@ -123,7 +132,7 @@ class AUROC(_Area):
         statistic = self.checked_statistic(sync)
         pairs = self._each(statistic, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), 2)
         area, margin = pairs[..., 0], NormalDist().inv_cdf((1 + level) / 2) * pairs[..., 1].sqrt()
-        return (area - margin).clamp(0, 1), (area + margin).clamp(0, 1)
+        return as_chosen(((area - margin).clamp(0, 1), (area + margin).clamp(0, 1)), self._holder.result_dtype)
 
     def _error_bound(self, statistic: Scores) -> Tensor:
         return self._averaged(statistic, lambda ranking: ranking.tie_error(self.max_fpr))

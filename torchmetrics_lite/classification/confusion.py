@@ -4,24 +4,31 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import Counts, counts_for
-from torchmetrics_lite.classification.task import Task, TaskMetric, task_options
+from torchmetrics_lite.classification.task import Task, TaskMetric, TaskOptions, task_options
 from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps, empty_line, listed
 from torchmetrics_lite.results import divide
 
-__all__ = ["ConfusionMatrix", "Normalize"]
+__all__ = ["ConfusionMatrix", "MatrixOptions", "Normalize"]
 
 Normalize = Literal["true", "pred", "all", "none"] | None
 
 _OVER: dict[Normalize, tuple[int, ...]] = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
 
 
-class ConfusionMatrix(TaskMetric):
-    """Counts of each true class against each predicted one: `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+class MatrixOptions(TaskOptions, total=False):
+    rows: Literal["true", "predicted"]
 
-    Inputs and the other options are those of `Accuracy`.
+
+class ConfusionMatrix(TaskMetric):
+    """Counts of each true class against each predicted one.
+
+    Returns:
+        `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
 
     Args:
         normalize: divide by the total of each "true" class, each "pred"icted class, or "all". A total of 0 gives 0,
@@ -45,7 +52,7 @@ class ConfusionMatrix(TaskMetric):
         *,
         rows: Literal["true", "predicted"] = "true",
         from_logits: bool | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits)
         super().__init__(counts_for(options, threshold, matrix=True), **kwargs)

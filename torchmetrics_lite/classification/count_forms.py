@@ -1,8 +1,8 @@
 """The Binary*, Multiclass* and Multilabel* forms: the task is fixed, and the arguments are in torchmetrics' order."""
 
-from typing import Any
+from typing_extensions import Unpack
 
-from torchmetrics_lite.classification.confusion import ConfusionMatrix, Normalize
+from torchmetrics_lite.classification.confusion import ConfusionMatrix, MatrixOptions, Normalize
 from torchmetrics_lite.classification.scores import (
     Accuracy,
     CountScore,
@@ -15,7 +15,7 @@ from torchmetrics_lite.classification.scores import (
     Specificity,
     StatScores,
 )
-from torchmetrics_lite.classification.task import Average
+from torchmetrics_lite.classification.task import Average, TaskOptions
 
 __all__ = [
     "BinaryAccuracy",
@@ -56,7 +56,7 @@ class _Binary(CountScore):
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "binary",
@@ -81,7 +81,7 @@ class _Multiclass(CountScore):
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multiclass",
@@ -106,7 +106,7 @@ class _Multilabel(CountScore):
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multilabel",
@@ -121,83 +121,143 @@ class _Multilabel(CountScore):
         )
 
 
-class BinaryAccuracy(_Binary, Accuracy): ...
+class BinaryAccuracy(_Binary, Accuracy):
+    """`Accuracy` for a binary task."""
 
 
-class MulticlassAccuracy(_Multiclass, Accuracy): ...
+class MulticlassAccuracy(_Multiclass, Accuracy):
+    """`Accuracy` for a multiclass task."""
 
 
-class MultilabelAccuracy(_Multilabel, Accuracy): ...
+class MultilabelAccuracy(_Multilabel, Accuracy):
+    """`Accuracy` for a multilabel task."""
 
 
-class BinaryPrecision(_Binary, Precision): ...
+class BinaryPrecision(_Binary, Precision):
+    """`Precision` for a binary task."""
 
 
-class MulticlassPrecision(_Multiclass, Precision): ...
+class MulticlassPrecision(_Multiclass, Precision):
+    """`Precision` for a multiclass task."""
 
 
-class MultilabelPrecision(_Multilabel, Precision): ...
+class MultilabelPrecision(_Multilabel, Precision):
+    """`Precision` for a multilabel task."""
 
 
-class BinaryRecall(_Binary, Recall): ...
+class BinaryRecall(_Binary, Recall):
+    """`Recall` for a binary task."""
 
 
-class MulticlassRecall(_Multiclass, Recall): ...
+class MulticlassRecall(_Multiclass, Recall):
+    """`Recall` for a multiclass task."""
 
 
-class MultilabelRecall(_Multilabel, Recall): ...
+class MultilabelRecall(_Multilabel, Recall):
+    """`Recall` for a multilabel task."""
 
 
-class BinaryF1Score(_Binary, F1Score): ...
+class BinaryF1Score(_Binary, F1Score):
+    """`F1Score` for a binary task."""
 
 
-class MulticlassF1Score(_Multiclass, F1Score): ...
+class MulticlassF1Score(_Multiclass, F1Score):
+    """`F1Score` for a multiclass task."""
 
 
-class MultilabelF1Score(_Multilabel, F1Score): ...
+class MultilabelF1Score(_Multilabel, F1Score):
+    """`F1Score` for a multilabel task."""
 
 
-class BinarySpecificity(_Binary, Specificity): ...
+class BinarySpecificity(_Binary, Specificity):
+    """`Specificity` for a binary task."""
 
 
-class MulticlassSpecificity(_Multiclass, Specificity): ...
+class MulticlassSpecificity(_Multiclass, Specificity):
+    """`Specificity` for a multiclass task."""
 
 
-class MultilabelSpecificity(_Multilabel, Specificity): ...
+class MultilabelSpecificity(_Multilabel, Specificity):
+    """`Specificity` for a multilabel task."""
 
 
-class BinaryStatScores(_Binary, StatScores): ...
+class BinaryStatScores(_Binary, StatScores):
+    """`StatScores` for a binary task."""
 
 
-class MulticlassStatScores(_Multiclass, StatScores): ...
+class MulticlassStatScores(_Multiclass, StatScores):
+    """`StatScores` for a multiclass task."""
 
 
-class MultilabelStatScores(_Multilabel, StatScores): ...
+class MultilabelStatScores(_Multilabel, StatScores):
+    """`StatScores` for a multilabel task."""
 
 
 class BinaryFBetaScore(_Binary, FBetaScore):
-    def __init__(self, beta: float, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, beta=beta, **kwargs)
+    """`FBetaScore` for a binary task."""
+
+    def __init__(
+        self,
+        beta: float,
+        threshold: float = 0.5,
+        multidim_average: MultidimAverage = "global",
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        zero_division: float = 0,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        options = threshold, multidim_average, ignore_index, validate_args, zero_division
+        super().__init__(*options, beta=beta, **kwargs)  # type: ignore[call-arg]
 
 
 class MulticlassFBetaScore(_Multiclass, FBetaScore):
-    def __init__(self, beta: float, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, beta=beta, **kwargs)
+    """`FBetaScore` for a multiclass task."""
+
+    def __init__(
+        self,
+        beta: float,
+        num_classes: int | None = None,
+        top_k: int = 1,
+        average: Average = "macro",
+        multidim_average: MultidimAverage = "global",
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        zero_division: float = 0,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        options = num_classes, top_k, average, multidim_average, ignore_index, validate_args, zero_division
+        super().__init__(*options, beta=beta, **kwargs)  # type: ignore[call-arg]
 
 
 class MultilabelFBetaScore(_Multilabel, FBetaScore):
-    def __init__(self, beta: float, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, beta=beta, **kwargs)
+    """`FBetaScore` for a multilabel task."""
+
+    def __init__(
+        self,
+        beta: float,
+        num_labels: int,
+        threshold: float = 0.5,
+        average: Average = "macro",
+        multidim_average: MultidimAverage = "global",
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        zero_division: float = 0,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        options = num_labels, threshold, average, multidim_average, ignore_index, validate_args, zero_division
+        super().__init__(*options, beta=beta, **kwargs)  # type: ignore[call-arg]
 
 
 class BinaryJaccardIndex(JaccardIndex):
+    """`JaccardIndex` for a binary task."""
+
     def __init__(
         self,
         threshold: float = 0.5,
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "binary",
@@ -210,6 +270,8 @@ class BinaryJaccardIndex(JaccardIndex):
 
 
 class MulticlassJaccardIndex(JaccardIndex):
+    """`JaccardIndex` for a multiclass task."""
+
     def __init__(
         self,
         num_classes: int,
@@ -217,7 +279,7 @@ class MulticlassJaccardIndex(JaccardIndex):
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multiclass",
@@ -231,6 +293,8 @@ class MulticlassJaccardIndex(JaccardIndex):
 
 
 class MultilabelJaccardIndex(JaccardIndex):
+    """`JaccardIndex` for a multilabel task."""
+
     def __init__(
         self,
         num_labels: int,
@@ -239,7 +303,7 @@ class MultilabelJaccardIndex(JaccardIndex):
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multilabel",
@@ -254,13 +318,15 @@ class MultilabelJaccardIndex(JaccardIndex):
 
 
 class BinaryConfusionMatrix(ConfusionMatrix):
+    """`ConfusionMatrix` for a binary task."""
+
     def __init__(
         self,
         threshold: float = 0.5,
         ignore_index: int | None = None,
         normalize: Normalize = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MatrixOptions],
     ) -> None:
         super().__init__(
             "binary",
@@ -273,13 +339,15 @@ class BinaryConfusionMatrix(ConfusionMatrix):
 
 
 class MulticlassConfusionMatrix(ConfusionMatrix):
+    """`ConfusionMatrix` for a multiclass task."""
+
     def __init__(
         self,
         num_classes: int,
         ignore_index: int | None = None,
         normalize: Normalize = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MatrixOptions],
     ) -> None:
         super().__init__(
             "multiclass",
@@ -292,6 +360,8 @@ class MulticlassConfusionMatrix(ConfusionMatrix):
 
 
 class MultilabelConfusionMatrix(ConfusionMatrix):
+    """`ConfusionMatrix` for a multilabel task."""
+
     def __init__(
         self,
         num_labels: int,
@@ -299,7 +369,7 @@ class MultilabelConfusionMatrix(ConfusionMatrix):
         ignore_index: int | None = None,
         normalize: Normalize = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MatrixOptions],
     ) -> None:
         super().__init__(
             "multilabel",

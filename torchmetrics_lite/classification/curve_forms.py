@@ -1,11 +1,11 @@
 """The Binary*, Multiclass* and Multilabel* forms of curves and areas, with the arguments in torchmetrics' order."""
 
-from typing import Any
+from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.areas import AUROC, AveragePrecision
 from torchmetrics_lite.classification.curves import ROC, CurveMetric, PrecisionRecallCurve
 from torchmetrics_lite.classification.stores import Thresholds
-from torchmetrics_lite.classification.task import Average
+from torchmetrics_lite.classification.task import Average, TaskOptions
 
 __all__ = [
     "BinaryAUROC",
@@ -25,7 +25,11 @@ __all__ = [
 
 class _Binary(CurveMetric):
     def __init__(
-        self, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, **kwargs: Any
+        self,
+        thresholds: Thresholds = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "binary", thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args, **kwargs
@@ -40,7 +44,7 @@ class _MulticlassCurve(CurveMetric):
         average: Average = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multiclass",
@@ -60,7 +64,7 @@ class _MultilabelCurve(CurveMetric):
         thresholds: Thresholds = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multilabel",
@@ -80,7 +84,7 @@ class _MulticlassArea(CurveMetric):
         thresholds: Thresholds = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multiclass",
@@ -101,7 +105,7 @@ class _MultilabelArea(CurveMetric):
         thresholds: Thresholds = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "multilabel",
@@ -114,41 +118,52 @@ class _MultilabelArea(CurveMetric):
         )
 
 
-class BinaryPrecisionRecallCurve(_Binary, PrecisionRecallCurve): ...
+class BinaryPrecisionRecallCurve(_Binary, PrecisionRecallCurve):
+    """`PrecisionRecallCurve` for a binary task."""
 
 
-class MulticlassPrecisionRecallCurve(_MulticlassCurve, PrecisionRecallCurve): ...
+class MulticlassPrecisionRecallCurve(_MulticlassCurve, PrecisionRecallCurve):
+    """`PrecisionRecallCurve` for a multiclass task."""
 
 
-class MultilabelPrecisionRecallCurve(_MultilabelCurve, PrecisionRecallCurve): ...
+class MultilabelPrecisionRecallCurve(_MultilabelCurve, PrecisionRecallCurve):
+    """`PrecisionRecallCurve` for a multilabel task."""
 
 
-class BinaryROC(_Binary, ROC): ...
+class BinaryROC(_Binary, ROC):
+    """`ROC` for a binary task."""
 
 
-class MulticlassROC(_MulticlassCurve, ROC): ...
+class MulticlassROC(_MulticlassCurve, ROC):
+    """`ROC` for a multiclass task."""
 
 
-class MultilabelROC(_MultilabelCurve, ROC): ...
+class MultilabelROC(_MultilabelCurve, ROC):
+    """`ROC` for a multilabel task."""
 
 
-class BinaryAveragePrecision(_Binary, AveragePrecision): ...
+class BinaryAveragePrecision(_Binary, AveragePrecision):
+    """`AveragePrecision` for a binary task."""
 
 
-class MulticlassAveragePrecision(_MulticlassArea, AveragePrecision): ...
+class MulticlassAveragePrecision(_MulticlassArea, AveragePrecision):
+    """`AveragePrecision` for a multiclass task."""
 
 
-class MultilabelAveragePrecision(_MultilabelArea, AveragePrecision): ...
+class MultilabelAveragePrecision(_MultilabelArea, AveragePrecision):
+    """`AveragePrecision` for a multilabel task."""
 
 
 class BinaryAUROC(AUROC):
+    """`AUROC` for a binary task."""
+
     def __init__(
         self,
         max_fpr: float | None = None,
         thresholds: Thresholds = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
         super().__init__(
             "binary",
@@ -160,7 +175,9 @@ class BinaryAUROC(AUROC):
         )
 
 
-class MulticlassAUROC(_MulticlassArea, AUROC): ...
+class MulticlassAUROC(_MulticlassArea, AUROC):
+    """`AUROC` for a multiclass task."""
 
 
-class MultilabelAUROC(_MultilabelArea, AUROC): ...
+class MultilabelAUROC(_MultilabelArea, AUROC):
+    """`AUROC` for a multilabel task."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.operating_point import OperatingPoint, best_point, preference
 from torchmetrics_lite.classification.ranking import Ranking
@@ -13,8 +14,10 @@ from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresho
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps, listed
-from torchmetrics_lite.results import divide, has_nan
+from torchmetrics_lite.results import as_chosen, divide, has_nan
+from torchmetrics_lite.signatures import declared
 
 __all__ = ["MORE_DATA", "ROC", "CurveMetric", "PrecisionRecallCurve"]
 
@@ -24,13 +27,17 @@ MORE_DATA = "Use data that has every class, and monitor compute() of a whole epo
 
 
 class CurveMetric(TaskMetric):
-    """A formula over the ranking of scores. `update(preds, target, sample_weight=None)` takes float scores.
+    """A formula over the ranking of scores.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Args:
         thresholds: None keeps every score and is exact. A count, a list or a tensor keeps a histogram of fixed size.
         average: "micro" pools all classes' scores into one ranking.
-
-    Shapes and the other options are those of `Accuracy`. A multiclass task ranks each class against the rest.
     """
 
     _averages: ClassVar[tuple[str | None, ...]] = ("micro", "none", None)
@@ -49,7 +56,7 @@ class CurveMetric(TaskMetric):
         *,
         average: Average = None,
         from_logits: bool | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits)
         super().__init__(scores_for(options, thresholds), **kwargs)
@@ -73,9 +80,12 @@ class CurveMetric(TaskMetric):
         goal = preference(criterion, self._criterion, beta, min_precision, min_recall)
         statistic = self.checked_statistic(sync)
         exact, logits = isinstance(statistic, ExactScores), bool(statistic.holds_logits())
-        return OperatingPoint(
-            *self._each(statistic, lambda r: best_point(r, goal, exact, logits), 4, points=True).unbind(-1)
+        threshold, *rates = self._each(statistic, lambda r: best_point(r, goal, exact, logits), 4, points=True).unbind(
+            -1
         )
+        return OperatingPoint(
+            threshold, *as_chosen(rates, self._holder.result_dtype)
+        )  # rounded, it could cut elsewhere
 
     def _single(self, statistic: Scores) -> bool:
         return statistic.task == "binary" or self.average == "micro"
@@ -109,6 +119,17 @@ class CurveMetric(TaskMetric):
 
 
 class _Curve(CurveMetric):
+    """The points of a curve.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+    """
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> tuple[Any, Any, Any]:  # type: ignore[empty-body, override]
+        """The curve of all data since the last reset, of all ranks unless `sync` is False. It changes no state."""
+
     def curve(self, ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
         raise NotImplementedError
 
@@ -154,8 +175,7 @@ class _Curve(CurveMetric):
 class PrecisionRecallCurve(_Curve):
     """(precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
 
-    A score counts as positive at a threshold that it reaches. With several classes, the exact form gives three lists,
-    and the binned one `[classes, thresholds + 1]` twice and the thresholds. What is 0/0 is NaN.
+    A score counts as positive at a threshold that it reaches. What is 0/0 is NaN.
 
     >>> PrecisionRecallCurve(task="binary")([0.2, 0.6, 0.9], [1, 0, 1])[1]
     tensor([1.0000, 0.5000, 0.5000, 0.0000], dtype=torch.float64)
@@ -171,7 +191,7 @@ class PrecisionRecallCurve(_Curve):
 class ROC(_Curve):
     """(false positive rate, true positive rate, thresholds), with thresholds descending.
 
-    The exact form starts at (0, 0), which is given the threshold 1. Layouts are otherwise `PrecisionRecallCurve`'s.
+    The exact form starts at (0, 0), which is given the threshold 1.
     """
 
     _criterion = "youden"

@@ -5,12 +5,14 @@ from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import Counts, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
-from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
+from torchmetrics_lite.classification.task import Average, Task, TaskMetric, TaskOptions, task_options
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.inputs import number, one_of
+from torchmetrics_lite.metric import MetricOptions
 
 __all__ = [
     "Accuracy",
@@ -31,32 +33,26 @@ MultidimAverage = Literal["global", "samplewise"]
 class CountScore(TaskMetric):
     """A ratio of outcomes, taken for each class and averaged. A subclass writes `ratio`.
 
-    `update(preds, target, sample_weight=None)` takes labels, probabilities or logits:
-
-    - binary: `preds` and `target` of one shape;
-    - multiclass: `target` `[N, ...]`, and `preds` like it or `[N, num_classes, ...]`;
-    - multilabel: both `[N, num_labels, ...]`.
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
 
     Args:
-        threshold: the probability above which a binary or multilabel score is positive.
         average: "micro" pools the classes' counts, "macro" averages their values, "weighted" does so by support,
             and None gives them all. A multiclass mean skips the ignored class and classes seen on neither side.
         multidim_average: "samplewise" gives a value for each of the N samples, over its extra dimensions.
         top_k: a multiclass prediction is right if the target is among its k best classes.
-        ignore_index: a target value whose elements are left out.
-        validate_args: False leaves bad samples out with one warning, instead of raising.
         zero_division: the value of 0/0: 0, 1, or NaN, which means also leave out.
-        from_logits: whether scores are logits. By default they are if any so far lies clearly outside [0, 1].
     """
 
-    higher_is_better: ClassVar[bool | None] = True
+    higher_is_better: bool | None = True
     _may_omit_classes: ClassVar[bool] = False  # only the Multiclass* forms, as in torchmetrics
     _micro_needs_classes: ClassVar[bool] = False
     _undefined_without_samples: ClassVar[bool] = False  # whatever `zero_division` is
     _ratio_takes_arrays: ClassVar[bool] = False
+    _classes_with_matrix: ClassVar[int] = 0  # up to so many, it keeps the confusion matrix for the view `confmat`
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
         cls._ratio_takes_arrays = cls.ratio.__module__.startswith("torchmetrics_lite.")  # a user's may need tensors
 
     def __init__(
@@ -73,7 +69,7 @@ class CountScore(TaskMetric):
         zero_division: float = 0,
         *,
         from_logits: bool | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         unsized = (
             num_classes is None and average == "micro" and self._may_omit_classes and not self._micro_needs_classes
@@ -82,7 +78,10 @@ class CountScore(TaskMetric):
             task, 2 if unsized else num_classes, num_labels, ignore_index, validate_args, from_logits
         )
         options.update({"num_classes": None} if unsized else {})
-        super().__init__(counts_for(options, threshold, top_k, multidim_average), **kwargs)
+        matrix = 0 < (options["num_classes"] or 0) <= self._classes_with_matrix and multidim_average == "global"
+        super().__init__(counts_for(options, threshold, top_k, multidim_average, matrix), **kwargs)
+        if matrix:
+            self._holder.can_do_without = True
         self.average = one_of("average", average, ("micro", "macro", "weighted", "none", None))
         self.zero_division = (
             math.nan if zero_division != zero_division else number("zero_division", zero_division, 0, 1)
@@ -176,15 +175,36 @@ class Specificity(CountScore):
 class F1Score(CountScore):
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
 
+    beta = 1.0
+
     def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         return outcomes.tp, plus(outcomes.tp, 0.5, outcomes.fp + outcomes.fn)
 
 
 class FBetaScore(CountScore):
-    """(1 + b²) P R / (b² P + R) for precision P and recall R. A `beta` above 1 favours recall."""
+    """(1 + b²) P R / (b² P + R) for precision P and recall R.
 
-    def __init__(self, task: Task, beta: float = 1.0, *args: Any, **kwargs: Any) -> None:
-        super().__init__(task, *args, **kwargs)
+    Args:
+        beta: b. Above 1 it favours recall, and below 1 precision.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        beta: float = 1.0,
+        threshold: float = 0.5,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        average: Average = "micro",
+        multidim_average: MultidimAverage = "global",
+        top_k: int | None = 1,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        zero_division: float = 0,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        counted = threshold, num_classes, num_labels, average, multidim_average, top_k, ignore_index
+        super().__init__(task, *counted, validate_args, zero_division, **kwargs)
         self.beta = number("beta", beta, 0, 1e100, above=True)
 
     def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
@@ -196,6 +216,7 @@ class JaccardIndex(CountScore):
     """TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU."""
 
     _micro_needs_classes = True
+    _classes_with_matrix = 256
 
     def __init__(
         self,
@@ -207,10 +228,10 @@ class JaccardIndex(CountScore):
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[TaskOptions],
     ) -> None:
-        kwargs.update(ignore_index=ignore_index, validate_args=validate_args, zero_division=zero_division)
-        super().__init__(task, threshold, num_classes, num_labels, average, **kwargs)
+        rest: dict[str, Any] = {"validate_args": validate_args, "zero_division": zero_division, **kwargs}
+        super().__init__(task, threshold, num_classes, num_labels, average, ignore_index=ignore_index, **rest)
 
     def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         return outcomes.tp, outcomes.tp + outcomes.fp + outcomes.fn
@@ -224,7 +245,11 @@ class JaccardIndex(CountScore):
 
 
 class StatScores(CountScore):
-    """`[..., 5]`: true positives, false positives, true negatives, false negatives and support."""
+    """True positives, false positives, true negatives, false negatives and support.
+
+    Returns:
+        `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
+    """
 
     higher_is_better = None
     _micro_needs_classes = True

@@ -1,6 +1,6 @@
 """What the three tasks mean: their options, their shapes, their faults, and the reading of scores."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
@@ -8,11 +8,12 @@ from torchmetrics_lite.devices import send
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.masks import without_masked
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.recall import ever
+from torchmetrics_lite.signatures import PairMetric
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["BELOW_ZERO", "Average", "Task", "TaskMetric", "TaskStatistic", "task_options"]
+__all__ = ["BELOW_ZERO", "Average", "Task", "TaskMetric", "TaskOptions", "TaskStatistic", "task_options"]
 
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)
@@ -151,7 +152,37 @@ class TaskStatistic(Statistic):
         return weight.unsqueeze(1).expand(target.shape) if weight.shape == target[:, 0].shape else weight
 
 
-class TaskMetric(Metric):
+class TaskOptions(MetricOptions, total=False):
+    from_logits: bool | None
+
+
+_MULTICLASS = "num_classes=3", "[[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2]"
+
+
+class TaskMetric(PairMetric):
+    """A metric of a classification.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Args:
+        task: "binary", "multiclass" or "multilabel".
+        num_classes: how many classes a multiclass task has.
+        num_labels: how many labels a multilabel task has.
+        threshold: the probability above which a binary or multilabel score is positive.
+        ignore_index: a target value whose elements are left out.
+        from_logits: whether scores are logits. By default they are if any so far lies clearly outside [0, 1].
+    """
+
+    _sample: ClassVar[dict[str | None, tuple[str, str]]] = {
+        None: _MULTICLASS,
+        "binary": ("", "[0.9, 0.2, 0.6], [1, 0, 0]"),
+        "multiclass": _MULTICLASS,
+        "multilabel": ("num_labels=2", "[[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]]"),
+    }
+
     @property
     def _default_name(self) -> str:
         # torchmetrics' Accuracy(task="binary") is a BinaryAccuracy, and users' log keys come from that name.

@@ -15,8 +15,9 @@ FORMATS = ("xyxy", "xywh", "cxcywh")
 
 
 def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    """Convert `boxes` [..., 4] between "xyxy" (corners), "xywh" (a corner and the size) and "cxcywh" (centre, size).
+    """Convert `boxes` [..., 4] from `in_fmt` to `out_fmt`.
 
+    Each is "xyxy" (corners), "xywh" (a corner and the size) or "cxcywh" (the centre and the size).
     Half-precision boxes become float32. Integer boxes become int64, or float32 where a size is halved.
 
     >>> box_convert(torch.tensor([[10, 20, 30, 60]]), "xyxy", "cxcywh")
@@ -42,6 +43,7 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
 def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy", *, aligned: bool = False) -> Tensor:
     """The IoU [..., n, m] of each of `boxes1` [..., n, 4] with each of `boxes2` [..., m, 4]. It is differentiable.
 
+    `fmt` is as in `box_convert`.
     With `aligned=True`, each box meets only its counterpart: [..., 4] and [..., 4] give [...]. Leading dimensions
     broadcast. An empty or inverted box has IoU 0 with every box, itself included. The result is float64 if either
     input is, and otherwise float32.

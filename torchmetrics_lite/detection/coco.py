@@ -37,10 +37,10 @@ class CocoData(NamedTuple):
 def load_coco(
     ground_truth: Source, detections: Source, *, box_format: str = "xyxy"
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Read COCO annotations and results, each a path or parsed JSON, as the `(preds, target)` that the metrics take.
+    """Read COCO's `ground_truth` and `detections`, each a path or parsed JSON, as the metrics' `(preds, target)`.
 
-    There is one entry for each image of the ground truth, by rising id, with float64 boxes in `box_format`. Whatever
-    cannot be read raises a ValueError that names the file, the record and the cause.
+    There is one entry for each image of the ground truth, by rising id, with float64 boxes [n, 4] in `box_format`.
+    Whatever cannot be read raises a ValueError that names the file, the record and the cause.
 
     >>> box = {"image_id": 7, "category_id": 1, "bbox": [10, 10, 20, 20]}
     >>> preds, target = load_coco({"images": [{"id": 7}], "annotations": [box]}, [{**box, "score": 0.9}])

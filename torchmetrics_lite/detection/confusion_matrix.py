@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.detection.protocols import iou_floors
 from torchmetrics_lite.detection.scene import Scene, class_names
@@ -16,28 +17,27 @@ from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.kernels.boxes.matching import match_boxes
 from torchmetrics_lite.kernels.boxes.order import best_first, runs
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps, empty_line, listed
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.results import as_chosen, divide
+from torchmetrics_lite.signatures import BoxMetric, declared
 
 __all__ = ["DetectionConfusionMatrix"]
 
 _MOST_CLASSES = 2**14
 
 
-class DetectionConfusionMatrix(Metric):
+class DetectionConfusionMatrix(BoxMetric):
     """Counts [classes + 1, classes + 1] of true classes (rows) against detected ones. The last is the background.
 
     Detections, best first, match true boxes of their own class by COCO's rules: the diagonal holds exactly the true
     positives. Those left over then match the remaining true boxes of any class. What still remains is a false alarm
-    (the last row) or a miss (the last column). A crowd, and a detection that matches one, count nowhere. Inputs are
-    those of `MeanAveragePrecision`.
+    (the last row) or a miss (the last column). A crowd, and a detection that matches one, count nowhere.
 
     Args:
         num_classes: labels run from 0 to below it. With None, the classes are the ids seen on either side, rising.
         iou_threshold: the least IoU of a match.
         score_threshold: detections that score below it are dropped.
-        box_format: "xyxy", "xywh" or "cxcywh".
         normalize: None for counts, or shares of each row ("true"), each column ("pred") or the whole ("all").
 
     >>> preds = [{"boxes": [[0, 0, 9, 9], [20, 20, 29, 29]], "scores": [0.9, 0.8], "labels": [1, 1]}]
@@ -56,13 +56,17 @@ class DetectionConfusionMatrix(Metric):
         box_format: str = "xyxy",
         normalize: str | None = None,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         classes = None if num_classes is None else _holdable(integer("num_classes", num_classes, 1))
         super().__init__(StoredBoxes(box_format, num_classes=classes, validate_args=validate_args), **kwargs)
         self.iou_threshold = number("iou_threshold", iou_threshold, 0, 1)
         self.score_threshold = number("score_threshold", score_threshold, -math.inf, math.inf)
         self.normalize = one_of("normalize", normalize, (None, "none", "true", "pred", "all"))
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> Tensor:  # type: ignore[empty-body]
+        """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
     def formula(self, statistic: StoredBoxes) -> Tensor:
         return self._matrix(_scene(statistic), statistic.device)
@@ -121,6 +125,8 @@ class DetectionConfusionMatrix(Metric):
             scene.scores[order[cuts[f1.argmax()]]] if len(f1) else f1.new_full((), math.nan)
         )
         result = {key: send(value, statistic.device) for key, value in result.items()}
+        rates = {key: value for key, value in result.items() if key != "best_score_threshold"}
+        result.update(as_chosen(rates, self._holder.result_dtype))
         return {**result, "classes": scene.classes.to(statistic.device)}
 
     def plot(

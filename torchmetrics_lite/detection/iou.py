@@ -3,26 +3,27 @@
 from typing import Any
 
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.kernels.boxes.matching import paired_iou
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.results import has_nan
+from torchmetrics_lite.signatures import BoxMetric, declared
 
 __all__ = ["IntersectionOverUnion"]
 
 
-class IntersectionOverUnion(Metric):
+class IntersectionOverUnion(BoxMetric):
     """The mean IoU over pairs of a prediction and a true box, as {"iou": value}; NaN if there is no pair.
 
     Within an image the two boxes that overlap most are paired, then the best two of the rest, and so on until one side
-    runs out. Boxes left over do not count. Inputs are those of `MeanAveragePrecision`, but scores are not needed.
+    runs out. Boxes left over do not count. Scores are not needed.
 
     Args:
-        box_format: "xyxy", "xywh" or "cxcywh".
         iou_threshold: pairs with a lower IoU do not count. By default all do, even those that do not overlap.
         class_metrics: adds "iou/cl_N" for each class N, over the pairs whose true box is of that class.
         respect_labels: whether only boxes of one class can be paired.
@@ -42,7 +43,7 @@ class IntersectionOverUnion(Metric):
         respect_labels: bool = True,
         *,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(StoredBoxes(box_format, scored=False, validate_args=validate_args), **kwargs)
         self.iou_threshold = None if iou_threshold is None else number("iou_threshold", iou_threshold, 0, 1)
@@ -56,6 +57,10 @@ class IntersectionOverUnion(Metric):
             "nan": "no detection is paired with a true box, at all or of some class, so that mean is NaN. Check the "
             "labels, and `iou_threshold`."
         }
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
+        """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Tensor]:
         scene = statistic.scene()

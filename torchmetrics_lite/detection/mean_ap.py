@@ -8,31 +8,30 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.detection.protocols import AREAS, NO_LIMIT, Evaluation, Rules
 from torchmetrics_lite.detection.scene import class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.signatures import BoxMetric, declared
 
 __all__ = ["MeanAveragePrecision"]
 
 
-class MeanAveragePrecision(Metric):
+class MeanAveragePrecision(BoxMetric):
     """The mean over classes and IoU thresholds of the area under the precision-recall curve.
 
-    `update(preds, target)` takes a dict for each image. A prediction has "boxes" [n, 4], "scores" [n] and "labels" [n].
-    A target has "boxes" and "labels", and may have "iscrowd", "area", "difficult" (for VOC) and "image_id". An image
-    seen twice under one id counts once. Ties between scores go to the lower id, or else to the earlier image.
+    Ties between scores go to the lower "image_id", or else to the earlier image.
 
     The result has "map", "map_50", "map_75", "map_small", "map_medium", "map_large", "mar_N" for each detection limit
     N, "mar_small", "mar_medium", "mar_large" and "classes". As in COCO, a figure with no true box behind it is -1.
 
     Args:
-        box_format: "xyxy", "xywh" or "cxcywh", in pixels.
         iou_type: only "bbox".
         iou_thresholds: by default 0.50, 0.55, ... 0.95 for COCO, and 0.5 for VOC.
         rec_thresholds: the recalls at which COCO samples precision; by default 0, 0.01, ... 1.
@@ -67,7 +66,7 @@ class MeanAveragePrecision(Metric):
         *,
         protocol: str = "coco",
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(StoredBoxes(box_format, validate_args=validate_args), **kwargs)
         if iou_type not in ("bbox", ("bbox",), ["bbox"]):
@@ -87,6 +86,10 @@ class MeanAveragePrecision(Metric):
         limits = _listed("max_detection_thresholds", max_detection_thresholds, [1, 10, 100])
         self.max_detection_thresholds = sorted(integer("max_detection_thresholds", limit, 1) for limit in limits)
         self.limited = protocol == "coco" or max_detection_thresholds is not None
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
+        """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Any]:
         scene, limits = statistic.scene(), self.max_detection_thresholds

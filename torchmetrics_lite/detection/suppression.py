@@ -44,6 +44,8 @@ def batched_nms(
 ) -> Tensor:
     """As `nms`, but a box suppresses only boxes with the same class id in `idxs` [n]. Any ids will do.
 
+    `boxes` [n, 4], `scores` [n], `iou_threshold`, `score_threshold` and `max_detections` are as there.
+
     >>> boxes = torch.tensor([[0, 0, 10, 10], [0, 0, 10, 9], [0, 0, 10, 8]])
     >>> batched_nms(boxes, torch.tensor([0.9, 0.8, 0.7]), torch.tensor([3, 3, 10**12]), 0.5)
     tensor([0, 2])
@@ -70,7 +72,8 @@ def multiclass_nms(
     `scores` is [images, n, classes], with no background column. `boxes` (xyxy) is [images, n, 4], or
     [images, n, classes, 4] where each class has its own. Every pair of a box and a class is a candidate. With
     `class_agnostic`, candidates suppress those of other classes too. Each image gets its best `max_detections`
-    survivors, as "boxes", "scores" and "labels" (the column of `scores`).
+    survivors, as "boxes", "scores" and "labels" (the column of `scores`). `score_threshold` and `iou_threshold` are
+    as in `nms`.
 
     >>> boxes = torch.tensor([[[0.0, 0, 10, 10], [0, 0, 10, 9]]])
     >>> (image,) = multiclass_nms(boxes, torch.tensor([[[0.9, 0.0], [0.8, 0.3]]]))

@@ -17,6 +17,7 @@ class DistributedEvalSampler(DistributedSampler[int]):
     """Deals the samples to the ranks in turn, in order, and repeats none.
 
     Args:
+        dataset: anything with a length.
         num_replicas, rank: by default those of the default process group, or one process outside any.
         pad: give every rank the same number of samples, as FSDP needs. `weights` then marks the repeats.
         start: skip this many samples of the data set, to resume from a checkpoint.

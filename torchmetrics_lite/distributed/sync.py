@@ -21,7 +21,7 @@ from torch import Tensor
 from torchmetrics_lite import sharing
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.distributed.groups import message_device, place
-from torchmetrics_lite.distributed.wire import pack, unpack
+from torchmetrics_lite.distributed.wire import gather_padded, pack
 from torchmetrics_lite.fields import Rows, Sum
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import DAMAGED, Statistic
@@ -73,7 +73,7 @@ def synchronised(
     by_group: dict[Any, list[str]] = {}
     for name in sorted(holders):
         holder = holders[name]
-        if (holder.sync if sync is None or holder.loan() else sync) and place(holder.ranks.get())[1] > 1:
+        if holder.merges_ranks(sync) and place(holder.ranks.get())[1] > 1:
             by_group.setdefault(holder.ranks.get(), []).append(name)
     for process_group, names in by_group.items():
         local = {holders[name]: statistics[name] for name in names}
@@ -175,11 +175,8 @@ class _Exchange:
         for (total, name, field, state), summed in zip(plain, sums, strict=True):
             total.add({name: send(field.from_reduced(summed, summed).view(state.shape), total.device)})
 
-        message = torch.nn.functional.pad(message, (0, int(sizes.max()) - len(message)))
-        messages = [torch.empty_like(message) for _ in range(self.size)]
-        dist.all_gather(messages, message, group=self.group)
-        for theirs in messages:
-            for key, tensor in unpack(theirs).items():
+        for theirs in gather_padded(message, int(sizes.max()), self.group):
+            for key, tensor in theirs.items():
                 position, _, name = key.partition(".")
                 total = merged[int(position)]
                 tensor = send(tensor, total.device)

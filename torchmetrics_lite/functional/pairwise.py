@@ -1,21 +1,16 @@
-"""Every row of `x` `[N, D]` against every row of `y` `[M, D]`, with no `[N, M, D]` temporary in either direction.
-
-Without `y`, `x` is compared with itself and, as in torchmetrics, the diagonal is zeroed unless `zero_diagonal=False`.
-`reduction` takes the mean or the sum over `y`. A NaN makes its own row or column NaN.
-"""
+"""Every row of one table against every row of another, with no `[N, M, D]` temporary in either direction."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import send, widen, without_autocast
 from torchmetrics_lite.inputs import as_tensor, one_of
-from torchmetrics_lite.kernels.sums.rows import unit_rows
+from torchmetrics_lite.kernels.sums.rows import lengths, unit_rows
 from torchmetrics_lite.regression.distances import Reduction
-from torchmetrics_lite.regression.norms import l2_norm
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.results import as_chosen, divide
 
 __all__ = [
     "pairwise_cosine_distance",
@@ -24,21 +19,47 @@ __all__ = [
     "pairwise_manhattan_distance",
 ]
 
+F = TypeVar("F", bound=Callable[..., Any])
 
+_ARGUMENTS = """Args:
+        x: rows `[N, D]`. A NaN makes its own row or column of the result NaN.
+        y: rows `[M, D]`; by default `x` itself.
+        reduction: "mean" or "sum" over `y`, which gives `[N]`.
+        zero_diagonal: whether the diagonal is set to 0. As in torchmetrics, by default it is if there is no `y`.
+
+    >>>"""
+
+
+def _with_arguments(function: F) -> F:
+    function.__doc__ = function.__doc__ and function.__doc__.replace(">>>", _ARGUMENTS, 1)
+    return function
+
+
+@_with_arguments
 def pairwise_cosine_similarity(
     x: Any, y: Any = None, reduction: Reduction = None, zero_diagonal: bool | None = None
 ) -> Tensor:
-    """`[N, M]` cosines; 0 where either row is zero. Without `y` the diagonal is 0, unless `zero_diagonal=False`."""
+    """`[N, M]` cosines; 0 where either row is zero.
+
+    >>> pairwise_cosine_similarity([[1, 0]], [[2, 0], [0, 3]])
+    tensor([[1., 0.]], dtype=torch.float64)
+    """
     return _pairwise(_cosines, x, y, reduction, zero_diagonal)
 
 
+@_with_arguments
 def pairwise_cosine_distance(
     x: Any, y: Any = None, reduction: Reduction = None, zero_diagonal: bool | None = None
 ) -> Tensor:
-    """`[N, M]` of one less the cosine similarity."""
+    """`[N, M]` of one less the cosine similarity.
+
+    >>> pairwise_cosine_distance([[1, 0]], [[2, 0], [0, 3]])
+    tensor([[0., 1.]], dtype=torch.float64)
+    """
     return _pairwise(lambda x, y: 1 - _cosines(x, y), x, y, reduction, zero_diagonal)
 
 
+@_with_arguments
 def pairwise_euclidean_distance(
     x: Any, y: Any = None, reduction: Reduction = None, zero_diagonal: bool | None = None
 ) -> Tensor:
@@ -50,10 +71,15 @@ def pairwise_euclidean_distance(
     return _pairwise(_Euclidean.apply, x, y, reduction, zero_diagonal)
 
 
+@_with_arguments
 def pairwise_manhattan_distance(
     x: Any, y: Any = None, reduction: Reduction = None, zero_diagonal: bool | None = None
 ) -> Tensor:
-    """`[N, M]` sums of absolute differences."""
+    """`[N, M]` sums of absolute differences.
+
+    >>> pairwise_manhattan_distance([[1, 0]], [[2, 0], [0, 3]])
+    tensor([[1., 4.]], dtype=torch.float64)
+    """
     return _pairwise(_manhattan, x, y, reduction, zero_diagonal)
 
 
@@ -67,10 +93,10 @@ def _pairwise(
         raise ValueError(f"`x` and `y` must be (N, D) and (M, D), got {tuple(first.shape)} and {tuple(second.shape)}.")
     with without_autocast(first.device):
         matrix = measure(first, second)
-    if y is None if zero_diagonal is None else zero_diagonal:
+    if zero_diagonal or (zero_diagonal is None and y is None):
         matrix = matrix.clone() if matrix.requires_grad else matrix
         matrix.diagonal().zero_()
-    return matrix.mean(1) if reduction == "mean" else matrix.sum(1) if reduction == "sum" else matrix
+    return as_chosen(matrix.mean(1) if reduction == "mean" else matrix.sum(1) if reduction == "sum" else matrix)
 
 
 def _cosines(x: Tensor, y: Tensor) -> Tensor:
@@ -107,7 +133,7 @@ class _Euclidean(torch.autograd.Function):
         distances.sqrt_()
         for pairs in trusted.logical_not_().nonzero().split(max(2**18 // max(x.shape[1], 1), 1)):
             rows, columns = pairs.unbind(1)
-            distances[rows, columns] = l2_norm(x[rows] - y[columns], 1)
+            distances[rows, columns] = lengths(x[rows] - y[columns], 1)
         ctx.save_for_backward(x, y, distances)
         return distances
 

@@ -6,13 +6,20 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from torchmetrics_lite.classification.task import TaskStatistic
+from torchmetrics_lite.compat.attributes import is_theirs
 from torchmetrics_lite.regression.distances import RowValues
 from torchmetrics_lite.regression.errors import Errors
-from torchmetrics_lite.statistic import Statistic
 
 __all__ = ["Aligned", "Needs", "Path", "Reading", "aligned", "chosen", "picked"]
 
 Path = tuple[int | str, ...]  # to a tensor in nested tuples, lists and dicts
+
+_INNER = {
+    "ClasswiseWrapper": "metric",
+    "MinMaxMetric": "_base_metric",
+    "Running": "base_metric",
+    "BootStrapper": "metrics.0",
+}
 
 
 class Needs(NamedTuple):
@@ -24,17 +31,24 @@ class Needs(NamedTuple):
     samplewise: bool
 
     @classmethod
-    def of(cls, statistics: Iterable[Statistic]) -> "Needs":
-        statistics = list(statistics)
-        samplewise = any(getattr(statistic, "samplewise", False) for statistic in statistics)
+    def of(cls, metrics: Iterable[Any]) -> "Needs":
+        metrics = [*map(_unwrapped, metrics)]
+        statistics = [metric._holder.statistic for metric in metrics if not is_theirs(metric)]
+        theirs = [metric for metric in metrics if is_theirs(metric)]
+        samplewise = any(getattr(each, "multidim_average", None) == "samplewise" for each in (*statistics, *theirs))
         for task in ("multiclass", "multilabel", "binary"):
-            if own := [s for s in statistics if isinstance(s, TaskStatistic) and s.task == task]:
-                return cls(task, max(s.num_classes or s.num_labels or 0 for s in own) or None, False, samplewise)
+            own = [s for s in statistics if isinstance(s, TaskStatistic) and s.task == task]
+            if own := own + [metric for metric in theirs if _is_from(metric, "classification", task.capitalize())]:
+                widths = [getattr(each, "num_classes", 0) or getattr(each, "num_labels", 0) or 0 for each in own]
+                return cls(task, max(widths) or None, False, samplewise)
         errors = [statistic for statistic in statistics if isinstance(statistic, Errors)]
+        regressions = errors + [metric for metric in theirs if _is_from(metric, "regression", "")]
         rows = any(isinstance(statistic, RowValues) for statistic in statistics)
-        width = max((s.num_outputs for s in errors if s.num_outputs > 1), default=None)
+        rows = rows or any(_is_from(metric, "regression", ("Cosine", "KL", "Jensen")) for metric in theirs)
+        width = max((each.num_outputs for each in regressions if getattr(each, "num_outputs", 1) > 1), default=None)
         vectors = rows or width is not None or any(statistic.moments for statistic in errors)
-        return cls("regression" if errors or rows else None, width, vectors, False)
+        vectors = vectors or any(_is_from(metric, "regression", ("R2", "Explained")) for metric in theirs)
+        return cls("regression" if regressions or rows else None, width, vectors, False)
 
     def __str__(self) -> str:
         return {
@@ -43,6 +57,20 @@ class Needs(NamedTuple):
             "regression": "one output for each label" + f", in rows of {self.width}" * bool(self.width),
             "binary": "one score for each label",
         }.get(self.task or "", "outputs whose shape begins with that of the labels")
+
+
+def _unwrapped(metric: Any) -> Any:
+    """The metric inside the wrappers, of either library, that hand their inputs on as they are."""
+    for base in type(metric).__mro__:
+        if base.__name__ in _INNER and base.__module__.startswith("torchmetrics"):
+            return _unwrapped(metric.get_submodule(_INNER[base.__name__]))
+    return metric
+
+
+def _is_from(metric: Any, package: str, starts: str | tuple[str, ...]) -> bool:
+    """Whether it is of a class in that package of torchmetrics whose name starts so."""
+    bases = type(metric).__mro__
+    return any(b.__module__.startswith(f"torchmetrics.{package}.") and b.__name__.startswith(starts) for b in bases)
 
 
 class Reading(NamedTuple):

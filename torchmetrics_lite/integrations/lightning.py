@@ -29,11 +29,14 @@ class MetricsCallback(_Callback):
     copy of the metrics of its own.
 
     Args:
-        metrics: a metric, a collection, or a dict of metrics.
+        metrics: a metric, a collection, or a dict of metrics; ours or torchmetrics'.
         inputs: gives the arguments of `update` from `(outputs, batch)`, as a tuple or a dict. By default the step
             returns them: `(preds, target)`, or a dict with "preds", "target" and perhaps "sample_weight".
         stages: any of "train", "val" and "test".
         prog_bar: also show the values in the progress bar.
+
+    >>> from torchmetrics_lite.detection import MeanAveragePrecision
+    >>> callback = MetricsCallback(MeanAveragePrecision(), lambda outputs, batch: (outputs, batch[1]))
     """
 
     def __init__(
@@ -53,13 +56,15 @@ class MetricsCallback(_Callback):
         }
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start("train", 1)  # a run that resumes within an epoch has no start of that epoch
+        self._start("train", 1, pl_module)  # a run that resumes within an epoch has no start of that epoch
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start("val", trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches)
+        self._start(
+            "val", trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches, pl_module
+        )
 
     def on_test_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start("test", trainer.num_test_batches)
+        self._start("test", trainer.num_test_batches, pl_module)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._feed("train", outputs, batch, 0)
@@ -83,10 +88,11 @@ class MetricsCallback(_Callback):
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._log("test", pl_module)
 
-    def _start(self, stage: str, batches: Any) -> None:
+    def _start(self, stage: str, batches: Any, pl_module: Any) -> None:
         # One for each loader, also on a rank that gets no batch from it, or the others would wait for that rank.
         if stage in self._running:
-            self._running[stage] = [self._blank.clone() for _ in (batches if isinstance(batches, list) else [batches])]
+            loaders = batches if isinstance(batches, list) else [batches]
+            self._running[stage] = [self._blank.clone().to(pl_module.device) for _ in loaders]
 
     def _feed(self, stage: str, outputs: Any, batch: Any, loader: int) -> None:
         if stage in self._running:

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite import opaque
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.inputs import as_tensor, integer, on_one_device, one_of
 from torchmetrics_lite.integrations.heads import Needs, Path, Reading, aligned, chosen, picked
@@ -37,7 +38,7 @@ class ComputeMetrics:
     never synchronises.
 
     Args:
-        metrics: a metric, a collection, or a dict of metrics. They are copied.
+        metrics: a metric, a collection, or a dict of metrics; ours or torchmetrics'. They are copied.
         shift: compare each position's output with the next label, as a causal language model does.
         output, label: which of several to take: a place, a key, or a tuple of those where they are nested. The loss
             is not among the outputs.
@@ -65,7 +66,7 @@ class ComputeMetrics:
         transform: Callable[[Any, Any], tuple[Any, ...]] | None = None,
     ) -> None:
         self._metrics = (metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)).clone()
-        for metric in self._metrics.values():
+        for metric in opaque.metrics_in(self._metrics).values():
             metric.sync_on_compute = False
         self._shift, self._upsample, self._transform = shift, upsample, transform
         self._output, self._label = (
@@ -116,12 +117,20 @@ class ComputeMetrics:
                 if not isinstance(batch, tuple | list):
                     raise ValueError(f"ComputeMetrics: `transform` must return (preds, target), got {batch!r:.60}.")
                 if len(batch) != 2 or not all(isinstance(value, Tensor) for value in batch):
-                    self._metrics.update(*batch)
+                    self._update(*batch)
                     continue
             pairs += _samples(*batch)
-        needs = Needs.of(metric.statistic for metric in self._metrics.values())
+        needs = Needs.of(self._metrics.values())
         for preds, target, keywords in self._updates(pairs, needs):
-            self._metrics.update(preds, target, **keywords)
+            self._update(preds, target, **keywords)
+
+    def _update(self, *args: Any, **kwargs: Any) -> None:
+        """State that is kept in attributes does not follow a batch to its device by itself."""
+        for tensor in tensors_in(args)[:1]:
+            for metric in opaque.tree_of([self._metrics]).keepers:
+                if metric.device != tensor.device:
+                    metric.to(tensor.device)
+        self._metrics.update(*args, **kwargs)
 
     def _updates(self, pairs: list[tuple[Any, Any]], needs: Needs) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
         if not pairs:

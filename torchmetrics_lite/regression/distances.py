@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
 from torchmetrics_lite.fields import Field, Rows, WideSum
@@ -12,8 +13,8 @@ from torchmetrics_lite.inputs import one_of, spread_weight
 from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
 from torchmetrics_lite.masks import without_masked
-from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, same_shape
+from torchmetrics_lite.metric import CheckedOptions, MetricOptions
+from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, same_shape
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance", "Reduction"]
@@ -64,17 +65,26 @@ class RowValues(Statistic):
         return preds, target, spread_weight(sample_weight, preds.select(-1, 0))
 
 
-class _RowMetric(Metric):
-    """`update(preds, target, sample_weight=None)` takes vectors along the last dimension of equal shapes.
+class _RowMetric(RealMetric):
+    """A quantity of each pair of rows.
 
-    The "mean" and the "sum" over rows take constant memory. "none" keeps a value for each row.
+    Inputs:
+        preds, target: vectors along the last dimension of one shape, `[..., D]`.
+
+    Returns:
+        One number, or `[rows]` with the reduction "none".
+
+    Args:
+        reduction: the "mean" and the "sum" over rows take constant memory. "none" keeps a value for each row.
     """
 
-    higher_is_better: ClassVar[bool | None] = False
+    higher_is_better: bool | None = False
     is_differentiable = True
     _quantity: ClassVar[str]
 
-    def __init__(self, reduction: Reduction = "mean", *, validate_args: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, reduction: Reduction = "mean", *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]
+    ) -> None:
         stored = one_of("reduction", reduction, ("mean", "sum", "none", None)) in ("none", None)
         super().__init__(RowValues(self._quantity, stored, validate_args=validate_args), **kwargs)
         self.reduction = reduction
@@ -94,7 +104,7 @@ class CosineSimilarity(_RowMetric):
     higher_is_better = True
     _quantity = "cosine_similarity"
 
-    def __init__(self, reduction: Reduction = "sum", **kwargs: Any) -> None:
+    def __init__(self, reduction: Reduction = "sum", **kwargs: Unpack[CheckedOptions]) -> None:
         super().__init__(reduction, **kwargs)
 
 

@@ -1,11 +1,12 @@
 """MSE, RMSE, MAE and R2."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
 from torchmetrics_lite.fields import Field, Moments, WideSum
@@ -15,8 +16,8 @@ from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.masks import without_masked
-from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, same_shape
+from torchmetrics_lite.metric import CheckedOptions, MetricOptions
+from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, same_shape
 from torchmetrics_lite.results import divide, root
 from torchmetrics_lite.statistic import Parts, Statistic
 
@@ -95,11 +96,23 @@ class Errors(Statistic):
         return target.shape[1] if self.moments and target.ndim == 2 else self.num_outputs
 
 
-class _MeanError(Metric):
-    higher_is_better: ClassVar[bool | None] = False
+class _MeanError(RealMetric):
+    """A mean of errors.
+
+    Inputs:
+        preds, target: real numbers of one shape; with `num_outputs`, `[N, num_outputs]`.
+
+    Returns:
+        One number, or `[num_outputs]`.
+
+    Args:
+        num_outputs: above 1, the number of columns, each of which gets its own value.
+    """
+
+    higher_is_better: bool | None = False
     is_differentiable = True
 
-    def __init__(self, num_outputs: int = 1, *, validate_args: bool = True, **kwargs: Any) -> None:
+    def __init__(self, num_outputs: int = 1, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]) -> None:
         outputs = integer("num_outputs", num_outputs, 1)
         check_state_size(4 * outputs, f"`num_outputs` {outputs}", "Leave it out for the mean over all outputs.")
         super().__init__(Errors(outputs, False, validate_args=validate_args), **kwargs)
@@ -125,13 +138,14 @@ class RootMeanSquaredError(_MeanError):
 class MeanSquaredError(_MeanError):
     """The mean of `(preds - target) ** 2`: over all elements, or with `num_outputs` for each column.
 
-    `squared=False` gives its root.
+    Args:
+        squared: False gives its root.
 
     >>> MeanSquaredError()([1.0, 2.0], [1.0, 5.0])
     tensor(4.5000, dtype=torch.float64)
     """
 
-    def __init__(self, squared: bool = True, num_outputs: int = 1, **kwargs: Any) -> None:
+    def __init__(self, squared: bool = True, num_outputs: int = 1, **kwargs: Unpack[CheckedOptions]) -> None:
         super().__init__(num_outputs, **kwargs)
         self.squared = one_of("squared", squared, (True, False))
 
@@ -139,17 +153,24 @@ class MeanSquaredError(_MeanError):
         return statistic.mean(SQUARED) if self.squared else root(statistic.mean(SQUARED))
 
 
-class R2Score(Metric):
-    """One less the squared errors over the target's squared deviations, for `[N]` or `[N, outputs]`.
+class R2Score(RealMetric):
+    """One less the squared errors over the target's squared deviations.
 
     A constant target gives 1 if it is predicted exactly and else 0. Fewer than two samples give NaN.
 
+    Inputs:
+        preds, target: real numbers, both `[N]` or both `[N, outputs]`.
+
+    Returns:
+        One number, or `[outputs]` for "raw_values".
+
     Args:
         adjusted: the number of predictors to adjust for. With no more samples than that plus one, the value is NaN.
-        multioutput: give each output's value, their mean, or their mean weighted by the target's variance.
+        multioutput: "raw_values" gives each output's value, "uniform_average" their mean, and "variance_weighted"
+            their mean weighted by the target's variance.
     """
 
-    higher_is_better: ClassVar[bool | None] = True
+    higher_is_better: bool | None = True
     is_differentiable = True
     _often_nan = True
 
@@ -159,7 +180,7 @@ class R2Score(Metric):
         multioutput: Literal["raw_values", "uniform_average", "variance_weighted"] = "uniform_average",
         *,
         validate_args: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(Errors(1, True, validate_args=validate_args), **kwargs)
         self.adjusted = integer("adjusted", adjusted, 0)

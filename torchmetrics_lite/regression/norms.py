@@ -11,6 +11,7 @@ from torchmetrics_lite.devices import send, wide, widen, without_autocast
 from torchmetrics_lite.inputs import as_tensor
 from torchmetrics_lite.kernels.sums.rows import lengths
 from torchmetrics_lite.kernels.tiles import tiles
+from torchmetrics_lite.results import as_chosen
 
 __all__ = ["l0_norm", "l1_norm", "l1_penalty", "l2_norm", "l2_penalty", "sparsity"]
 
@@ -19,42 +20,62 @@ Weights = nn.Module | Tensor | Iterable[Tensor]
 
 
 def l0_norm(x: Any, dim: Dims = None) -> Tensor:
-    """The number of elements that are not zero."""
+    """The number of elements of `x` that are not zero: of all, whatever its shape, or along `dim`.
+
+    >>> l0_norm([3, 0, 4])
+    tensor(2)
+    """
     return (as_tensor(x, "x", sharded=True) != 0).sum(dim)
 
 
 def l1_norm(x: Any, dim: Dims = None) -> Tensor:
-    """`sum(abs(x))`."""
-    return widen(as_tensor(x, "x", sharded=True)).abs().sum(dim)
+    """`sum(abs(x))`: of all of `x`, whatever its shape, or along `dim`.
+
+    >>> l1_norm([3, -4])
+    tensor(7., dtype=torch.float64)
+    """
+    return as_chosen(widen(as_tensor(x, "x", sharded=True)).abs().sum(dim))
 
 
 def l2_norm(x: Any, dim: Dims = None) -> Tensor:
-    """`sqrt(sum(x ** 2))`, with no overflow or underflow in the squares.
+    """`sqrt(sum(x ** 2))`: of all of `x`, whatever its shape, or along `dim`. No square overflows or underflows.
 
     >>> l2_norm([3, 4])
     tensor(5., dtype=torch.float64)
     """
-    return lengths(widen(as_tensor(x, "x", sharded=True)), dim)
+    return as_chosen(lengths(widen(as_tensor(x, "x", sharded=True)), dim))
 
 
 def l1_penalty(weights: Weights, *, min_ndim: int = 0) -> Tensor:
-    """The Lasso penalty: the sum of `abs(w)` over a module's parameters, or over the given tensors.
+    """The Lasso penalty: the sum of `abs(w)` over `weights`: a module's parameters, or tensors of any shapes.
 
     Tied parameters count once, and a pruned or parametrised one counts as the layer uses it. `min_ndim=2` leaves out
     biases and the scales of norms.
+
+    >>> l1_penalty([torch.tensor([[3.0, -4.0]]), torch.ones(5)], min_ndim=2)
+    tensor(7., dtype=torch.float64)
     """
-    return _total(_tensors(weights, min_ndim), _magnitudes)
+    return as_chosen(_total(_tensors(weights, min_ndim), _magnitudes))
 
 
 def l2_penalty(weights: Weights, *, min_ndim: int = 0) -> Tensor:
-    """The ridge penalty: the sum of `w ** 2`, over the same weights as `l1_penalty`."""
-    return _total(_tensors(weights, min_ndim), _squares)
+    """The ridge penalty: the sum of `w ** 2`, over `weights` of any shapes. They and `min_ndim` are as in `l1_penalty`.
+
+    >>> l2_penalty(torch.tensor([3.0, -4.0]))
+    tensor(25., dtype=torch.float64)
+    """
+    return as_chosen(_total(_tensors(weights, min_ndim), _squares))
 
 
 def sparsity(weights: Weights, *, min_ndim: int = 0) -> Tensor:
-    """The share of elements that are exactly zero, over the same weights as `l1_penalty`."""
+    """The share of exact zeros in `weights` of any shapes. They and `min_ndim` are as in `l1_penalty`.
+
+    >>> sparsity(torch.tensor([3.0, 0.0]))
+    tensor(0.5000, dtype=torch.float64)
+    """
     tensors = _tensors(weights, min_ndim)
-    return widen(_total(tensors, lambda tensor: (tensor == 0).sum())) / sum(tensor.numel() for tensor in tensors)
+    zeros = _total(tensors, lambda tensor: (tensor == 0).sum())
+    return as_chosen(widen(zeros) / sum(tensor.numel() for tensor in tensors))
 
 
 def _total(tensors: list[Tensor], term: Callable[[Tensor], Tensor]) -> Tensor:

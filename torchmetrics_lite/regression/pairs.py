@@ -1,13 +1,14 @@
 """What every metric of two real tensors asks of them."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensors
+from torchmetrics_lite.signatures import PairMetric
 
-__all__ = ["FAULTS", "NO_SAMPLES", "same_shape"]
+__all__ = ["FAULTS", "NO_SAMPLES", "RealMetric", "same_shape"]
 
 NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 
@@ -20,6 +21,10 @@ FAULTS: dict[str, Field] = {
     "bad_target": Fault(f"`target` {_NOT_FINITE}"),
     "bad_weight": BAD_WEIGHT,
 }
+
+
+class RealMetric(PairMetric):
+    _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]]")}
 
 
 def same_shape(preds: Any, target: Any) -> tuple[Tensor, Tensor]:

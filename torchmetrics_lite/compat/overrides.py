@@ -1,0 +1,189 @@
+"""What happens around a subclass's own `update` and `compute`, and how an `add_state` subclass is called."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from types import FunctionType
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from torchmetrics_lite import opaque
+from torchmetrics_lite.compat import attributes, views
+from torchmetrics_lite.compat.utilities import TorchMetricsUserError
+from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.feeding import SYNCED, keywords_of
+from torchmetrics_lite.notices import warn
+from torchmetrics_lite.results import chosen_dtype, is_chosen
+
+__all__ = ["alone", "call", "counted_update", "synchronised_compute", "wrap_overrides"]
+
+T = TypeVar("T")
+
+Method = Callable[..., Any]
+
+
+def wrap_overrides(cls: Any) -> None:
+    """Put our steps around the methods that a class overrides. They run once, however many `super()` calls follow."""
+    steps = {"update": (cls._own_update, _around_update), "compute": (cls._own_compute, _around_compute)}
+    for name, (overridden, around) in steps.items():
+        owner = next(base for base in cls.__mro__ if name in vars(base))
+        method = vars(owner)[name]
+        # A parent that is a metric has had its own wrapped already.
+        if overridden and isinstance(method, FunctionType) and (owner is cls or not hasattr(owner, "_holders")):
+            setattr(cls, name, around(method if owner is cls else _inherited(cls, method, name)))
+
+
+def _inherited(cls: Any, method: Method, name: str) -> Method:
+    """A mixin's method. Which one comes next is decided by the instance's class."""
+
+    @wraps(method)
+    def next_in_line(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(super(cls, self), name)(*args, **kwargs)
+
+    return next_in_line
+
+
+def _around_update(update: Method) -> Method:
+    @wraps(update)
+    def outermost(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._keeps_attributes and type(self).update is outermost:
+            return self._wrap_update(partial(update, self))(*args, **kwargs)
+        return update(self, *args, **kwargs)
+
+    return outermost
+
+
+def _around_compute(compute: Method) -> Method:
+    takes_sync = "sync" in (keywords_of(compute) or ["sync"])
+
+    @wraps(compute)
+    def outermost(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(self).compute is not outermost:
+            return compute(self, *args, **kwargs)
+        sync = None if takes_sync else kwargs.pop("sync", None)
+        if self._keeps_attributes:
+            job = partial(self._wrap_compute(partial(compute, self)), *args, **kwargs)
+        elif is_compiling():
+            job = partial(compute, self, *args, **kwargs)
+        else:
+            job = partial(views.computing, self, partial(compute, self, *args, **kwargs))
+        value, dtype = opaque.with_sync([self], sync, job), self._holder.result_dtype
+        if not is_chosen(dtype):
+            return value
+        return attributes.mapped(lambda t: t.to(chosen_dtype(dtype, t.device)) if t.is_floating_point() else t, value)
+
+    return outermost
+
+
+def counted_update(metric: Any, update: Method, /, *args: Any, **kwargs: Any) -> None:
+    """Run the `update` of an `add_state` subclass, with no gradient unless a call wants its value."""
+    if metric._holder.synced:
+        raise TorchMetricsUserError(f"{type(metric).__name__}: {SYNCED}")
+    own, states = vars(metric), attributes.states_of(metric)
+    if not is_compiling() and not torch.is_inference_mode_enabled():  # where what was made in it cannot be written to
+        own.update(
+            {n: state.clone() for n, state in states.items() if isinstance(state, Tensor) and state.is_inference()}
+        )
+    to_cpu = metric._holder.on_cpu and not own["_enable_grad"]
+    lengths = {name: len(state) for name, state in states.items() if isinstance(state, list)} if to_cpu else {}
+    own["_computed"], own["_update_count"] = None, own["_update_count"] + 1
+    try:
+        with torch.set_grad_enabled(own["_enable_grad"] and torch.is_grad_enabled()):
+            update(*args, **kwargs)
+    except Exception:
+        own["_update_count"] -= 1
+        raise
+    for name, length in lengths.items():
+        if isinstance(state := own[name], list):
+            start = max(min(length, len(state) - 1), 0) if state is states[name] else 0
+            state[start:] = attributes.mapped(Tensor.cpu, state[start:])
+
+
+def synchronised_compute(metric: Any, compute: Method, /, *args: Any, **kwargs: Any) -> Any:
+    """Run the `compute` of an `add_state` subclass on the states of all ranks.
+
+    Its value is kept until the metric changes, since such a `compute` may use up or reset the state. But a rank cannot
+    know whether the others have changed, so a value that takes communication is never reused.
+    """
+    own, was_synced = vars(metric), metric._is_synced
+    should_sync = bool(metric._to_sync) and not was_synced
+    shared = should_sync and metric.distributed_available_fn()
+    shared = shared and (place(metric.process_group)[1] > 1 or metric.dist_sync_fn is not None)
+    reusable = not (shared or args or kwargs) and len(opaque.metrics_in(metric)) == 1
+    if reusable and own["_computed"] is not None and own["_computed_locally"]:
+        return attributes.mapped(Tensor.clone, own["_computed"])
+    if not (own["_update_count"] or own["_has_other_data"] or shared or was_synced or metric._holders()):
+        warn(f"{type(metric).__name__}: compute() was called before any update, so its value is of no data.")
+    with metric.sync_context(dist_sync_fn=metric.dist_sync_fn, should_sync=should_sync, should_unsync=not was_synced):
+        value = attributes.mapped(lambda t: (t.squeeze() if t.numel() == 1 else t).clone(), compute(*args, **kwargs))
+    if metric.compute_with_cache and not own["_enable_grad"]:
+        own["_computed"], own["_computed_locally"] = attributes.mapped(Tensor.clone, value), reusable
+    return value
+
+
+def call(metric: Any, tree: opaque.Tree, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Add a batch to a metric with state in attributes, and give that batch's own value. An error loses nothing."""
+    update = partial(metric.update, *args, **kwargs)
+    value = partial(opaque.with_sync, [metric], metric._holder.on_step, metric.compute)
+    if _adds_up(metric, tree):
+        return _once(metric, tree, update, value)
+
+    def twice(_: Any) -> Any:
+        update()
+        return alone(metric, tree, update, value)
+
+    return opaque.undone_on_error(tree, twice)
+
+
+def alone(root: Any, tree: opaque.Tree, update: Callable[[], None], value: Callable[[], T]) -> T:
+    """The `value` of what `update` would add to empty state."""
+    taken: attributes.States = {}
+
+    def job() -> T:
+        if _has_own_reset(root):
+            taken.update(attributes.reset_apart(root))
+        return opaque.evaluate(tree.holders, lambda: opaque.with_sync([root], False, update), value)
+
+    try:
+        return opaque.apart(tree, job, keep_graph=True)
+    finally:
+        vars(root).update(taken)
+
+
+def _has_own_reset(metric: Any) -> bool:
+    return not type(metric).reset.__module__.startswith("torchmetrics_lite.")
+
+
+def _adds_up(metric: Any, tree: opaque.Tree) -> bool:
+    """Whether a batch's states can be merged into the real ones, so that one `update` serves both."""
+    if metric.full_state_update is not False or metric._holder.on_step or tree != ([], [metric]):
+        return False
+    kinds = {name: attributes.reduction_name(reduction) for name, reduction in metric._reductions.items()}
+    if any(kind is None and isinstance(metric._defaults[name], Tensor) for name, kind in kinds.items()):
+        return False
+    # Its own `reset` may show that it has more state than it has declared. But a mean is by definition one of calls.
+    return "mean" in kinds.values() or not _has_own_reset(metric)
+
+
+def _once(metric: Any, tree: opaque.Tree, update: Callable[[], None], value: Callable[[], T]) -> T:
+    real, count = attributes.states_of(metric), metric._update_count + 1
+    lists = {name: state for name, state in real.items() if isinstance(state, list)}
+    totals: attributes.States = {}
+    tails: attributes.States = {}
+
+    def job() -> T:
+        if _has_own_reset(metric):
+            metric.reset()
+        update()
+        batch = attributes.mapped(Tensor.detach, attributes.states_of(metric))  # before `compute` can change them
+        tails.update({name: attributes.items_of(batch[name]) for name in lists})
+        totals.update(attributes.merged(metric, {n: s for n, s in real.items() if n not in lists}, batch, 1 / count))
+        return value()
+
+    result = opaque.apart(tree, job, keep_graph=True)
+    for name, tail in (attributes.mapped(Tensor.cpu, tails) if metric._holder.on_cpu else tails).items():
+        lists[name].extend(tail)
+    vars(metric).update(totals, _update_count=count, _computed=None)
+    return result

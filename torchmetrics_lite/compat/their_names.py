@@ -1,0 +1,68 @@
+"""The names of torchmetrics 1.9. A test holds them against the library itself."""
+
+__all__ = ["MODULES", "NAMES", "PACKAGES"]
+
+_CLASSIFICATION = """
+    accuracy auroc average_precision base calibration_error cohen_kappa confusion_matrix eer exact_match f_beta
+    group_fairness hamming hinge jaccard logauc matthews_corrcoef negative_predictive_value precision_fixed_recall
+    precision_recall precision_recall_curve ranking recall_fixed_precision roc sensitivity_specificity specificity
+    specificity_sensitivity stat_scores
+"""
+_REGRESSION = """
+    concordance cosine_similarity crps csi explained_variance js_divergence kendall kl_divergence log_cosh log_mse
+    mae mape minkowski mse nrmse pearson r2 rse spearman symmetric_mape tweedie_deviance utils wmape
+"""
+
+# The modules in each package that we have too.
+MODULES = {
+    "classification": _CLASSIFICATION,
+    "regression": _REGRESSION,
+    "detection": "ciou diou giou helpers iou mean_ap panoptic_qualities",
+    "functional": "",
+    "functional.classification": _CLASSIFICATION,
+    "functional.regression": _REGRESSION,
+    "functional.pairwise": "cosine euclidean helpers linear manhattan minkowski",
+    "wrappers": "abstract bootstrapping classwise feature_share minmax multioutput multitask running tracker "
+    "transformations",
+    "utilities": "checks compute data distributed enums exceptions imports plot prints",
+}
+
+# The packages that we lack, at the top or in `functional`.
+PACKAGES = "audio clustering detection image multimodal nominal retrieval segmentation shape text video"
+
+# What we lack as a class or as a function. One spelling stands for both, and for their forms for each task.
+NAMES = """
+    AdjustedMutualInfoScore AdjustedRandScore BERTScore BLEUScore CHRFScore CLIPImageQualityAssessment CLIPScore
+    CalibrationError CalinskiHarabaszScore CharErrorRate ClusterAccuracy CohenKappa CompleteIntersectionOverUnion
+    CompletenessScore ComplexScaleInvariantSignalNoiseRatio CompositionalMetric ConcordanceCorrCoef
+    ContinuousRankedProbabilityScore CoverageError CramersV CriticalSuccessIndex DaviesBouldinScore
+    DeepImageStructureAndTextureSimilarity DeepNoiseSuppressionMeanOpinionScore DiceScore
+    DistanceIntersectionOverUnion DunnIndex EER EditDistance ErrorRelativeGlobalDimensionlessSynthesis ExactMatch
+    ExplainedVariance ExtendedEditDistance Fairness FeatureShare FleissKappa FowlkesMallowsIndex
+    FrechetInceptionDistance GeneralizedDiceScore GeneralizedIntersectionOverUnion GroupStatRates HammingDistance
+    HausdorffDistance HingeLoss HomogeneityScore InceptionScore InfoLM IntersectionOverUnion JensenShannonDivergence
+    KLDivergence KendallRankCorrCoef KernelInceptionDistance LambdaInputTransformer
+    LearnedPerceptualImagePatchSimilarity LipVertexError LogAUC LogCoshError MatchErrorRate MatthewsCorrCoef
+    MeanAbsolutePercentageError MeanAveragePrecision MeanIoU MeanSquaredLogError
+    MemorizationInformedFrechetInceptionDistance MetricInputTransformer MinkowskiDistance ModifiedPanopticQuality
+    MultiScaleStructuralSimilarityIndexMeasure MutualInfoScore NegativePredictiveValue
+    NonIntrusiveSpeechQualityAssessment NormalizedMutualInfoScore NormalizedRootMeanSquaredError PanopticQuality
+    PeakSignalNoiseRatio PeakSignalNoiseRatioWithBlockedEffect PearsonCorrCoef PearsonsContingencyCoefficient
+    PerceptualEvaluationSpeechQuality PerceptualPathLength PermutationInvariantTraining Perplexity
+    PrecisionAtFixedRecall ProcrustesDisparity QualityWithNoReference ROUGEScore RandScore RankingAveragePrecision
+    RankingLoss RecallAtFixedPrecision RelativeAverageSpectralError RelativeSquaredError RetrievalAUROC
+    RetrievalFallOut RetrievalHitRate RetrievalMAP RetrievalMRR RetrievalNormalizedDCG RetrievalPrecision
+    RetrievalPrecisionRecallCurve RetrievalRPrecision RetrievalRecall RetrievalRecallAtFixedPrecision
+    RootMeanSquaredErrorUsingSlidingWindow SQuAD SacreBLEUScore ScaleInvariantSignalDistortionRatio
+    ScaleInvariantSignalNoiseRatio SensitivityAtSpecificity ShortTimeObjectiveIntelligibility SignalDistortionRatio
+    SignalNoiseRatio SourceAggregatedSignalDistortionRatio SpatialCorrelationCoefficient SpatialDistortionIndex
+    SpearmanCorrCoef SpecificityAtSensitivity SpectralAngleMapper SpectralDistortionIndex
+    SpeechReverberationModulationEnergyRatio StructuralSimilarityIndexMeasure SymmetricMeanAbsolutePercentageError
+    TargetTransformer TheilsU TotalVariation TranslationEditRate TschuprowsT TweedieDevianceScore
+    UniversalImageQualityIndex VMeasureScore VideoMultiMethodAssessmentFusion VisualInformationFidelity
+    WeightedMeanAbsolutePercentageError WordErrorRate WordInfoLost WordInfoPreserved arniqa
+    check_forward_full_state_property cramers_v_matrix demographic_parity equal_opportunity groups_stat_rates
+    image_gradients pairwise_linear_similarity pairwise_minkowski_distance pearsons_contingency_coefficient_matrix
+    pit_permutate retrieval_average_precision retrieval_reciprocal_rank theils_u_matrix tschuprows_t_matrix
+    word_information_lost word_information_preserved
+"""

@@ -1,0 +1,187 @@
+"""A statistic under the names that torchmetrics gives its states. Each family's are in `namings.py`."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import singledispatch
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from torchmetrics_lite import checkpoint, sharing
+from torchmetrics_lite.compat.attributes import States, mapped
+from torchmetrics_lite.distributed.sync import synchronised
+from torchmetrics_lite.distributed.wire import pack, unpack
+from torchmetrics_lite.persistence import Packed
+from torchmetrics_lite.statistic import Parts, Statistic
+
+__all__ = [
+    "NAMES",
+    "PARCEL",
+    "Naming",
+    "computing",
+    "is_taken",
+    "load_their_keys",
+    "naming",
+    "parcel_of",
+    "statistic_from",
+    "their_keys",
+    "unwrap",
+    "viewed",
+    "would_hide",
+]
+
+T = TypeVar("T")
+
+NAMES: set[str] = set()  # of all families
+
+
+class Naming(NamedTuple):
+    """How a metric's statistic and torchmetrics' states give each other. Either function may raise a ValueError."""
+
+    names: tuple[str, ...] = ()
+    read: Callable[[Any], States] | None = None  # from a statistic
+    parts: Callable[[States], Parts] | None = None
+
+
+@singledispatch
+def naming(metric: Any) -> Naming:
+    return Naming()
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.computing: dict[int, Statistic | None] = {}  # by holder: what its views show, once one has been read
+
+
+_here = _Thread()
+
+
+def computing(metric: Any, job: Callable[[], T]) -> T:
+    """Run a subclass's own `compute`. As in torchmetrics, the views that it reads are of all ranks."""
+    outer = _here.computing
+    try:
+        _here.computing = {**outer, id(metric._holder): None}
+        return job()
+    finally:
+        _here.computing = outer
+
+
+def viewed(metric: Any) -> States:
+    """Copies of the states. Where torchmetrics' cannot be told from ours, they are the statistic's own fields."""
+    holder, read = metric._holder, naming(metric).read
+    statistic = holder.statistic
+    if id(holder) in _here.computing and not holder.loan():
+        statistic = _here.computing[id(holder)] = _here.computing[id(holder)] or metric.checked_statistic()
+    statistic = statistic.snapshot()
+    if read is not None:
+        return mapped(Tensor.clone, read(statistic))
+    statistic = statistic.narrowed(holder.detailed)
+    return {name: statistic[name].clone() for name in statistic.layout}
+
+
+def statistic_from(metric: Any, states: Mapping[str, Any]) -> Statistic:
+    """The statistic of what `viewed` gives, or torchmetrics has. A ValueError says why there is none."""
+    holder, (names, _, parts_of) = metric._holder, naming(metric)
+    statistic = holder.statistic.fresh(holder.detailed)
+    if states.keys() >= statistic.layout.keys():
+        statistic.restore(dict(states))
+        return statistic
+    if parts_of is None:
+        raise ValueError(f"torchmetrics' state of a {type(metric).__name__} does not hold what ours does.")
+    if missing := [name for name in names if name not in states]:
+        raise ValueError(f"the state has no {missing}.")
+    parts = parts_of(mapped(lambda tensor: tensor.detach().cpu(), {name: states[name] for name in names}))
+    statistic.check(parts)
+    if faults := statistic.faults(parts):
+        raise ValueError(" ".join(faults))
+    if parts:
+        whole = statistic.of_batch(parts)
+        statistic.restore({name: whole[name] for name in statistic.layout})
+    return statistic
+
+
+def their_keys(root: Any, state_dict: Mapping[str, Any], prefix: str) -> bool:
+    """Whether torchmetrics has saved any of the metrics in the root."""
+    return any(
+        _saved_names(module, state_dict, f"{path}." * bool(path), prefix) for path, module in root.named_modules()
+    )
+
+
+def _saved_names(metric: Any, state_dict: Mapping[str, Any], path: str, prefix: str) -> list[str]:
+    return [name for name in naming(metric).names if prefix + path + name in state_dict and not is_taken(metric, name)]
+
+
+def load_their_keys(metric: Any, state_dict: dict[str, Any], prefix: str, unexpected: list[str]) -> None:
+    """Load and remove what torchmetrics has saved under the prefix."""
+    if not (names := _saved_names(metric, state_dict, "", prefix)):
+        return
+    states = {name: state_dict.pop(prefix + name) for name in names}
+    try:
+        statistic = statistic_from(metric, states)
+    except ValueError as error:
+        first, *others = (prefix + name for name in names)
+        unexpected += [_Explained(first, str(error)), *others]
+    else:
+        sharing.replace([metric._holder], statistic)
+
+
+def is_taken(metric: Any, name: str) -> bool:
+    """Whether the metric has an attribute of its own under that name, or is not yet built."""
+    own = vars(metric)
+    registered = (own.get(kind, ()) for kind in ("_parameters", "_buffers", "_modules"))
+    return name in own or not hasattr(metric, "_holder") or any(name in names for names in registered)
+
+
+def would_hide(metric: Any, name: str, value: Any) -> bool:
+    """Whether an assignment is meant for a view. A subclass that has not read it may take the name for itself."""
+    if not isinstance(value, Tensor | list) or is_taken(metric, name) or name not in naming(metric).names:
+        return False
+    return type(metric).__module__.startswith("torchmetrics_lite.") or name in vars(metric).get("_views_read", ())
+
+
+class _Explained(str):
+    """An unexpected key. Only a strict load raises, and torch's message then carries the remedy."""
+
+    why: str
+
+    def __new__(cls, key: str, why: str = "") -> "_Explained":
+        explained = super().__new__(cls, key)
+        explained.why = why
+        return explained
+
+    def __format__(self, spec: str) -> str:
+        return (
+            f"{self!s} (torchmetrics saved this, and it cannot be loaded: {self.why} To start this metric empty, "
+            "delete its keys or pass strict=False. To go on from its data, leave this metric on torchmetrics: it works "
+            "in our collections)"
+        )
+
+
+# torchmetrics' `Running` and compute groups copy a metric's states as attributes. They are shown one that holds all.
+PARCEL = "_packed_state"
+
+
+class _Parcel(Packed):
+    def __hash__(self) -> int:
+        return 0  # torchmetrics hashes a wrapper by its states, and each reading gives another tensor
+
+
+def parcel_of(metric: Any) -> Tensor:
+    holders = metric._holders(inner=True)
+    saved = checkpoint.save(holders, synchronised(holders, False, metric._describe), False)
+    # Its collection joins the members whose states are equal after one batch. With its id, a parcel equals no other.
+    marks = torch.tensor([id(metric), metric.update_count], device="cpu")
+    return pack({**saved, "marks": marks}, torch.device("cpu")).as_subclass(_Parcel)
+
+
+def unwrap(metric: Any, parcel: Tensor) -> None:
+    """Replace the metric's statistics by a parcel's. An empty one is that of no data."""
+    holders = metric._holders(inner=True)
+    if not parcel.numel():
+        for group in sharing.by_statistic(holders.values()):
+            sharing.clear(group)
+    elif not parcel.is_meta:
+        saved = unpack(parcel.as_subclass(Tensor).to("cpu", torch.uint8, copy=True))
+        checkpoint.load(holders, metric._holders().keys(), saved)
+        metric._holder.statistic.updates = int(saved["marks"][1])

@@ -1,0 +1,826 @@
+# Written by `make stubs`, from the classes. Do not edit.
+from typing import Any, Literal
+
+from torch import Tensor
+from typing_extensions import Unpack
+
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.signatures import Data
+from torchmetrics_lite.classification.confusion import Normalize
+from torchmetrics_lite.classification.scores import MultidimAverage
+from torchmetrics_lite.classification.stores import Thresholds
+from torchmetrics_lite.classification.task import Average, Task
+
+__all__ = ['accuracy', 'auroc', 'average_precision', 'binary_accuracy', 'binary_auroc', 'binary_average_precision', 'binary_confusion_matrix', 'binary_f1_score', 'binary_fbeta_score', 'binary_jaccard_index', 'binary_precision', 'binary_precision_recall_curve', 'binary_recall', 'binary_roc', 'binary_specificity', 'binary_stat_scores', 'confusion_matrix', 'f1_score', 'fbeta_score', 'jaccard_index', 'multiclass_accuracy', 'multiclass_auroc', 'multiclass_average_precision', 'multiclass_confusion_matrix', 'multiclass_f1_score', 'multiclass_fbeta_score', 'multiclass_jaccard_index', 'multiclass_precision', 'multiclass_precision_recall_curve', 'multiclass_recall', 'multiclass_roc', 'multiclass_specificity', 'multiclass_stat_scores', 'multilabel_accuracy', 'multilabel_auroc', 'multilabel_average_precision', 'multilabel_confusion_matrix', 'multilabel_f1_score', 'multilabel_fbeta_score', 'multilabel_jaccard_index', 'multilabel_precision', 'multilabel_precision_recall_curve', 'multilabel_recall', 'multilabel_roc', 'multilabel_specificity', 'multilabel_stat_scores', 'precision', 'precision_recall_curve', 'recall', 'roc', 'specificity', 'stat_scores']
+
+def accuracy(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import accuracy
+    >>> value = accuracy([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def auroc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', max_fpr: float | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import auroc
+    >>> value = auroc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def average_precision(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import average_precision
+    >>> value = average_precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def binary_accuracy(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Accuracy` for a binary task.
+
+    The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_accuracy
+    >>> value = binary_accuracy([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_auroc(preds: Data, target: Data, max_fpr: float | None = None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`AUROC` for a binary task.
+
+    The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import binary_auroc
+    >>> value = binary_auroc([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_average_precision(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`AveragePrecision` for a binary task.
+
+    The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import binary_average_precision
+    >>> value = binary_average_precision([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_confusion_matrix(preds: Data, target: Data, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, rows: Literal['true', 'predicted'] = 'true', sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`ConfusionMatrix` for a binary task.
+
+    Counts of each true class against each predicted one.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+
+    >>> from torchmetrics_lite.functional import binary_confusion_matrix
+    >>> value = binary_confusion_matrix([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_f1_score(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`F1Score` for a binary task.
+
+    2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_f1_score
+    >>> value = binary_f1_score([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_fbeta_score(preds: Data, target: Data, beta: float, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`FBetaScore` for a binary task.
+
+    (1 + b²) P R / (b² P + R) for precision P and recall R.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_fbeta_score
+    >>> value = binary_fbeta_score([0.9, 0.2, 0.6], [1, 0, 0], beta=2.0)
+    """
+
+def binary_jaccard_index(preds: Data, target: Data, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`JaccardIndex` for a binary task.
+
+    TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_jaccard_index
+    >>> value = binary_jaccard_index([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_precision(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Precision` for a binary task.
+
+    TP / (TP + FP): the share of positive predictions that are right.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_precision
+    >>> value = binary_precision([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_precision_recall_curve(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """`PrecisionRecallCurve` for a binary task.
+
+    (precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
+
+    A score counts as positive at a threshold that it reaches. What is 0/0 is NaN.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import binary_precision_recall_curve
+    >>> value = binary_precision_recall_curve([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_recall(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Recall` for a binary task.
+
+    TP / (TP + FN): the share of positives that are found.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_recall
+    >>> value = binary_recall([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_roc(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """`ROC` for a binary task.
+
+    (false positive rate, true positive rate, thresholds), with thresholds descending.
+
+    The exact form starts at (0, 0), which is given the threshold 1.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import binary_roc
+    >>> value = binary_roc([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_specificity(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Specificity` for a binary task.
+
+    TN / (TN + FP): the share of negatives that are recognised.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_specificity
+    >>> value = binary_specificity([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def binary_stat_scores(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`StatScores` for a binary task.
+
+    True positives, false positives, true negatives, false negatives and support.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import binary_stat_scores
+    >>> value = binary_stat_scores([0.9, 0.2, 0.6], [1, 0, 0])
+    """
+
+def confusion_matrix(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """Counts of each true class against each predicted one.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+
+    >>> from torchmetrics_lite.functional import confusion_matrix
+    >>> value = confusion_matrix([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import f1_score
+    >>> value = f1_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """(1 + b²) P R / (b² P + R) for precision P and recall R.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import fbeta_score
+    >>> value = fbeta_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", beta=2.0, num_classes=3)
+    """
+
+def jaccard_index(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import jaccard_index
+    >>> value = jaccard_index([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def multiclass_accuracy(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Accuracy` for a multiclass task.
+
+    The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_accuracy
+    >>> value = multiclass_accuracy([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_auroc(preds: Data, target: Data, num_classes: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`AUROC` for a multiclass task.
+
+    The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import multiclass_auroc
+    >>> value = multiclass_auroc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_average_precision(preds: Data, target: Data, num_classes: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`AveragePrecision` for a multiclass task.
+
+    The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import multiclass_average_precision
+    >>> value = multiclass_average_precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_confusion_matrix(preds: Data, target: Data, num_classes: int, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, rows: Literal['true', 'predicted'] = 'true', sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`ConfusionMatrix` for a multiclass task.
+
+    Counts of each true class against each predicted one.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+
+    >>> from torchmetrics_lite.functional import multiclass_confusion_matrix
+    >>> value = multiclass_confusion_matrix([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_f1_score(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`F1Score` for a multiclass task.
+
+    2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_f1_score
+    >>> value = multiclass_f1_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_fbeta_score(preds: Data, target: Data, beta: float, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`FBetaScore` for a multiclass task.
+
+    (1 + b²) P R / (b² P + R) for precision P and recall R.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_fbeta_score
+    >>> value = multiclass_fbeta_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], beta=2.0, num_classes=3)
+    """
+
+def multiclass_jaccard_index(preds: Data, target: Data, num_classes: int, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`JaccardIndex` for a multiclass task.
+
+    TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_jaccard_index
+    >>> value = multiclass_jaccard_index([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_precision(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Precision` for a multiclass task.
+
+    TP / (TP + FP): the share of positive predictions that are right.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_precision
+    >>> value = multiclass_precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_precision_recall_curve(preds: Data, target: Data, num_classes: int, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """`PrecisionRecallCurve` for a multiclass task.
+
+    (precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
+
+    A score counts as positive at a threshold that it reaches. What is 0/0 is NaN.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import multiclass_precision_recall_curve
+    >>> value = multiclass_precision_recall_curve([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_recall(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Recall` for a multiclass task.
+
+    TP / (TP + FN): the share of positives that are found.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_recall
+    >>> value = multiclass_recall([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_roc(preds: Data, target: Data, num_classes: int, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """`ROC` for a multiclass task.
+
+    (false positive rate, true positive rate, thresholds), with thresholds descending.
+
+    The exact form starts at (0, 0), which is given the threshold 1.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import multiclass_roc
+    >>> value = multiclass_roc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_specificity(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Specificity` for a multiclass task.
+
+    TN / (TN + FP): the share of negatives that are recognised.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_specificity
+    >>> value = multiclass_specificity([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multiclass_stat_scores(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`StatScores` for a multiclass task.
+
+    True positives, false positives, true negatives, false negatives and support.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multiclass_stat_scores
+    >>> value = multiclass_stat_scores([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
+    """
+
+def multilabel_accuracy(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Accuracy` for a multilabel task.
+
+    The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_accuracy
+    >>> value = multilabel_accuracy([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_auroc(preds: Data, target: Data, num_labels: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`AUROC` for a multilabel task.
+
+    The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import multilabel_auroc
+    >>> value = multilabel_auroc([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_average_precision(preds: Data, target: Data, num_labels: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`AveragePrecision` for a multilabel task.
+
+    The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    >>> from torchmetrics_lite.functional import multilabel_average_precision
+    >>> value = multilabel_average_precision([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_confusion_matrix(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, rows: Literal['true', 'predicted'] = 'true', sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`ConfusionMatrix` for a multilabel task.
+
+    Counts of each true class against each predicted one.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+
+    >>> from torchmetrics_lite.functional import multilabel_confusion_matrix
+    >>> value = multilabel_confusion_matrix([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_f1_score(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`F1Score` for a multilabel task.
+
+    2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_f1_score
+    >>> value = multilabel_f1_score([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_fbeta_score(preds: Data, target: Data, beta: float, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`FBetaScore` for a multilabel task.
+
+    (1 + b²) P R / (b² P + R) for precision P and recall R.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_fbeta_score
+    >>> value = multilabel_fbeta_score([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], beta=2.0, num_labels=2)
+    """
+
+def multilabel_jaccard_index(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`JaccardIndex` for a multilabel task.
+
+    TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_jaccard_index
+    >>> value = multilabel_jaccard_index([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_precision(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Precision` for a multilabel task.
+
+    TP / (TP + FP): the share of positive predictions that are right.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_precision
+    >>> value = multilabel_precision([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_precision_recall_curve(preds: Data, target: Data, num_labels: int, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """`PrecisionRecallCurve` for a multilabel task.
+
+    (precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
+
+    A score counts as positive at a threshold that it reaches. What is 0/0 is NaN.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import multilabel_precision_recall_curve
+    >>> value = multilabel_precision_recall_curve([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_recall(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Recall` for a multilabel task.
+
+    TP / (TP + FN): the share of positives that are found.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_recall
+    >>> value = multilabel_recall([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_roc(preds: Data, target: Data, num_labels: int, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """`ROC` for a multilabel task.
+
+    (false positive rate, true positive rate, thresholds), with thresholds descending.
+
+    The exact form starts at (0, 0), which is given the threshold 1.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import multilabel_roc
+    >>> value = multilabel_roc([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_specificity(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`Specificity` for a multilabel task.
+
+    TN / (TN + FP): the share of negatives that are recognised.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_specificity
+    >>> value = multilabel_specificity([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def multilabel_stat_scores(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`StatScores` for a multilabel task.
+
+    True positives, false positives, true negatives, false negatives and support.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import multilabel_stat_scores
+    >>> value = multilabel_stat_scores([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
+    """
+
+def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """TP / (TP + FP): the share of positive predictions that are right.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import precision
+    >>> value = precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def precision_recall_curve(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """(precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
+
+    A score counts as positive at a threshold that it reaches. What is 0/0 is NaN.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import precision_recall_curve
+    >>> value = precision_recall_curve([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def recall(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """TP / (TP + FN): the share of positives that are found.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import recall
+    >>> value = recall([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def roc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+    """(false positive rate, true positive rate, thresholds), with thresholds descending.
+
+    The exact form starts at (0, 0), which is given the threshold 1.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        `[classes, points]` twice and the thresholds.
+
+    >>> from torchmetrics_lite.functional import roc
+    >>> value = roc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """TN / (TN + FP): the share of negatives that are recognised.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import specificity
+    >>> value = specificity([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """
+
+def stat_scores(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """True positives, false positives, true negatives, false negatives and support.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
+
+    >>> from torchmetrics_lite.functional import stat_scores
+    >>> value = stat_scores([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
+    """

@@ -1,0 +1,67 @@
+"""A value beside the least and the greatest that it has been."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import Unpack
+
+from torchmetrics_lite.devices import send, widen
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.wrappers.abstract import Dealer, checked
+
+__all__ = ["MinMaxMetric"]
+
+
+class MinMaxMetric(Dealer):
+    """A metric's value as "raw", with the "max" and the "min" of all values that it has given, those of calls too.
+
+    As in torchmetrics, the two outlast `reset`, so they are the best and the worst of all epochs. NaN is passed over.
+
+    Args:
+        base_metric: a metric whose value is one number. `update` takes its inputs.
+
+    >>> from torchmetrics_lite import MeanMetric, flatten
+    >>> loss = MinMaxMetric(MeanMetric())
+    >>> for value in (3.0, 1.0, 2.0):
+    ...     loss.reset()
+    ...     loss.update(value)
+    ...     result = loss.compute()
+    >>> flatten(result)
+    {'raw': 2.0, 'max': 3.0, 'min': 1.0}
+    """
+
+    full_state_update = True
+    _always_saved = True
+
+    max_val: Tensor
+    min_val: Tensor
+
+    def __init__(self, base_metric: nn.Module, **kwargs: Unpack[MetricOptions]) -> None:
+        super().__init__(**kwargs)
+        self._base_metric = checked(self, "base_metric", base_metric)
+        self.higher_is_better = self._base_metric.higher_is_better
+        self.add_state("max_val", widen(torch.tensor(-math.inf)), "max")
+        self.add_state("min_val", widen(torch.tensor(math.inf)), "min")
+
+    def reset(self) -> None:
+        """Forget the wrapped metric's data, but not the extremes."""
+        extremes = self.max_val, self.min_val
+        super().reset()
+        self.max_val, self.min_val = extremes
+
+    def _players(self) -> Sequence[Any]:
+        return [self._base_metric]
+
+    def _join(self, values: list[Any]) -> dict[str, Tensor]:
+        (raw,) = values
+        raw = torch.tensor(raw, dtype=torch.float64) if isinstance(raw, int | float) else raw
+        if not isinstance(raw, Tensor) or raw.numel() != 1:
+            raise ValueError(f"MinMaxMetric needs a metric whose value is one number, got {raw!r:.60}.")
+        value = widen(raw.detach()).reshape(())
+        self.max_val = torch.fmax(send(self.max_val, value.device), value)
+        self.min_val = torch.fmin(send(self.min_val, value.device), value)
+        dtype = raw.dtype if raw.is_floating_point() else value.dtype
+        return {"raw": raw, "max": self.max_val.to(dtype, copy=True), "min": self.min_val.to(dtype, copy=True)}
