@@ -39,7 +39,9 @@ class _Lazy:
 
     def __get__(self, instance: Any, owner: Any) -> str:
         package = sys.modules[".".join(owner.__module__.split(".")[:2])]
-        if owner.__name__ not in getattr(package, "__all__", ()) or not (_said(owner).example or hasattr(owner, "_sample")):
+        if owner.__name__ not in getattr(package, "__all__", ()) or not (
+            _said(owner).example or hasattr(owner, "_sample")
+        ):
             return _WRITTEN[owner]  # of a base class
         example = _said(owner).example or _example(owner, owner.__name__, "metric = {name}({options})")
         return _whole(owner, _summary(owner), [*parameters_of(owner)], example)

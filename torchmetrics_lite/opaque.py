@@ -18,6 +18,7 @@ from torch.compiler import is_compiling
 from torchmetrics_lite import sharing
 from torchmetrics_lite.compat import attributes
 from torchmetrics_lite.compat.attributes import States, has_attributes, is_theirs
+from torchmetrics_lite.distributed.groups import place
 from torchmetrics_lite.scopes import Scope, within
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
@@ -98,15 +99,20 @@ def undone_on_error(tree: Tree, job: Callable[[list[Write]], T]) -> T:
 
 
 def with_sync(roots: Iterable[nn.Module], sync: bool | None, job: Callable[[], T]) -> T:
-    """Run `job` with `sync` in place of every metric's `sync_on_compute`, unless it is None."""
-    if sync is None:
+    """Run `job` with `sync` in place of every metric's `sync_on_compute`, unless it is None.
+
+    torchmetrics keeps a value until its own rank's next update, so one rank could answer from that while the others
+    wait for it. Among ranks, its metrics are therefore always computed afresh.
+    """
+    if sync is None and (is_compiling() or place()[1] == 1):
         return job()
     metrics = [metric for root in roots for metric in metrics_in(root).values()]
-    theirs = [(metric, metric._to_sync) for metric in metrics if is_theirs(metric) and metric._to_sync != sync]
+    theirs = [(metric, metric._to_sync) for metric in metrics if is_theirs(metric)]
+    ours = [] if sync is None else [Scope(metric._holder, sync=sync) for metric in metrics if not is_theirs(metric)]
     try:
-        for metric, _ in theirs:
-            vars(metric).update(_to_sync=sync, _computed=None)
-        return within([Scope(metric._holder, sync=sync) for metric in metrics if not is_theirs(metric)], job)
+        for metric, before in theirs:
+            vars(metric).update(_to_sync=before if sync is None else sync, _computed=None)
+        return within(ours, job)
     finally:
         for metric, before in theirs:
             vars(metric).update(_to_sync=before, _computed=None)

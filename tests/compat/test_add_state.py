@@ -51,7 +51,9 @@ def test_equal_values_in_a_mixed_collection(library, step):
 
     references = members(THEIRS, torchmetrics)
     # torchmetrics' collection would join members whose states happen to be equal after one batch.
-    collections = [library.MetricCollection(members(kinds, tml), compute_groups=library is tml) for kinds in (OURS, THEIRS)]
+    collections = [
+        library.MetricCollection(members(kinds, tml), compute_groups=library is tml) for kinds in (OURS, THEIRS)
+    ]
 
     def flat(values):
         return {**values.pop("Extended"), **values}
@@ -107,7 +109,9 @@ def test_merge_keeps_the_order_also_in_a_collection():
         members = {"ours": OURS.Median(), "theirs": THEIRS.Median(), "mae": tml.MeanAbsoluteError()}
         return fed(tml.MetricCollection(members), *batches)
 
-    assert_same(collection(*DATA[:2]).merge(collection(DATA[2]), collection(DATA[3])).compute(), collection(*DATA).compute())
+    assert_same(
+        collection(*DATA[:2]).merge(collection(DATA[2]), collection(DATA[3])).compute(), collection(*DATA).compute()
+    )
     with pytest.raises(ValueError, match="same states"):
         OURS.Median().merge(OURS.Summed())
 
@@ -141,7 +145,11 @@ def test_no_cast_narrows_the_state():
     metric = fed(OURS.Summed(), (T([2049.0]), T([0.0])))
     model = nn.ModuleDict({"m": metric, "list": fed(OURS.Median(), DATA[0])})
     model.half().bfloat16().to(torch.bfloat16).type(torch.float16).double().to("cpu", torch.float16)
-    assert (metric.errors.dtype, metric.total.dtype, model.list.errors[0].dtype) == (torch.float32, torch.int64, torch.float32)
+    assert (metric.errors.dtype, metric.total.dtype, model.list.errors[0].dtype) == (
+        torch.float32,
+        torch.int64,
+        torch.float32,
+    )
     assert metric.set_dtype(torch.bfloat16).compute().dtype == torch.bfloat16
     assert metric.errors == 2049
     for widened in (OURS.Summed().to(torch.float64), OURS.Summed().set_dtype(torch.float64)):

@@ -62,7 +62,9 @@ def for_cases(cases):
 
 
 def both(name, options):
-    return [getattr(library.detection if "MeanAv" in name else library, name)(**options) for library in (tml, torchmetrics)]
+    return [
+        getattr(library.detection if "MeanAv" in name else library, name)(**options) for library in (tml, torchmetrics)
+    ]
 
 
 def joined(states):
@@ -78,7 +80,10 @@ def test_views_are_torchmetrics_states_and_cannot_be_written(name, options, kind
     for state in theirs.metric_state:
         view = getattr(ours, state)
         assert_same(view, ours.metric_state[state])
-        assert all(mine.is_floating_point() == other.is_floating_point() for mine, other in zip(tensors_of(view), tensors_of(getattr(theirs, state)), strict=False))
+        assert all(
+            mine.is_floating_point() == other.is_floating_point()
+            for mine, other in zip(tensors_of(view), tensors_of(getattr(theirs, state)), strict=False)
+        )
         with pytest.raises(AttributeError, match="read-only"):
             setattr(ours, state, view)
         for tensor in tensors_of(view):
@@ -146,8 +151,18 @@ def test_stored_probabilities_are_not_silently_ranked_with_logits():
     ("ours", "theirs", "kind", "why"),
     [
         (tml.detection.IntersectionOverUnion, torchmetrics.detection.IntersectionOverUnion, "boxes", "overlaps"),
-        (lambda: tml.classification.MulticlassRecall(4), lambda: torchmetrics.classification.MulticlassRecall(3), "multiclass", "shape"),
-        (lambda: tml.classification.MulticlassRecall(3), lambda: torchmetrics.Recall("multiclass", num_classes=3), "multiclass", "shape"),
+        (
+            lambda: tml.classification.MulticlassRecall(4),
+            lambda: torchmetrics.classification.MulticlassRecall(3),
+            "multiclass",
+            "shape",
+        ),
+        (
+            lambda: tml.classification.MulticlassRecall(3),
+            lambda: torchmetrics.Recall("multiclass", num_classes=3),
+            "multiclass",
+            "shape",
+        ),
     ],
 )
 def test_state_that_does_not_map_gives_the_remedy(ours, theirs, kind, why):
@@ -325,7 +340,9 @@ def test_set_dtype_rounds_results_and_not_state(row):
     assert metric.set_dtype(torch.bfloat16) is metric
     results = [metric.compute(), metric(*data), metric.evaluate(*data), through_a_file(metric).compute()]
     assert floats_in(results) <= {torch.bfloat16} and metric.dtype == torch.bfloat16
-    assert [t.dtype == torch.int64 for t in tensors_of(results[1])] == [t.dtype == torch.int64 for t in tensors_of(wide)]
+    assert [t.dtype == torch.int64 for t in tensors_of(results[1])] == [
+        t.dtype == torch.int64 for t in tensors_of(wide)
+    ]
     assert_same(metric.set_dtype(torch.float64).compute(), wide, 0)
 
 

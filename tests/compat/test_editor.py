@@ -108,6 +108,8 @@ tml.Acuracy  # wrong
 def test_mypy_finds_a_users_mistakes_and_nothing_else(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT, encoding="utf-8")
     # In the checkout, where the run of `make lint` has left its cache.
-    done = subprocess.run([sys.executable, "-m", "mypy", script], cwd=Path(tml.__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", script], cwd=Path(tml.__file__).parents[1], capture_output=True, text=True
+    )
     found = {int(line) for line in re.findall(r"script\.py:(\d+): error", done.stdout)}
     assert found == {n for n, line in enumerate(SCRIPT.split("\n"), 1) if line.endswith("# wrong")}, done.stdout

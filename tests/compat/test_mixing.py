@@ -101,7 +101,9 @@ def test_keywords_go_to_the_members_that_take_them():
         def update(self, preds, target, **extras):
             super().update(preds[extras["mask"]], target[extras["mask"]])
 
-    metrics = tml.MetricCollection([Masked(), torchmetrics.MeanAbsoluteError(), tml.MinMaxMetric(tml.MeanSquaredError())])
+    metrics = tml.MetricCollection(
+        [Masked(), torchmetrics.MeanAbsoluteError(), tml.MinMaxMetric(tml.MeanSquaredError())]
+    )
     result = metrics(preds=T([1.0, 3.0]), target=T([0.0, 0.0]), mask=T([True, False]))
     assert tml.flatten(result) == {"Masked": 1, "MeanAbsoluteError": 2, "raw": 5, "max": 5, "min": 5}
     mixed = tml.MetricCollection({"theirs": torchmetrics.R2Score(), "ours": tml.R2Score()})
@@ -146,7 +148,9 @@ def test_set_dtype_of_a_collection_does_not_narrow_their_state():
     assert metrics["SumMetric"].sum_value == 257
 
 
-@pytest.mark.parametrize("make", [torchmetrics.CohenKappa, lambda **task: tml.MinMaxMetric(torchmetrics.CohenKappa(**task))])
+@pytest.mark.parametrize(
+    "make", [torchmetrics.CohenKappa, lambda **task: tml.MinMaxMetric(torchmetrics.CohenKappa(**task))]
+)
 def test_compute_metrics_reads_the_task_of_theirs(make):
     logits, labels = torch.randn(4, 3, 3), torch.randint(3, (4, 3))  # as many tokens as classes
     labels[:, -1] = -100

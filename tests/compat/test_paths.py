@@ -102,7 +102,10 @@ CALLS = [
     ("data.to_onehot", (T([0.0, 2.0]), 5)),
     *(("data.to_categorical", (SCORES, *options)) for options in ((), (2,))),
     *(("distributed.reduce", (SCORES, reduction)) for reduction in ("elementwise_mean", "sum", "none", None)),
-    *(("distributed.class_reduce", (T([1, 0, 2]), T([2, 0, 5]), T([3, 1, 1]), how)) for how in ("micro", "macro", "weighted", "none")),
+    *(
+        ("distributed.class_reduce", (T([1, 0, 2]), T([2, 0, 5]), T([3, 1, 1]), how))
+        for how in ("micro", "macro", "weighted", "none")
+    ),
     ("compute.auc", (T([0.0, 1, 1, 3]), T([0.0, 2, 1, 2]))),
     ("compute.auc", (T([[3.0, 1, 0]]), T([[0.0, 2, 1]]))),
     ("compute.auc", (T([1, 0, 3]), T([0, 2, 1]), True)),

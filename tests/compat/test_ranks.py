@@ -13,7 +13,18 @@ from torchmetrics_lite.utilities import gather_all_tensors
 
 T = torch.tensor
 # Their value is that of one process with all the data, whatever each rank has seen.
-ORDERLY = ["Summed", "SummedOnce", "Range", "Median", "MedianOnce", "LogSum", "Squares", "Youden", "Agreement", "Relative"]
+ORDERLY = [
+    "Summed",
+    "SummedOnce",
+    "Range",
+    "Median",
+    "MedianOnce",
+    "LogSum",
+    "Squares",
+    "Youden",
+    "Agreement",
+    "Relative",
+]
 
 
 def every_kind_equals_torchmetrics(rank, size):
@@ -33,7 +44,10 @@ def uneven_and_empty_ranks(rank, size):
     for counts in ([3, 1], [0, 2], [2, 0]):
         shares = [THEIRS.batches(count, seed) for seed, count in enumerate(counts)]
         for name in ORDERLY:
-            metric, whole = fed(getattr(OURS, name)(), *shares[rank]), fed(getattr(THEIRS, name)(sync_on_compute=False), *shares[0], *shares[1])
+            metric, whole = (
+                fed(getattr(OURS, name)(), *shares[rank]),
+                fed(getattr(THEIRS, name)(sync_on_compute=False), *shares[0], *shares[1]),
+            )
             assert_same(metric.compute(), whole.compute(), 1e-5)
             if rank == 1:  # the other rank must not answer from a cache
                 metric.update(*THEIRS.batches(1, 5)[0])
@@ -86,7 +100,11 @@ def few_collective_calls(rank, size):
 def a_mixed_collection(rank, size):
     def build(ours, library):
         members = [("a", ours.Summed()), ("b", THEIRS.Median()), ("c", library.R2Score()), ("d", ours.OwnSync())]
-        members += [("e", torchmetrics.PearsonCorrCoef()), ("f", ours.Youden()), ("g", library.MinMaxMetric(ours.Summed()))]
+        members += [
+            ("e", torchmetrics.PearsonCorrCoef()),
+            ("f", ours.Youden()),
+            ("g", library.MinMaxMetric(ours.Summed())),
+        ]
         return fed(library.MetricCollection(dict(members)), *THEIRS.batches(2 + rank, seed=rank))
 
     ours, theirs = build(OURS, tml), build(THEIRS, torchmetrics)
@@ -97,6 +115,9 @@ def a_mixed_collection(rank, size):
             alone = ours.compute(sync=False)
         assert not calls and len(alone["b"][1]) == 11
     assert_same(ours.compute()["b"], expected["b"])
+    if rank == 1:  # the other rank must not answer from torchmetrics' cache
+        ours.update(*THEIRS.batches(1)[0])
+    assert len(ours.compute()["b"][1]) == len(expected["b"][1]) + 4
 
 
 def wrappers_merge_the_ranks(rank, size):

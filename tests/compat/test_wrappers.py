@@ -52,7 +52,10 @@ for_inner = pytest.mark.parametrize("inner", INNER)
 def run(metric, batches, step="update"):
     """Each step's value and the total after it, with the same draws each time."""
     torch.manual_seed(1)
-    return [(getattr(metric, step)(*batch) or 0 if step == "update" else metric(*batch), metric.compute()) for batch in batches]
+    return [
+        (getattr(metric, step)(*batch) or 0 if step == "update" else metric(*batch), metric.compute())
+        for batch in batches
+    ]
 
 
 def test_every_wrapper_is_in_the_table():
@@ -66,7 +69,9 @@ def test_equal_to_torchmetrics_over_two_epochs(name, inner, library):
     build, batch = WRAPPERS[name]
     mixed, theirs = build(library.wrappers, INNER[inner]), build(torchmetrics.wrappers, INNER["theirs"])
     # torchmetrics' own calls of these lose the data so far.
-    steps = ["update"] if library is tml and name in ("MinMaxMetric", "BootStrapper", "multinomial") else ["update", "call"]
+    steps = (
+        ["update"] if library is tml and name in ("MinMaxMetric", "BootStrapper", "multinomial") else ["update", "call"]
+    )
     for step in steps * 2:
         batches = [batch() for _ in range(4)]
         assert_same(run(mixed, batches, step), run(theirs, batches, step), 1e-5)
@@ -85,7 +90,10 @@ def test_a_call_adds_what_an_update_does_also_in_a_collection(name, inner):
     assert called.update_count == updated.update_count == 3
     assert_same(called._forward_cache, values[-1])
     member = tml.MetricCollection({"w": build(tml.wrappers, INNER[inner])})
-    wanted = [[value if isinstance(value, dict) else {"w": value} for value in pair] for pair in zip(values, totals, strict=True)]
+    wanted = [
+        [value if isinstance(value, dict) else {"w": value} for value in pair]
+        for pair in zip(values, totals, strict=True)
+    ]
     assert_same(run(member, batches, "call"), wanted, 1e-6)
 
 
@@ -153,7 +161,12 @@ def test_bootstrap_weights_are_repeats(row):
     torch.manual_seed(2)
     for resample in metric.metrics:
         drawn = torch.repeat_interleave(torch.poisson(torch.ones(len(data[0]))).long())
-        repeated = [[{k: v for k, v in side[i].items() if k != "image_id"} for i in drawn] if isinstance(side, list) else side[drawn] for side in data]
+        repeated = [
+            [{k: v for k, v in side[i].items() if k != "image_id"} for i in drawn]
+            if isinstance(side, list)
+            else side[drawn]
+            for side in data
+        ]
         assert_same(resample.compute(), fed(row.make(), repeated).compute())
 
 
@@ -171,11 +184,17 @@ def test_bootstrap_spread_is_the_standard_error_and_a_users_weights_hold():
 
 
 def test_bootstrap_summaries_are_for_each_class_and_skip_nan():
-    metric = tml.BootStrapper(tml.AUROC("multiclass", num_classes=3, average=None), 30, quantile=T([0.1, 0.9]), raw=True)
+    metric = tml.BootStrapper(
+        tml.AUROC("multiclass", num_classes=3, average=None), 30, quantile=T([0.1, 0.9]), raw=True
+    )
     result = fed(metric, (torch.randn(6, 3), T([0, 0, 1, 1, 2, 2]))).compute()
     raw = result["raw"].numpy()
     assert np.isnan(raw).any()
-    expected = {"mean": np.nanmean(raw, 0), "std": np.nanstd(raw, 0, ddof=1), "quantile": np.nanquantile(raw, [0.1, 0.9], 0)}
+    expected = {
+        "mean": np.nanmean(raw, 0),
+        "std": np.nanstd(raw, 0, ddof=1),
+        "quantile": np.nanquantile(raw, [0.1, 0.9], 0),
+    }
     assert_same(result, expected, 1e-6)
 
 
@@ -198,14 +217,20 @@ def test_minmax_keeps_the_data_of_calls_and_passes_over_nan():
 
 def test_multioutput_leaves_out_nan_and_takes_weights_for_samples():
     preds, target = torch.zeros(3, 2), T([[1, torch.nan], [3, 5], [8, 2]])
-    assert tml.MultioutputWrapper(tml.MeanAbsoluteError(), 2)(preds, target, sample_weight=T([1, 1, 0])).tolist() == [2, 5]
+    assert tml.MultioutputWrapper(tml.MeanAbsoluteError(), 2)(preds, target, sample_weight=T([1, 1, 0])).tolist() == [
+        2,
+        5,
+    ]
     with pytest.raises(ValueError, match="num_outputs"):
         tml.MultioutputWrapper(tml.MeanAbsoluteError(), 1).update(preds, target)
 
 
 def test_multitask_has_torchmetrics_keys():
     def build(library):
-        members = {"b": library.MetricCollection([library.R2Score(), library.MeanSquaredError()]), "a": library.R2Score()}
+        members = {
+            "b": library.MetricCollection([library.R2Score(), library.MeanSquaredError()]),
+            "a": library.R2Score(),
+        }
         return library.MultitaskWrapper(members, postfix="!").clone(prefix="val_")
 
     ours, theirs, batch = build(tml), build(torchmetrics), tasks()
@@ -254,7 +279,10 @@ def test_tracker(tracker, library, several):
         return tracker(collection(members) if several else members[0])
 
     collection = library.MetricCollection if tracker is tml.MetricTracker else torchmetrics.MetricCollection
-    mixed, theirs = build(tracker, library, collection), build(torchmetrics.MetricTracker, torchmetrics, torchmetrics.MetricCollection)
+    mixed, theirs = (
+        build(tracker, library, collection),
+        build(torchmetrics.MetricTracker, torchmetrics, torchmetrics.MetricCollection),
+    )
     with pytest.raises(ValueError, match="increment"):
         mixed.update(*pairs())
     for _ in range(4):
@@ -273,7 +301,10 @@ def test_tracker_passes_over_nan_and_knows_each_keys_direction():
     for batches in ([], [(T([0, 0]), T([0, 1]))], [(T([0, 1]), T([0, 1]))]):
         tracker.increment()
         fed(tracker, *batches)
-    assert tracker.best_metric(True) == ({"error": 0, "r0": 1, "r1": 1, "table": None}, {"error": 2, "r0": 1, "r1": 2, "table": None})
+    assert tracker.best_metric(True) == (
+        {"error": 0, "r0": 1, "r1": 1, "table": None},
+        {"error": 2, "r0": 1, "r1": 2, "table": None},
+    )
     tracker[2].update(T([1, 1]), T([1, 1]))
     assert tracker.compute_all()["error"][1] == 0.25
     pyplot.close(tracker.plot()[0])
