@@ -134,7 +134,7 @@ def test_bad_weights(weight):
         {"multidim_average": "local"},
         {"zero_division": "warn"},
         {"from_logits": "yes"},
-        {"dist_sync_on_step": True},
+        {"dist_sync_on_step": "yes"},
         {"threshold": 2, "task": "binary"},
     ],
     ids=str,

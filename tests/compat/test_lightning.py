@@ -77,7 +77,8 @@ def test_every_kind_of_custom_metric_logs_the_same():
         trainer.fit(Module(), DataLoader(THEIRS.batches(3), None))
         return trainer.logger.rows
 
-    assert len(expected := logged(THEIRS)) == 8
+    expected = logged(THEIRS)
+    assert len(expected) == 8
     assert_same(logged(OURS), expected, 1e-5)
 
 

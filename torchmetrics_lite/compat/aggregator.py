@@ -27,6 +27,7 @@ class BaseAggregator(Metric):
         default_value: its `default`.
         nan_strategy: what `_cast_and_nan_check_input` does with NaN: "error", "warn", "ignore", "disable", or a number.
         state_name: its name.
+        kwargs: those of `Metric`.
 
     >>> class Squares(BaseAggregator):
     ...     def __init__(self):
