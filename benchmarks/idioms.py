@@ -43,10 +43,10 @@ def losses(device):
 def register(name, about, make, draw, steps=("update", "call"), tolerance=1e-5):
     for step in steps:
 
-        def race(device, method=step.replace("call", "__call__")):
+        def race(device, step=step):
             import torchmetrics
 
-            batches = draw(device)
+            batches, method = draw(device), "__call__" if step == "call" else step
             ours, theirs = (epoch(make(library).to(device), batches, method) for library in (tml, torchmetrics))
             return Race(ours, {"torchmetrics": theirs}, 1, tolerance)
 

@@ -79,6 +79,7 @@ class Accumulator(nn.Module):
                 metric._holder.result_dtype = dst_type
                 if metric._keeps_attributes and dst_type == torch.float64:
                     metric._convert_states(metric.device, wide(metric.device))
+                    metric.double()  # a network that it holds
             elif dst_type == torch.float64:
                 metric.set_dtype(dst_type)
         return self

@@ -45,9 +45,7 @@ class MetricCollection(Accumulator):
     __jit_ignored_attributes__: ClassVar[list[str]] = ["_plan", "_origins"]
 
     _persistent = None  # only a name: torch.distributed.checkpoint follows the parts of a key as attributes
-    _result_dtype: torch.dtype | None = (
-        None  # for torchmetrics' members, whose own `set_dtype` would narrow their state
-    )
+    _result_dtype: torch.dtype | None = None  # for torchmetrics' members, whose own `set_dtype` narrows state
 
     def __init__(
         self,
@@ -226,7 +224,7 @@ class MetricCollection(Accumulator):
     def values(self, copy_state: bool = True) -> ValuesView[Metric]:
         return self._members().values()
 
-    def __getitem__(self, key: str) -> Metric:
+    def __getitem__(self, key: str, copy_state: bool = True) -> Metric:
         """A member, by its name with or without the prefix and postfix."""
         return self._members()[key] if key in self._modules else self._named(False)[key]
 
@@ -245,6 +243,11 @@ class MetricCollection(Accumulator):
         metric = self._members()[name]
         del self[name]
         return metric
+
+    def clear(self) -> None:
+        """Remove all members."""
+        for name in [*self._modules]:
+            del self[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Accumulator) or is_theirs(value) or is_their_collection(value):

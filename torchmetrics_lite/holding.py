@@ -16,7 +16,7 @@ __all__ = ["Holding"]
 # The names under which a pickle keeps a holder.
 _SAVED = ("_statistic", "_detailed", "_sync_on_compute", "_process_group")
 _CHOSEN = "_holder_choices"
-_PASSING = ("_forward_cache", "_notices")  # what a pickle leaves out
+_PASSING = ("_forward_cache", "_notices", "_views_lent")  # what a pickle leaves out
 
 
 class Holding(Accumulator):
@@ -26,6 +26,13 @@ class Holding(Accumulator):
 
     _holder: Holder
     _own_update = False  # whether a subclass has overridden `update`
+    _own_compute = False
+    _own_sync = False  # likewise, for a step of torchmetrics' way to synchronise
+
+    @classmethod
+    def _note_overrides(cls) -> None:
+        """Set those three."""
+        raise NotImplementedError
 
     @property
     def statistic(self) -> Any:
@@ -103,6 +110,7 @@ class Holding(Accumulator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._note_overrides()
         super().__setstate__({name: value for name, value in state.items() if name not in (*_SAVED, _CHOSEN)})
         if _SAVED[0] in state:
             self._take_hold(*(state[name] for name in _SAVED))

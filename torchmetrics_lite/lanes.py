@@ -143,6 +143,6 @@ def values_of(members: Mapping[str, Any], sync: bool | None) -> dict[str, Any]:
 
 
 def _is_plain(member: Any) -> bool:
-    if not isinstance(member, Metric) or member._own_compute:
+    if not isinstance(member, Metric) or member._own_compute or member._own_sync:
         return False
     return member._holder.own is not None and member._holder.gather is None and member._holder.available is None

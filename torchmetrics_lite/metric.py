@@ -20,8 +20,8 @@ from torch.compiler import is_compiling
 from typing_extensions import Unpack
 
 from torchmetrics_lite import docstrings, feeding, opaque
-from torchmetrics_lite.compat import gather, membership, overrides
-from torchmetrics_lite.compat.base import Compatible
+from torchmetrics_lite.compat import gather, membership, overrides, views
+from torchmetrics_lite.compat.base import Compatible, in_a_process_group
 from torchmetrics_lite.compat.utilities import gather_all_tensors
 from torchmetrics_lite.devices import on_host
 from torchmetrics_lite.distributed.groups import GroupHandle
@@ -84,23 +84,34 @@ class Metric(Compatible):
     ]
     __jit_ignored_attributes__: ClassVar[list[str]] = [
         *("_holder", "_forward_cache", "_notices", "_defaults", "_reductions", "_persistent", "_computed", "_cache"),
+        *("_noted", "_views_lent"),
     ]
 
-    _own_compute: ClassVar[bool] = False
+    _noted: ClassVar[Any] = None  # the class and the methods for which its overrides were noted
     _gaps_are_nan: ClassVar[bool] = True  # whether a value that is a number has no `_gaps`
     _often_nan: ClassVar[bool] = False  # whether a call's value is worth a copy from a GPU, to warn if it is NaN
     _forward_cache: Any = None  # the last batch's value, under the name that Lightning reads
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._own_update, cls._own_compute = _overrides(cls, "update"), _overrides(cls, "compute")
-        cls._gaps_are_nan = cls._gaps is Metric._gaps
         if cls.__module__.startswith("torchmetrics_lite."):
             docstrings.put_together(cls)
-        overrides.wrap_overrides(cls)
+        cls._note_overrides()
+
+    @classmethod
+    def _note_overrides(cls) -> None:
+        """Each instance asks again: a mixin may cut `__init_subclass__` short, and a class may be patched."""
+        if is_compiling() or cls is Metric or cls._noted == (cls, cls.update, cls.compute):
+            return
+        for base in cls.__bases__:
+            if Metric in base.__mro__:
+                base._note_overrides()  # type: ignore[attr-defined]
+        overrides.note_and_wrap(cls, Metric)
+        cls._gaps_are_nan, cls._noted = cls._gaps is Metric._gaps, (cls, cls.update, cls.compute)
 
     def __init__(self, statistic: Statistic | None = None, **kwargs: Unpack[MetricOptions]) -> None:
         super().__init__()
+        self._note_overrides()
         if not (isinstance(statistic, Statistic) or (statistic is None and self._needs_no_statistic())):
             raise TypeError(
                 f"{type(self).__name__} must either pass a Statistic to Metric.__init__ and write formula(), or call "
@@ -217,6 +228,9 @@ class Metric(Compatible):
 
     def _over_ranks(self, sync: bool | None) -> Statistic:
         holder = self._holder
+        if self._own_sync and holder.merges_ranks(sync):
+            with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=True, should_unsync=True):
+                return synchronised({"": holder}, False, self._describe)[""]
         if holder.gather is None and holder.available is None:
             return synchronised({"": holder}, sync, self._describe)[""]
         local = synchronised({"": holder}, False, self._describe)[""]
@@ -262,6 +276,7 @@ class Metric(Compatible):
         return as_chosen(self._with_warnings(batch, self._value(batch)), self._holder.result_dtype)
 
     def _final_value(self, statistic: Statistic) -> Any:
+        views.check_unwritten(self)
         if self._holder.loan():  # whoever lent it has seen to the rest
             return self.formula(statistic)
         self._report(statistic, statistic.faults())
@@ -318,21 +333,14 @@ class Metric(Compatible):
 
     def _after_reset(self) -> None:
         vars(self).update(_forward_cache=None, _cache=None)
+        vars(self).pop("_views_lent", None)
         self._holder.synced = False
         self._notices.reset()
 
 
-def _overrides(cls: type, name: str) -> bool:
-    """Whether the class has a method of its own. A user's mixin counts, also behind one that is only `declared`."""
-    general = getattr(Metric, name).__code__
-    for base in cls.__mro__[: cls.__mro__.index(Metric)]:
-        if name in vars(base) and getattr(vars(base)[name], "__code__", None) is not general:
-            if getattr(getattr(cls, name), "__code__", None) is not general:
-                return True
-            if not base.__module__.startswith("torchmetrics_lite."):
-                setattr(cls, name, vars(base)[name])
-                return True
-    return False
+def jit_distributed_available() -> bool:
+    """Whether there is a process group. torchmetrics has this name here."""
+    return in_a_process_group()
 
 
 membership.join(Metric)

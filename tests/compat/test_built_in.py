@@ -88,6 +88,8 @@ def test_views_are_torchmetrics_states_and_cannot_be_written(name, options, kind
             setattr(ours, state, view)
         for tensor in tensors_of(view):
             tensor.zero_()
+        with pytest.raises(RuntimeError, match="not in the state"):
+            ours.compute()
     assert_same(ours.compute(), theirs.compute(), 1e-5)
     ours.reset()
     assert not any(tensor.isfinite().any() and tensor.any() for tensor in tensors_of(ours.metric_state))

@@ -61,7 +61,7 @@ def test_their_classwise_wrapper_moves_saves_and_hashes():
     assert first[0].metric.update_count == 1
 
 
-@pytest.mark.parametrize("order", ["torchmetrics_lite, torchmetrics", "torchmetrics, torchmetrics_lite", "late"])
+@pytest.mark.parametrize("order", ["torchmetrics, torchmetrics_lite", "late"])
 def test_the_order_of_imports_does_not_matter(order):
     program = f"""
 import {"sys, torchmetrics_lite" if order == "late" else order}

@@ -62,6 +62,10 @@ class CurveMetric(TaskMetric):
         super().__init__(scores_for(options, thresholds), **kwargs)
         self.average = None if options["task"] == "binary" else one_of("average", average, self._averages)
 
+    def __getattr__(self, name: str) -> Any:
+        exact = name == "thresholds" and not self.statistic.has_option(name)
+        return None if exact else super().__getattr__(name)
+
     def best_threshold(
         self,
         criterion: Literal["f_beta", "youden"] | None = None,

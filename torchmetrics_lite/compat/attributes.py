@@ -27,14 +27,16 @@ __all__ = [
     "reset_apart",
     "saved_states",
     "set_aside",
+    "squeezed",
     "starting",
     "states_of",
+    "unshared",
 ]
 
 States = dict[str, Any]
 
 _TAIL = 1024  # of a list's items, the last so many are put back after an error. Earlier ones are taken to be settled
-_PASSING = ("_update_count", "_computed", "_forward_cache", "_enable_grad")
+_PASSING = ("_update_count", "_computed", "_forward_cache", "_enable_grad", "_cache")
 
 
 def is_theirs(value: Any) -> bool:
@@ -86,6 +88,16 @@ def mapped(change: Callable[[Tensor], Tensor], value: Any) -> Any:
     if isinstance(value, (list, tuple)) and (type(value) in (list, tuple) or hasattr(value, "_make")):
         return getattr(value, "_make", type(value))([mapped(change, item) for item in value])
     return value
+
+
+def unshared(state: Any) -> Any:
+    """A copy to which an `update` can add."""
+    return state.clone() if isinstance(state, Tensor) else copy.copy(state) if isinstance(state, list) else state
+
+
+def squeezed(value: Any) -> Any:
+    """A result as torchmetrics gives it: a tensor of one element has no dimension."""
+    return mapped(lambda tensor: tensor.squeeze() if tensor.numel() == 1 else tensor, value)
 
 
 def beside(ours: Any, theirs: Any, metric: Any) -> Any:

@@ -23,14 +23,14 @@ from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.holding import Holding
 
-__all__ = ["Compatible", "syncs_as_usual"]
+__all__ = ["Compatible", "in_a_process_group", "syncs_as_usual"]
 
 T = TypeVar("T")
 
 _REDUCTIONS = {name: getattr(utilities, f"dim_zero_{name}") for name in ("sum", "mean", "min", "max", "cat")}
 
 
-def _in_a_process_group() -> bool:
+def in_a_process_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
@@ -70,17 +70,16 @@ class Compatible(Holding):
     compute_on_cpu = _Choice[bool]("on_cpu")
     dist_sync_on_step = _Choice[bool]("on_step")
     dist_sync_fn = _Choice[gather.Gather | None]("gather")
-    distributed_available_fn = _Choice[Callable[[], bool]]("available", _in_a_process_group)
+    distributed_available_fn = _Choice[Callable[[], bool]]("available", in_a_process_group)
     _to_sync = _Choice[bool]("sync")
     _is_synced = _Choice[bool]("synced")
 
     _keeps_attributes = False  # whether it has called `add_state`, or has no statistic
-    _always_saved = (
-        False  # whether its own `state_dict()` has the states that are not persistent, as a built-in one's must
-    )
+    _always_saved = False  # whether its own `state_dict()` has all states, as a built-in metric's must
     _computed: Any = None  # the last value of an `add_state` subclass. That of a statistic is never kept
     _cache: States | None = None  # this rank's state, from `sync` to `unsync`
     _should_unsync = True
+    _updating = False
 
     def add_state(
         self,
@@ -102,6 +101,8 @@ class Compatible(Holding):
             raise ValueError(
                 f"`dist_reduce_fx` must be a function, None or one of {[*_REDUCTIONS]}; got {dist_reduce_fx!r}."
             )
+        if name in views.naming(self).names and not self._own_compute:  # the inherited one would not read it
+            raise ValueError(views.read_only(self, name))
         if not self._keeps_attributes:
             self._start_attributes()
             self._holder.alone = True
@@ -127,15 +128,19 @@ class Compatible(Holding):
 
     @cached_property
     def _defaults(self) -> States:
-        return {} if self._holder.own is None else {PARCEL: torch.empty(0, dtype=torch.uint8, device="cpu")}
+        return {PARCEL: torch.empty(0, dtype=torch.uint8, device="cpu")} if self._has_parcel() else {}
 
     @cached_property
     def _reductions(self) -> dict[str, Any]:
-        return {} if self._holder.own is None else {PARCEL: None}
+        return {PARCEL: None} if self._has_parcel() else {}
 
     @cached_property
     def _persistent(self) -> dict[str, bool]:
-        return {} if self._holder.own is None else {PARCEL: False}
+        return {PARCEL: False} if self._has_parcel() else {}
+
+    def _has_parcel(self) -> bool:
+        """A wrapper with states of its own has one too, or torchmetrics would take those for all that it has."""
+        return self._holder.own is not None or self._always_saved
 
     @property
     def device(self) -> torch.device:
@@ -150,8 +155,8 @@ class Compatible(Holding):
     @_Fallback
     def update_count(self) -> int:
         """How often it has been updated or called since the last reset."""
-        counts_itself = self._keeps_attributes and (self._own_update or self._holder.own is None)
-        return self._update_count if counts_itself else self._holder.statistic.updates
+        inherits_update = self._holder.own is not None and not self._own_update
+        return _updates_of_statistic(self) if inherits_update else self._update_count
 
     @_Fallback
     def metric_state(self) -> States:
@@ -162,10 +167,7 @@ class Compatible(Holding):
         if name in _STAND_INS:
             return _STAND_INS[name](self)
         if name in views.NAMES and not views.is_taken(self, name) and name in views.naming(self).names:
-            if views.naming(self).read is None:
-                raise AttributeError(f"{type(self).__name__} does not keep `{name}`. See its `metric_state`.")
-            vars(self)["_views_read"] = (*{name, *vars(self).get("_views_read", ())},)
-            return views.viewed(self)[name]
+            return views.lend(self, name)
         return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -173,17 +175,26 @@ class Compatible(Holding):
             own = vars(self)
             own["_computed"] = None
             if name in own and name in self._defaults:
-                own[name] = value
+                # torchmetrics' collection hands one member's state to the others, and each then adds a call to it.
+                own[name] = value if self._updating or value is own[name] else attributes.unshared(value)
                 return
         if name == PARCEL:
             views.unwrap(self, value)
         elif name in views.NAMES and views.would_hide(self, name, value):
-            raise AttributeError(
-                f"{type(self).__name__}: `{name}` is a read-only view of the state. Add data with update() or "
-                f"merge_state(), or declare a state of your own with add_state({name!r}, ...)."
-            )
+            views.assign(self, name, value)
+        elif name == "_update_count" and name not in vars(self) and hasattr(self, "_holder"):
+            sharing.own([self._holder]).updates = value
         else:
             super().__setattr__(name, value)
+            if name in ("update", "compute") and hasattr(self, "_holder"):
+                self._note_patch(name)
+
+    def _note_patch(self, method: str) -> None:
+        """A method that is set on an instance counts as an override."""
+        vars(self)[f"_own_{method}"], holder = True, self._holder
+        if holder.own is not None:
+            holder.alone = holder.alone or method == "update"
+            sharing.assign([holder], holder.statistic.copy(holder.detailed))  # so its collections sort it anew
 
     def _wrap_update(self, update: Callable[..., Any]) -> Callable[..., Any]:
         return partial(overrides.counted_update, self, update)
@@ -248,7 +259,7 @@ class Compatible(Holding):
             vars(self)["_cache"] = {}
             return
         # An override of `_sync_dist` may reduce in place.
-        vars(self).update({name: s.clone() if isinstance(s, Tensor) else copy.copy(s) for name, s in local.items()})
+        vars(self).update({name: attributes.unshared(state) for name, state in local.items()})
         if self._holder.own is not None:
             local[PARCEL] = sharing.own([self._holder])
         vars(self).update(_cache=local, _computed=None)
@@ -353,9 +364,14 @@ def syncs_as_usual(metric: Any) -> bool:
     """Whether its next `compute` will gather its `add_state` states from other ranks, and in our own way."""
     if not isinstance(metric, Compatible) or not (metric._keeps_attributes and attributes.states_of(metric)):
         return False
-    steps, holder = ("_wrap_compute", "sync_context", "sync", "_sync_dist"), metric._holder
+    steps, holder = ("_wrap_compute", *overrides.SYNC_STEPS), metric._holder
     ours = all(getattr(type(metric), step) is getattr(Compatible, step) for step in steps)
     return ours and holder.gather is None and holder.available is None and holder.has_peers() and not holder.synced
+
+
+def _updates_of_statistic(metric: Any) -> int:
+    statistic = metric._holder.statistic
+    return max(statistic.updates, int(statistic.seen)) if metric._holder.loan() else statistic.updates  # a call's batch
 
 
 _WITHOUT_DATA = {"_update_count": 0, "_has_other_data": False, "_computed": None, "_forward_cache": None}
@@ -363,12 +379,12 @@ _WITHOUT_DATA = {"_update_count": 0, "_has_other_data": False, "_computed": None
 # What an instance gives for these names, unless it has an attribute of its own.
 _STAND_INS: dict[str, Callable[[Any], Any]] = {
     PARCEL: views.parcel_of,
-    "_update_count": lambda metric: metric._holder.statistic.updates,
+    "_update_count": _updates_of_statistic,
     "_update_called": lambda metric: metric.update_called,
     "_update_signature": lambda metric: inspect.signature(metric.update),
     "_device": lambda metric: metric._holder.statistic.device,
     "_dtype": lambda metric: metric.dtype,
     "_final_state": lambda metric: (
-        lambda: tuple(utilities.dim_zero_cat(views.viewed(metric)[name]) for name in ("tp", "fp", "tn", "fn"))
+        lambda: tuple(utilities.dim_zero_cat(getattr(metric, name)) for name in ("tp", "fp", "tn", "fn"))
     ),
 }

@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Mapping
 from functools import singledispatch
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torchmetrics_lite import checkpoint, sharing
-from torchmetrics_lite.compat.attributes import States, mapped
+from torchmetrics_lite.compat.attributes import States, items_of, mapped, squeezed
 from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.distributed.wire import pack, unpack
 from torchmetrics_lite.persistence import Packed
@@ -19,19 +20,21 @@ __all__ = [
     "NAMES",
     "PARCEL",
     "Naming",
+    "assign",
+    "check_unwritten",
     "computing",
     "is_taken",
+    "lend",
     "load_their_keys",
     "naming",
     "parcel_of",
+    "read_only",
     "statistic_from",
     "their_keys",
     "unwrap",
     "viewed",
     "would_hide",
 ]
-
-T = TypeVar("T")
 
 NAMES: set[str] = set()  # of all families
 
@@ -57,14 +60,67 @@ class _Thread(threading.local):
 _here = _Thread()
 
 
-def computing(metric: Any, job: Callable[[], T]) -> T:
-    """Run a subclass's own `compute`. As in torchmetrics, the views that it reads are of all ranks."""
+def computing(metric: Any, compute: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a subclass's own `compute`. As in torchmetrics, its views are of all ranks, and it may change them."""
+    check_unwritten(metric)
     outer = _here.computing
     try:
         _here.computing = {**outer, id(metric._holder): None}
-        return job()
+        value = compute(*args, **kwargs)
+        return squeezed(value) if "_views_lent" in vars(metric) else value
     finally:
         _here.computing = outer
+        vars(metric).pop("_views_lent", None)
+
+
+def lend(metric: Any, name: str) -> Any:
+    """One view. It is remembered, so that a write to it cannot be lost unnoticed."""
+    if naming(metric).read is None:
+        raise AttributeError(f"{type(metric).__name__} does not keep `{name}`. See its `metric_state`.")
+    own = vars(metric)
+    own["_views_read"] = (*{name, *own.get("_views_read", ())},)
+    if id(metric._holder) not in _here.computing:
+        check_unwritten(metric, name)
+    if name not in own.get("_views_lent", ()):
+        with torch.inference_mode(False):  # where tensors count their writes
+            view = viewed(metric)[name]
+        own.setdefault("_views_lent", {})[name] = view, _writes_to(view)
+    return own["_views_lent"][name][0]
+
+
+def assign(metric: Any, name: str, value: Any) -> None:
+    if id(metric._holder) not in _here.computing:
+        raise AttributeError(read_only(metric, name))
+    vars(metric).setdefault("_views_lent", {})[name] = value, None
+
+
+def check_unwritten(metric: Any, name: str | None = None) -> None:
+    """Raise, once, if that view or any has been written to. Those that have not are forgotten."""
+    if is_compiling() or not (lent := vars(metric).get("_views_lent")):
+        return
+    asked = {one: lent[one] for one in lent if name in (None, one)}
+    written = [one for one, (view, writes) in asked.items() if writes is None or _writes_to(view) != writes]
+    if written or id(metric._holder) not in _here.computing:
+        for one in asked:
+            del lent[one]
+        if not lent:
+            del vars(metric)["_views_lent"]
+    if written:
+        raise RuntimeError(f"{read_only(metric, written[0])} What was written to it is not in the state.")
+
+
+def read_only(metric: Any, name: str) -> str:
+    return (
+        f"{type(metric).__name__}: `{name}` is a read-only view of the state. Work on a clone of it, add data with "
+        "update() or merge_state(), or keep a state of your own with add_state() and write compute() too."
+    )
+
+
+def _writes_to(view: Any) -> list[tuple[int, int]]:
+    return [
+        (id(item), item._version if isinstance(item, Tensor) and not item.is_inference() else 0)
+        for item in items_of(view)
+    ]
 
 
 def viewed(metric: Any) -> States:
@@ -184,4 +240,4 @@ def unwrap(metric: Any, parcel: Tensor) -> None:
     elif not parcel.is_meta:
         saved = unpack(parcel.as_subclass(Tensor).to("cpu", torch.uint8, copy=True))
         checkpoint.load(holders, metric._holders().keys(), saved)
-        metric._holder.statistic.updates = int(saved["marks"][1])
+        metric._update_count = int(saved["marks"][1])

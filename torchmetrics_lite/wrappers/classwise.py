@@ -47,7 +47,7 @@ class ClasswiseWrapper(WrapperMetric):
         Accumulator.__init__(self)  # the state is the wrapped metric's
         self.metric: Any = checked(self, "metric", metric)
         self.higher_is_better = self.metric.higher_is_better
-        if calls_itself(metric):
+        if calls_itself(metric) or self.metric._own_sync:
             self._shares = False
             self._take_hold(None, False, True, GroupHandle(None))
             self._start_attributes()
