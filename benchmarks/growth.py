@@ -1,7 +1,9 @@
 """Our side of the metric workloads alone: against the floor, and at ten times as many batches."""
 
+import compileall
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -94,8 +96,9 @@ def training_step(device):
 def import_time(device):
     """What importing each package adds to `import torch`, in a new process. Goal: under 0.2 s."""
     for package in ("torchmetrics_lite", "profiler"):
+        compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=1)  # as pip does
         program = (
             f"import time, torch; start = time.perf_counter(); import {package}; print(time.perf_counter() - start)"
         )
-        seconds = sorted(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(3))[1]
+        seconds = sorted(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(7))[3]
         print(f"  {package:<40}{seconds * 1e3:>11.2f} ms")

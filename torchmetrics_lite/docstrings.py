@@ -26,6 +26,8 @@ class _Said(NamedTuple):
 
 _WRITTEN: dict[type, str] = {}  # each class's docstring as it stands in the source
 
+_signature = cache(inspect.signature)
+
 
 def put_together(cls: Any) -> None:
     """Note what a new class says. If it is one for users to build, they will see the whole docstring."""
@@ -39,9 +41,8 @@ class _Lazy:
 
     def __get__(self, instance: Any, owner: Any) -> str:
         package = sys.modules[".".join(owner.__module__.split(".")[:2])]
-        if owner.__name__ not in getattr(package, "__all__", ()) or not (
-            _said(owner).example or hasattr(owner, "_sample")
-        ):
+        is_public = owner.__name__ in getattr(package, "__all__", ())
+        if not is_public or not (_said(owner).example or hasattr(owner, "_sample")):
             return _WRITTEN[owner]  # of a base class
         example = _said(owner).example or _example(owner, owner.__name__, "metric = {name}({options})")
         return _whole(owner, _summary(owner), [*parameters_of(owner)], example)
@@ -53,9 +54,10 @@ def for_function(cls: Any, name: str, options: list[str]) -> str:
     return _whole(cls, summary, options, _example(cls, name, None))
 
 
+@cache
 def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
     """The constructor's parameters, with the keywords that its `**kwargs` are declared to take beyond `Metric`'s."""
-    _, *given = inspect.signature(cls.__init__).parameters.values()
+    _, *given = _signature(cls.__init__).parameters.values()
     found = {parameter.name: parameter for parameter in given}
     if (rest := found.pop("kwargs", None)) is not None:
         keywords = [keys for kind in get_args(rest.annotation) for keys in kind.__annotations__]
@@ -66,7 +68,7 @@ def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
 
 
 def _declaration(cls: Any, name: str) -> inspect.Parameter:
-    constructors = (inspect.signature(vars(base)["__init__"]) for base in cls.__mro__ if "__init__" in vars(base))
+    constructors = (_signature(vars(base)["__init__"]) for base in cls.__mro__ if "__init__" in vars(base))
     return next(constructor.parameters[name] for constructor in constructors if name in constructor.parameters)
 
 
@@ -90,19 +92,23 @@ def _summary(cls: type) -> str:
 def _entries(cls: type, section: str) -> dict[str, str]:
     entries: dict[str, str] = {}
     for base in reversed(cls.__mro__):
-        for names, text in _ENTRY.findall(_said(base).sections.get(section, "")):
-            entries.update(dict.fromkeys(names.split(", "), text))
+        entries.update(_own_entries(base, section))
     return entries
+
+
+@cache
+def _own_entries(cls: type, section: str) -> dict[str, str]:
+    found = _ENTRY.findall(_said(cls).sections.get(section, ""))
+    return {name: text for names, text in found for name in names.split(", ")}
 
 
 def _whole(cls: type, summary: str, options: list[str], example: str) -> str:
     other_tasks = set(_TASKS) - {_task_of(cls)} if _task_of(cls) else ()
     described = _entries(cls, "Args")
+    returns = [_said(base).sections["Returns"].strip() for base in cls.__mro__ if "Returns" in _said(base).sections]
     sections = {
         "Inputs": [f"{name}: {text}" for name, text in _entries(cls, "Inputs").items() if name not in other_tasks],
-        "Returns": [text.strip() for base in cls.__mro__ if (text := _said(base).sections.get("Returns")) is not None][
-            :1
-        ],
+        "Returns": returns[:1],
         "Args": [_COMMON if name == "kwargs" else f"{name}: {described.get(name, '')}" for name in options],
     }
     shown = [f"{title}:" + "".join(f"\n    {line}" for line in lines) for title, lines in sections.items() if lines]
@@ -113,9 +119,8 @@ def _example(cls: Any, name: str, build: str | None) -> str:
     """A run on the class's `_sample`: for each task, or under None, some options and the inputs."""
     task = _task_of(cls)
     options, inputs = cls._sample[task]
-    needed = [f'task="{task or "multiclass"}"'] * ("task" in parameters_of(cls)) + ["beta=2.0"] * (
-        "FBeta" in cls.__name__
-    )
+    needed = [f'task="{task or "multiclass"}"'] * ("task" in parameters_of(cls))
+    needed += ["beta=2.0"] * ("FBeta" in cls.__name__)
     options = ", ".join(filter(None, [*needed, options]))
     if build is None:
         lines = [f"from torchmetrics_lite.functional import {name}", f"value = {name}({inputs}, {options})"]

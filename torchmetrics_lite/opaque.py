@@ -42,6 +42,8 @@ __all__ = [
 
 T = TypeVar("T")
 
+_NO_METRICS = frozenset([*vars(nn.Module()), "_defaults", "_reductions", "_persistent"])
+
 
 class Tree(NamedTuple):
     """Where the state of some metrics is, with that of the metrics that they hold."""
@@ -197,7 +199,7 @@ def _children(module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
     """Its submodules, and the metrics in a plain list, tuple or dict of metrics, which torch does not register."""
     yield from ((name, child) for name, child in module._modules.items() if child is not None)
     for name, held in vars(module).items() if _accumulates(module) else ():
-        if isinstance(held, (list, tuple, dict)) and held and name != "_modules":
+        if name not in _NO_METRICS and isinstance(held, (list, tuple, dict)) and held:
             for key, item in held.items() if isinstance(held, dict) else enumerate(held):
                 if not _accumulates(item):
                     break

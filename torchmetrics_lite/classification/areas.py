@@ -1,7 +1,6 @@
 """The areas under the curves."""
 
 from collections.abc import Callable
-from statistics import NormalDist
 
 import torch
 from torch import Tensor
@@ -131,7 +130,8 @@ class AUROC(_Area):
             raise ValueError("`level` must be below 1.")
         statistic = self.checked_statistic(sync)
         pairs = self._each(statistic, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), 2)
-        area, margin = pairs[..., 0], NormalDist().inv_cdf((1 + level) / 2) * pairs[..., 1].sqrt()
+        deviations = float(torch.special.ndtri(torch.tensor((1 + level) / 2, dtype=torch.float64, device="cpu")))
+        area, margin = pairs[..., 0], deviations * pairs[..., 1].sqrt()
         return as_chosen(((area - margin).clamp(0, 1), (area + margin).clamp(0, 1)), self._holder.result_dtype)
 
     def _error_bound(self, statistic: Scores) -> Tensor:

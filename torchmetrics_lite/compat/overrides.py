@@ -154,7 +154,7 @@ def synchronised_compute(metric: Any, compute: Method, /, *args: Any, **kwargs: 
     should_sync = bool(metric._to_sync) and not was_synced
     shared = should_sync and metric.distributed_available_fn()
     shared = shared and (place(metric.process_group)[1] > 1 or metric.dist_sync_fn is not None)
-    reusable = not (shared or args or kwargs) and len(opaque.metrics_in(metric)) == 1
+    reusable = not (shared or args or kwargs or own["_enable_grad"]) and len(opaque.metrics_in(metric)) == 1
     if reusable and own["_computed"] is not None and own["_computed_locally"]:
         return attributes.mapped(Tensor.clone, own["_computed"])
     if not (own["_update_count"] or own["_has_other_data"] or shared or was_synced or metric._holders()):
