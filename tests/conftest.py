@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,6 +17,10 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where tests that take the `device` fixture put their tensors")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the libraries that the tests import
 
 
 @pytest.fixture(scope="session")

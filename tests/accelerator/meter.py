@@ -4,7 +4,6 @@ import weakref
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 
@@ -12,8 +11,17 @@ _NO_KERNEL = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_st
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
+def each_leaf(change, tree):
+    """torch's `tree_map`, for an operator's arguments or results. That would take half of the stand-in's time."""
+    if isinstance(tree, (list, tuple)):
+        return (list if isinstance(tree, list) else tuple)([each_leaf(change, item) for item in tree])
+    return {key: each_leaf(change, item) for key, item in tree.items()} if isinstance(tree, dict) else change(tree)
+
+
 def tensors_in(*trees):
-    return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, torch.Tensor)]
+    leaves = []
+    each_leaf(leaves.append, trees)
+    return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
 def copy_of(operator, args, kwargs):

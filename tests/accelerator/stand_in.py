@@ -9,9 +9,8 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_map
 
-from tests.accelerator.meter import aten, copy_of, tensors_in, waits
+from tests.accelerator.meter import aten, copy_of, each_leaf, tensors_in, waits
 from torchmetrics_lite import devices
 
 DEVICE = torch.device("lazy", 0)
@@ -107,7 +106,7 @@ class StandIn:
                 return operator.decompose(*args, **kwargs)
         self._check(operator, args, kwargs)
         to_host = operator is aten._to_copy.default and (kwargs.get("device") or DEVICE).type != DEVICE.type
-        real_args, real_kwargs = tree_map(_on_cpu, (args, kwargs))
+        real_args, real_kwargs = each_leaf(_on_cpu, (args, kwargs))
         if self._graph is not None and operator._schema.is_mutable:
             written = real_kwargs.get("out", real_args[0])
             self._graph[1].append((written, written.clone()))
@@ -120,7 +119,7 @@ class StandIn:
         if self.like_mps and any(tensor.dtype == torch.float64 for tensor in tensors_in(result)):
             raise TypeError(f"{operator} gives float64, which this device lacks")
         with torch.inference_mode(args[0].is_inference() if operator.is_view else torch.is_inference_mode_enabled()):
-            held = tree_map(lambda value: Held(value) if isinstance(value, torch.Tensor) else value, result)
+            held = each_leaf(lambda value: Held(value) if isinstance(value, torch.Tensor) else value, result)
         return return_and_correct_aliasing(operator, args, kwargs, held)
 
     def _check(self, operator, args, kwargs):

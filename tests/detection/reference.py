@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -163,14 +164,14 @@ def paired_ious(preds, target, threshold=0.0, respect_labels=True):
     for one, other in zip(preds, target, strict=True):
         pairs = [
             (-iou(box["boxes"], true["boxes"]), t, p, true["labels"])
-            for t, true in enumerate(rows(other))
-            for p, box in enumerate(rows(one))
+            for (t, true), (p, box) in itertools.product(enumerate(rows(other)), enumerate(rows(one)))
             if box["labels"] == true["labels"] or not respect_labels
         ]
-        while pairs := sorted(pair for pair in pairs if -pair[0] >= threshold):
-            value, t, p, label = pairs[0]
-            result.append((label, -value))
-            pairs = [pair for pair in pairs if pair[1] != t and pair[2] != p]
+        taken = set()
+        for value, t, p, label in sorted(pairs):
+            if -value >= threshold and taken.isdisjoint({("true", t), ("found", p)}):
+                result.append((label, -value))
+                taken |= {("true", t), ("found", p)}
     return result
 
 
