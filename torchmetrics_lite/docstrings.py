@@ -54,7 +54,6 @@ def for_function(cls: Any, name: str, options: list[str]) -> str:
     return _whole(cls, summary, options, _example(cls, name, None))
 
 
-@cache
 def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
     """The constructor's parameters, with the keywords that its `**kwargs` are declared to take beyond `Metric`'s."""
     _, *given = _signature(cls.__init__).parameters.values()
