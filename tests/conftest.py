@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("MPLBACKEND", "Agg")
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)  # the workers already fill the cores
+    os.environ["OMP_NUM_THREADS"] = "1"  # and so for the programs that they start
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,6 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk all the libraries that the tests import
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -165,7 +165,7 @@ class _Factories(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if _is_ours(kwargs.get("device")):
+        if Held in types or _is_ours(kwargs.get("device")):  # the first only saves a second dispatch
             return StandIn.current.run(operator, args, kwargs)
         return operator(*args, **kwargs)
 
