@@ -1,5 +1,6 @@
 """Runs functions on real gloo processes that meet through a file."""
 
+import os
 import traceback
 import warnings
 from contextlib import contextmanager
@@ -13,12 +14,14 @@ import torch.multiprocessing as mp
 
 def run_on_ranks(checks, size, folder):
     """Each check is called with (rank, size) on every rank. Returns {name: the tracebacks of the ranks that failed}."""
-    mp.spawn(_work, (checks, size, folder), size)
+    mp.set_forkserver_preload([checks[0].__module__])  # so that each rank need not import torch anew
+    mp.start_processes(_work, (checks, size, folder, dict(os.environ)), size, start_method="forkserver")
     failures = [torch.load(folder / f"{rank}.pt") for rank in range(size)]
     return {check.__name__: "".join(failed.get(check.__name__, "") for failed in failures) for check in checks}
 
 
-def _work(rank, checks, size, folder):
+def _work(rank, checks, size, folder, environment):
+    os.environ.update(environment)  # the server has that of the test which started it
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     store = dist.FileStore(str(folder / "store"), size)

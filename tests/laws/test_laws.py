@@ -285,7 +285,12 @@ def test_a_model_that_holds_one_can_be_scripted(row):
 _DISTINCT = {(type(row.make().statistic), str(row.make().statistic.options()), row.note): row for row in ROWS}
 
 
-@for_rows(lambda row: row.fixed_size and any(row is other for other in _DISTINCT.values()))
+def stands_for_its_statistic(row):
+    """Of the rows with one statistic and one kind of input, one does."""
+    return any(row is other for other in _DISTINCT.values())
+
+
+@for_rows(lambda row: row.fixed_size and stands_for_its_statistic(row))
 def test_10_it_compiles(row, device):
     graphs = []
     torch.compiler.reset()

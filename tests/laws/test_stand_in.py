@@ -18,6 +18,8 @@ LAWS = [
     laws.test_7_logits_are_recognised_from_all_the_data,
     laws.test_9_it_resumes,
 ]
+# No formula has a part in these, and an operator on the stand-in is slow. On the CPU they run for every row.
+OF_STATE = [laws.test_2_batching_does_not_matter, laws.test_9_it_resumes]
 FLOAT32_TOLERANCE = 2e-5
 
 
@@ -31,7 +33,12 @@ def accelerator(request, monkeypatch):
 
 @pytest.mark.parametrize(
     ("law", "row"),
-    [(law, row) for law in LAWS for row in law.pytestmark[0].args[1]],
+    [
+        (law, row)
+        for law in LAWS
+        for row in law.pytestmark[0].args[1]
+        if law not in OF_STATE or laws.stands_for_its_statistic(row)
+    ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_law(law, row, accelerator):
