@@ -17,7 +17,7 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The functions are made from the classes, so editors and type checkers read them from these files.
+# The functions and the forms for one task are made from the classes, so editors and type checkers read them from these files.
 stubs: $(VENV)/.test
 	$(BIN)/python -m tests.compat.stubs
 

@@ -20,36 +20,15 @@ from torchmetrics_lite.aggregation import (
     RunningSum,
     SumMetric,
 )
-from torchmetrics_lite.classification import (
-    AUROC,
-    ROC,
-    Accuracy,
-    AveragePrecision,
-    ConfusionMatrix,
-    F1Score,
-    FBetaScore,
-    JaccardIndex,
-    Precision,
-    PrecisionRecallCurve,
-    Recall,
-    Specificity,
-    StatScores,
-)
+from torchmetrics_lite.classification import by_task as _by_task
+from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat import namings as _namings  # noqa: F401
 from torchmetrics_lite.compat import paths as _paths
+from torchmetrics_lite.exports import classes_in as _classes_in
 from torchmetrics_lite.fields import Fault, Max, Min, Moments, Rows, Sum
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.regression import (
-    CosineDistance,
-    CosineSimilarity,
-    EuclideanDistance,
-    ManhattanDistance,
-    MeanAbsoluteError,
-    MeanSquaredError,
-    R2Score,
-    RootMeanSquaredError,
-)
+from torchmetrics_lite.regression import *
 from torchmetrics_lite.results import flatten, set_result_dtype
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.wrappers import (
@@ -66,27 +45,13 @@ _paths.install()
 __version__ = "0.1.0"
 
 __all__ = [
-    "AUROC",
-    "ROC",
-    "Accuracy",
-    "AveragePrecision",
     "BootStrapper",
     "CatMetric",
     "ClasswiseWrapper",
-    "ConfusionMatrix",
-    "CosineDistance",
-    "CosineSimilarity",
-    "EuclideanDistance",
-    "F1Score",
-    "FBetaScore",
     "Fault",
-    "JaccardIndex",
-    "ManhattanDistance",
     "Max",
     "MaxMetric",
-    "MeanAbsoluteError",
     "MeanMetric",
-    "MeanSquaredError",
     "Metric",
     "MetricCollection",
     "MetricTracker",
@@ -96,16 +61,9 @@ __all__ = [
     "Moments",
     "MultioutputWrapper",
     "MultitaskWrapper",
-    "Precision",
-    "PrecisionRecallCurve",
-    "R2Score",
-    "Recall",
-    "RootMeanSquaredError",
     "Rows",
     "RunningMean",
     "RunningSum",
-    "Specificity",
-    "StatScores",
     "Statistic",
     "Sum",
     "SumMetric",
@@ -121,3 +79,4 @@ __all__ = [
     "utilities",
     "wrappers",
 ]
+__all__ += [*_classes_in(_by_task), *_classes_in(regression)]

@@ -13,6 +13,7 @@ from torchmetrics_lite.compat.attributes import is_theirs, reduction_name, saved
 from torchmetrics_lite.compat.views import load_their_keys, their_keys
 from torchmetrics_lite.devices import wide
 from torchmetrics_lite.distributed.sync import Description, synchronised
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.results import floating
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
@@ -28,7 +29,7 @@ class Accumulator(nn.Module):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("torchmetrics_lite."):
+        if is_ours(cls):
             torch.serialization.add_safe_globals([cls])
 
     def _holders(self, inner: bool = False) -> dict[str, Holder]:

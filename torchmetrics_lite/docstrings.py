@@ -61,7 +61,7 @@ def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
     if (rest := found.pop("kwargs", None)) is not None:
         keywords = [keys for kind in get_args(rest.annotation) for keys in kind.__annotations__]
         for name in keywords[keywords.index("compute_with_cache") + 1 :] if keywords else ():
-            found[name] = _declaration(cls, name).replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            found.setdefault(name, _declaration(cls, name).replace(kind=inspect.Parameter.KEYWORD_ONLY))
         found["kwargs"] = rest
     return found
 
@@ -78,7 +78,7 @@ def _said(cls: type) -> _Said:
 
 
 def _task_of(cls: type) -> str | None:
-    return next((task for task in _TASKS if cls.__name__.lower().startswith(task)), None)
+    return getattr(cls, "_fixed_task", None)
 
 
 def _summary(cls: type) -> str:
@@ -102,7 +102,7 @@ def _own_entries(cls: type, section: str) -> dict[str, str]:
 
 
 def _whole(cls: type, summary: str, options: list[str], example: str) -> str:
-    other_tasks = set(_TASKS) - {_task_of(cls)} if _task_of(cls) else ()
+    other_tasks = set(_TASKS) - ({_task_of(cls)} if _task_of(cls) else set(getattr(cls, "_forms", ())))
     described = _entries(cls, "Args")
     returns = [_said(base).sections["Returns"].strip() for base in cls.__mro__ if "Returns" in _said(base).sections]
     sections = {
@@ -119,8 +119,7 @@ def _example(cls: Any, name: str, build: str | None) -> str:
     task = _task_of(cls)
     options, inputs = cls._sample[task]
     needed = [f'task="{task or "multiclass"}"'] * ("task" in parameters_of(cls))
-    needed += ["beta=2.0"] * ("FBeta" in cls.__name__)
-    options = ", ".join(filter(None, [*needed, options]))
+    options = ", ".join(filter(None, [*needed, getattr(cls, "_sample_options", ""), options]))
     if build is None:
         lines = [f"from torchmetrics_lite.functional import {name}", f"value = {name}({inputs}, {options})"]
     else:

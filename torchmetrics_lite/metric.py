@@ -21,11 +21,12 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite import docstrings, feeding, opaque
 from torchmetrics_lite.compat import gather, membership, overrides, views
-from torchmetrics_lite.compat.base import Compatible, in_a_process_group
+from torchmetrics_lite.compat.base import Compatible
 from torchmetrics_lite.compat.utilities import gather_all_tensors
 from torchmetrics_lite.devices import on_host
-from torchmetrics_lite.distributed.groups import GroupHandle
+from torchmetrics_lite.distributed.groups import GroupHandle, in_a_process_group
 from torchmetrics_lite.distributed.sync import synchronised
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.notices import Gaps, Notices, warn
 from torchmetrics_lite.results import as_chosen, chosen_dtype, has_nan, is_a_number, map_tensors, tensors_in, undefined
@@ -94,7 +95,7 @@ class Metric(Compatible):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("torchmetrics_lite."):
+        if is_ours(cls):
             docstrings.put_together(cls)
         cls._note_overrides()
 

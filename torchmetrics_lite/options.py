@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import torch
 from typing_extensions import dataclass_transform
 
+from torchmetrics_lite.exports import is_ours
+
 __all__ = ["WithOptions", "same"]
 
 
@@ -24,7 +26,7 @@ class WithOptions:
         if "__init__" in vars(cls):
             raise TypeError(f"{cls.__name__} must declare its options as annotated attributes, not in __init__.")
         dataclasses.dataclass(cls, eq=False)
-        if cls.__module__.startswith("torchmetrics_lite."):
+        if is_ours(cls):
             torch.serialization.add_safe_globals([cls])
 
     def options(self) -> dict[str, Any]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy.typing as npt
 from torch import Tensor
 
 from torchmetrics_lite.metric import Metric
 
-__all__ = ["BoxMetric", "Data", "PairMetric", "declared"]
+__all__ = ["BoxMetric", "Data", "PairMetric", "by_name", "declared"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +26,23 @@ def declared(stub: F) -> F:
     return method  # type: ignore[return-value]
 
 
+def by_name(
+    callee: str, positional: Sequence[str], required: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The arguments of a call to a function that is made at run time. torch.compile can follow this."""
+    if len(args) > len(positional):
+        raise TypeError(f"{callee}() takes at most {len(positional)} positional arguments, got {len(args)}.")
+    given = dict(zip(positional, args, strict=False))
+    for name in kwargs:
+        if name in given:
+            raise TypeError(f"{callee}() got multiple values for the argument {name!r}.")
+    given.update(kwargs)
+    for name in required:
+        if name not in given:
+            raise TypeError(f"{callee}() is missing the required argument {name!r}.")
+    return given
+
+
 class PairMetric(Metric):
     """A metric of predictions and targets.
 
@@ -35,6 +52,12 @@ class PairMetric(Metric):
     """
 
     full_state_update = False
+
+    _fixed_task: ClassVar[str | None] = None  # of a Binary*, Multiclass* or Multilabel* form
+    # For each of those: the function's first options, where torchmetrics has them in another order than the class's.
+    _function_order: ClassVar[dict[str | None, str]] = {}
+    _outputs_inferred: ClassVar[bool] = False  # whether the function takes `num_outputs` from the inputs
+    _sample_options: ClassVar[str] = ""  # what an example needs beyond those of `_sample`
 
     @declared
     def update(self, preds: Data, target: Data, sample_weight: Data | None = None) -> None:

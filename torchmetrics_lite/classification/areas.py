@@ -31,6 +31,11 @@ class _Area(CurveMetric):
     """
 
     higher_is_better: bool | None = True
+    _forms = {
+        "binary": "thresholds ignore_index validate_args",
+        "multiclass": "num_classes | average thresholds ignore_index validate_args",
+        "multilabel": "num_labels | average thresholds ignore_index validate_args",
+    }
     _averages = ("micro", "macro", "weighted", "none", None)
     _often_nan = True
 
@@ -78,6 +83,7 @@ class AUROC(_Area):
     tensor(0.7500, dtype=torch.float64)
     """
 
+    _forms = {**_Area._forms, "binary": "max_fpr thresholds ignore_index validate_args"}
     _criterion = "youden"
     _needs_negatives = True
 

@@ -7,21 +7,17 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import Counts, counts_for
-from torchmetrics_lite.classification.task import Task, TaskMetric, TaskOptions, task_options
+from torchmetrics_lite.classification.task import Task, TaskMetric, task_options
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps, empty_line, listed
 from torchmetrics_lite.results import divide
 
-__all__ = ["ConfusionMatrix", "MatrixOptions", "Normalize"]
+__all__ = ["ConfusionMatrix"]
 
 Normalize = Literal["true", "pred", "all", "none"] | None
 
 _OVER: dict[Normalize, tuple[int, ...]] = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
-
-
-class MatrixOptions(TaskOptions, total=False):
-    rows: Literal["true", "predicted"]
 
 
 class ConfusionMatrix(TaskMetric):
@@ -39,6 +35,17 @@ class ConfusionMatrix(TaskMetric):
     tensor([[1, 1],
             [0, 1]])
     """
+
+    _forms = {
+        "binary": "threshold ignore_index normalize validate_args",
+        "multiclass": "num_classes | ignore_index normalize validate_args",
+        "multilabel": "num_labels | threshold ignore_index normalize validate_args",
+    }
+    _function_order = {
+        "binary": "threshold normalize",
+        "multiclass": "num_classes normalize",
+        "multilabel": "num_labels threshold normalize",
+    }
 
     def __init__(
         self,

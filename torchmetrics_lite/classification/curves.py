@@ -19,7 +19,7 @@ from torchmetrics_lite.notices import Gaps, listed
 from torchmetrics_lite.results import as_chosen, divide, has_nan
 from torchmetrics_lite.signatures import declared
 
-__all__ = ["MORE_DATA", "ROC", "CurveMetric", "PrecisionRecallCurve"]
+__all__ = ["ROC", "PrecisionRecallCurve"]
 
 Curve = tuple[Tensor, Tensor, Tensor]
 
@@ -40,6 +40,11 @@ class CurveMetric(TaskMetric):
         average: "micro" pools all classes' scores into one ranking.
     """
 
+    _forms = {
+        "binary": "thresholds ignore_index validate_args",
+        "multiclass": "num_classes | thresholds average ignore_index validate_args",
+        "multilabel": "num_labels | thresholds ignore_index validate_args",
+    }
     _averages: ClassVar[tuple[str | None, ...]] = ("micro", "none", None)
     _criterion: ClassVar[str] = "f_beta"
     _needs_negatives: ClassVar[bool] = False
@@ -129,6 +134,8 @@ class _Curve(CurveMetric):
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
+
+    _function_order = {None: "task thresholds num_classes num_labels average"}
 
     @declared
     def compute(self, *, sync: bool | None = None) -> tuple[Any, Any, Any]:  # type: ignore[empty-body, override]

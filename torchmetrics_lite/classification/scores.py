@@ -11,23 +11,15 @@ from torchmetrics_lite.classification.counts import Counts, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, TaskOptions, task_options
 from torchmetrics_lite.devices import widen
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.metric import MetricOptions
 
-__all__ = [
-    "Accuracy",
-    "CountScore",
-    "F1Score",
-    "FBetaScore",
-    "JaccardIndex",
-    "MultidimAverage",
-    "Precision",
-    "Recall",
-    "Specificity",
-    "StatScores",
-]
+__all__ = ["Accuracy", "F1Score", "FBetaScore", "JaccardIndex", "Precision", "Recall", "Specificity", "StatScores"]
 
 MultidimAverage = Literal["global", "samplewise"]
+
+_LAST = "ignore_index validate_args zero_division"
 
 
 class CountScore(TaskMetric):
@@ -45,7 +37,13 @@ class CountScore(TaskMetric):
     """
 
     higher_is_better: bool | None = True
-    _may_omit_classes: ClassVar[bool] = False  # only the Multiclass* forms, as in torchmetrics
+    _forms = {
+        "binary": f"threshold multidim_average {_LAST}",
+        "multiclass": f"num_classes top_k average multidim_average {_LAST}",
+        "multilabel": f"num_labels | threshold average multidim_average {_LAST}",
+    }
+    _form_defaults = {"average": "macro"}
+    _function_order = {"multiclass": "num_classes average top_k"}
     _micro_needs_classes: ClassVar[bool] = False
     _undefined_without_samples: ClassVar[bool] = False  # whatever `zero_division` is
     _ratio_takes_arrays: ClassVar[bool] = False
@@ -53,7 +51,7 @@ class CountScore(TaskMetric):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._ratio_takes_arrays = cls.ratio.__module__.startswith("torchmetrics_lite.")  # a user's may need tensors
+        cls._ratio_takes_arrays = is_ours(cls.ratio)  # a user's may need tensors
 
     def __init__(
         self,
@@ -188,6 +186,14 @@ class FBetaScore(CountScore):
         beta: b. Above 1 it favours recall, and below 1 precision.
     """
 
+    _forms = {
+        "binary": f"beta | threshold multidim_average {_LAST}",
+        "multiclass": f"beta | num_classes top_k average multidim_average {_LAST}",
+        "multilabel": f"beta num_labels | threshold average multidim_average {_LAST}",
+    }
+    _function_order = {"multiclass": "beta num_classes average top_k"}
+    _sample_options = "beta=2.0"
+
     def __init__(
         self,
         task: Task,
@@ -215,6 +221,12 @@ class FBetaScore(CountScore):
 class JaccardIndex(CountScore):
     """TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU."""
 
+    _forms = {
+        "binary": f"threshold {_LAST}",
+        "multiclass": f"num_classes | average {_LAST}",
+        "multilabel": f"num_labels | threshold average {_LAST}",
+    }
+    _function_order = {}
     _micro_needs_classes = True
     _classes_with_matrix = 256
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 from torch import Tensor
 
 from torchmetrics_lite.devices import send
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.masks import without_masked
@@ -176,6 +177,11 @@ class TaskMetric(PairMetric):
         from_logits: whether scores are logits. By default they are if any so far lies clearly outside [0, 1].
     """
 
+    # For each task that has a form: its arguments in torchmetrics' order. Those before a "|" have no default.
+    _forms: ClassVar[dict[str, str]]
+    _form_defaults: ClassVar[dict[str, Any]] = {}  # where those of the forms differ
+    _may_omit_classes: ClassVar[bool] = False  # whether it is a form in which `num_classes` has a default
+
     _sample: ClassVar[dict[str | None, tuple[str, str]]] = {
         None: _MULTICLASS,
         "binary": ("", "[0.9, 0.2, 0.6], [1, 0, 0]"),
@@ -187,4 +193,4 @@ class TaskMetric(PairMetric):
     def _default_name(self) -> str:
         # torchmetrics' Accuracy(task="binary") is a BinaryAccuracy, and users' log keys come from that name.
         name, task = type(self).__name__, self.statistic.task.capitalize()
-        return task + name if type(self).__module__.startswith("torchmetrics_lite.") and task not in name else name
+        return task + name if is_ours(type(self)) and task not in name else name

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 from typing_extensions import Self
 
@@ -18,20 +17,16 @@ from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError, gather_all_tensors
 from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.devices import send
-from torchmetrics_lite.distributed.groups import GroupHandle
+from torchmetrics_lite.distributed.groups import GroupHandle, in_a_process_group
 from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.holding import Holding
 
-__all__ = ["Compatible", "in_a_process_group", "syncs_as_usual"]
+__all__ = ["Compatible", "syncs_as_usual"]
 
 T = TypeVar("T")
 
 _REDUCTIONS = {name: getattr(utilities, f"dim_zero_{name}") for name in ("sum", "mean", "min", "max", "cat")}
-
-
-def in_a_process_group() -> bool:
-    return dist.is_available() and dist.is_initialized()
 
 
 class _Choice(Generic[T]):

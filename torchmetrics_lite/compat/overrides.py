@@ -14,6 +14,7 @@ from torchmetrics_lite.compat import attributes, views
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError
 from torchmetrics_lite.devices import capturing
 from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.feeding import SYNCED, keywords_of
 from torchmetrics_lite.notices import warn
 from torchmetrics_lite.results import chosen_dtype, is_chosen
@@ -49,14 +50,10 @@ def _overrides(cls: type, root: type, name: str) -> bool:
         if name in vars(base) and getattr(vars(base)[name], "__code__", None) is not general:
             if getattr(getattr(cls, name), "__code__", None) is not general:
                 return True
-            if not _is_ours(base):
+            if not is_ours(base):
                 setattr(cls, name, vars(base)[name])
                 return True
     return False
-
-
-def _is_ours(definition: Any) -> bool:
-    return str(definition.__module__).startswith("torchmetrics_lite.")
 
 
 def _inherited(cls: Any, method: Method, name: str) -> Method:
@@ -70,7 +67,7 @@ def _inherited(cls: Any, method: Method, name: str) -> Method:
 
 
 def _around_update(update: Method) -> Method:
-    a_users = not _is_ours(update)
+    a_users = not is_ours(update)
 
     @wraps(update)
     def outermost(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -200,7 +197,7 @@ def alone(root: Any, tree: opaque.Tree, update: Callable[[], None], value: Calla
 
 
 def _has_own_reset(metric: Any) -> bool:
-    return not _is_ours(type(metric).reset)
+    return not is_ours(type(metric).reset)
 
 
 def _has_undeclared_state(metric: Any, tree: opaque.Tree) -> bool:

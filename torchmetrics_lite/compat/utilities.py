@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.distributed.groups import in_a_process_group, place
 from torchmetrics_lite.distributed.wire import gather_tensors
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.results import as_chosen
@@ -203,7 +203,7 @@ def rank_zero_only(fn: Callable[P, T]) -> Callable[P, T | None]:
 
     @wraps(fn)
     def on_rank_zero(*args: P.args, **kwargs: P.kwargs) -> T | None:
-        rank = dist.get_rank() if dist.is_available() and dist.is_initialized() else os.environ.get("LOCAL_RANK", 0)
+        rank = dist.get_rank() if in_a_process_group() else os.environ.get("LOCAL_RANK", 0)
         return fn(*args, **kwargs) if int(rank) == 0 else None
 
     return on_rank_zero

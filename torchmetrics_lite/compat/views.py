@@ -13,6 +13,7 @@ from torchmetrics_lite import checkpoint, sharing
 from torchmetrics_lite.compat.attributes import States, items_of, mapped, squeezed
 from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.distributed.wire import pack, unpack
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.persistence import Packed
 from torchmetrics_lite.statistic import Parts, Statistic
 
@@ -193,7 +194,7 @@ def would_hide(metric: Any, name: str, value: Any) -> bool:
     """Whether an assignment is meant for a view. A subclass that has not read it may take the name for itself."""
     if not isinstance(value, Tensor | list) or is_taken(metric, name) or name not in naming(metric).names:
         return False
-    return type(metric).__module__.startswith("torchmetrics_lite.") or name in vars(metric).get("_views_read", ())
+    return is_ours(type(metric)) or name in vars(metric).get("_views_read", ())
 
 
 class _Explained(str):

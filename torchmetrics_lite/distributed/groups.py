@@ -7,12 +7,16 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-__all__ = ["GroupHandle", "message_device", "place", "warn_if_displaced"]
+__all__ = ["GroupHandle", "in_a_process_group", "message_device", "place", "warn_if_displaced"]
+
+
+def in_a_process_group() -> bool:
+    return dist.is_available() and dist.is_initialized()
 
 
 def place(process_group: Any = None) -> tuple[int, int]:
     """This process's rank and the group's size; (0, 1) outside any group."""
-    if not (dist.is_available() and dist.is_initialized()) or dist.get_rank(process_group) < 0:
+    if not in_a_process_group() or dist.get_rank(process_group) < 0:
         return 0, 1
     return dist.get_rank(process_group), dist.get_world_size(process_group)
 

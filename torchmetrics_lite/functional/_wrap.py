@@ -3,43 +3,49 @@
 import inspect
 import re
 from collections.abc import Callable
+from inspect import Parameter
+from types import ModuleType
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from torchmetrics_lite.docstrings import for_function, parameters_of
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.exports import classes_in
+from torchmetrics_lite.signatures import by_name
 
-__all__ = ["function_of"]
-
-_Parameter = inspect.Parameter
+__all__ = ["functions_of"]
 
 
-def function_of(cls: type[Metric], order: str = "") -> Callable[..., Any]:
-    """`f(preds, target, *options, sample_weight=None)`, which builds the metric and evaluates it once.
+def functions_of(package: ModuleType) -> dict[str, Callable[..., Any]]:
+    """Editors and type checkers read them from the `.pyi` files beside this one, which `make stubs` writes."""
+    return {function.__name__: function for function in map(_function_of, classes_in(package).values())}
 
-    `order` names the first positional options, where torchmetrics' function and class have them in different orders.
-    Editors and type checkers read the `.pyi` files beside this one, which `make stubs` writes from the functions.
-    """
-    options = parameters_of(cls)
-    first = order.split()
-    positional = first + [
-        name for name, p in options.items() if p.kind is p.POSITIONAL_OR_KEYWORD and name not in first
-    ]
-    name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
 
-    def function(preds: Any, target: Any, *args: Any, sample_weight: Any = None, **kwargs: Any) -> Any:
-        if len(args) > len(positional):
-            raise TypeError(f"{name}() takes at most {len(positional) + 2} positional arguments, got {len(args) + 2}.")
-        metric = cls(**dict(zip(positional, args, strict=False)), **kwargs)
-        return metric.evaluate(preds, target, sample_weight)
+def _function_of(cls: Any) -> Callable[..., Any]:
+    """`f(preds, target, *options, sample_weight=None)`, which builds the metric and evaluates it once."""
+    words = cls.__name__.replace("CorrCoef", "Corrcoef").replace("KL", "Kl")
+    name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", words).lower()
+    inputs = [*inspect.signature(cls.update).parameters][1:3]
+    options = {key: p for key, p in parameters_of(cls).items() if not (cls._outputs_inferred and key == "num_outputs")}
+    first = cls._function_order.get(cls._fixed_task, "").split()
+    own = first + [key for key, p in options.items() if p.kind is p.POSITIONAL_OR_KEYWORD and key not in first]
+
+    def function(*args: Any, sample_weight: Any = None, **kwargs: Any) -> Any:
+        given = by_name(name, inputs + own, inputs, args, kwargs)
+        preds, target = given.pop(inputs[0]), given.pop(inputs[1])
+        if cls._outputs_inferred:
+            shape = preds.shape if isinstance(preds, Tensor) else np.shape(preds)
+            given.setdefault("num_outputs", shape[1] if len(shape) == 2 else 1)
+        return cls(**given).evaluate(preds, target, sample_weight)
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "torchmetrics_lite.functional"
-    inputs = [_Parameter(argument, _Parameter.POSITIONAL_OR_KEYWORD) for argument in ("preds", "target")]
-    own = [options[key].replace(kind=_Parameter.POSITIONAL_OR_KEYWORD) for key in positional]
-    keywords = [p for key, p in options.items() if p.kind is p.KEYWORD_ONLY and key not in positional]
-    weight = _Parameter("sample_weight", _Parameter.KEYWORD_ONLY, default=None)
-    function.__doc__ = for_function(cls, name, [parameter.name for parameter in (*own, *keywords, weight)])
-    function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [*inputs, *own, *keywords, weight, _Parameter("kwargs", _Parameter.VAR_KEYWORD)]
-    )
+    parameters = [options[key].replace(kind=Parameter.POSITIONAL_OR_KEYWORD) for key in own]
+    parameters += [p for key, p in options.items() if p.kind is p.KEYWORD_ONLY and key not in own]
+    parameters.append(Parameter("sample_weight", Parameter.KEYWORD_ONLY, default=None))
+    function.__doc__ = for_function(cls, name, [parameter.name for parameter in parameters])
+    parameters[:0] = [Parameter(key, Parameter.POSITIONAL_OR_KEYWORD) for key in inputs]
+    parameters.append(Parameter("kwargs", Parameter.VAR_KEYWORD))
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return function

@@ -4,12 +4,12 @@ from typing import Any, Literal
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.signatures import Data
 from torchmetrics_lite.classification.confusion import Normalize
 from torchmetrics_lite.classification.scores import MultidimAverage
 from torchmetrics_lite.classification.stores import Thresholds
 from torchmetrics_lite.classification.task import Average, Task
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.signatures import Data
 
 __all__ = ['accuracy', 'auroc', 'average_precision', 'binary_accuracy', 'binary_auroc', 'binary_average_precision', 'binary_confusion_matrix', 'binary_f1_score', 'binary_fbeta_score', 'binary_jaccard_index', 'binary_precision', 'binary_precision_recall_curve', 'binary_recall', 'binary_roc', 'binary_specificity', 'binary_stat_scores', 'confusion_matrix', 'f1_score', 'fbeta_score', 'jaccard_index', 'multiclass_accuracy', 'multiclass_auroc', 'multiclass_average_precision', 'multiclass_confusion_matrix', 'multiclass_f1_score', 'multiclass_fbeta_score', 'multiclass_jaccard_index', 'multiclass_precision', 'multiclass_precision_recall_curve', 'multiclass_recall', 'multiclass_roc', 'multiclass_specificity', 'multiclass_stat_scores', 'multilabel_accuracy', 'multilabel_auroc', 'multilabel_average_precision', 'multilabel_confusion_matrix', 'multilabel_f1_score', 'multilabel_fbeta_score', 'multilabel_jaccard_index', 'multilabel_precision', 'multilabel_precision_recall_curve', 'multilabel_recall', 'multilabel_roc', 'multilabel_specificity', 'multilabel_stat_scores', 'precision', 'precision_recall_curve', 'recall', 'roc', 'specificity', 'stat_scores']
 
@@ -23,9 +23,6 @@ def accuracy(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import accuracy
-    >>> value = accuracy([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def auroc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', max_fpr: float | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -39,9 +36,6 @@ def auroc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, 
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import auroc
-    >>> value = auroc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def average_precision(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -55,9 +49,6 @@ def average_precision(preds: Data, target: Data, task: Task, thresholds: Thresho
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import average_precision
-    >>> value = average_precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def binary_accuracy(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -70,9 +61,6 @@ def binary_accuracy(preds: Data, target: Data, threshold: float = 0.5, multidim_
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_accuracy
-    >>> value = binary_accuracy([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_auroc(preds: Data, target: Data, max_fpr: float | None = None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -85,9 +73,6 @@ def binary_auroc(preds: Data, target: Data, max_fpr: float | None = None, thresh
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import binary_auroc
-    >>> value = binary_auroc([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_average_precision(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -100,12 +85,9 @@ def binary_average_precision(preds: Data, target: Data, thresholds: Thresholds =
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import binary_average_precision
-    >>> value = binary_average_precision([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
-def binary_confusion_matrix(preds: Data, target: Data, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, rows: Literal['true', 'predicted'] = 'true', sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def binary_confusion_matrix(preds: Data, target: Data, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`ConfusionMatrix` for a binary task.
 
     Counts of each true class against each predicted one.
@@ -115,9 +97,6 @@ def binary_confusion_matrix(preds: Data, target: Data, threshold: float = 0.5, n
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
-
-    >>> from torchmetrics_lite.functional import binary_confusion_matrix
-    >>> value = binary_confusion_matrix([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_f1_score(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -130,9 +109,6 @@ def binary_f1_score(preds: Data, target: Data, threshold: float = 0.5, multidim_
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_f1_score
-    >>> value = binary_f1_score([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_fbeta_score(preds: Data, target: Data, beta: float, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -145,9 +121,6 @@ def binary_fbeta_score(preds: Data, target: Data, beta: float, threshold: float 
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_fbeta_score
-    >>> value = binary_fbeta_score([0.9, 0.2, 0.6], [1, 0, 0], beta=2.0)
     """
 
 def binary_jaccard_index(preds: Data, target: Data, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -160,9 +133,6 @@ def binary_jaccard_index(preds: Data, target: Data, threshold: float = 0.5, igno
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_jaccard_index
-    >>> value = binary_jaccard_index([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_precision(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -175,9 +145,6 @@ def binary_precision(preds: Data, target: Data, threshold: float = 0.5, multidim
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_precision
-    >>> value = binary_precision([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_precision_recall_curve(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
@@ -193,9 +160,6 @@ def binary_precision_recall_curve(preds: Data, target: Data, thresholds: Thresho
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import binary_precision_recall_curve
-    >>> value = binary_precision_recall_curve([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_recall(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -208,9 +172,6 @@ def binary_recall(preds: Data, target: Data, threshold: float = 0.5, multidim_av
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_recall
-    >>> value = binary_recall([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_roc(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
@@ -226,9 +187,6 @@ def binary_roc(preds: Data, target: Data, thresholds: Thresholds = None, ignore_
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import binary_roc
-    >>> value = binary_roc([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_specificity(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -241,9 +199,6 @@ def binary_specificity(preds: Data, target: Data, threshold: float = 0.5, multid
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_specificity
-    >>> value = binary_specificity([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def binary_stat_scores(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -256,9 +211,6 @@ def binary_stat_scores(preds: Data, target: Data, threshold: float = 0.5, multid
 
     Returns:
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import binary_stat_scores
-    >>> value = binary_stat_scores([0.9, 0.2, 0.6], [1, 0, 0])
     """
 
 def confusion_matrix(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -271,9 +223,6 @@ def confusion_matrix(preds: Data, target: Data, task: Task, threshold: float = 0
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
-
-    >>> from torchmetrics_lite.functional import confusion_matrix
-    >>> value = confusion_matrix([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -286,9 +235,6 @@ def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import f1_score
-    >>> value = f1_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -301,9 +247,6 @@ def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, thresh
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import fbeta_score
-    >>> value = fbeta_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", beta=2.0, num_classes=3)
     """
 
 def jaccard_index(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -316,12 +259,9 @@ def jaccard_index(preds: Data, target: Data, task: Task, threshold: float = 0.5,
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import jaccard_index
-    >>> value = jaccard_index([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
-def multiclass_accuracy(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_accuracy(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Accuracy` for a multiclass task.
 
     The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
@@ -331,12 +271,9 @@ def multiclass_accuracy(preds: Data, target: Data, num_classes: int | None = Non
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_accuracy
-    >>> value = multiclass_accuracy([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_auroc(preds: Data, target: Data, num_classes: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_auroc(preds: Data, target: Data, num_classes: int | None, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`AUROC` for a multiclass task.
 
     The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
@@ -347,12 +284,9 @@ def multiclass_auroc(preds: Data, target: Data, num_classes: int, average: Avera
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import multiclass_auroc
-    >>> value = multiclass_auroc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_average_precision(preds: Data, target: Data, num_classes: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_average_precision(preds: Data, target: Data, num_classes: int | None, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`AveragePrecision` for a multiclass task.
 
     The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
@@ -363,12 +297,9 @@ def multiclass_average_precision(preds: Data, target: Data, num_classes: int, av
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import multiclass_average_precision
-    >>> value = multiclass_average_precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_confusion_matrix(preds: Data, target: Data, num_classes: int, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, rows: Literal['true', 'predicted'] = 'true', sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_confusion_matrix(preds: Data, target: Data, num_classes: int | None, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`ConfusionMatrix` for a multiclass task.
 
     Counts of each true class against each predicted one.
@@ -378,12 +309,9 @@ def multiclass_confusion_matrix(preds: Data, target: Data, num_classes: int, nor
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
-
-    >>> from torchmetrics_lite.functional import multiclass_confusion_matrix
-    >>> value = multiclass_confusion_matrix([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_f1_score(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_f1_score(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`F1Score` for a multiclass task.
 
     2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
@@ -393,12 +321,9 @@ def multiclass_f1_score(preds: Data, target: Data, num_classes: int | None = Non
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_f1_score
-    >>> value = multiclass_f1_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_fbeta_score(preds: Data, target: Data, beta: float, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_fbeta_score(preds: Data, target: Data, beta: float, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`FBetaScore` for a multiclass task.
 
     (1 + b²) P R / (b² P + R) for precision P and recall R.
@@ -408,12 +333,9 @@ def multiclass_fbeta_score(preds: Data, target: Data, beta: float, num_classes: 
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_fbeta_score
-    >>> value = multiclass_fbeta_score([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], beta=2.0, num_classes=3)
     """
 
-def multiclass_jaccard_index(preds: Data, target: Data, num_classes: int, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_jaccard_index(preds: Data, target: Data, num_classes: int | None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`JaccardIndex` for a multiclass task.
 
     TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
@@ -423,12 +345,9 @@ def multiclass_jaccard_index(preds: Data, target: Data, num_classes: int, averag
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_jaccard_index
-    >>> value = multiclass_jaccard_index([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_precision(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_precision(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Precision` for a multiclass task.
 
     TP / (TP + FP): the share of positive predictions that are right.
@@ -438,12 +357,9 @@ def multiclass_precision(preds: Data, target: Data, num_classes: int | None = No
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_precision
-    >>> value = multiclass_precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_precision_recall_curve(preds: Data, target: Data, num_classes: int, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+def multiclass_precision_recall_curve(preds: Data, target: Data, num_classes: int | None, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`PrecisionRecallCurve` for a multiclass task.
 
     (precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
@@ -457,12 +373,9 @@ def multiclass_precision_recall_curve(preds: Data, target: Data, num_classes: in
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import multiclass_precision_recall_curve
-    >>> value = multiclass_precision_recall_curve([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_recall(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_recall(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Recall` for a multiclass task.
 
     TP / (TP + FN): the share of positives that are found.
@@ -472,12 +385,9 @@ def multiclass_recall(preds: Data, target: Data, num_classes: int | None = None,
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_recall
-    >>> value = multiclass_recall([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_roc(preds: Data, target: Data, num_classes: int, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+def multiclass_roc(preds: Data, target: Data, num_classes: int | None, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`ROC` for a multiclass task.
 
     (false positive rate, true positive rate, thresholds), with thresholds descending.
@@ -491,12 +401,9 @@ def multiclass_roc(preds: Data, target: Data, num_classes: int, thresholds: Thre
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import multiclass_roc
-    >>> value = multiclass_roc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_specificity(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_specificity(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Specificity` for a multiclass task.
 
     TN / (TN + FP): the share of negatives that are recognised.
@@ -506,12 +413,9 @@ def multiclass_specificity(preds: Data, target: Data, num_classes: int | None = 
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_specificity
-    >>> value = multiclass_specificity([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multiclass_stat_scores(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multiclass_stat_scores(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`StatScores` for a multiclass task.
 
     True positives, false positives, true negatives, false negatives and support.
@@ -521,12 +425,9 @@ def multiclass_stat_scores(preds: Data, target: Data, num_classes: int | None = 
 
     Returns:
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multiclass_stat_scores
-    >>> value = multiclass_stat_scores([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], num_classes=3)
     """
 
-def multilabel_accuracy(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_accuracy(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Accuracy` for a multilabel task.
 
     The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
@@ -536,12 +437,9 @@ def multilabel_accuracy(preds: Data, target: Data, num_labels: int, threshold: f
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_accuracy
-    >>> value = multilabel_accuracy([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_auroc(preds: Data, target: Data, num_labels: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_auroc(preds: Data, target: Data, num_labels: int | None, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`AUROC` for a multilabel task.
 
     The chance that a positive outranks a negative, ties counting half; NaN unless there are both.
@@ -551,12 +449,9 @@ def multilabel_auroc(preds: Data, target: Data, num_labels: int, average: Averag
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import multilabel_auroc
-    >>> value = multilabel_auroc([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_average_precision(preds: Data, target: Data, num_labels: int, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_average_precision(preds: Data, target: Data, num_labels: int | None, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`AveragePrecision` for a multilabel task.
 
     The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP.
@@ -566,12 +461,9 @@ def multilabel_average_precision(preds: Data, target: Data, num_labels: int, ave
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None.
-
-    >>> from torchmetrics_lite.functional import multilabel_average_precision
-    >>> value = multilabel_average_precision([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_confusion_matrix(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, rows: Literal['true', 'predicted'] = 'true', sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_confusion_matrix(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`ConfusionMatrix` for a multilabel task.
 
     Counts of each true class against each predicted one.
@@ -581,12 +473,9 @@ def multilabel_confusion_matrix(preds: Data, target: Data, num_labels: int, thre
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
-
-    >>> from torchmetrics_lite.functional import multilabel_confusion_matrix
-    >>> value = multilabel_confusion_matrix([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_f1_score(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_f1_score(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`F1Score` for a multilabel task.
 
     2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
@@ -596,12 +485,9 @@ def multilabel_f1_score(preds: Data, target: Data, num_labels: int, threshold: f
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_f1_score
-    >>> value = multilabel_f1_score([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_fbeta_score(preds: Data, target: Data, beta: float, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_fbeta_score(preds: Data, target: Data, beta: float, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`FBetaScore` for a multilabel task.
 
     (1 + b²) P R / (b² P + R) for precision P and recall R.
@@ -611,12 +497,9 @@ def multilabel_fbeta_score(preds: Data, target: Data, beta: float, num_labels: i
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_fbeta_score
-    >>> value = multilabel_fbeta_score([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], beta=2.0, num_labels=2)
     """
 
-def multilabel_jaccard_index(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_jaccard_index(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`JaccardIndex` for a multilabel task.
 
     TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
@@ -626,12 +509,9 @@ def multilabel_jaccard_index(preds: Data, target: Data, num_labels: int, thresho
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_jaccard_index
-    >>> value = multilabel_jaccard_index([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_precision(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_precision(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Precision` for a multilabel task.
 
     TP / (TP + FP): the share of positive predictions that are right.
@@ -641,12 +521,9 @@ def multilabel_precision(preds: Data, target: Data, num_labels: int, threshold: 
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_precision
-    >>> value = multilabel_precision([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_precision_recall_curve(preds: Data, target: Data, num_labels: int, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+def multilabel_precision_recall_curve(preds: Data, target: Data, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`PrecisionRecallCurve` for a multilabel task.
 
     (precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
@@ -659,12 +536,9 @@ def multilabel_precision_recall_curve(preds: Data, target: Data, num_labels: int
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import multilabel_precision_recall_curve
-    >>> value = multilabel_precision_recall_curve([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_recall(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_recall(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Recall` for a multilabel task.
 
     TP / (TP + FN): the share of positives that are found.
@@ -674,12 +548,9 @@ def multilabel_recall(preds: Data, target: Data, num_labels: int, threshold: flo
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_recall
-    >>> value = multilabel_recall([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_roc(preds: Data, target: Data, num_labels: int, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
+def multilabel_roc(preds: Data, target: Data, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`ROC` for a multilabel task.
 
     (false positive rate, true positive rate, thresholds), with thresholds descending.
@@ -692,12 +563,9 @@ def multilabel_roc(preds: Data, target: Data, num_labels: int, thresholds: Thres
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import multilabel_roc
-    >>> value = multilabel_roc([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_specificity(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_specificity(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`Specificity` for a multilabel task.
 
     TN / (TN + FP): the share of negatives that are recognised.
@@ -707,12 +575,9 @@ def multilabel_specificity(preds: Data, target: Data, num_labels: int, threshold
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_specificity
-    >>> value = multilabel_specificity([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
-def multilabel_stat_scores(preds: Data, target: Data, num_labels: int, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def multilabel_stat_scores(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`StatScores` for a multilabel task.
 
     True positives, false positives, true negatives, false negatives and support.
@@ -722,9 +587,6 @@ def multilabel_stat_scores(preds: Data, target: Data, num_labels: int, threshold
 
     Returns:
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import multilabel_stat_scores
-    >>> value = multilabel_stat_scores([[0.9, 0.2], [0.6, 0.7]], [[1, 0], [0, 1]], num_labels=2)
     """
 
 def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -737,9 +599,6 @@ def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import precision
-    >>> value = precision([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def precision_recall_curve(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
@@ -756,9 +615,6 @@ def precision_recall_curve(preds: Data, target: Data, task: Task, thresholds: Th
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import precision_recall_curve
-    >>> value = precision_recall_curve([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def recall(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -771,9 +627,6 @@ def recall(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_cl
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import recall
-    >>> value = recall([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def roc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
@@ -790,9 +643,6 @@ def roc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, nu
     Returns:
         Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
-
-    >>> from torchmetrics_lite.functional import roc
-    >>> value = roc([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -805,9 +655,6 @@ def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, n
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import specificity
-    >>> value = specificity([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """
 
 def stat_scores(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -820,7 +667,4 @@ def stat_scores(preds: Data, target: Data, task: Task, threshold: float = 0.5, n
 
     Returns:
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
-
-    >>> from torchmetrics_lite.functional import stat_scores
-    >>> value = stat_scores([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.4]], [0, 1, 2], task="multiclass", num_classes=3)
     """

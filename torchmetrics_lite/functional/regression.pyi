@@ -5,14 +5,8 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.signatures import Data
 from torchmetrics_lite.regression.distances import Reduction
-from torchmetrics_lite.regression.norms import l0_norm as l0_norm
-from torchmetrics_lite.regression.norms import l1_norm as l1_norm
-from torchmetrics_lite.regression.norms import l1_penalty as l1_penalty
-from torchmetrics_lite.regression.norms import l2_norm as l2_norm
-from torchmetrics_lite.regression.norms import l2_penalty as l2_penalty
-from torchmetrics_lite.regression.norms import sparsity as sparsity
+from torchmetrics_lite.signatures import Data
 
 __all__ = ['cosine_distance', 'cosine_similarity', 'euclidean_distance', 'l0_norm', 'l1_norm', 'l1_penalty', 'l2_norm', 'l2_penalty', 'manhattan_distance', 'mean_absolute_error', 'mean_squared_error', 'r2_score', 'root_mean_squared_error', 'sparsity']
 
@@ -25,9 +19,6 @@ def cosine_distance(preds: Data, target: Data, reduction: Reduction = 'mean', *,
 
     Returns:
         One number, or `[rows]` with the reduction "none".
-
-    >>> from torchmetrics_lite.functional import cosine_distance
-    >>> value = cosine_distance([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
 def cosine_similarity(preds: Data, target: Data, reduction: Reduction = 'sum', *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -39,9 +30,6 @@ def cosine_similarity(preds: Data, target: Data, reduction: Reduction = 'sum', *
 
     Returns:
         One number, or `[rows]` with the reduction "none".
-
-    >>> from torchmetrics_lite.functional import cosine_similarity
-    >>> value = cosine_similarity([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
 def euclidean_distance(preds: Data, target: Data, reduction: Reduction = 'mean', *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -53,11 +41,13 @@ def euclidean_distance(preds: Data, target: Data, reduction: Reduction = 'mean',
 
     Returns:
         One number, or `[rows]` with the reduction "none".
-
-    >>> from torchmetrics_lite.functional import euclidean_distance
-    >>> value = euclidean_distance([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
+from torchmetrics_lite.regression.norms import l0_norm as l0_norm
+from torchmetrics_lite.regression.norms import l1_norm as l1_norm
+from torchmetrics_lite.regression.norms import l1_penalty as l1_penalty
+from torchmetrics_lite.regression.norms import l2_norm as l2_norm
+from torchmetrics_lite.regression.norms import l2_penalty as l2_penalty
 def manhattan_distance(preds: Data, target: Data, reduction: Reduction = 'mean', *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """The mean over rows of `sum(abs(preds - target))`.
 
@@ -67,9 +57,6 @@ def manhattan_distance(preds: Data, target: Data, reduction: Reduction = 'mean',
 
     Returns:
         One number, or `[rows]` with the reduction "none".
-
-    >>> from torchmetrics_lite.functional import manhattan_distance
-    >>> value = manhattan_distance([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
 def mean_absolute_error(preds: Data, target: Data, num_outputs: int = 1, *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -81,9 +68,6 @@ def mean_absolute_error(preds: Data, target: Data, num_outputs: int = 1, *, vali
 
     Returns:
         One number, or `[num_outputs]`.
-
-    >>> from torchmetrics_lite.functional import mean_absolute_error
-    >>> value = mean_absolute_error([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
 def mean_squared_error(preds: Data, target: Data, squared: bool = True, num_outputs: int = 1, *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -95,9 +79,6 @@ def mean_squared_error(preds: Data, target: Data, squared: bool = True, num_outp
 
     Returns:
         One number, or `[num_outputs]`.
-
-    >>> from torchmetrics_lite.functional import mean_squared_error
-    >>> value = mean_squared_error([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
 def r2_score(preds: Data, target: Data, adjusted: int = 0, multioutput: Literal['raw_values', 'uniform_average', 'variance_weighted'] = 'uniform_average', *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -111,9 +92,6 @@ def r2_score(preds: Data, target: Data, adjusted: int = 0, multioutput: Literal[
 
     Returns:
         One number, or `[outputs]` for "raw_values".
-
-    >>> from torchmetrics_lite.functional import r2_score
-    >>> value = r2_score([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
 
 def root_mean_squared_error(preds: Data, target: Data, num_outputs: int = 1, *, validate_args: bool = True, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -125,7 +103,6 @@ def root_mean_squared_error(preds: Data, target: Data, num_outputs: int = 1, *, 
 
     Returns:
         One number, or `[num_outputs]`.
-
-    >>> from torchmetrics_lite.functional import root_mean_squared_error
-    >>> value = root_mean_squared_error([[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]])
     """
+
+from torchmetrics_lite.regression.norms import sparsity as sparsity

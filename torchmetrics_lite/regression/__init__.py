@@ -1,20 +1,7 @@
-"""Regression errors, and distances between rows."""
+"""Regression errors, correlations, and distances between rows."""
 
-from torchmetrics_lite.regression.distances import (
-    CosineDistance,
-    CosineSimilarity,
-    EuclideanDistance,
-    ManhattanDistance,
-)
-from torchmetrics_lite.regression.errors import MeanAbsoluteError, MeanSquaredError, R2Score, RootMeanSquaredError
+from torchmetrics_lite.exports import export_classes as _export_classes
+from torchmetrics_lite.regression.distances import *
+from torchmetrics_lite.regression.errors import *
 
-__all__ = [
-    "CosineDistance",
-    "CosineSimilarity",
-    "EuclideanDistance",
-    "ManhattanDistance",
-    "MeanAbsoluteError",
-    "MeanSquaredError",
-    "R2Score",
-    "RootMeanSquaredError",
-]
+_export_classes(__name__)

@@ -17,7 +17,7 @@ from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, same_shape
 from torchmetrics_lite.statistic import Parts, Statistic
 
-__all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance", "Reduction"]
+__all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance"]
 
 Reduction = Literal["mean", "sum", "none"] | None
 

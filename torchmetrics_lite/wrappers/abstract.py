@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite import opaque
 from torchmetrics_lite.compat.attributes import is_their_collection
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.lanes import Batch, Keywords, feed_each, keywords_for, values_of
 from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.results import as_chosen
@@ -75,7 +76,7 @@ class Dealer(WrapperMetric):
 
     def _opaque_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         methods = type(self).update, type(self).compute
-        if self._holder.on_step or not all(method.__module__.startswith("torchmetrics_lite.") for method in methods):
+        if self._holder.on_step or not all(is_ours(method) for method in methods):
             return super()._opaque_call(args, kwargs)  # which runs a subclass's own methods
         value = self._call_players(args, kwargs)
         self._update_count += 1

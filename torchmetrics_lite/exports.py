@@ -1,0 +1,20 @@
+"""A metric's name is written in its class and in its module's `__all__`. Packages take theirs from that."""
+
+import sys
+from types import ModuleType
+
+__all__ = ["classes_in", "export_classes", "is_ours"]
+
+
+def is_ours(defined: object) -> bool:
+    """Whether a class or a function is of this package, and not a user's."""
+    return str(defined.__module__).startswith("torchmetrics_lite.")
+
+
+def classes_in(module: ModuleType) -> dict[str, type]:
+    return {name: item for name, item in sorted(vars(module).items()) if isinstance(item, type) and name[0] != "_"}
+
+
+def export_classes(name: str) -> None:
+    """Give a module the `__all__` of its classes. A type checker that saw one assigned would take it for empty."""
+    vars(sys.modules[name])["__all__"] = [*classes_in(sys.modules[name])]
