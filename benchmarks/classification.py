@@ -83,3 +83,33 @@ def segmentation_logits(device):
     """The same from logits; 3 batches of 8 x 21 x 512 x 512."""
     maps = label_maps(3, 21, device)
     return segmentation_race([(torch.randn(8, 21, 512, 512, device=device), target) for _, target in maps], None)
+
+
+@workload("agreement")
+def agreement(device):
+    """Accuracy, macro F1, MCC and kappa together; 500 batches of 256 x 10 logits."""
+    import torchmetrics
+
+    batches, task = logits(500, 256, 10, device), {"task": "multiclass", "num_classes": 10}
+
+    def job(library, **options):
+        members = [cls(**task, **options) for cls in (library.Accuracy, library.MatthewsCorrCoef, library.CohenKappa)]
+        members.append(library.F1Score(**task, average="macro", **options))
+        return epoch(library.MetricCollection(members).to(device), batches)
+
+    peers = {"torchmetrics": job(torchmetrics), "torchmetrics, unchecked": job(torchmetrics, validate_args=False)}
+    return Race(job(tml), peers, 6, 1e-5)
+
+
+@workload("dice")
+def dice(device):
+    """Dice and mean IoU together; 5 batches of 4 x 19 x 256 x 256 logits."""
+    from torchmetrics import MetricCollection, segmentation
+
+    batches = [(torch.randn(4, 19, 256, 256, device=device), torch.randint(19, (4, 256, 256), device=device))] * 5
+
+    def job(collection, package):
+        members = [cls(19, input_format="mixed") for cls in (package.DiceScore, package.MeanIoU)]
+        return epoch(collection(members).to(device), batches)
+
+    return Race(job(tml.MetricCollection, tml.segmentation), {"torchmetrics": job(MetricCollection, segmentation)})

@@ -79,11 +79,26 @@ register_step(
 def peer_of(row):
     """torchmetrics' metric for a row of the law table or, where it has none, what its user would do instead."""
     import torchmetrics
-    from torchmetrics import classification, detection
+    from torchmetrics import classification, detection, segmentation, text
 
     class RowMean(torchmetrics.MeanMetric):
         def update(self, preds, target):
             super().update(torch.linalg.vector_norm(preds - target, 1 if name[0] == "M" else 2, -1))
+
+    class Ignoring(segmentation.MeanIoU):
+        """The ignored pixels become one more class, on both sides."""
+
+        def __init__(self, ignored, *args, **kwargs):
+            super().__init__(*args, per_class=True, **kwargs)
+            self.ignored = ignored
+
+        def update(self, preds, target):
+            ignored = target == self.ignored
+            super().update(*(side.masked_fill(ignored, self.num_classes - 1) for side in (preds.argmax(1), target)))
+
+    class Thresholded(segmentation.DiceScore):
+        def update(self, preds, target):
+            super().update((preds > 0).long(), target)
 
     ours = row.make()
     name, options = type(ours).__name__, {key: value for key, value in row.options.items() if key != "rows"}
@@ -98,7 +113,13 @@ def peer_of(row):
     if name in ("MeanAveragePrecision", "DetectionConfusionMatrix"):
         options = options if "class_metrics" in options else {"iou_thresholds": [0.5]}
         return detection.MeanAveragePrecision(**options, backend="faster_coco_eval")
-    module = next(module for module in (classification, detection, torchmetrics) if hasattr(module, name))
+    if name == "MeanIoU" and "ignore_index" in options:
+        return Ignoring(options["ignore_index"], options["num_classes"] + 1, input_format="index")
+    if name == "DiceScore" and options["num_classes"] == 1:
+        return Thresholded(**options)
+    module = next(
+        module for module in (classification, detection, segmentation, text, torchmetrics) if hasattr(module, name)
+    )
     return getattr(module, name)(**options)
 
 
@@ -113,9 +134,13 @@ def batches_of(row, large, device):
         return [on_device(scene) for scene in scenes]
     samples = 2**20 // data[0][0].numel() if large else 64
 
+    def jittered(values):
+        moved = values + torch.randn(values.shape) / 10
+        return moved.abs() if values.min() >= 0 else moved  # amounts stay amounts
+
     def batch():
         chosen = [tensor[torch.randint(len(tensor), (samples,))] for tensor in data]
-        return [(t.float() + torch.randn(t.shape) / 10 if t.is_floating_point() else t).to(device) for t in chosen]
+        return [(jittered(t.float()) if t.is_floating_point() else t).to(device) for t in chosen]
 
     return [batch() for _ in range(3 if large else 200)]
 

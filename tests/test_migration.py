@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 import torch
 import torchmetrics
+import torchmetrics.functional.segmentation
+import torchmetrics.segmentation
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
@@ -42,9 +44,20 @@ GRID = {
     "zero_diagonal": [None, True, False],
     "nan_strategy": ["warn", "error", "ignore", "disable", 0.0],
     "window": [1, 3],
+    "weights": [None, "linear", "quadratic", "none"],
+    **{f"min_{rate}": [0.313, 0.577, 0.0, 1.0] for rate in ("precision", "recall", "sensitivity", "specificity")},
+    "n_bins": [15, 4],
+    "norm": ["l1", "l2", "max"],
+    "p": [1, 2.5],
+    "exponent": [1, 2, 3.5],
+    "log_prob": [False, True],
+    "normalization": ["mean", "range", "std", "l2"],
+    "include_background": [True, False],
+    "per_class": [False, True],
+    "input_format": ["one-hot", "index", "mixed"],
+    "aggregation_level": ["samplewise", "global"],
 }
-NOT_OFFERED = {"normalization"}
-INPUTS = {"self", "cls", "preds", "target", "x", "y", "kwargs"}
+INPUTS = {"self", "cls", "preds", "target", "targets", "x", "y", "q", "kwargs"}
 
 
 def shared(ours, theirs):
@@ -59,18 +72,53 @@ PAIRS = [
     *shared(tml.functional.classification, torchmetrics.functional.classification),
     *shared(tml.functional.regression, torchmetrics.functional),
     *shared(tml.functional.pairwise, torchmetrics.functional),
+    *shared(tml.segmentation, torchmetrics.segmentation),
+    *shared(tml.functional.segmentation, torchmetrics.functional.segmentation),
+    *shared(tml.text, torchmetrics.text),
+    *shared(tml.functional.text, torchmetrics.functional.text),
 ]
 
 
 def parameters(theirs):
     if inspect.isclass(theirs):
         theirs = theirs.__new__ if "task" in inspect.signature(theirs.__new__).parameters else theirs.__init__
-    return {name: p for name, p in inspect.signature(theirs).parameters.items() if name not in INPUTS | NOT_OFFERED}
+    found = inspect.signature(theirs).parameters
+    others = INPUTS | ({"p"} if "q" in found else set()) | (set() if "num_outputs" in found else {"normalization"})
+    return {name: p for name, p in found.items() if name not in others}
+
+
+def plain(name):
+    return name.lower().replace("_", "")
+
+
+def regions(options):
+    given, true = torch.randint(4, (2, 6, 3, 3))
+    masks = [torch.nn.functional.one_hot(side, 4).movedim(-1, 1) for side in (given, true)]
+    pairs = {"index": [(given, true)], "mixed": [(masks[0], true), (given, masks[1]), (torch.randn(6, 4, 3, 3), true)]}
+    return random.choice(pairs.get(options.get("input_format"), [masks, (torch.randn(6, 4, 3, 3), masks[1])]))
+
+
+def reals(name, options):
+    if hasattr(tml.aggregation, name):
+        return (torch.randn(20, 3),)
+    if plain(name) in ("kldivergence", "meansquaredlogerror"):
+        return tuple(side.log_softmax(1) if options.get("log_prob") else side for side in torch.rand(2, 20, 3))
+    column = options.get("num_outputs", 1 if name[0].isupper() else 3) == 1
+    return tuple(torch.randn(2, 20, *[3] * (not column or not re.search("Corr|Cosh|Relative", name))) + 0.5)
 
 
 def batch(name, task, options):
+    if plain(name) in ("dicescore", "meaniou"):
+        return regions(options)
+    if plain(name) == "perplexity":
+        return torch.randn(5, 6, 4), torch.randint(options.get("ignore_index") or 0, 4, (5, 6))
     if task is None:
-        return (torch.randn(20, 3),) if hasattr(tml.aggregation, name) else (torch.randn(20, 3), torch.randn(20, 3))
+        return reals(name, options)
+    if "exactmatch" in plain(name):  # else hardly a sample would match
+        target = torch.randint(2, (30, 3, 2))
+        preds = torch.where(torch.rand(30, 3, 2) < 0.1, 1 - target, target)
+        target[:, 0, 0][torch.rand(30) < 0.3] = options.get("ignore_index") or 0
+        return preds if task == "multiclass" else (preds + torch.rand(30, 3, 2)) / 2, target
     # torchmetrics' top_k takes no extra dimension.
     extra = (40,) if options.get("top_k", 1) == 1 or task != "multiclass" else ()
     size = 5 if extra else 60
@@ -96,9 +144,10 @@ def is_listed_difference(name, task, options):
         and "auroc" not in name.lower()
     )
     if curve:
-        return options.get("average") in ("macro", "weighted") or (
-            options.get("average") == "micro" and task == "multilabel"
-        )
+        averages = ("micro", "macro") if task == "multilabel" else () if "roc" in plain(name) else ("macro",)
+        return options.get("average") in ("weighted", *averages)
+    if plain(name).endswith("eer"):
+        return options.get("average") == "weighted"
     if task == "multiclass" and options.get("top_k", 1) > 1 and options.get("multidim_average") == "samplewise":
         return True  # with no extra dimension, some samples are wholly ignored
     if "statscores" in name.lower().replace("_", "") and task == "multilabel":
@@ -108,6 +157,7 @@ def is_listed_difference(name, task, options):
 
 @pytest.mark.parametrize(("name", "ours", "theirs"), PAIRS, ids=[name for name, *_ in PAIRS])
 def test_same_values_and_shapes(name, ours, theirs):
+    random.seed(0)
     signature, compared = parameters(theirs), 0
     fixed = next((task for task in TASKS if name.lower().startswith(task)), None)
     for task in TASKS if "task" in signature else [fixed]:
@@ -127,6 +177,9 @@ def test_same_values_and_shapes(name, ours, theirs):
             except (ValueError, RuntimeError, IndexError):
                 continue  # a combination that torchmetrics does not take
             compared += 1
+            if plain(name) in ("roc", "multiclassroc") and (task, options.get("average")) == ("multiclass", "macro"):
+                for fpr, tpr, _ in expected if inspect.isclass(theirs) else [expected]:
+                    tpr[fpr == 1] = 1  # as listed, theirs may stop short of (1, 1)
             assert_same(results(ours, (), options, batches), expected, 2e-5)
             if options is not least:
                 assert_same(results(ours, tuple(options.values()), {}, batches), expected, 2e-5)
@@ -158,7 +211,8 @@ LISTED = re.findall(r"^\| `(\w+\(.*\))` \| (.*?) \| (.*?) \|", PAGE, re.MULTILIN
 @pytest.mark.parametrize(("call", "theirs", "ours"), LISTED, ids=[row[0] for row in LISTED])
 def test_each_listed_difference_is_as_the_page_says(call, theirs, ours):
     for library, stated in ((torchmetrics, theirs), (tml, ours)):
-        names = {**vars(library.functional), **vars(library.functional.classification), "T": torch.tensor, "nan": nan}
+        homes = library.functional, library.functional.classification, library.functional.segmentation
+        names = {name: item for home in homes for name, item in vars(home).items()} | {"T": torch.tensor, "nan": nan}
         if stated == "error":
             with pytest.raises((ValueError, RuntimeError, IndexError)):
                 eval(call, names)

@@ -8,6 +8,8 @@ from torchmetrics_lite import (
     functional,
     integrations,
     regression,
+    segmentation,
+    text,
     utilities,
     wrappers,
 )
@@ -31,6 +33,7 @@ from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression import *
 from torchmetrics_lite.results import flatten, set_result_dtype
 from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.text import *
 from torchmetrics_lite.wrappers import (
     BootStrapper,
     ClasswiseWrapper,
@@ -75,8 +78,10 @@ __all__ = [
     "functional",
     "integrations",
     "regression",
+    "segmentation",
     "set_result_dtype",
+    "text",
     "utilities",
     "wrappers",
 ]
-__all__ += [*_classes_in(_by_task), *_classes_in(regression)]
+__all__ += [*_classes_in(_by_task), *_classes_in(regression), *_classes_in(text)]

@@ -184,7 +184,7 @@ def _has_share_to_save(metric: Any) -> bool:
 
 
 def _sum(ours: Statistic, theirs: Statistic, in_front: bool) -> Statistic:
-    detailed = ours.detailed and theirs.detailed
+    detailed = ours.detailed & theirs.detailed
     total, rest = (ours.fresh(detailed), [theirs, ours]) if in_front else (ours.copy(detailed), [theirs])
     for statistic in rest:
         if statistic.seen:

@@ -65,7 +65,7 @@ def load(members: Mapping[str, Holder], required: Collection[str], saved: Mappin
         raise ValueError(f"the saved state is incomplete: it has no {error}.") from None
     for group, statistic in zip(groups, restored, strict=True):
         for alike in sharing.by_options(group):
-            own = statistic.copy(statistic.detailed and sharing.wants_detail(alike))
+            own = statistic.copy(statistic.detailed & sharing.wants_detail(alike))
             own.validate_args = alike[0].statistic.validate_args
             sharing.replace(alike, own)
 

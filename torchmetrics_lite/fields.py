@@ -18,7 +18,7 @@ from torchmetrics_lite.kernels.screening import fault_of
 from torchmetrics_lite.kernels.sums.moments import merge_moments, moments_of
 from torchmetrics_lite.writes import Write
 
-__all__ = ["BAD_WEIGHT", "Fault", "Field", "Max", "Min", "Moments", "Rows", "Sum", "WideSum"]
+__all__ = ["BAD_WEIGHT", "Fault", "Field", "Max", "Min", "Moments", "PairMoments", "Rows", "Sum", "WideSum"]
 
 
 @dataclass(frozen=True)
@@ -191,14 +191,26 @@ class Moments(Field):
         return torch.where(state[0] > 0, state[1], -math.inf)
 
     def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        weight, anchor, offset, squares = state
-        offset = torch.where(weight > 0, (anchor - maxima) + offset, 0)
-        return torch.stack([weight, weight * offset, squares + weight * offset.square()])
+        weight, anchor, offset, squares, *products = state
+        offset = torch.where(weight > 0, (anchor - maxima.view_as(anchor)) + offset, 0)
+        first = weight * offset
+        products = [own + first * offset.flip(0) for own in products]
+        return torch.stack([weight, first, squares + first * offset, *products])
 
     def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        weight, first, second = sums.view(3, len(maxima))
+        shape = (*self.shape[1:-1], len(maxima) // math.prod(self.shape[1:-1]))
+        weight, first, second, *products = sums.view(self.shape[0] - 1, *shape)
         offset = first / torch.where(weight > 0, weight, 1)
-        return torch.stack([weight, torch.where(weight > 0, maxima, 0), offset, (second - first * offset).clamp(min=0)])
+        centre = weight, torch.where(weight > 0, maxima.view(shape), 0), offset
+        squares = (second - first * offset).clamp(min=0)
+        return torch.stack([*centre, squares, *(own - first * offset.flip(0) for own in products)])
+
+
+class PairMoments(Moments):
+    """`[5, 2, columns]`: the moments of two sides, and then the products of their deviations."""
+
+    def __init__(self, columns: int = -1) -> None:
+        Field.__init__(self, (5, 2, columns))
 
 
 @dataclass(frozen=True)

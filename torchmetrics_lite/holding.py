@@ -85,7 +85,7 @@ class Holding(Accumulator):
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r:.40}" for name, value in _settings(self).items() if value is not None)
 
-    def _take_hold(self, statistic: Statistic | None, detailed: bool, sync: bool, ranks: GroupHandle) -> None:
+    def _take_hold(self, statistic: Statistic | None, detailed: int, sync: bool, ranks: GroupHandle) -> None:
         own = {"name": type(self).__name__, "alone": self._own_update, "differentiable": bool(self.is_differentiable)}
         self._holder = Holder(statistic, detailed=detailed, sync=sync, ranks=ranks, **own)  # type: ignore[arg-type]
 
@@ -98,7 +98,7 @@ class Holding(Accumulator):
     def _describe(self, name: str) -> Description:
         metrics = [metric for metric in self.modules() if isinstance(metric, Holding)]
         return Description(
-            [(type(metric).__name__, _settings(metric), metric._holder.detailed) for metric in metrics], self
+            [(type(metric).__name__, _settings(metric), int(metric._holder.detailed)) for metric in metrics], self
         )
 
     def __getstate__(self) -> dict[str, Any]:

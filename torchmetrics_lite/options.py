@@ -9,7 +9,7 @@ from typing_extensions import dataclass_transform
 
 from torchmetrics_lite.exports import is_ours
 
-__all__ = ["WithOptions", "same"]
+__all__ = ["WithOptions", "covers", "same"]
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
@@ -18,8 +18,8 @@ class WithOptions:
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
-    # The name of a boolean option that only adds detail. Metrics that differ in nothing else share the detailed form,
-    # and `simplify` gives the plain one.
+    # The name of an option that only adds detail: a boolean, or an integer with a bit for each kind of it. Metrics that
+    # differ in nothing else share the form that has all their detail, and `simplified` gives one with less.
     detail: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -41,7 +41,7 @@ class WithOptions:
         return json.loads(json.dumps(options, default=_plain))
 
     @property
-    def detailed(self) -> bool:
+    def detailed(self) -> int:
         return self.detail is not None and getattr(self, self.detail)
 
     def can_share(self, other: "WithOptions") -> bool:
@@ -51,20 +51,25 @@ class WithOptions:
             name == self.detail or same(value, theirs[name]) for name, value in self.options().items()
         )
 
-    def require_options(self, kind: str, options: dict[str, Any], detailed: bool) -> None:
+    def require_options(self, kind: str, options: dict[str, Any], detailed: int) -> None:
         """Raise, naming the difference, unless state of that kind and those saved options can stand for ours."""
         if kind != type(self).__name__:
             raise ValueError(f"the other state is of the kind {kind}, and this metric's is {type(self).__name__}.")
         ours = self.saved_options()
-        if self.detail is not None:
-            ours[self.detail] = detailed or options.get(self.detail)
         differences = [
             f"`{name}` is {options.get(name)!r} there and {ours.get(name)!r} here"
             for name in {**ours, **options}
-            if not same(ours.get(name), options.get(name))
+            if name != self.detail and not same(ours.get(name), options.get(name))
         ]
+        if self.detail is not None and not covers(options.get(self.detail, 0), detailed):
+            differences.append(f"it was kept for other metrics, and lacks the `{self.detail}` that this one needs")
         if differences:
             raise ValueError(f"the other state was made with other options: {'; '.join(differences)}.")
+
+
+def covers(detail: int, other: int) -> bool:
+    """Whether the first has every kind of detail that the other has."""
+    return detail | other == detail
 
 
 def _plain(option: Any) -> Any:

@@ -11,6 +11,7 @@ import torch
 
 from torchmetrics_lite import scopes
 from torchmetrics_lite.distributed.groups import GroupHandle, place
+from torchmetrics_lite.options import covers
 from torchmetrics_lite.statistic import Statistic
 
 __all__ = [
@@ -34,7 +35,7 @@ class Holder:
     Args:
         statistic: None for a metric that keeps its state in attributes, or in the metrics that it wraps.
         name: the metric's, for messages.
-        detailed: whether it needs the statistic's detail.
+        detailed: the statistic's detail that it wants.
         alone: whether it sees other data than its neighbours, and so never shares.
         differentiable: whether a call's value carries a gradient.
         sync: whether `compute` merges the `ranks`.
@@ -57,7 +58,7 @@ class Holder:
         statistic: Any,
         *,
         name: str,
-        detailed: bool,
+        detailed: int,
         alone: bool,
         differentiable: bool,
         sync: bool,
@@ -97,8 +98,8 @@ class Holder:
         """Whether a `compute` with this argument does."""
         return not self.synced and bool(self.sync if sync is None or self.loan() else sync)
 
-    def needs_detail(self) -> bool:
-        return self.detailed and not self.can_do_without
+    def needs_detail(self) -> int:
+        return 0 if self.can_do_without else self.detailed
 
     def keeps_to_itself(self) -> bool:
         return self.alone or self.on_cpu or self.synced
@@ -114,8 +115,11 @@ class Holder:
 Group = list[Holder]
 
 
-def wants_detail(group: Group) -> bool:
-    return any(holder.detailed for holder in group)
+def wants_detail(group: Group) -> int:
+    wanted = 0
+    for holder in group:
+        wanted |= holder.detailed
+    return wanted
 
 
 def assign(group: Group, statistic: Statistic) -> None:
@@ -131,7 +135,7 @@ def replace(group: Group, statistic: Statistic) -> None:
     """Give the group other data. If a CUDA graph adds to its statistic, they go into that."""
     current = group[0].statistic
     for holder in group:
-        holder.detailed = holder.detailed and statistic.detailed
+        holder.detailed &= statistic.detailed
     if (
         current.captured
         and len(by_statistic(group)) == 1
@@ -161,7 +165,7 @@ def own(group: Group) -> Statistic:
 def _is_owned(group: Group) -> bool:
     """Whether no holder outside the group holds its statistic, and that has no detail kept for one."""
     statistic = group[0].statistic
-    return statistic.holders == len(group) and (group[0].detailed or not statistic.detailed or wants_detail(group))
+    return statistic.holders == len(group) and covers(wants_detail(group), statistic.detailed)
 
 
 def by_options(holders: Iterable[Holder]) -> list[Group]:

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
-from torch.utils.checkpoint import checkpoint
 from typing_extensions import Self
 
 from torchmetrics_lite import scopes
@@ -21,8 +20,8 @@ from torchmetrics_lite.fields import Field
 from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import FAULTS, Parts
-from torchmetrics_lite.kernels.tiles import TILE, tiles
-from torchmetrics_lite.options import WithOptions
+from torchmetrics_lite.kernels.tiles import TILE, lean_in_backward, tiles
+from torchmetrics_lite.options import WithOptions, covers
 from torchmetrics_lite.state import Layout, State
 from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 from torchmetrics_lite.writes import Write, commit, locked, new_lock
@@ -100,6 +99,10 @@ class Statistic(WithOptions):
     def simplify(self) -> Parts:
         """The detailed form's state, as parts of the plain form."""
         raise NotImplementedError
+
+    def simplified(self, detailed: int) -> Parts:
+        """The state, as parts of a form with less detail. With only one kind of detail, that is `simplify`."""
+        return self.simplify()
 
     def __post_init__(self) -> None:
         self.layout = self.fields()
@@ -224,10 +227,7 @@ class Statistic(WithOptions):
         """`measure(*tensors)`, taken over `tiles` of them, so that its temporaries stay small at any size."""
         if is_compiling() or tensors[0].numel() <= size:
             return measure(*tensors)
-        if any(t is not None and t.requires_grad for t in tensors) and not torch._C._are_functorch_transforms_active():
-            # The backward pass would keep every tile's temporaries.
-            measure = partial(checkpoint, measure, use_reentrant=False, preserve_rng_state=False)
-        total = self._state.blank(tensors[0].device)
+        measure, total = lean_in_backward(measure, tensors), self._state.blank(tensors[0].device)
         for tile in tiles(tensors, size, whole):
             total.absorb(measure(*tile))
         return total.as_parts()
@@ -310,17 +310,17 @@ class Statistic(WithOptions):
 
     # Others with the same options
 
-    def fresh(self, detailed: bool | None = None) -> Self:
+    def fresh(self, detailed: int | None = None) -> Self:
         """An empty statistic with the same options, on the same device."""
         other = self.passing(detailed)
         return other._with(other._state.allocated(), Backlog())
 
-    def passing(self, detailed: bool | None = None) -> Self:
+    def passing(self, detailed: int | None = None) -> Self:
         """As `fresh`, but only to measure with: it has no memory to add to."""
         other = self.of_batch({})
         other.seen, other.warned, other.follows = False, set(), None
         if self.detail is not None and detailed not in (None, self.detailed):
-            setattr(other, self.detail, detailed)
+            setattr(other, self.detail, type(self.detailed)(detailed or 0))
             other.layout = other.fields()
             other._state = State(Layout(other.layout), self.device, self._constants)
         return other
@@ -338,7 +338,7 @@ class Statistic(WithOptions):
         parts = self.measure_arrays(*batch) if self._state.on_cpu else None
         return None if parts is None else self._viewing(self._state.of_arrays(parts))
 
-    def of_batches(self, batches: Sequence["Statistic"], detailed: bool) -> "Statistic":
+    def of_batches(self, batches: Sequence["Statistic"], detailed: int) -> "Statistic":
         """Any number of results of `of_batch`, as one."""
         if len(batches) == 1:
             return batches[0]
@@ -348,16 +348,16 @@ class Statistic(WithOptions):
             total._state.absorb(batch.parts(detailed))
         return total
 
-    def parts(self, detailed: bool) -> Parts:
-        """The state, as parts for the detailed or the plain form."""
-        return self.simplify() if self.detailed and not detailed else self.state
+    def parts(self, detailed: int) -> Parts:
+        """The state, as parts for the form with that detail."""
+        return self.state if covers(detailed, self.detailed) else self.simplified(detailed)
 
-    def copy(self, detailed: bool | None = None) -> Self:
+    def copy(self, detailed: int | None = None) -> Self:
         if self.detail is None or detailed in (None, self.detailed):
             return locked([self.lock], lambda: self._with(self._state.copy(), self.backlog.copy()))
         other = self.fresh(detailed)
         if self.seen:
-            other.add(self.snapshot().simplify())
+            other.add(self.snapshot().simplified(other.detailed))
         other.warned, other.updates = set(self.warned), self.updates
         return other
 
@@ -377,8 +377,8 @@ class Statistic(WithOptions):
         other.warned, other._memo = self.warned, {}
         return other
 
-    def narrowed(self, detailed: bool) -> Self:
-        """This statistic, or a plain copy if it has detail that is not wanted. It is for reading only."""
+    def narrowed(self, detailed: int) -> Self:
+        """This statistic, or a copy without the detail that is not wanted. It is for reading only."""
         return self if self.detailed == detailed else self.copy(detailed)
 
     def _viewing(self, state: State) -> Self:

@@ -33,9 +33,19 @@ def count_metric(name, preds, target, sample_weight=None, *, task, multidim_aver
     if multidim_average == "samplewise":
         samples = zip(preds.split(1), target.split(1), strict=True)
         return np.stack([count_metric(name, *sample, task=task, logits=logits, **options) for sample in samples])
+    if name == "HammingDistance":
+        return 1 - count_metric("Accuracy", preds, target, sample_weight, task=task, logits=logits, **options)
+    shape = target.shape
     preds, true, weight = flat(task, preds, target, sample_weight)
     predicted = decisions(task, preds, true, options.get("threshold", 0.5), options.get("top_k", 1), logits)
     ignored, average = options.get("ignore_index"), options.get("average")
+    if name == "ExactMatch":
+        rows = len(true) if task == "multilabel" else shape[0]
+        predicted, true, weight = (array.reshape(rows, -1) for array in (predicted, true, weight))
+        right, weight = ((predicted == true) | (true == ignored)).all(1), weight[:, 0] * (true != ignored).any(1)
+        return sk.accuracy_score(np.ones(rows), right, sample_weight=weight) if weight.any() else np.nan
+    if name == "MatthewsCorrCoef" and task == "multilabel":
+        return _value(name, "binary", predicted.ravel(), true.ravel(), weight.repeat(true.shape[1]), options)
     if task == "multilabel" and (ignored is not None or true.shape[1] == 1):
         # scikit-learn cannot skip single cells, but it can take the labels one at a time.
         assert average in (None, "micro")
@@ -52,6 +62,11 @@ def _value(name, task, predicted, true, weight, options):
     classes = list(range(options.get("num_classes") or options.get("num_labels") or 2))
     average = "binary" if task == "binary" else options.get("average")
     labels = [1] if task == "binary" else classes
+    if name == "MatthewsCorrCoef":
+        return sk.matthews_corrcoef(true, predicted, sample_weight=weight)
+    if name == "CohenKappa":
+        weights = options.get("weights")
+        return sk.cohen_kappa_score(true, predicted, labels=classes, weights=weights, sample_weight=weight)
     if name == "ConfusionMatrix":
         pairs = zip(true.T, predicted.T, strict=True) if task == "multilabel" else [(true, predicted)]
         common = {"labels": classes if task == "multiclass" else [0, 1], "normalize": options.get("normalize")}
@@ -89,7 +104,8 @@ def _value(name, task, predicted, true, weight, options):
     if name == "StatScores":
         values = np.stack([tp, fp, tn, fn, tp + fn], -1)
     else:
-        above, below = (tn, tn + fp) if name == "Specificity" else (tp + tn, tp + tn + fp + fn)
+        ratios = {"Specificity": (tn, tn + fp), "NegativePredictiveValue": (tn, tn + fn)}
+        above, below = ratios.get(name, (tp + tn, tp + tn + fp + fn))
         values = np.where(below == 0, common["zero_division"], above / np.where(below == 0, 1, below))
     if average in ("macro", "weighted"):
         return np.average(values, axis=0, weights=tp + fn if average == "weighted" and (tp + fn).any() else None)

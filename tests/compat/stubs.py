@@ -15,7 +15,7 @@ from typing import Any, Literal
 from torch import Tensor
 from typing_extensions import Unpack
 """
-FUNCTIONS = [tml.functional.classification, tml.functional.regression]
+FUNCTIONS = [tml.functional.classification, tml.functional.regression, tml.functional.text]
 REST = "**kwargs: Unpack[MetricOptions]"
 
 

@@ -31,6 +31,8 @@ def draw(kind):
         "real": (torch.randn(20, 3), torch.randn(20, 3)),
         "column": (torch.randn(20), torch.randn(20)),
         "value": (torch.randn(20),),
+        "amounts": (torch.rand(20, 3), torch.rand(20, 3)),
+        "tokens": (torch.randn(20, 5, 3), torch.randint(3, (20, 5))),
     }[kind]
 
 
@@ -54,7 +56,17 @@ CASES += [("Accuracy", {"task": "multiclass", "num_classes": 3, "top_k": 2}, "to
 CASES += [("MeanSquaredError", {}, "real"), ("MeanSquaredError", {"num_outputs": 3}, "real")]
 CASES += [("MeanAbsoluteError", {}, "real"), ("R2Score", {}, "real"), ("R2Score", {}, "column")]
 CASES += [(f"{name}Metric", {}, "value") for name in ("Mean", "Sum", "Min", "Max", "Cat")]
+CASES += [("MatthewsCorrCoef", {"task": task, **sized}, task) for task, sized in TASKS.items()]
+CASES += [("CohenKappa", {"task": "multiclass", "num_classes": 3, "weights": "linear"}, "multiclass")]
+CASES += [("ExactMatch", {"task": "multilabel", "num_labels": 3}, "multilabel"), ("Perplexity", {}, "tokens")]
+CASES += [(f"{kind}MeanAbsolutePercentageError", {}, "real") for kind in ("", "Symmetric", "Weighted")]
+CASES += [("LogCoshError", {"num_outputs": 3}, "real"), ("MinkowskiDistance", {"p": 3}, "real")]
+CASES += [("MeanSquaredLogError", {}, "amounts"), ("KLDivergence", {}, "amounts"), ("ExplainedVariance", {}, "real")]
+CASES += [("RelativeSquaredError", {"num_outputs": 3}, "real"), ("SpearmanCorrCoef", {}, "column")]
 ONLY_LOADED = [("CosineSimilarity", {}, "real"), ("MeanAveragePrecision", {}, "boxes")]
+ONLY_LOADED += [("PearsonCorrCoef", {"num_outputs": 3}, "real"), ("ConcordanceCorrCoef", {}, "column")]
+ONLY_LOADED += [("NormalizedRootMeanSquaredError", {"normalization": "std"}, "real")]
+ONLY_LOADED += [("CalibrationError", {"task": "multiclass", "num_classes": 3}, "multiclass")]
 
 
 def for_cases(cases):
@@ -362,7 +374,7 @@ def test_every_other_function_and_method_follows_set_result_dtype(float32_result
     results = [getattr(tml.functional, name)(rows) for name in names]
     results += [scores.error_bound(), scores.confidence_interval(), scores.best_threshold()[1:]]
     results += [fed(tml.detection.DetectionConfusionMatrix(), draw("boxes")).precision_recall_f1()["f1"]]
-    assert len(names) == 9 and floats_in(results) == {torch.float32}
+    assert len(names) == 11 and floats_in(results) == {torch.float32}
 
 
 def test_float32_results_fit_a_models_tensors():

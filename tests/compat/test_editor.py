@@ -13,7 +13,7 @@ from tests.compat.stubs import stubs
 from torchmetrics_lite.docstrings import parameters_of
 
 HOMES = [tml, tml.aggregation, tml.classification, tml.regression, tml.detection, tml.wrappers]
-HOMES += [tml.functional, tml.utilities, tml.distributed]
+HOMES += [tml.functional, tml.utilities, tml.distributed, tml.segmentation, tml.text]
 PUBLIC = {name: item for home in HOMES for name in home.__all__ if callable(item := getattr(home, name))}
 PUBLIC = {name: item for name, item in PUBLIC.items() if not name.startswith("TorchMetrics")}  # an error and a warning
 METRICS = [name for name, item in PUBLIC.items() if inspect.isclass(item) and hasattr(item, "_sample")]
@@ -30,8 +30,9 @@ def test_it_shows_its_arguments_and_an_example(name):
     for argument in arguments.keys() - {"args", "kwargs"}:
         assert re.search(rf"`[^`\n]*\b{argument}\b[^`\n]*`|^ +[\w, ]*\b{argument}\b[\w, ]*: \S", prose, re.M), argument
     if "Args:" in text and item is not tml.Metric and (is_metric or "It is the value" in text):
+        inputs = [] if is_metric else [*[*arguments][:2], "kwargs"]
         assert re.findall(r"^    (\w+):", text.partition("Args:")[2], re.M) == [
-            argument for argument in arguments if argument not in ("preds", "target", *["kwargs"] * (not is_metric))
+            argument for argument in arguments if argument not in inputs
         ]
 
 
@@ -39,7 +40,7 @@ def test_it_shows_its_arguments_and_an_example(name):
 def test_a_metric_shows_its_shapes_and_typed_methods(name):
     metric = PUBLIC[name]
     assert "Inputs:" in metric.__doc__ and "Returns:" in metric.__doc__
-    assert next(iter(inspect.signature(metric.update).parameters.keys() & {"preds", "value"}))
+    assert next(iter(inspect.signature(metric.update).parameters.keys() & {"preds", "p", "value"}))
     assert "Any" not in repr(inspect.signature(metric.compute).return_annotation).partition("[")[0]
 
 
@@ -87,6 +88,8 @@ BinaryConfusionMatrix(rows="predicted", from_logits=True)
 tml.MetricCollection({"a": accuracy, "b": Own(), "c": tml.RunningMean(3)}).compute()
 fpr, tpr, thresholds = tml.ROC("binary").compute()
 tml.MeanMetric().update(0.5, weight=3)
+recall, threshold = tml.classification.BinaryRecallAtFixedPrecision(0.9).compute()
+value = tml.functional.perplexity(x, x, ignore_index=-100) + tml.functional.kl_divergence(p=x, q=x)
 
 tml.Accuracy(task="multiclass", num_clases=3)  # wrong
 MulticlassF1Score(num_clases=3)  # wrong
@@ -102,6 +105,9 @@ tml.detection.MeanAveragePrecision().update([])  # wrong
 text: str = accuracy.compute()  # wrong
 text = multiclass_accuracy(x, x)  # wrong
 tml.Acuracy  # wrong
+tml.CohenKappa("multilabel")  # wrong
+tml.classification.BinaryRecallAtFixedPrecision()  # wrong
+tml.segmentation.DiceScore(3, ignore_idx=255)  # wrong
 """
 
 

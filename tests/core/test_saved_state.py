@@ -19,6 +19,9 @@ THREE = {"task": "multiclass", "num_classes": 3}
 CLASSES = torch.tensor([[2.0, 1, 0], [0, 3, 1], [1, 0, 4], [0, 1, 2]]), torch.tensor([0, 1, 2, 1])
 FLAGS = torch.tensor([[0.2, 0.9], [0.6, 0.4], [0.7, 0.1]]), torch.tensor([[0, 1], [0, 1], [1, 0]])
 REALS = torch.tensor([[1.0, 2], [3, 5], [4, 4]]), torch.tensor([[1.0, 3], [2, 5], [6, 4]])
+COLUMN = tuple(side.flatten() for side in REALS)
+DETAILED = ["R2Score", "NormalizedRootMeanSquaredError", "PearsonCorrCoef", "LogCoshError"]
+DETAILED += [f"{kind}MeanAbsolutePercentageError" for kind in ("", "Symmetric", "Weighted")]
 BOX = {"boxes": torch.tensor([[0.0, 0, 10, 10]]), "labels": torch.tensor([4])}
 BOXES = [{**BOX, "boxes": torch.tensor([[0.0, 0, 10, 8]]), "scores": torch.tensor([0.9])}], [BOX]
 
@@ -41,6 +44,18 @@ CASES = {
     "box confusion": (tml.detection.DetectionConfusionMatrix, BOXES),
     "box overlap": (tml.detection.IntersectionOverUnion, BOXES),
     "collected": (tml.CatMetric, REALS[:1]),
+    "all details": (lambda: tml.MetricCollection([getattr(tml, name)() for name in DETAILED]), COLUMN),
+    "log errors": (tml.MeanSquaredLogError, REALS),
+    "error powers": (lambda: tml.MinkowskiDistance(3), REALS),
+    "divergences": (tml.KLDivergence, REALS),
+    "stored pairs": (tml.SpearmanCorrCoef, COLUMN),
+    "weighted pairs": (lambda: tml.SpearmanCorrCoef(2), (*REALS, torch.tensor([1.0, 2, 3]))),
+    "class matches": (lambda: tml.ExactMatch("multiclass", num_classes=2), (FLAGS[0].round(), FLAGS[1])),
+    "label matches": (lambda: tml.ExactMatch("multilabel", num_labels=2), FLAGS),
+    "confidences": (lambda: tml.CalibrationError(**THREE), CLASSES),
+    "regions": (lambda: tml.segmentation.DiceScore(3), (CLASSES[0].T[None], CLASSES[1][None])),
+    "surprises": (tml.Perplexity, CLASSES),
+    "form": (lambda: tml.classification.MulticlassCohenKappa(3), CLASSES),
 }
 
 

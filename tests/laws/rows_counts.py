@@ -17,6 +17,13 @@ FUNCTIONS = {
     "StatScores": "stat_scores",
     "ConfusionMatrix": "confusion_matrix",
 }
+OTHERS = {
+    "HammingDistance": "hamming_distance",
+    "NegativePredictiveValue": "negative_predictive_value",
+    "MatthewsCorrCoef": "matthews_corrcoef",
+    "CohenKappa": "cohen_kappa",
+    "ExactMatch": "exact_match",
+}
 SIZES = {"binary": {}, "multiclass": {"num_classes": 4}, "multilabel": {"num_labels": 3}}
 
 
@@ -40,7 +47,7 @@ def bad_target(preds, target):
     return (preds, target), "`target`"
 
 
-def row(name, task, *, form=False, extra=(), labels=False, spoil=nan_preds, **options):
+def row(name, task, *, form=False, extra=(), labels=False, spoil=nan_preds, launches=None, **options):
     """A row for the class that takes `task=`, or with `form` for its Binary*, Multiclass* or Multilabel* form."""
     options = {**SIZES[task], **({"beta": 2.0} if name == "FBetaScore" else {}), **options}
     samplewise = "multidim_average" in options
@@ -49,7 +56,7 @@ def row(name, task, *, form=False, extra=(), labels=False, spoil=nan_preds, **op
         options if form else {"task": task, **options},
         partial(draw, task, extra, options.get("ignore_index"), labels),
         partial(count_metric, name, task=task, **options),
-        getattr(tml.functional, f"{task}_" * form + FUNCTIONS[name]),
+        getattr(tml.functional, f"{task}_" * form + (FUNCTIONS | OTHERS)[name]),
         spoil=spoil,
         other={"ignore_index": 99},
         weighted=not samplewise,
@@ -58,7 +65,7 @@ def row(name, task, *, form=False, extra=(), labels=False, spoil=nan_preds, **op
         logits=task != "multiclass" and not labels,
         note="labels" * labels,
         update_launches=10 if "top_k" in options else 4,
-        call_launches=28 if task == "binary" else 40,
+        call_launches=launches or (28 if task == "binary" else 40),
     )
 
 
@@ -84,4 +91,12 @@ ROWS = [
     row("ConfusionMatrix", "multiclass", normalize="true", rows="predicted"),
     row("ConfusionMatrix", "multilabel", normalize="pred"),
     row("ConfusionMatrix", "binary", normalize="all"),
+    row("HammingDistance", "multilabel", form=True, average="macro"),
+    row("NegativePredictiveValue", "multiclass", form=True, average="macro"),
+    row("MatthewsCorrCoef", "binary", form=True, launches=44),
+    row("MatthewsCorrCoef", "multiclass", extra=(2,), ignore_index=255, spoil=bad_target, launches=47),
+    row("CohenKappa", "binary", launches=34),
+    row("CohenKappa", "multiclass", form=True, weights="quadratic"),
+    row("ExactMatch", "multiclass", form=True, extra=(2,), ignore_index=-100),
+    row("ExactMatch", "multilabel", extra=(2,), spoil=bad_target),
 ]

@@ -8,6 +8,7 @@ from sklearn import metrics as sk
 import torchmetrics_lite as tml
 from tests.laws.rows_counts import nan_preds
 from tests.laws.table import Row
+from tests.regression.reference import regression_metric
 from torchmetrics_lite import functional
 
 
@@ -45,6 +46,29 @@ def by_row(cls, function, measure, reduction):
     return Row(cls, {"reduction": reduction}, partial(draw, 5), reference, function, nan_preds, **flags)
 
 
+def tied(*shape):
+    return tuple(side.mul(4).round() / 4 for side in draw(*shape))
+
+
+def distributions(logs):
+    p, q = draw(5)
+    p[3, 1] = -torch.inf if logs else 0
+    return tuple(side.log_softmax(1) if logs else side.abs() for side in (p, q))
+
+
+def nan_p(p, q):
+    p[0, 2] = torch.nan
+    return (p, q), "`p`"
+
+
+def other(name, function, data=draw, spoil=nan_preds, launches=40, **options):
+    stored = name == "SpearmanCorrCoef"
+    reference, function = partial(regression_metric, name, **options), getattr(functional, function)
+    return Row(
+        getattr(tml, name), options, data, reference, function, spoil, fixed_size=not stored, call_launches=launches
+    )
+
+
 ROWS = [
     error(tml.MeanSquaredError, functional.mean_squared_error, sk.mean_squared_error),
     error(
@@ -67,4 +91,18 @@ ROWS = [
     by_row(tml.CosineDistance, functional.cosine_distance, distance.cosine, "mean"),
     by_row(tml.ManhattanDistance, functional.manhattan_distance, distance.cityblock, "mean"),
     by_row(tml.EuclideanDistance, functional.euclidean_distance, distance.euclidean, "mean"),
+    other("MeanAbsolutePercentageError", "mean_absolute_percentage_error", partial(draw, 2)),
+    other("SymmetricMeanAbsolutePercentageError", "symmetric_mean_absolute_percentage_error"),
+    other("WeightedMeanAbsolutePercentageError", "weighted_mean_absolute_percentage_error", spoil=infinite_target),
+    other("MeanSquaredLogError", "mean_squared_log_error", spoil=infinite_target, launches=50),
+    other("LogCoshError", "log_cosh_error", partial(draw, 3), num_outputs=3),
+    other("MinkowskiDistance", "minkowski_distance", p=2.5),
+    other("KLDivergence", "kl_divergence", partial(distributions, False), nan_p, 60),
+    other("KLDivergence", "kl_divergence", partial(distributions, True), nan_p, 60, log_prob=True, reduction="sum"),
+    other("PearsonCorrCoef", "pearson_corrcoef", launches=60),
+    other("ConcordanceCorrCoef", "concordance_corrcoef", partial(draw, 3), launches=71, num_outputs=3),
+    other("ExplainedVariance", "explained_variance", partial(draw, 2), launches=71, multioutput="variance_weighted"),
+    other("RelativeSquaredError", "relative_squared_error", launches=60, squared=False),
+    other("NormalizedRootMeanSquaredError", "normalized_root_mean_squared_error", launches=60, normalization="range"),
+    other("SpearmanCorrCoef", "spearman_corrcoef", tied, launches=60),
 ]

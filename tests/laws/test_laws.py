@@ -42,10 +42,12 @@ def through_a_file(value):
 
 
 def test_every_exported_metric_has_a_row():
-    modules = [tml, tml.classification, tml.regression, tml.detection]
+    modules = [tml, tml.classification, tml.regression, tml.detection, tml.segmentation]
     exported = {getattr(module, name) for module in modules for name in module.__all__}
     metrics = {item for item in exported if inspect.isclass(item) and issubclass(item, tml.Metric)} - {tml.Metric}
-    without_a_row = metrics - {type(row.make()) for row in ROWS}
+    # The forms for one task are made from their class, and tests/test_migration.py runs each.
+    general = {cls: cls.__base__ if getattr(cls, "_fixed_task", None) else cls for cls in metrics}
+    without_a_row = {*general.values()} - {general.get(type(row.make())) for row in ROWS}
     # These take any metric, and have a table of their own in tests/compat/test_wrappers.py.
     assert all(issubclass(metric, tml.wrappers.WrapperMetric) for metric in without_a_row)
 

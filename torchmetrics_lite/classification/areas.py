@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.classification.curves import MORE_DATA, CurveMetric
+from torchmetrics_lite.classification.curves import CurveMetric
 from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
@@ -38,9 +38,6 @@ class _Area(CurveMetric):
     }
     _averages = ("micro", "macro", "weighted", "none", None)
     _often_nan = True
-
-    def _why_nan(self) -> str:
-        return f"a class has no positives{' or no negatives' * self._needs_negatives}, so the value is NaN. {MORE_DATA}"
 
     def _averaged(self, statistic: Scores, formula: Callable[[Ranking], Tensor]) -> Tensor:
         """The formula's mean over the classes for which it is defined."""

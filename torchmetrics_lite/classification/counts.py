@@ -19,12 +19,14 @@ from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, la
 from torchmetrics_lite.kernels.counting.labels_numpy import count_arrays
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
 from torchmetrics_lite.kernels.counting.pairs_numpy import linear_table, small_table
+from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
 from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["ClassCounts", "Counts", "LabelCounts", "counts_for"]
+__all__ = ["VIEWED_CLASSES", "ClassCounts", "Counts", "LabelCounts", "counts_for"]
 
+VIEWED_CLASSES = 256  # up to so many, a metric that torchmetrics gives a `confmat` keeps the matrix for that view
 _ANY_CLASSES = 2**62
 _TOP_K_TILE = 4 * TILE  # scores; each takes a few bytes of temporaries
 
@@ -82,6 +84,10 @@ class Counts(TaskStatistic):
         return {**parts, "counts": [parts["counts"].per_sample(self.table_shape)]} if self.samplewise else parts
 
 
+def _as_rows(parts: Parts) -> Parts:
+    return {**parts, "counts": [parts["counts"]]}  # a chunk in a list is stored with no copy
+
+
 class ClassCounts(Counts):
     """A multiclass task's hits and misses by class, or with `matrix` all pairs of a true and a predicted class.
 
@@ -97,6 +103,11 @@ class ClassCounts(Counts):
         classes = self.num_classes or 2
         return (classes if self.matrix else 3, classes)
 
+    @property
+    def _flat(self) -> bool:
+        """Whether it does not matter to which sample an element belongs."""
+        return self.multidim_average == "global"
+
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
         preds, target, _ = inputs = self.inputs(preds, target, sample_weight)
         if preds.ndim == target.ndim:
@@ -106,7 +117,7 @@ class ClassCounts(Counts):
 
     def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch | None:
         """The columns are the target, the weights, and the predicted labels or else those of `_keep_choice`."""
-        scored, flat = preds.ndim > target.ndim, self.multidim_average == "global"
+        scored, flat = preds.ndim > target.ndim, self._flat
         classes = preds.shape[1] if scored else self.num_classes or _ANY_CLASSES
         if self.top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE:
             return None
@@ -194,6 +205,10 @@ class ClassCounts(Counts):
     def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if self.num_classes and weight is None and self.top_k == 1 and not self.samplewise:
             return count_pairs(preds, target, self.num_classes, self.ignore_index, self.matrix, self._constants)
+        if self.num_classes and self.top_k == 1 and self.samplewise:
+            return _as_rows(
+                pairs_by_sample(preds, target, weight, self.num_classes, self.ignore_index, self._constants)
+            )
         choice = choose(preds, target, self.top_k, self._constants)
         return self._count_choice(choice, target, weight, preds.shape[1] if preds.ndim > target.ndim else None)
 
@@ -238,9 +253,11 @@ class LabelCounts(Counts):
         return scores, keep_labels(target, 2, self.ignore_index, flat), keep_weights(weight, flat)
 
     def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        if weight is None and not self.samplewise:
+        if self.samplewise:
+            return _as_rows(labels_by_sample(preds, target, weight, self._decision, self._constants))
+        if weight is None:
             return count_labels(preds, target, self._decision, self._constants)
-        return self._by_sample(label_cells(preds, target, weight, self._decision, self._constants))
+        return label_cells(preds, target, weight, self._decision, self._constants)
 
     def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
         if self.samplewise or weight is not None or preds.dtype == np.float16:

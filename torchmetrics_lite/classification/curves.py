@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
+from torchmetrics_lite.classification.macro import Curve, mean_precision_recall, mean_roc
 from torchmetrics_lite.classification.operating_point import OperatingPoint, best_point, preference
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds, scores_for
@@ -21,7 +22,7 @@ from torchmetrics_lite.signatures import declared
 
 __all__ = ["ROC", "PrecisionRecallCurve"]
 
-Curve = tuple[Tensor, Tensor, Tensor]
+CurveOf = Callable[[Ranking, Tensor, Tensor, Tensor, bool], Curve]  # from the cuts, tp, fp, and whether it is exact
 
 MORE_DATA = "Use data that has every class, and monitor compute() of a whole epoch rather than the values of batches."
 
@@ -37,7 +38,8 @@ class CurveMetric(TaskMetric):
 
     Args:
         thresholds: None keeps every score and is exact. A count, a list or a tensor keeps a histogram of fixed size.
-        average: "micro" pools all classes' scores into one ranking.
+        average: "micro" pools all classes' scores into one ranking. "macro" gives the mean of their curves, whose
+            thresholds are those of all classes, sorted, and belong to no one point.
     """
 
     _forms = {
@@ -45,7 +47,7 @@ class CurveMetric(TaskMetric):
         "multiclass": "num_classes | thresholds average ignore_index validate_args",
         "multilabel": "num_labels | thresholds ignore_index validate_args",
     }
-    _averages: ClassVar[tuple[str | None, ...]] = ("micro", "none", None)
+    _averages: ClassVar[tuple[str | None, ...]] = ("micro", "macro", "none", None)
     _criterion: ClassVar[str] = "f_beta"
     _needs_negatives: ClassVar[bool] = False
     _undefined: ClassVar[str] = "the value"  # what is NaN without them, or without positives
@@ -96,6 +98,9 @@ class CurveMetric(TaskMetric):
             threshold, *as_chosen(rates, self._holder.result_dtype)
         )  # rounded, it could cut elsewhere
 
+    def _why_nan(self) -> str:
+        return f"a class has no positives{' or no negatives' * self._needs_negatives}, so the value is NaN. {MORE_DATA}"
+
     def _single(self, statistic: Scores) -> bool:
         return statistic.task == "binary" or self.average == "micro"
 
@@ -126,12 +131,30 @@ class CurveMetric(TaskMetric):
         values = [value.reshape(-1, *shape) for value in statistic.ranked(formula, single, points)]
         return values[0][0] if single else values[0] if len(values) == 1 else torch.cat(values)
 
+    def _curves(self, statistic: Scores, curve: CurveOf) -> list[Curve]:
+        """One for each ranking. That of a histogram has all classes along a leading dimension."""
+        exact = isinstance(statistic, ExactScores)
+        logits = exact and bool(statistic.holds_logits())
+
+        def curve_of(ranking: Ranking) -> Curve:
+            cuts, tp, fp = ranking.points()
+            cuts = widen(cuts).sigmoid() if logits else widen(cuts).clone()
+            return curve(ranking, cuts, widen(tp), widen(fp), exact)
+
+        return statistic.ranked(curve_of, self._single(statistic), points=True)
+
+    def _each_curve(self, statistic: Scores, curve: CurveOf) -> list[Curve]:
+        """One for each class."""
+        curves = self._curves(statistic, curve)
+        first, second, cuts = curves[0]
+        return curves if first.ndim == 1 else [(x, y, cuts) for x, y in zip(first, second, strict=True)]
+
 
 class _Curve(CurveMetric):
     """The points of a curve.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
 
@@ -145,16 +168,16 @@ class _Curve(CurveMetric):
         raise NotImplementedError
 
     def formula(self, statistic: Scores) -> Any:
-        exact = isinstance(statistic, ExactScores)
-        logits = exact and bool(statistic.holds_logits())
+        if self.average == "macro":
+            curves = self._each_curve(statistic, self.curve)
+            return mean_roc(curves) if isinstance(self, ROC) else mean_precision_recall(curves, self._chance(statistic))
+        curves = self._curves(statistic, self.curve)
+        apart = isinstance(statistic, ExactScores) and not self._single(statistic)
+        return tuple(map(list, zip(*curves, strict=True))) if apart else curves[0]
 
-        def curve_of(ranking: Ranking) -> Curve:
-            cuts, tp, fp = ranking.points()
-            cuts = widen(cuts).sigmoid() if logits else widen(cuts).clone()
-            return self.curve(ranking, cuts, widen(tp), widen(fp), exact)
-
-        curves = statistic.ranked(curve_of, self._single(statistic), points=True)
-        return tuple(map(list, zip(*curves, strict=True))) if exact and not self._single(statistic) else curves[0]
+    def _chance(self, statistic: Scores) -> Tensor:
+        """The share of positives."""
+        return self._each(statistic, lambda r: divide(r.positives, r.positives + r.negatives), points=True)
 
     def plot(  # type: ignore[override]
         self,
@@ -177,7 +200,9 @@ class _Curve(CurveMetric):
             statistic = self.checked_statistic()
             curve = self.formula(statistic)
             areas = self._each(statistic, Ranking.auroc if roc else Ranking.average_precision, points=True)
-            chance = self._each(statistic, lambda r: divide(r.positives, r.positives + r.negatives), points=True)
+            chance = self._chance(statistic)
+            if self.average == "macro":
+                areas, chance = areas.nanmean(), chance[~areas.isnan()].mean()
         x, y = curve[:2] if roc else curve[1::-1]
         shown = areas if score is None or score is True else score
         return plot_curves(x, y, roc=roc, areas=shown, chance=chance, labels=labels, label=label, ax=ax)
@@ -210,8 +235,12 @@ class ROC(_Curve):
     _undefined = "the rate among them"
 
     def curve(self, ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
-        if exact:
-            top = math.inf if len(cuts) and cuts[-1] > 1 else 1.0
-            cuts, tp, fp = (torch.nn.functional.pad(x, (0, 1), value=v) for x, v in ((cuts, top), (tp, 0), (fp, 0)))
-        fpr, tpr = fp / ranking.negatives[..., None], tp / ranking.positives[..., None]
-        return fpr.flip(-1), tpr.flip(-1), cuts.flip(-1)
+        return roc_of(ranking, cuts, tp, fp, exact)
+
+
+def roc_of(ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
+    if exact:
+        top = math.inf if len(cuts) and cuts[-1] > 1 else 1.0
+        cuts, tp, fp = (torch.nn.functional.pad(x, (0, 1), value=v) for x, v in ((cuts, top), (tp, 0), (fp, 0)))
+    fpr, tpr = fp / ranking.negatives[..., None], tp / ranking.positives[..., None]
+    return fpr.flip(-1), tpr.flip(-1), cuts.flip(-1)

@@ -4,15 +4,19 @@ from typing import Any, Literal
 from torch import Tensor
 from typing_extensions import Unpack
 
+from torchmetrics_lite.classification.agreement import CohenKappa, KappaWeights, MatthewsCorrCoef
 from torchmetrics_lite.classification.areas import AUROC, AveragePrecision
+from torchmetrics_lite.classification.calibration import CalibrationError
 from torchmetrics_lite.classification.confusion import ConfusionMatrix, Normalize
 from torchmetrics_lite.classification.curves import PrecisionRecallCurve, ROC
-from torchmetrics_lite.classification.scores import Accuracy, F1Score, FBetaScore, JaccardIndex, MultidimAverage, Precision, Recall, Specificity, StatScores
+from torchmetrics_lite.classification.matches import ExactMatch
+from torchmetrics_lite.classification.points import EER, PrecisionAtFixedRecall, RecallAtFixedPrecision, SensitivityAtSpecificity, SpecificityAtSensitivity
+from torchmetrics_lite.classification.scores import Accuracy, F1Score, FBetaScore, HammingDistance, JaccardIndex, MultidimAverage, NegativePredictiveValue, Precision, Recall, Specificity, StatScores
 from torchmetrics_lite.classification.stores import Thresholds
 from torchmetrics_lite.classification.task import Average
 from torchmetrics_lite.metric import MetricOptions
 
-__all__ = ['BinaryAUROC', 'BinaryAccuracy', 'BinaryAveragePrecision', 'BinaryConfusionMatrix', 'BinaryF1Score', 'BinaryFBetaScore', 'BinaryJaccardIndex', 'BinaryPrecision', 'BinaryPrecisionRecallCurve', 'BinaryROC', 'BinaryRecall', 'BinarySpecificity', 'BinaryStatScores', 'MulticlassAUROC', 'MulticlassAccuracy', 'MulticlassAveragePrecision', 'MulticlassConfusionMatrix', 'MulticlassF1Score', 'MulticlassFBetaScore', 'MulticlassJaccardIndex', 'MulticlassPrecision', 'MulticlassPrecisionRecallCurve', 'MulticlassROC', 'MulticlassRecall', 'MulticlassSpecificity', 'MulticlassStatScores', 'MultilabelAUROC', 'MultilabelAccuracy', 'MultilabelAveragePrecision', 'MultilabelConfusionMatrix', 'MultilabelF1Score', 'MultilabelFBetaScore', 'MultilabelJaccardIndex', 'MultilabelPrecision', 'MultilabelPrecisionRecallCurve', 'MultilabelROC', 'MultilabelRecall', 'MultilabelSpecificity', 'MultilabelStatScores']
+__all__ = ['BinaryAUROC', 'BinaryAccuracy', 'BinaryAveragePrecision', 'BinaryCalibrationError', 'BinaryCohenKappa', 'BinaryConfusionMatrix', 'BinaryEER', 'BinaryF1Score', 'BinaryFBetaScore', 'BinaryHammingDistance', 'BinaryJaccardIndex', 'BinaryMatthewsCorrCoef', 'BinaryNegativePredictiveValue', 'BinaryPrecision', 'BinaryPrecisionAtFixedRecall', 'BinaryPrecisionRecallCurve', 'BinaryROC', 'BinaryRecall', 'BinaryRecallAtFixedPrecision', 'BinarySensitivityAtSpecificity', 'BinarySpecificity', 'BinarySpecificityAtSensitivity', 'BinaryStatScores', 'MulticlassAUROC', 'MulticlassAccuracy', 'MulticlassAveragePrecision', 'MulticlassCalibrationError', 'MulticlassCohenKappa', 'MulticlassConfusionMatrix', 'MulticlassEER', 'MulticlassExactMatch', 'MulticlassF1Score', 'MulticlassFBetaScore', 'MulticlassHammingDistance', 'MulticlassJaccardIndex', 'MulticlassMatthewsCorrCoef', 'MulticlassNegativePredictiveValue', 'MulticlassPrecision', 'MulticlassPrecisionAtFixedRecall', 'MulticlassPrecisionRecallCurve', 'MulticlassROC', 'MulticlassRecall', 'MulticlassRecallAtFixedPrecision', 'MulticlassSensitivityAtSpecificity', 'MulticlassSpecificity', 'MulticlassSpecificityAtSensitivity', 'MulticlassStatScores', 'MultilabelAUROC', 'MultilabelAccuracy', 'MultilabelAveragePrecision', 'MultilabelConfusionMatrix', 'MultilabelEER', 'MultilabelExactMatch', 'MultilabelF1Score', 'MultilabelFBetaScore', 'MultilabelHammingDistance', 'MultilabelJaccardIndex', 'MultilabelMatthewsCorrCoef', 'MultilabelNegativePredictiveValue', 'MultilabelPrecision', 'MultilabelPrecisionAtFixedRecall', 'MultilabelPrecisionRecallCurve', 'MultilabelROC', 'MultilabelRecall', 'MultilabelRecallAtFixedPrecision', 'MultilabelSensitivityAtSpecificity', 'MultilabelSpecificity', 'MultilabelSpecificityAtSensitivity', 'MultilabelStatScores']
 
 class BinaryAUROC(AUROC):
     """`AUROC` for a binary task.
@@ -53,6 +57,35 @@ class BinaryAveragePrecision(AveragePrecision):
     """
     def __init__(self, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class BinaryCalibrationError(CalibrationError):
+    """`CalibrationError` for a binary task.
+
+    How far confidence is from the frequency with which it comes true, over bins of equal width.
+
+    The confidence is the probability of the positive class, or among several classes that of the best. A bin holds its
+    lower edge, and the last one also 1. Memory is constant.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, n_bins: int = 15, norm: Literal['l1', 'l2', 'max'] = 'l1', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class BinaryCohenKappa(CohenKappa):
+    """`CohenKappa` for a binary task.
+
+    One less the disagreement over that which chance would give; NaN if both sides have one and the same class.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, threshold: float = 0.5, ignore_index: int | None = None, weights: KappaWeights = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class BinaryConfusionMatrix(ConfusionMatrix):
     """`ConfusionMatrix` for a binary task.
 
@@ -65,6 +98,21 @@ class BinaryConfusionMatrix(ConfusionMatrix):
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
     """
     def __init__(self, threshold: float = 0.5, ignore_index: int | None = None, normalize: Normalize = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class BinaryEER(EER):
+    """`EER` for a binary task.
+
+    The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+    """
+    def __init__(self, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class BinaryF1Score(F1Score):
     """`F1Score` for a binary task.
@@ -92,6 +140,19 @@ class BinaryFBetaScore(FBetaScore):
     """
     def __init__(self, beta: float, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class BinaryHammingDistance(HammingDistance):
+    """`HammingDistance` for a binary task.
+
+    The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+    def __init__(self, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class BinaryJaccardIndex(JaccardIndex):
     """`JaccardIndex` for a binary task.
 
@@ -104,6 +165,34 @@ class BinaryJaccardIndex(JaccardIndex):
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
     def __init__(self, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class BinaryMatthewsCorrCoef(MatthewsCorrCoef):
+    """`MatthewsCorrCoef` for a binary task.
+
+    The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class BinaryNegativePredictiveValue(NegativePredictiveValue):
+    """`NegativePredictiveValue` for a binary task.
+
+    TN / (TN + FN): the share of negative predictions that are right.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+    def __init__(self, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class BinaryPrecision(Precision):
     """`Precision` for a binary task.
@@ -118,6 +207,20 @@ class BinaryPrecision(Precision):
     """
     def __init__(self, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class BinaryPrecisionAtFixedRecall(PrecisionAtFixedRecall):
+    """`PrecisionAtFixedRecall` for a binary task.
+
+    The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, min_recall: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class BinaryPrecisionRecallCurve(PrecisionRecallCurve):
     """`PrecisionRecallCurve` for a binary task.
 
@@ -129,7 +232,7 @@ class BinaryPrecisionRecallCurve(PrecisionRecallCurve):
         binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
     def __init__(self, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
@@ -145,7 +248,7 @@ class BinaryROC(ROC):
         binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
     def __init__(self, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
@@ -163,6 +266,34 @@ class BinaryRecall(Recall):
     """
     def __init__(self, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class BinaryRecallAtFixedPrecision(RecallAtFixedPrecision):
+    """`RecallAtFixedPrecision` for a binary task.
+
+    The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, min_precision: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class BinarySensitivityAtSpecificity(SensitivityAtSpecificity):
+    """`SensitivityAtSpecificity` for a binary task.
+
+    The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, min_specificity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class BinarySpecificity(Specificity):
     """`Specificity` for a binary task.
 
@@ -175,6 +306,20 @@ class BinarySpecificity(Specificity):
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
     def __init__(self, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class BinarySpecificityAtSensitivity(SpecificityAtSensitivity):
+    """`SpecificityAtSensitivity` for a binary task.
+
+    The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, min_sensitivity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class BinaryStatScores(StatScores):
     """`StatScores` for a binary task.
@@ -230,6 +375,35 @@ class MulticlassAveragePrecision(AveragePrecision):
     """
     def __init__(self, num_classes: int | None, average: Average = 'macro', thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MulticlassCalibrationError(CalibrationError):
+    """`CalibrationError` for a multiclass task.
+
+    How far confidence is from the frequency with which it comes true, over bins of equal width.
+
+    The confidence is the probability of the positive class, or among several classes that of the best. A bin holds its
+    lower edge, and the last one also 1. Memory is constant.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, num_classes: int | None, n_bins: int = 15, norm: Literal['l1', 'l2', 'max'] = 'l1', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassCohenKappa(CohenKappa):
+    """`CohenKappa` for a multiclass task.
+
+    One less the disagreement over that which chance would give; NaN if both sides have one and the same class.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, num_classes: int | None, ignore_index: int | None = None, weights: KappaWeights = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MulticlassConfusionMatrix(ConfusionMatrix):
     """`ConfusionMatrix` for a multiclass task.
 
@@ -242,6 +416,38 @@ class MulticlassConfusionMatrix(ConfusionMatrix):
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
     """
     def __init__(self, num_classes: int | None, ignore_index: int | None = None, normalize: Normalize = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassEER(EER):
+    """`EER` for a multiclass task.
+
+    The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+    """
+    def __init__(self, num_classes: int | None, thresholds: Thresholds = None, average: Literal['macro', 'micro', 'none'] | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassExactMatch(ExactMatch):
+    """`ExactMatch` for a multiclass task.
+
+    The share of samples that are wholly right: in every position of a sequence, or in every label.
+
+    Ignored elements decide nothing, and a sample that has no others is left out. With a multilabel task, each position
+    in the extra dimensions is a sample. Given a weight for each element, a sample takes its greatest.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number, or `[N]` if it is samplewise.
+    """
+    def __init__(self, num_classes: int | None, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class MulticlassF1Score(F1Score):
     """`F1Score` for a multiclass task.
@@ -269,6 +475,19 @@ class MulticlassFBetaScore(FBetaScore):
     """
     def __init__(self, beta: float, num_classes: int | None = None, top_k: int | None = 1, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MulticlassHammingDistance(HammingDistance):
+    """`HammingDistance` for a multiclass task.
+
+    The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+    def __init__(self, num_classes: int | None = None, top_k: int | None = 1, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MulticlassJaccardIndex(JaccardIndex):
     """`JaccardIndex` for a multiclass task.
 
@@ -281,6 +500,34 @@ class MulticlassJaccardIndex(JaccardIndex):
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
     def __init__(self, num_classes: int | None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassMatthewsCorrCoef(MatthewsCorrCoef):
+    """`MatthewsCorrCoef` for a multiclass task.
+
+    The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, num_classes: int | None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassNegativePredictiveValue(NegativePredictiveValue):
+    """`NegativePredictiveValue` for a multiclass task.
+
+    TN / (TN + FN): the share of negative predictions that are right.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+    def __init__(self, num_classes: int | None = None, top_k: int | None = 1, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class MulticlassPrecision(Precision):
     """`Precision` for a multiclass task.
@@ -295,6 +542,21 @@ class MulticlassPrecision(Precision):
     """
     def __init__(self, num_classes: int | None = None, top_k: int | None = 1, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MulticlassPrecisionAtFixedRecall(PrecisionAtFixedRecall):
+    """`PrecisionAtFixedRecall` for a multiclass task.
+
+    The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_classes: int | None, min_recall: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MulticlassPrecisionRecallCurve(PrecisionRecallCurve):
     """`PrecisionRecallCurve` for a multiclass task.
 
@@ -307,7 +569,7 @@ class MulticlassPrecisionRecallCurve(PrecisionRecallCurve):
             against the rest.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
     def __init__(self, num_classes: int | None, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
@@ -324,7 +586,7 @@ class MulticlassROC(ROC):
             against the rest.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
     def __init__(self, num_classes: int | None, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
@@ -342,6 +604,36 @@ class MulticlassRecall(Recall):
     """
     def __init__(self, num_classes: int | None = None, top_k: int | None = 1, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MulticlassRecallAtFixedPrecision(RecallAtFixedPrecision):
+    """`RecallAtFixedPrecision` for a multiclass task.
+
+    The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_classes: int | None, min_precision: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassSensitivityAtSpecificity(SensitivityAtSpecificity):
+    """`SensitivityAtSpecificity` for a multiclass task.
+
+    The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_classes: int | None, min_specificity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MulticlassSpecificity(Specificity):
     """`Specificity` for a multiclass task.
 
@@ -354,6 +646,21 @@ class MulticlassSpecificity(Specificity):
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
     def __init__(self, num_classes: int | None = None, top_k: int | None = 1, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MulticlassSpecificityAtSensitivity(SpecificityAtSensitivity):
+    """`SpecificityAtSensitivity` for a multiclass task.
+
+    The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_classes: int | None, min_sensitivity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class MulticlassStatScores(StatScores):
     """`StatScores` for a multiclass task.
@@ -420,6 +727,37 @@ class MultilabelConfusionMatrix(ConfusionMatrix):
     """
     def __init__(self, num_labels: int | None, threshold: float = 0.5, ignore_index: int | None = None, normalize: Normalize = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MultilabelEER(EER):
+    """`EER` for a multilabel task.
+
+    The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+    """
+    def __init__(self, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MultilabelExactMatch(ExactMatch):
+    """`ExactMatch` for a multilabel task.
+
+    The share of samples that are wholly right: in every position of a sequence, or in every label.
+
+    Ignored elements decide nothing, and a sample that has no others is left out. With a multilabel task, each position
+    in the extra dimensions is a sample. Given a weight for each element, a sample takes its greatest.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number, or `[N]` if it is samplewise.
+    """
+    def __init__(self, num_labels: int | None, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MultilabelF1Score(F1Score):
     """`F1Score` for a multilabel task.
 
@@ -446,6 +784,19 @@ class MultilabelFBetaScore(FBetaScore):
     """
     def __init__(self, beta: float, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MultilabelHammingDistance(HammingDistance):
+    """`HammingDistance` for a multilabel task.
+
+    The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+    def __init__(self, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MultilabelJaccardIndex(JaccardIndex):
     """`JaccardIndex` for a multilabel task.
 
@@ -458,6 +809,34 @@ class MultilabelJaccardIndex(JaccardIndex):
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
     def __init__(self, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MultilabelMatthewsCorrCoef(MatthewsCorrCoef):
+    """`MatthewsCorrCoef` for a multilabel task.
+
+    The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
+    """
+    def __init__(self, num_labels: int | None, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MultilabelNegativePredictiveValue(NegativePredictiveValue):
+    """`NegativePredictiveValue` for a multilabel task.
+
+    TN / (TN + FN): the share of negative predictions that are right.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+    def __init__(self, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class MultilabelPrecision(Precision):
     """`Precision` for a multilabel task.
@@ -472,6 +851,20 @@ class MultilabelPrecision(Precision):
     """
     def __init__(self, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MultilabelPrecisionAtFixedRecall(PrecisionAtFixedRecall):
+    """`PrecisionAtFixedRecall` for a multilabel task.
+
+    The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_labels: int | None, min_recall: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MultilabelPrecisionRecallCurve(PrecisionRecallCurve):
     """`PrecisionRecallCurve` for a multilabel task.
 
@@ -483,7 +876,7 @@ class MultilabelPrecisionRecallCurve(PrecisionRecallCurve):
         multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
     def __init__(self, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
@@ -499,7 +892,7 @@ class MultilabelROC(ROC):
         multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
     def __init__(self, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
@@ -517,6 +910,34 @@ class MultilabelRecall(Recall):
     """
     def __init__(self, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
+class MultilabelRecallAtFixedPrecision(RecallAtFixedPrecision):
+    """`RecallAtFixedPrecision` for a multilabel task.
+
+    The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_labels: int | None, min_precision: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MultilabelSensitivityAtSpecificity(SensitivityAtSpecificity):
+    """`SensitivityAtSpecificity` for a multilabel task.
+
+    The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_labels: int | None, min_specificity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
 class MultilabelSpecificity(Specificity):
     """`Specificity` for a multilabel task.
 
@@ -529,6 +950,20 @@ class MultilabelSpecificity(Specificity):
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
     def __init__(self, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
+
+class MultilabelSpecificityAtSensitivity(SpecificityAtSensitivity):
+    """`SpecificityAtSensitivity` for a multilabel task.
+
+    The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+    def __init__(self, num_labels: int | None, min_sensitivity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, **kwargs: Unpack[MetricOptions]) -> None: ...
 
 class MultilabelStatScores(StatScores):
     """`StatScores` for a multilabel task.

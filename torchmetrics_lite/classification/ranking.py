@@ -41,6 +41,10 @@ class Ranking:
     def points(self) -> Points:
         raise NotImplementedError
 
+    def levels(self) -> Points:
+        """The points, from the highest threshold down. Some may be repeated, and some be NaN in `tp`."""
+        return Points(*(column.flip(-1) for column in self.points()))
+
     def swapped(self) -> "Ranking":
         """The same scores, with the negatives as the positives."""
         raise NotImplementedError
@@ -145,18 +149,22 @@ class ExactRanking(Ranking):
 
 
 class SortedRanking(Ranking):
-    """Exact scores `[classes, samples]`, with a level for every sample. It has areas, but no points.
+    """Exact scores `[classes, samples]`, with a level for every sample. It has areas and levels, but no points.
 
     No shape depends on a value, so all classes are ranked at once, and the host never waits.
     """
 
     weight: Tensor
 
-    def __init__(self, positive: Tensor, negative: Tensor, ties: tuple[Tensor, Tensor]) -> None:
-        """Each sample's weight on either side, best first, and where its run of equal scores starts and ends."""
-        self.weight, self._negative, self._ties = positive, negative, ties
+    def __init__(self, positive: Tensor, negative: Tensor, keys: Tensor, ties: tuple[Tensor, Tensor]) -> None:
+        """For each sample, best first: its weight on either side, its negated score, and the bounds of its ties."""
+        self.weight, self._negative, self._keys, self._ties = positive, negative, keys, ties
         self._negatives_before = _before_each(negative)
-        self.positives = positive.sum(-1, dtype=wide(positive.device))
+        weighted = positive.is_floating_point()
+        # Weights are summed as the levels' are, so that the last level has a recall of exactly 1.
+        self.positives = (
+            _before_each(positive)[..., -1].clone() if weighted else positive.sum(-1, dtype=wide(keys.device))
+        )
         self.negatives = self._negatives_before[..., -1].to(wide(positive.device), copy=True)
 
     @classmethod
@@ -170,7 +178,8 @@ class SortedRanking(Ranking):
             weight = weight.gather(-1, order).nan_to_num_(0, 0, 0)
             positive, negative = weight * positive, weight * negative
         del order
-        return cls(positive, negative, (torch.searchsorted(keys, keys), torch.searchsorted(keys, keys, right=True)))
+        ties = torch.searchsorted(keys, keys), torch.searchsorted(keys, keys, right=True)
+        return cls(positive, negative, keys, ties)
 
     def negatives_ahead(self) -> tuple[Tensor, Tensor]:
         start, end = self._ties
@@ -179,8 +188,12 @@ class SortedRanking(Ranking):
     def positives_from(self) -> Tensor:
         return _before_each(self.weight).gather(-1, self._ties[1])
 
+    def levels(self) -> Points:
+        tp = widen(self.positives_from()).where(torch.logical_or(self.weight, self._negative), math.nan)
+        return Points(-self._keys, tp, self._negatives_before.gather(-1, self._ties[1]))
+
     def swapped(self) -> "SortedRanking":
-        return SortedRanking(self._negative, self.weight, self._ties)
+        return SortedRanking(self._negative, self.weight, self._keys, self._ties)
 
 
 class BinnedRanking(Ranking):

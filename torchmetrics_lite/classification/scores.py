@@ -7,15 +7,26 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.classification.counts import Counts, counts_for
+from torchmetrics_lite.classification.counts import VIEWED_CLASSES, Counts, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
-from torchmetrics_lite.classification.task import Average, Task, TaskMetric, TaskOptions, task_options
+from torchmetrics_lite.classification.task import NO_SAMPLES, Average, Task, TaskMetric, TaskOptions, task_options
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.metric import MetricOptions
 
-__all__ = ["Accuracy", "F1Score", "FBetaScore", "JaccardIndex", "Precision", "Recall", "Specificity", "StatScores"]
+__all__ = [
+    "Accuracy",
+    "F1Score",
+    "FBetaScore",
+    "HammingDistance",
+    "JaccardIndex",
+    "NegativePredictiveValue",
+    "Precision",
+    "Recall",
+    "Specificity",
+    "StatScores",
+]
 
 MultidimAverage = Literal["global", "samplewise"]
 
@@ -111,7 +122,7 @@ class CountScore(TaskMetric):
     def _why_nan(self) -> str | None:
         if not self._undefined_without_samples or (math.isnan(self.zero_division) and self.average != "micro"):
             return None  # any NaN is the one that `zero_division` asks for
-        return "no sample counts, so the value is NaN. Check for empty inputs, weights of 0 and `ignore_index`."
+        return NO_SAMPLES
 
     def _pools(self, statistic: Counts) -> bool:
         return statistic.task == "binary" or self.average == "micro"
@@ -146,6 +157,18 @@ class Accuracy(CountScore):
         return right, right + outcomes.fp + outcomes.fn
 
 
+class HammingDistance(CountScore):
+    """The share of predictions that are wrong: one less the accuracy with the same options."""
+
+    higher_is_better = False
+    _undefined_without_samples = True
+
+    ratio = Accuracy.ratio
+
+    def formula(self, statistic: Counts) -> Tensor:
+        return 1 - super().formula(statistic)
+
+
 class Precision(CountScore):
     """TP / (TP + FP): the share of positive predictions that are right."""
 
@@ -168,6 +191,16 @@ class Specificity(CountScore):
     def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         tn = outcomes.tn
         return tn, tn + outcomes.fp
+
+
+class NegativePredictiveValue(CountScore):
+    """TN / (TN + FN): the share of negative predictions that are right."""
+
+    _micro_needs_classes = True
+
+    def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
+        tn = outcomes.tn
+        return tn, tn + outcomes.fn
 
 
 class F1Score(CountScore):
@@ -228,7 +261,7 @@ class JaccardIndex(CountScore):
     }
     _function_order = {}
     _micro_needs_classes = True
-    _classes_with_matrix = 256
+    _classes_with_matrix = VIEWED_CLASSES
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["BinnedScores", "ExactScores", "Scores", "Thresholds", "scores_for"]
+__all__ = ["BinnedScores", "ExactScores", "Folded", "Scores", "Thresholds", "scores_for"]
 
 T = TypeVar("T")
 
@@ -35,32 +35,8 @@ _SEARCHED = 2**11  # scores that NumPy bins in less time than the calls of tenso
 _RANKED = 2**24  # scores that tensor operations rank at once
 
 
-class Scores(TaskStatistic):
+class Folded(TaskStatistic):
     """A batch is *folded* to have no extra dimensions: scores `[N]` or `[N, columns]`, with a target and weights."""
-
-    def rankings(self, pooled: bool, points: bool) -> Iterable[Ranking]:
-        """The rankings of the classes or labels in order, each of one or of several along a leading dimension.
-
-        `pooled` gives one ranking of all scores. Without `points`, they may be of a kind that has areas alone.
-        """
-        raise NotImplementedError
-
-    def ranked(self, formula: Callable[[Ranking], T], pooled: bool, points: bool) -> list[T]:
-        """The formula of each of the `rankings`. Their totals are kept, since to rank again may take another sort."""
-        found = [(formula(r), (r.positives, r.negatives)) for r in self.rankings(pooled, points)]
-        self.once(self._kept_totals)[pooled] = [totals for _, totals in found]
-        return [value for value, _ in found]
-
-    def totals(self, pooled: bool) -> tuple[list[float], list[float]]:
-        """The weight of the positives and of the negatives in each ranking."""
-        kept = self.once(self._kept_totals).get(pooled) or self.ranked(
-            lambda r: (r.positives, r.negatives), pooled, False
-        )
-        positives, negatives = (torch.hstack(side).tolist() for side in zip(*kept, strict=True))
-        return positives, negatives
-
-    def _kept_totals(self) -> dict[bool, list[tuple[Tensor, Tensor]]]:
-        return {}
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         raise NotImplementedError
@@ -90,7 +66,7 @@ class Scores(TaskStatistic):
         if not preds.is_floating_point() or (self.task == "multiclass" and preds.ndim == target.ndim):
             wanted = "(N, num_classes, ...) " * (self.task == "multiclass")
             raise ValueError(
-                f"a curve needs float scores {wanted}as `preds`, not labels; got {preds.dtype}, {tuple(preds.shape)}."
+                f"it needs float scores {wanted}as `preds`, not labels; got {preds.dtype}, {tuple(preds.shape)}."
             )
         return preds, target, None if sample_weight is None else self.weights(sample_weight, target)
 
@@ -114,6 +90,34 @@ class Scores(TaskStatistic):
         weight = screen.weights(weight)
         target = screen.labels("bad_target", target, self.num_classes or 2, self.ignore_index)
         return screen, target, weight, screen.scores(scores, self.from_logits, 1 if self.task == "multiclass" else None)
+
+
+class Scores(Folded):
+    """Scores that can be ranked."""
+
+    def rankings(self, pooled: bool, points: bool) -> Iterable[Ranking]:
+        """The rankings of the classes or labels in order, each of one or of several along a leading dimension.
+
+        `pooled` gives one ranking of all scores. Without `points`, they may be of a kind that has areas alone.
+        """
+        raise NotImplementedError
+
+    def ranked(self, formula: Callable[[Ranking], T], pooled: bool, points: bool) -> list[T]:
+        """The formula of each of the `rankings`. Their totals are kept, since to rank again may take another sort."""
+        found = [(formula(r), (r.positives, r.negatives)) for r in self.rankings(pooled, points)]
+        self.once(self._kept_totals)[pooled] = [totals for _, totals in found]
+        return [value for value, _ in found]
+
+    def totals(self, pooled: bool) -> tuple[list[float], list[float]]:
+        """The weight of the positives and of the negatives in each ranking."""
+        kept = self.once(self._kept_totals).get(pooled) or self.ranked(
+            lambda r: (r.positives, r.negatives), pooled, False
+        )
+        positives, negatives = (torch.hstack(side).tolist() for side in zip(*kept, strict=True))
+        return positives, negatives
+
+    def _kept_totals(self) -> dict[bool, list[tuple[Tensor, Tensor]]]:
+        return {}
 
 
 class ExactScores(Scores):
@@ -260,8 +264,7 @@ class BinnedScores(Scores):
         return self.once(self._ranked, pooled)
 
     def _ranked(self, pooled: bool) -> list[Ranking]:
-        both, logits = self["histogram"], self.holds_logits()
-        histogram = both[-1 if logits else 0] if isinstance(logits, bool) else torch.where(logits, both[-1], both[0])
+        histogram = self.as_read(self["histogram"])
         if pooled:
             histogram = histogram[0] if self.columns == 1 else histogram.sum(0)
         cuts = self.grid.cuts(False, wide(self.device), self.device, self._constants)

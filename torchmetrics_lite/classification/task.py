@@ -1,6 +1,7 @@
 """What the three tasks mean: their options, their shapes, their faults, and the reading of scores."""
 
-from typing import Any, ClassVar, Literal
+from collections.abc import Collection
+from typing import Any, ClassVar, Literal, get_args
 
 from torch import Tensor
 
@@ -14,10 +15,12 @@ from torchmetrics_lite.recall import ever
 from torchmetrics_lite.signatures import PairMetric
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["BELOW_ZERO", "Average", "Task", "TaskMetric", "TaskOptions", "TaskStatistic", "task_options"]
+__all__ = ["BELOW_ZERO", "NO_SAMPLES", "Average", "Task", "TaskMetric", "TaskOptions", "TaskStatistic", "task_options"]
 
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)
+
+NO_SAMPLES = "no sample counts, so the value is NaN. Check for empty inputs, weights of 0 and `ignore_index`."
 
 Task = Literal["binary", "multiclass", "multilabel"]
 Average = Literal["micro", "macro", "weighted", "none"] | None
@@ -30,9 +33,10 @@ def task_options(
     ignore_index: int | None,
     validate_args: bool,
     from_logits: bool | None,
+    tasks: Collection[str] = get_args(Task),
 ) -> dict[str, Any]:
     """The checked options of a TaskStatistic. Those that the task has no use for are dropped."""
-    task = one_of("task", str(getattr(task, "value", task)).lower(), ("binary", "multiclass", "multilabel"))
+    task = one_of("task", str(getattr(task, "value", task)).lower(), tasks)
     classes = integer("num_classes", num_classes, 2) if task == "multiclass" else None
     labels = integer("num_labels", num_labels, 1) if task == "multilabel" else None
     check_state_size(3 * (classes or 0), f"`num_classes` {classes}", "Number the classes from 0, with no gaps.")
@@ -135,6 +139,11 @@ class TaskStatistic(Statistic):
     def holds_logits(self) -> bool | Tensor:
         """Whether the scores are logits, as any so far may have shown; a scalar tensor if it takes a wait to know."""
         return self.once(self._shown_to_be_logits) if self.from_logits is None else self.from_logits
+
+    def as_read(self, readings: Tensor) -> Tensor:
+        """The one that holds, of sums for probabilities and then for logits. `from_logits` may have left only it."""
+        logits = self.holds_logits()
+        return readings[-1 if logits else 0] if isinstance(logits, bool) else readings[-1].where(logits, readings[0])
 
     def _shown_to_be_logits(self) -> bool | Tensor:
         return ever(self, "logits")

@@ -52,7 +52,7 @@ def ahead(metrics: Sequence[Any], job: Callable[[], T]) -> T:
             vars(metric).pop("_gathered_ahead", None)
 
 
-def statistic_over_ranks(statistic: Statistic, detailed: bool, gather: Gather, group: Any) -> Statistic:
+def statistic_over_ranks(statistic: Statistic, detailed: int, gather: Gather, group: Any) -> Statistic:
     """A statistic of every rank's data, for reading only. `gather` is given bytes, as many on each rank."""
     ours = statistic.of_batch(statistic.state).narrowed(detailed)
     fields = {name: ours[name].detach() for name in ours.layout} if statistic.seen else {}

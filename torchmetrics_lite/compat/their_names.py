@@ -13,14 +13,21 @@ _REGRESSION = """
     mae mape minkowski mse nrmse pearson r2 rse spearman symmetric_mape tweedie_deviance utils wmape
 """
 
+_SEGMENTATION = "dice generalized_dice hausdorff_distance mean_iou"
+_TEXT = "bert bleu cer chrf edit eed infolm mer perplexity rouge sacre_bleu squad ter wer wil wip"
+
 # The modules in each package that we have too.
 MODULES = {
     "classification": _CLASSIFICATION,
     "regression": _REGRESSION,
+    "segmentation": _SEGMENTATION,
+    "text": _TEXT,
     "detection": "ciou diou giou helpers iou mean_ap panoptic_qualities",
     "functional": "",
     "functional.classification": _CLASSIFICATION,
     "functional.regression": _REGRESSION,
+    "functional.segmentation": f"{_SEGMENTATION} utils",
+    "functional.text": f"{_TEXT} helper helper_embedding_metric",
     "functional.pairwise": "cosine euclidean helpers linear manhattan minkowski",
     "wrappers": "abstract bootstrapping classwise feature_share minmax multioutput multitask running tracker "
     "transformations",
@@ -28,41 +35,34 @@ MODULES = {
 }
 
 # The packages that we lack, at the top or in `functional`.
-PACKAGES = "audio clustering detection image multimodal nominal retrieval segmentation shape text video"
+PACKAGES = "audio clustering detection image multimodal nominal retrieval shape video"
 
 # What we lack as a class or as a function. One spelling stands for both, and for their forms for each task.
 NAMES = """
     AdjustedMutualInfoScore AdjustedRandScore BERTScore BLEUScore CHRFScore CLIPImageQualityAssessment CLIPScore
-    CalibrationError CalinskiHarabaszScore CharErrorRate ClusterAccuracy CohenKappa CompleteIntersectionOverUnion
-    CompletenessScore ComplexScaleInvariantSignalNoiseRatio CompositionalMetric ConcordanceCorrCoef
-    ContinuousRankedProbabilityScore CoverageError CramersV CriticalSuccessIndex DaviesBouldinScore
-    DeepImageStructureAndTextureSimilarity DeepNoiseSuppressionMeanOpinionScore DiceScore
-    DistanceIntersectionOverUnion DunnIndex EER EditDistance ErrorRelativeGlobalDimensionlessSynthesis ExactMatch
-    ExplainedVariance ExtendedEditDistance Fairness FeatureShare FleissKappa FowlkesMallowsIndex
-    FrechetInceptionDistance GeneralizedDiceScore GeneralizedIntersectionOverUnion GroupStatRates HammingDistance
+    CalinskiHarabaszScore CharErrorRate ClusterAccuracy CompleteIntersectionOverUnion CompletenessScore
+    ComplexScaleInvariantSignalNoiseRatio CompositionalMetric ContinuousRankedProbabilityScore CoverageError CramersV
+    CriticalSuccessIndex DaviesBouldinScore DeepImageStructureAndTextureSimilarity
+    DeepNoiseSuppressionMeanOpinionScore DistanceIntersectionOverUnion DunnIndex EditDistance
+    ErrorRelativeGlobalDimensionlessSynthesis ExtendedEditDistance Fairness FeatureShare FleissKappa
+    FowlkesMallowsIndex FrechetInceptionDistance GeneralizedDiceScore GeneralizedIntersectionOverUnion GroupStatRates
     HausdorffDistance HingeLoss HomogeneityScore InceptionScore InfoLM IntersectionOverUnion JensenShannonDivergence
-    KLDivergence KendallRankCorrCoef KernelInceptionDistance LambdaInputTransformer
-    LearnedPerceptualImagePatchSimilarity LipVertexError LogAUC LogCoshError MatchErrorRate MatthewsCorrCoef
-    MeanAbsolutePercentageError MeanAveragePrecision MeanIoU MeanSquaredLogError
-    MemorizationInformedFrechetInceptionDistance MetricInputTransformer MinkowskiDistance ModifiedPanopticQuality
-    MultiScaleStructuralSimilarityIndexMeasure MutualInfoScore NegativePredictiveValue
-    NonIntrusiveSpeechQualityAssessment NormalizedMutualInfoScore NormalizedRootMeanSquaredError PanopticQuality
-    PeakSignalNoiseRatio PeakSignalNoiseRatioWithBlockedEffect PearsonCorrCoef PearsonsContingencyCoefficient
-    PerceptualEvaluationSpeechQuality PerceptualPathLength PermutationInvariantTraining Perplexity
-    PrecisionAtFixedRecall ProcrustesDisparity QualityWithNoReference ROUGEScore RandScore RankingAveragePrecision
-    RankingLoss RecallAtFixedPrecision RelativeAverageSpectralError RelativeSquaredError RetrievalAUROC
-    RetrievalFallOut RetrievalHitRate RetrievalMAP RetrievalMRR RetrievalNormalizedDCG RetrievalPrecision
-    RetrievalPrecisionRecallCurve RetrievalRPrecision RetrievalRecall RetrievalRecallAtFixedPrecision
-    RootMeanSquaredErrorUsingSlidingWindow SQuAD SacreBLEUScore ScaleInvariantSignalDistortionRatio
-    ScaleInvariantSignalNoiseRatio SensitivityAtSpecificity ShortTimeObjectiveIntelligibility SignalDistortionRatio
-    SignalNoiseRatio SourceAggregatedSignalDistortionRatio SpatialCorrelationCoefficient SpatialDistortionIndex
-    SpearmanCorrCoef SpecificityAtSensitivity SpectralAngleMapper SpectralDistortionIndex
-    SpeechReverberationModulationEnergyRatio StructuralSimilarityIndexMeasure SymmetricMeanAbsolutePercentageError
-    TargetTransformer TheilsU TotalVariation TranslationEditRate TschuprowsT TweedieDevianceScore
-    UniversalImageQualityIndex VMeasureScore VideoMultiMethodAssessmentFusion VisualInformationFidelity
-    WeightedMeanAbsolutePercentageError WordErrorRate WordInfoLost WordInfoPreserved arniqa
+    KendallRankCorrCoef KernelInceptionDistance LambdaInputTransformer LearnedPerceptualImagePatchSimilarity
+    LipVertexError LogAUC MatchErrorRate MeanAveragePrecision MemorizationInformedFrechetInceptionDistance
+    MetricInputTransformer ModifiedPanopticQuality MultiScaleStructuralSimilarityIndexMeasure MutualInfoScore
+    NonIntrusiveSpeechQualityAssessment NormalizedMutualInfoScore PanopticQuality PeakSignalNoiseRatio
+    PeakSignalNoiseRatioWithBlockedEffect PearsonsContingencyCoefficient PerceptualEvaluationSpeechQuality
+    PerceptualPathLength PermutationInvariantTraining ProcrustesDisparity QualityWithNoReference ROUGEScore RandScore
+    RankingAveragePrecision RankingLoss RelativeAverageSpectralError RetrievalAUROC RetrievalFallOut RetrievalHitRate
+    RetrievalMAP RetrievalMRR RetrievalNormalizedDCG RetrievalPrecision RetrievalPrecisionRecallCurve
+    RetrievalRPrecision RetrievalRecall RetrievalRecallAtFixedPrecision RootMeanSquaredErrorUsingSlidingWindow SQuAD
+    SacreBLEUScore ScaleInvariantSignalDistortionRatio ScaleInvariantSignalNoiseRatio
+    ShortTimeObjectiveIntelligibility SignalDistortionRatio SignalNoiseRatio SourceAggregatedSignalDistortionRatio
+    SpatialCorrelationCoefficient SpatialDistortionIndex SpectralAngleMapper SpectralDistortionIndex
+    SpeechReverberationModulationEnergyRatio StructuralSimilarityIndexMeasure TargetTransformer TheilsU
+    TotalVariation TranslationEditRate TschuprowsT TweedieDevianceScore UniversalImageQualityIndex VMeasureScore
+    VideoMultiMethodAssessmentFusion VisualInformationFidelity WordErrorRate WordInfoLost WordInfoPreserved arniqa
     check_forward_full_state_property cramers_v_matrix demographic_parity equal_opportunity groups_stat_rates
-    image_gradients pairwise_linear_similarity pairwise_minkowski_distance pearsons_contingency_coefficient_matrix
-    pit_permutate retrieval_average_precision retrieval_reciprocal_rank theils_u_matrix tschuprows_t_matrix
-    word_information_lost word_information_preserved
+    image_gradients pearsons_contingency_coefficient_matrix pit_permutate retrieval_average_precision
+    retrieval_reciprocal_rank theils_u_matrix tschuprows_t_matrix word_information_lost word_information_preserved
 """

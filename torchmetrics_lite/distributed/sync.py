@@ -198,7 +198,7 @@ class _Exchange:
         return tensor.double() if tensor.is_floating_point() else tensor
 
 
-def _widths(statistic: Statistic, detailed: bool) -> set[int]:
+def _widths(statistic: Statistic, detailed: int) -> set[int]:
     """The sizes of the dimensions that the data decides; 0 before any data."""
     names = [name for name, field in statistic.passing(detailed).layout.items() if field.open]
     statistic = statistic.narrowed(detailed) if names else statistic

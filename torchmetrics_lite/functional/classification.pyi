@@ -4,6 +4,7 @@ from typing import Any, Literal
 from torch import Tensor
 from typing_extensions import Unpack
 
+from torchmetrics_lite.classification.agreement import KappaWeights
 from torchmetrics_lite.classification.confusion import Normalize
 from torchmetrics_lite.classification.scores import MultidimAverage
 from torchmetrics_lite.classification.stores import Thresholds
@@ -11,7 +12,7 @@ from torchmetrics_lite.classification.task import Average, Task
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures import Data
 
-__all__ = ['accuracy', 'auroc', 'average_precision', 'binary_accuracy', 'binary_auroc', 'binary_average_precision', 'binary_confusion_matrix', 'binary_f1_score', 'binary_fbeta_score', 'binary_jaccard_index', 'binary_precision', 'binary_precision_recall_curve', 'binary_recall', 'binary_roc', 'binary_specificity', 'binary_stat_scores', 'confusion_matrix', 'f1_score', 'fbeta_score', 'jaccard_index', 'multiclass_accuracy', 'multiclass_auroc', 'multiclass_average_precision', 'multiclass_confusion_matrix', 'multiclass_f1_score', 'multiclass_fbeta_score', 'multiclass_jaccard_index', 'multiclass_precision', 'multiclass_precision_recall_curve', 'multiclass_recall', 'multiclass_roc', 'multiclass_specificity', 'multiclass_stat_scores', 'multilabel_accuracy', 'multilabel_auroc', 'multilabel_average_precision', 'multilabel_confusion_matrix', 'multilabel_f1_score', 'multilabel_fbeta_score', 'multilabel_jaccard_index', 'multilabel_precision', 'multilabel_precision_recall_curve', 'multilabel_recall', 'multilabel_roc', 'multilabel_specificity', 'multilabel_stat_scores', 'precision', 'precision_recall_curve', 'recall', 'roc', 'specificity', 'stat_scores']
+__all__ = ['accuracy', 'auroc', 'average_precision', 'binary_accuracy', 'binary_auroc', 'binary_average_precision', 'binary_calibration_error', 'binary_cohen_kappa', 'binary_confusion_matrix', 'binary_eer', 'binary_f1_score', 'binary_fbeta_score', 'binary_hamming_distance', 'binary_jaccard_index', 'binary_matthews_corrcoef', 'binary_negative_predictive_value', 'binary_precision', 'binary_precision_at_fixed_recall', 'binary_precision_recall_curve', 'binary_recall', 'binary_recall_at_fixed_precision', 'binary_roc', 'binary_sensitivity_at_specificity', 'binary_specificity', 'binary_specificity_at_sensitivity', 'binary_stat_scores', 'calibration_error', 'cohen_kappa', 'confusion_matrix', 'eer', 'exact_match', 'f1_score', 'fbeta_score', 'hamming_distance', 'jaccard_index', 'matthews_corrcoef', 'multiclass_accuracy', 'multiclass_auroc', 'multiclass_average_precision', 'multiclass_calibration_error', 'multiclass_cohen_kappa', 'multiclass_confusion_matrix', 'multiclass_eer', 'multiclass_exact_match', 'multiclass_f1_score', 'multiclass_fbeta_score', 'multiclass_hamming_distance', 'multiclass_jaccard_index', 'multiclass_matthews_corrcoef', 'multiclass_negative_predictive_value', 'multiclass_precision', 'multiclass_precision_at_fixed_recall', 'multiclass_precision_recall_curve', 'multiclass_recall', 'multiclass_recall_at_fixed_precision', 'multiclass_roc', 'multiclass_sensitivity_at_specificity', 'multiclass_specificity', 'multiclass_specificity_at_sensitivity', 'multiclass_stat_scores', 'multilabel_accuracy', 'multilabel_auroc', 'multilabel_average_precision', 'multilabel_confusion_matrix', 'multilabel_eer', 'multilabel_exact_match', 'multilabel_f1_score', 'multilabel_fbeta_score', 'multilabel_hamming_distance', 'multilabel_jaccard_index', 'multilabel_matthews_corrcoef', 'multilabel_negative_predictive_value', 'multilabel_precision', 'multilabel_precision_at_fixed_recall', 'multilabel_precision_recall_curve', 'multilabel_recall', 'multilabel_recall_at_fixed_precision', 'multilabel_roc', 'multilabel_sensitivity_at_specificity', 'multilabel_specificity', 'multilabel_specificity_at_sensitivity', 'multilabel_stat_scores', 'negative_predictive_value', 'precision', 'precision_at_fixed_recall', 'precision_recall_curve', 'recall', 'recall_at_fixed_precision', 'roc', 'sensitivity_at_specificity', 'specificity', 'specificity_at_sensitivity', 'stat_scores']
 
 def accuracy(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
@@ -87,6 +88,33 @@ def binary_average_precision(preds: Data, target: Data, thresholds: Thresholds =
         One number; `[classes]` or `[labels]` with average=None.
     """
 
+def binary_calibration_error(preds: Data, target: Data, n_bins: int = 15, norm: Literal['l1', 'l2', 'max'] = 'l1', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`CalibrationError` for a binary task.
+
+    How far confidence is from the frequency with which it comes true, over bins of equal width.
+
+    The confidence is the probability of the positive class, or among several classes that of the best. A bin holds its
+    lower edge, and the last one also 1. Memory is constant.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        One number.
+    """
+
+def binary_cohen_kappa(preds: Data, target: Data, threshold: float = 0.5, weights: KappaWeights = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`CohenKappa` for a binary task.
+
+    One less the disagreement over that which chance would give; NaN if both sides have one and the same class.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
+    """
+
 def binary_confusion_matrix(preds: Data, target: Data, threshold: float = 0.5, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`ConfusionMatrix` for a binary task.
 
@@ -97,6 +125,20 @@ def binary_confusion_matrix(preds: Data, target: Data, threshold: float = 0.5, n
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+    """
+
+def binary_eer(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`EER` for a binary task.
+
+    The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
     """
 
 def binary_f1_score(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -123,10 +165,48 @@ def binary_fbeta_score(preds: Data, target: Data, beta: float, threshold: float 
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def binary_hamming_distance(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`HammingDistance` for a binary task.
+
+    The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
 def binary_jaccard_index(preds: Data, target: Data, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`JaccardIndex` for a binary task.
 
     TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
+def binary_matthews_corrcoef(preds: Data, target: Data, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`MatthewsCorrCoef` for a binary task.
+
+    The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
+    """
+
+def binary_negative_predictive_value(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`NegativePredictiveValue` for a binary task.
+
+    TN / (TN + FN): the share of negative predictions that are right.
 
     Inputs:
         binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
@@ -147,6 +227,19 @@ def binary_precision(preds: Data, target: Data, threshold: float = 0.5, multidim
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def binary_precision_at_fixed_recall(preds: Data, target: Data, min_recall: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`PrecisionAtFixedRecall` for a binary task.
+
+    The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def binary_precision_recall_curve(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`PrecisionRecallCurve` for a binary task.
 
@@ -158,7 +251,7 @@ def binary_precision_recall_curve(preds: Data, target: Data, thresholds: Thresho
         binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
 
@@ -174,6 +267,19 @@ def binary_recall(preds: Data, target: Data, threshold: float = 0.5, multidim_av
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def binary_recall_at_fixed_precision(preds: Data, target: Data, min_precision: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`RecallAtFixedPrecision` for a binary task.
+
+    The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def binary_roc(preds: Data, target: Data, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`ROC` for a binary task.
 
@@ -185,8 +291,21 @@ def binary_roc(preds: Data, target: Data, thresholds: Thresholds = None, ignore_
         binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
+    """
+
+def binary_sensitivity_at_specificity(preds: Data, target: Data, min_specificity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`SensitivityAtSpecificity` for a binary task.
+
+    The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
     """
 
 def binary_specificity(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -201,6 +320,19 @@ def binary_specificity(preds: Data, target: Data, threshold: float = 0.5, multid
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def binary_specificity_at_sensitivity(preds: Data, target: Data, min_sensitivity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`SpecificityAtSensitivity` for a binary task.
+
+    The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def binary_stat_scores(preds: Data, target: Data, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`StatScores` for a binary task.
 
@@ -213,6 +345,31 @@ def binary_stat_scores(preds: Data, target: Data, threshold: float = 0.5, multid
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
     """
 
+def calibration_error(preds: Data, target: Data, task: Literal['binary', 'multiclass'], n_bins: int = 15, norm: Literal['l1', 'l2', 'max'] = 'l1', num_classes: int | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """How far confidence is from the frequency with which it comes true, over bins of equal width.
+
+    The confidence is the probability of the positive class, or among several classes that of the best. A bin holds its
+    lower edge, and the last one also 1. Memory is constant.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`.
+
+    Returns:
+        One number.
+    """
+
+def cohen_kappa(preds: Data, target: Data, task: Literal['binary', 'multiclass'], threshold: float = 0.5, num_classes: int | None = None, weights: KappaWeights = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """One less the disagreement over that which chance would give; NaN if both sides have one and the same class.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number.
+    """
+
 def confusion_matrix(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """Counts of each true class against each predicted one.
 
@@ -223,6 +380,35 @@ def confusion_matrix(preds: Data, target: Data, task: Task, threshold: float = 0
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+    """
+
+def eer(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Literal['macro', 'micro', 'none'] | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+    """
+
+def exact_match(preds: Data, target: Data, task: Literal['multiclass', 'multilabel'], num_classes: int | None = None, num_labels: int | None = None, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The share of samples that are wholly right: in every position of a sequence, or in every label.
+
+    Ignored elements decide nothing, and a sample that has no others is left out. With a multilabel task, each position
+    in the extra dimensions is a sample. Given a weight for each element, a sample takes its greatest.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number, or `[N]` if it is samplewise.
     """
 
 def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -249,6 +435,18 @@ def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, thresh
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def hamming_distance(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
 def jaccard_index(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
 
@@ -259,6 +457,20 @@ def jaccard_index(preds: Data, target: Data, task: Task, threshold: float = 0.5,
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
+def matthews_corrcoef(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
     """
 
 def multiclass_accuracy(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -299,6 +511,33 @@ def multiclass_average_precision(preds: Data, target: Data, num_classes: int | N
         One number; `[classes]` or `[labels]` with average=None.
     """
 
+def multiclass_calibration_error(preds: Data, target: Data, num_classes: int | None, n_bins: int = 15, norm: Literal['l1', 'l2', 'max'] = 'l1', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`CalibrationError` for a multiclass task.
+
+    How far confidence is from the frequency with which it comes true, over bins of equal width.
+
+    The confidence is the probability of the positive class, or among several classes that of the best. A bin holds its
+    lower edge, and the last one also 1. Memory is constant.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`.
+
+    Returns:
+        One number.
+    """
+
+def multiclass_cohen_kappa(preds: Data, target: Data, num_classes: int | None, weights: KappaWeights = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`CohenKappa` for a multiclass task.
+
+    One less the disagreement over that which chance would give; NaN if both sides have one and the same class.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number.
+    """
+
 def multiclass_confusion_matrix(preds: Data, target: Data, num_classes: int | None, normalize: Normalize = None, ignore_index: int | None = None, validate_args: bool = True, *, rows: Literal['true', 'predicted'] = 'true', from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`ConfusionMatrix` for a multiclass task.
 
@@ -309,6 +548,36 @@ def multiclass_confusion_matrix(preds: Data, target: Data, num_classes: int | No
 
     Returns:
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
+    """
+
+def multiclass_eer(preds: Data, target: Data, num_classes: int | None, thresholds: Thresholds = None, average: Literal['macro', 'micro', 'none'] | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`EER` for a multiclass task.
+
+    The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+    """
+
+def multiclass_exact_match(preds: Data, target: Data, num_classes: int | None, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`ExactMatch` for a multiclass task.
+
+    The share of samples that are wholly right: in every position of a sequence, or in every label.
+
+    Ignored elements decide nothing, and a sample that has no others is left out. With a multilabel task, each position
+    in the extra dimensions is a sample. Given a weight for each element, a sample takes its greatest.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number, or `[N]` if it is samplewise.
     """
 
 def multiclass_f1_score(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -335,10 +604,48 @@ def multiclass_fbeta_score(preds: Data, target: Data, beta: float, num_classes: 
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multiclass_hamming_distance(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`HammingDistance` for a multiclass task.
+
+    The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
 def multiclass_jaccard_index(preds: Data, target: Data, num_classes: int | None, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`JaccardIndex` for a multiclass task.
 
     TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
+def multiclass_matthews_corrcoef(preds: Data, target: Data, num_classes: int | None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`MatthewsCorrCoef` for a multiclass task.
+
+    The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+
+    Returns:
+        One number.
+    """
+
+def multiclass_negative_predictive_value(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`NegativePredictiveValue` for a multiclass task.
+
+    TN / (TN + FN): the share of negative predictions that are right.
 
     Inputs:
         multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
@@ -359,6 +666,20 @@ def multiclass_precision(preds: Data, target: Data, num_classes: int | None = No
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multiclass_precision_at_fixed_recall(preds: Data, target: Data, num_classes: int | None, min_recall: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`PrecisionAtFixedRecall` for a multiclass task.
+
+    The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def multiclass_precision_recall_curve(preds: Data, target: Data, num_classes: int | None, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`PrecisionRecallCurve` for a multiclass task.
 
@@ -371,7 +692,7 @@ def multiclass_precision_recall_curve(preds: Data, target: Data, num_classes: in
             against the rest.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
 
@@ -387,6 +708,20 @@ def multiclass_recall(preds: Data, target: Data, num_classes: int | None = None,
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multiclass_recall_at_fixed_precision(preds: Data, target: Data, num_classes: int | None, min_precision: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`RecallAtFixedPrecision` for a multiclass task.
+
+    The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def multiclass_roc(preds: Data, target: Data, num_classes: int | None, thresholds: Thresholds = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`ROC` for a multiclass task.
 
@@ -399,8 +734,22 @@ def multiclass_roc(preds: Data, target: Data, num_classes: int | None, threshold
             against the rest.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
+    """
+
+def multiclass_sensitivity_at_specificity(preds: Data, target: Data, num_classes: int | None, min_specificity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`SensitivityAtSpecificity` for a multiclass task.
+
+    The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
     """
 
 def multiclass_specificity(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -413,6 +762,20 @@ def multiclass_specificity(preds: Data, target: Data, num_classes: int | None = 
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
+def multiclass_specificity_at_sensitivity(preds: Data, target: Data, num_classes: int | None, min_sensitivity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`SpecificityAtSensitivity` for a multiclass task.
+
+    The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
     """
 
 def multiclass_stat_scores(preds: Data, target: Data, num_classes: int | None = None, average: Average = 'macro', top_k: int | None = 1, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -475,6 +838,35 @@ def multilabel_confusion_matrix(preds: Data, target: Data, num_labels: int | Non
         `[2, 2]`, `[classes, classes]` or `[labels, 2, 2]`.
     """
 
+def multilabel_eer(preds: Data, target: Data, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`EER` for a multilabel task.
+
+    The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+    """
+
+def multilabel_exact_match(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`ExactMatch` for a multilabel task.
+
+    The share of samples that are wholly right: in every position of a sequence, or in every label.
+
+    Ignored elements decide nothing, and a sample that has no others is left out. With a multilabel task, each position
+    in the extra dimensions is a sample. Given a weight for each element, a sample takes its greatest.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number, or `[N]` if it is samplewise.
+    """
+
 def multilabel_f1_score(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`F1Score` for a multilabel task.
 
@@ -499,10 +891,48 @@ def multilabel_fbeta_score(preds: Data, target: Data, beta: float, num_labels: i
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multilabel_hamming_distance(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`HammingDistance` for a multilabel task.
+
+    The share of predictions that are wrong: one less the accuracy with the same options.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
 def multilabel_jaccard_index(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`JaccardIndex` for a multilabel task.
 
     TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
+def multilabel_matthews_corrcoef(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`MatthewsCorrCoef` for a multilabel task.
+
+    The correlation of the true and the predicted classes, in [-1, 1]. A multilabel task's labels are pooled.
+
+    If either side has only one class it is 0, as in scikit-learn, with a warning.
+
+    Inputs:
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number.
+    """
+
+def multilabel_negative_predictive_value(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """`NegativePredictiveValue` for a multilabel task.
+
+    TN / (TN + FN): the share of negative predictions that are right.
 
     Inputs:
         multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
@@ -523,6 +953,19 @@ def multilabel_precision(preds: Data, target: Data, num_labels: int | None, thre
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multilabel_precision_at_fixed_recall(preds: Data, target: Data, num_labels: int | None, min_recall: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`PrecisionAtFixedRecall` for a multilabel task.
+
+    The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def multilabel_precision_recall_curve(preds: Data, target: Data, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`PrecisionRecallCurve` for a multilabel task.
 
@@ -534,7 +977,7 @@ def multilabel_precision_recall_curve(preds: Data, target: Data, num_labels: int
         multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
 
@@ -550,6 +993,19 @@ def multilabel_recall(preds: Data, target: Data, num_labels: int | None, thresho
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multilabel_recall_at_fixed_precision(preds: Data, target: Data, num_labels: int | None, min_precision: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`RecallAtFixedPrecision` for a multilabel task.
+
+    The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def multilabel_roc(preds: Data, target: Data, num_labels: int | None, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """`ROC` for a multilabel task.
 
@@ -561,8 +1017,21 @@ def multilabel_roc(preds: Data, target: Data, num_labels: int | None, thresholds
         multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
+    """
+
+def multilabel_sensitivity_at_specificity(preds: Data, target: Data, num_labels: int | None, min_specificity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`SensitivityAtSpecificity` for a multilabel task.
+
+    The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
     """
 
 def multilabel_specificity(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -577,6 +1046,19 @@ def multilabel_specificity(preds: Data, target: Data, num_labels: int | None, th
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def multilabel_specificity_at_sensitivity(preds: Data, target: Data, num_labels: int | None, min_sensitivity: float, thresholds: Thresholds = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """`SpecificityAtSensitivity` for a multilabel task.
+
+    The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def multilabel_stat_scores(preds: Data, target: Data, num_labels: int | None, threshold: float = 0.5, average: Average = 'macro', multidim_average: MultidimAverage = 'global', ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """`StatScores` for a multilabel task.
 
@@ -587,6 +1069,18 @@ def multilabel_stat_scores(preds: Data, target: Data, num_labels: int | None, th
 
     Returns:
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
+    """
+
+def negative_predictive_value(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+    """TN / (TN + FN): the share of negative predictions that are right.
+
+    Inputs:
+        binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.
+        multiclass: the labels `target` `[N, ...]`, and as `preds` the scores `[N, num_classes, ...]` or labels.
+        multilabel: `preds` and `target`, both `[N, num_labels, ...]`. `preds` holds 0 and 1, probabilities or logits.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
 def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -601,6 +1095,20 @@ def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def precision_at_fixed_recall(preds: Data, target: Data, task: Task, min_recall: float, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def precision_recall_curve(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """(precision, recall, thresholds), with thresholds ascending and a last point (1, 0) that has none.
 
@@ -613,7 +1121,7 @@ def precision_recall_curve(preds: Data, target: Data, task: Task, thresholds: Th
         multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
     """
 
@@ -629,6 +1137,20 @@ def recall(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_cl
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
+def recall_at_fixed_precision(preds: Data, target: Data, task: Task, min_precision: float, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
 def roc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, average: Average = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Any, Any, Any]:
     """(false positive rate, true positive rate, thresholds), with thresholds descending.
 
@@ -641,8 +1163,22 @@ def roc(preds: Data, target: Data, task: Task, thresholds: Thresholds = None, nu
         multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
 
     Returns:
-        Three tensors `[points]`. With several classes, the exact form gives three lists of such, and the binned one
+        Three tensors `[points]`. With classes apart, the exact form gives three lists of such, and the binned one
         `[classes, points]` twice and the thresholds.
+    """
+
+def sensitivity_at_specificity(preds: Data, target: Data, task: Task, min_specificity: float, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
     """
 
 def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
@@ -655,6 +1191,20 @@ def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, n
 
     Returns:
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
+    """
+
+def specificity_at_sensitivity(preds: Data, target: Data, task: Task, min_sensitivity: float, thresholds: Thresholds = None, num_classes: int | None = None, num_labels: int | None = None, ignore_index: int | None = None, validate_args: bool = True, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> tuple[Tensor, Tensor]:
+    """The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`. Each class is ranked
+            against the rest.
+        multilabel: float scores `preds`, probabilities or logits, and `target`, both `[N, num_labels, ...]`.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
     """
 
 def stat_scores(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:

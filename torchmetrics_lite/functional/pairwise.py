@@ -1,13 +1,15 @@
 """Every row of one table against every row of another, with no `[N, M, D]` temporary in either direction."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.devices import send, widen, without_autocast
-from torchmetrics_lite.inputs import as_tensor, one_of
+from torchmetrics_lite.inputs import as_tensor, number, one_of
 from torchmetrics_lite.kernels.sums.rows import lengths, unit_rows
 from torchmetrics_lite.regression.distances import Reduction
 from torchmetrics_lite.results import as_chosen, divide
@@ -16,7 +18,9 @@ __all__ = [
     "pairwise_cosine_distance",
     "pairwise_cosine_similarity",
     "pairwise_euclidean_distance",
+    "pairwise_linear_similarity",
     "pairwise_manhattan_distance",
+    "pairwise_minkowski_distance",
 ]
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -80,7 +84,35 @@ def pairwise_manhattan_distance(
     >>> pairwise_manhattan_distance([[1, 0]], [[2, 0], [0, 3]])
     tensor([[1., 4.]], dtype=torch.float64)
     """
-    return _pairwise(_manhattan, x, y, reduction, zero_diagonal)
+    return _pairwise(partial(_cdist, exponent=1), x, y, reduction, zero_diagonal)
+
+
+@_with_arguments
+def pairwise_minkowski_distance(
+    x: Any, y: Any = None, exponent: float = 2, reduction: Reduction = None, zero_diagonal: bool | None = None
+) -> Tensor:
+    """`[N, M]` of `sum(abs(x - y) ** p) ** (1 / p)`. The `exponent` p is 1 or more; inf gives the greatest difference.
+
+    >>> pairwise_minkowski_distance([[0, 0, 0]], [[3, 4, 5]], exponent=3)
+    tensor([[6.0000]], dtype=torch.float64)
+    """
+    power = number("exponent", exponent, 1, math.inf)
+    if power == 2:
+        return pairwise_euclidean_distance(x, y, reduction, zero_diagonal)
+    measure = partial(_cdist if power in (1, math.inf) else _minkowski, exponent=power)
+    return _pairwise(measure, x, y, reduction, zero_diagonal)
+
+
+@_with_arguments
+def pairwise_linear_similarity(
+    x: Any, y: Any = None, reduction: Reduction = None, zero_diagonal: bool | None = None
+) -> Tensor:
+    """`[N, M]` dot products.
+
+    >>> pairwise_linear_similarity([[1, 2]], [[2, 0], [1, 3]])
+    tensor([[2., 7.]], dtype=torch.float64)
+    """
+    return _pairwise(lambda x, y: x @ y.T, x, y, reduction, zero_diagonal)
 
 
 def _pairwise(
@@ -103,11 +135,25 @@ def _cosines(x: Tensor, y: Tensor) -> Tensor:
     return (unit_rows(x) @ unit_rows(y).T).clamp_(-1, 1)
 
 
-def _manhattan(x: Tensor, y: Tensor) -> Tensor:
+def _cdist(x: Tensor, y: Tensor, exponent: float) -> Tensor:
     # On CUDA the gradient of cdist takes [rows, M, D], so there it is given a few rows at a time.
     rows = len(x) if x.is_cpu else 2**25 // max(y.numel(), 1)
-    tiles = [torch.cdist(tile, y, p=1) for tile in x.split(max(rows, 1))]
+    tiles = [torch.cdist(tile, y, p=exponent) for tile in x.split(max(rows, 1))]
     return tiles[0] if len(tiles) == 1 else torch.cat(tiles)
+
+
+def _minkowski(x: Tensor, y: Tensor, exponent: float) -> Tensor:
+    """Pairs whose powers have left the range of floats are measured again, in units of their greatest difference."""
+    distances = _cdist(x, y, exponent)
+    least = (torch.finfo(x.dtype).tiny / torch.finfo(x.dtype).eps) ** (1 / exponent)
+    doubtful = (distances < least).logical_or_(distances == math.inf).nonzero()
+    distances = distances.clone() if distances.requires_grad else distances
+    for pairs in doubtful.split(max(2**18 // x.shape[1], 1)) if x.shape[1] else ():
+        rows, columns = pairs.unbind(1)
+        gaps = x[rows] - y[columns]
+        unit = gaps.detach().abs().amax(1).nan_to_num_(1, 1).clamp_(min=torch.finfo(x.dtype).tiny)
+        distances[rows, columns] = torch.linalg.vector_norm(gaps / unit[:, None], exponent, 1) * unit
+    return distances
 
 
 def _centred(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from torchmetrics_lite.classification.matches import ClassMatches
 from torchmetrics_lite.classification.task import TaskStatistic
 from torchmetrics_lite.compat.attributes import is_theirs
+from torchmetrics_lite.regression.correlations import StoredPairs
 from torchmetrics_lite.regression.distances import RowValues
 from torchmetrics_lite.regression.errors import Errors
+from torchmetrics_lite.segmentation.overlaps import Overlaps
+from torchmetrics_lite.text.perplexity import Surprises
 
 __all__ = ["Aligned", "Needs", "Path", "Reading", "aligned", "chosen", "picked"]
 
@@ -36,17 +40,23 @@ class Needs(NamedTuple):
         statistics = [metric._holder.statistic for metric in metrics if not is_theirs(metric)]
         theirs = [metric for metric in metrics if is_theirs(metric)]
         samplewise = any(getattr(each, "multidim_average", None) == "samplewise" for each in (*statistics, *theirs))
+        samplewise = samplewise or any(isinstance(s, Overlaps | ClassMatches) for s in statistics)
+        if samplewise and any(isinstance(statistic, Surprises) for statistic in statistics):
+            raise ValueError(
+                "ComputeMetrics: Perplexity needs the classes last, and a metric of whole samples needs them second. "
+                "Give each a ComputeMetrics of its own, and join their results."
+            )
         for task in ("multiclass", "multilabel", "binary"):
-            own = [s for s in statistics if isinstance(s, TaskStatistic) and s.task == task]
+            own = [statistic for statistic in statistics if _task_of(statistic) == task]
             if own := own + [metric for metric in theirs if _is_from(metric, "classification", task.capitalize())]:
                 widths = [getattr(each, "num_classes", 0) or getattr(each, "num_labels", 0) or 0 for each in own]
                 return cls(task, max(widths) or None, False, samplewise)
-        errors = [statistic for statistic in statistics if isinstance(statistic, Errors)]
+        errors = [statistic for statistic in statistics if isinstance(statistic, Errors | StoredPairs)]
         regressions = errors + [metric for metric in theirs if _is_from(metric, "regression", "")]
         rows = any(isinstance(statistic, RowValues) for statistic in statistics)
         rows = rows or any(_is_from(metric, "regression", ("Cosine", "KL", "Jensen")) for metric in theirs)
         width = max((each.num_outputs for each in regressions if getattr(each, "num_outputs", 1) > 1), default=None)
-        vectors = rows or width is not None or any(statistic.moments for statistic in errors)
+        vectors = rows or width is not None or any(isinstance(s, Errors) and s.keeps_columns for s in errors)
         vectors = vectors or any(_is_from(metric, "regression", ("R2", "Explained")) for metric in theirs)
         return cls("regression" if regressions or rows else None, width, vectors, False)
 
@@ -57,6 +67,14 @@ class Needs(NamedTuple):
             "regression": "one output for each label" + f", in rows of {self.width}" * bool(self.width),
             "binary": "one score for each label",
         }.get(self.task or "", "outputs whose shape begins with that of the labels")
+
+
+def _task_of(statistic: Any) -> str | None:
+    if isinstance(statistic, Overlaps) and statistic.num_classes == 1:
+        return "binary" if statistic.input_format == "index" else "multilabel"
+    if isinstance(statistic, Surprises):
+        return "multiclass"
+    return statistic.task if isinstance(statistic, TaskStatistic) else None
 
 
 def _unwrapped(metric: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-__all__ = ["difference", "jit", "summing"]
+__all__ = ["difference", "inlined", "jit", "summing"]
 
 
 def jit(loop: Callable[..., Any], **options: Any) -> Any:
@@ -22,8 +22,13 @@ def jit(loop: Callable[..., Any], **options: Any) -> Any:
 
 
 def summing(loop: Callable[..., Any]) -> Any:
-    """As `jit`, but terms may be added in any order, which lets a sum use vectors."""
-    return jit(loop, fastmath={"reassoc", "contract"})
+    """As `jit`, but terms may be added in any order, which lets a sum use vectors, and x / 0 does not raise."""
+    return jit(loop, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """For arithmetic inside a `summing` loop, which must not be regrouped there."""
+    return jit(function, fastmath={"contract"}, error_model="numpy", forceinline=True)
 
 
 def _difference(first: float, second: float) -> Any:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchmetrics_lite.devices import Constants, on_host, wide, widen
 from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
 
-__all__ = ["MARGIN", "Screen", "comparable", "fault_of", "known_finite"]
+__all__ = ["MARGIN", "Screen", "comparable", "fault_of", "known_finite", "outside_probabilities"]
 
 # How far outside [0, 1] rounding may take a probability, unless one step of its type is more.
 MARGIN = 1e-4
@@ -129,7 +129,7 @@ class Screen(Findings):
 
         They are if a score that counts lies further outside [0, 1] than rounding could take a probability.
         """
-        margin = max(MARGIN, torch.finfo(scores.dtype).eps)
+        margin = _margin(scores)
         if on_host(scores) and scores.numel():  # the extremes nearly always settle both questions
             least, greatest = map(float, scores.aminmax())
             if -margin <= least <= greatest <= 1 + margin:
@@ -142,9 +142,7 @@ class Screen(Findings):
         self.numbers("nan_preds", highest)
         if from_logits is not None:
             return None
-        outside = (
-            scores.clamp(-margin, 1 + margin) != scores if dim is None else (lowest < -margin) | (highest > 1 + margin)
-        )
+        outside = outside_probabilities(scores) if dim is None else (lowest < -margin) | (highest > 1 + margin)
         counted = self.amounts()
         return (outside if counted is None else outside * counted).sum()
 
@@ -155,6 +153,10 @@ class Screen(Findings):
             if dim is not None:
                 values = (values - values.nan_to_num(0, 0, 0)).sum(dim)
             self.require(name, values.abs() < math.inf, values)
+
+    def failed(self) -> Tensor | None:
+        """The elements that are faults; None if no check has been needed."""
+        return self._failures().any(0) if self._checks else None
 
     def parts(self) -> Parts:
         """The faults, unless it is known at no cost that there are none."""
@@ -201,6 +203,16 @@ class Screen(Findings):
 def comparable(scores: Tensor) -> Tensor:
     """Float scores in float32 or float64. A cut is rounded to that type, so that a score of 0.3 equals a cut at 0.3."""
     return scores if scores.dtype == torch.float64 else scores.float()
+
+
+def outside_probabilities(scores: Tensor, dim: int | None = None) -> Tensor:
+    """The scores, or with `dim` the vectors along it, that no rounding of a probability could give."""
+    outside = scores.clamp(-_margin(scores), 1 + _margin(scores)) != scores
+    return outside if dim is None else outside.any(dim)
+
+
+def _margin(scores: Tensor) -> float:
+    return max(MARGIN, torch.finfo(scores.dtype).eps)
 
 
 def known_finite(values: Tensor) -> bool:

@@ -27,6 +27,7 @@ class RowValues(Statistic):
 
     quantity: str
     stored: bool
+    input_names: ClassVar[tuple[str, str]] = ("preds", "target")
 
     def fields(self) -> dict[str, Field]:
         if self.stored:
@@ -55,9 +56,10 @@ class RowValues(Statistic):
         return compare_arrays(preds, target, self.quantity, self.stored) if weight is None else None
 
     def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
-        preds, target = same_shape(preds, target)
+        preds, target = same_shape(preds, target, self.input_names)
         if preds.ndim == 0 or preds.shape[-1] == 0:
-            raise ValueError(f"`preds` must hold vectors along its last dimension, got the shape {tuple(preds.shape)}.")
+            name, shape = self.input_names[0], tuple(preds.shape)
+            raise ValueError(f"`{name}` must hold vectors along its last dimension, got the shape {shape}.")
         if sample_weight is None:
             return preds, target, None
         if self.stored:
@@ -65,7 +67,11 @@ class RowValues(Statistic):
         return preds, target, spread_weight(sample_weight, preds.select(-1, 0))
 
 
-class _RowMetric(RealMetric):
+def is_stored(reduction: Reduction) -> bool:
+    return one_of("reduction", reduction, ("mean", "sum", "none", None)) in ("none", None)
+
+
+class RowMetric(RealMetric):
     """A quantity of each pair of rows.
 
     Inputs:
@@ -80,13 +86,9 @@ class _RowMetric(RealMetric):
 
     higher_is_better: bool | None = False
     is_differentiable = True
-    _quantity: ClassVar[str]
 
-    def __init__(
-        self, reduction: Reduction = "mean", *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]
-    ) -> None:
-        stored = one_of("reduction", reduction, ("mean", "sum", "none", None)) in ("none", None)
-        super().__init__(RowValues(self._quantity, stored, validate_args=validate_args), **kwargs)
+    def __init__(self, statistic: RowValues, reduction: Reduction, **kwargs: Unpack[MetricOptions]) -> None:
+        super().__init__(statistic, **kwargs)
         self.reduction = reduction
 
     def _why_nan(self) -> str | None:
@@ -96,6 +98,16 @@ class _RowMetric(RealMetric):
         if statistic.stored:
             return statistic["values"]
         return statistic["total"] / statistic["weight"] if self.reduction == "mean" else statistic["total"]
+
+
+class _RowMetric(RowMetric):
+    _quantity: ClassVar[str]
+
+    def __init__(
+        self, reduction: Reduction = "mean", *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]
+    ) -> None:
+        statistic = RowValues(self._quantity, is_stored(reduction), validate_args=validate_args)
+        super().__init__(statistic, reduction, **kwargs)
 
 
 class CosineSimilarity(_RowMetric):

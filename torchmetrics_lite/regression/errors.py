@@ -1,7 +1,7 @@
-"""MSE, RMSE, MAE and R2."""
+"""The statistic that most regression metrics share, and MSE, RMSE, MAE and R2 over it."""
 
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 import torch
@@ -9,45 +9,83 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
-from torchmetrics_lite.fields import Field, Moments, WideSum
+from torchmetrics_lite.fields import Field, Max, Min, Moments, PairMoments, WideSum
 from torchmetrics_lite.inputs import check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors, sum_weighted_errors
+from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
+from torchmetrics_lite.kernels.sums.details_numpy import detail_arrays
+from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
+from torchmetrics_lite.kernels.sums.moments import pooled_moments
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
-from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, same_shape
+from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, check_columns, same_shape
 from torchmetrics_lite.results import divide, root
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["MeanAbsoluteError", "MeanSquaredError", "R2Score", "RootMeanSquaredError"]
 
 
+Multioutput = Literal["raw_values", "uniform_average", "variance_weighted"]
+
+# The kinds of detail. Saved state holds these numbers.
+COLUMNS = 1  # the data's own columns apart, and the target's moments
+SPREAD = 2  # the target's moments and extremes
+PAIRED = 4  # the data's own columns apart, however many dimensions they lie in, and the moments of both sides
+STATED = 8  # no other columns than `num_outputs` states
+RELATIVE, SYMMETRIC, SCALE, LOG_COSH = 16, 32, 64, 128  # the sums of these `TERMS`:
+_TERMS = {RELATIVE: ("relative", "zeros"), SYMMETRIC: ("symmetric",), SCALE: ("scale",), LOG_COSH: ("log_cosh",)}
+
+
 class Errors(Statistic):
     """For each output: the samples, their weight, and the weighted absolute and squared errors.
 
-    One output takes inputs of any shape. `moments` adds the target's, and keeps the data's own columns apart.
+    One output takes inputs of any shape. `moments` has a bit for each kind of detail that is kept beside those.
     """
 
     num_outputs: int
-    moments: bool
+    moments: int
     detail = "moments"
 
+    def __post_init__(self) -> None:
+        self.moments = int(self.moments)
+        super().__post_init__()
+
+    @property
+    def keeps_columns(self) -> bool:
+        return bool(self.moments & (COLUMNS | PAIRED))
+
+    def wanted(self, columns: int) -> Wanted:
+        bits = self.moments
+        terms = tuple([name for bit, names in _TERMS.items() if bits & bit for name in names])
+        return Wanted(columns, bool(bits & (COLUMNS | SPREAD)), bool(bits & SPREAD), bool(bits & PAIRED), terms)
+
     def fields(self) -> dict[str, Field]:
-        if self.moments:
-            return {"sums": WideSum((4, -1)), "target": Moments(), **FAULTS}
-        return {"sums": WideSum((4, self.num_outputs)), **FAULTS}
+        wanted = self.wanted(width := -1 if self.keeps_columns else self.num_outputs)
+        return {
+            "sums": WideSum((4, width)),
+            **({"target": Moments(width)} if wanted.moments else {}),
+            **({"least": Min((width,)), "greatest": Max((width,))} if wanted.extremes else {}),
+            **({"pairs": PairMoments(width)} if wanted.pairs else {}),
+            **{name: WideSum((width,)) for name in wanted.terms},
+            **FAULTS,
+        }
 
     def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target = same_shape(preds, target)
-        if self.moments and target.ndim > 2:
-            raise ValueError(f"R2 needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs.")
+        if self.moments & COLUMNS and target.ndim > 2:
+            raise ValueError(f"it needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs.")
+        if self.moments & STATED:
+            check_columns(target.shape, self.num_outputs)
         if self.num_outputs > 1 and target.shape[1:] != (self.num_outputs,):
             raise ValueError(
                 f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(target.shape)}."
             )
-        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
+        weight = None if sample_weight is None else spread_weight(sample_weight, target)
+        if self.moments & PAIRED and target.ndim > 2:
+            return preds.flatten(1), target.flatten(1), None if weight is None else weight.flatten(1)
+        return preds, target, weight
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         return without_masked(self.inputs, preds, target, sample_weight)
@@ -57,7 +95,9 @@ class Errors(Statistic):
         if not target.numel():
             return {}
         size = TILE if weight is None else TILE // 2  # weights double the temporaries
-        if weight is None and not self.moments and has_twins(target):
+        if not self._plain:
+            size = TILE // 4
+        elif weight is None and not self.moments and has_twins(target):
             # The twins are so quick that each tile's own cost shows. Should one decline, this still fits in 512 MB.
             size = 3 * TILE // 2
         return self.in_tiles(self.measure_condensed, inputs, size, 1 if self._columns(target) > 1 else None)
@@ -69,19 +109,40 @@ class Errors(Statistic):
 
     def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         columns = self._columns(target)
-        if weight is None:
-            return sum_errors(preds, target, columns, self.moments, self._constants)
-        return sum_weighted_errors(preds, target, weight, columns, self.moments, self._constants)
+        if weight is None and self._plain:
+            return sum_errors(preds, target, columns, bool(self.moments), self._constants)
+        return sum_details(preds, target, weight, self.wanted(columns), self._constants)
 
     def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
-        return sum_arrays(preds, target, self._columns(target), self.moments) if weight is None else None
+        if weight is not None:
+            return None
+        if self._plain:
+            return sum_arrays(preds, target, self._columns(target), bool(self.moments))
+        return detail_arrays(preds, target, self.wanted(self._columns(target)))
 
     def check_saved(self, saved: Parts) -> None:
-        if self.moments and saved["sums"].shape != saved["target"].shape:
-            raise ValueError("the saved state is damaged: 'sums' and 'target' must have as many columns.")
+        for name, field in self.layout.items():
+            if field.open and saved[name].shape[-1] != saved["sums"].shape[-1]:
+                raise ValueError(f"the saved state is damaged: 'sums' and {name!r} must have as many columns.")
 
-    def simplify(self) -> Parts:
-        return {"sums": self["sums"].sum(1, keepdim=True), **{name: self[name] for name in FAULTS}}
+    def simplified(self, detailed: int) -> Parts:
+        other = self.passing(detailed)
+        return {
+            name: self[name] if other.keeps_columns or name in FAULTS else self.pooled(name) for name in other.layout
+        }
+
+    def pooled(self, name: str) -> Tensor:
+        """A field with `num_outputs` columns, even if the data's own are kept apart."""
+        state = self[name]
+        if state.shape[-1] == self.num_outputs:
+            return state
+        if not state.numel():
+            return self.layout[name].empty(self.device, self.num_outputs)
+        pool = {"least": torch.amin, "greatest": torch.amax}.get(name, torch.sum)
+        return pooled_moments(state) if name == "target" else pool(state, -1, keepdim=True)
+
+    def mean_of(self, term: str) -> Tensor:
+        return (self.pooled(term) / self.pooled("sums")[WEIGHT]).squeeze(0)
 
     def mean(self, row: int) -> Tensor:
         if (array := self.array("sums")) is not None and array.shape[1] == 1:
@@ -89,14 +150,27 @@ class Errors(Statistic):
         sums = self["sums"]
         if self.num_outputs == 1:
             sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)
+        elif not sums.numel():
+            sums = self.pooled("sums")
         return sums[row] / sums[WEIGHT]
+
+    @property
+    def _plain(self) -> bool:
+        """Whether the quickest kernel gives all that is wanted."""
+        return self.moments <= COLUMNS and type(self) is Errors
 
     def _columns(self, target: Column) -> int:
         """How many are kept apart."""
-        return target.shape[1] if self.moments and target.ndim == 2 else self.num_outputs
+        return target.shape[1] if self.moments and self.keeps_columns and target.ndim == 2 else self.num_outputs
 
 
-class _MeanError(RealMetric):
+def errors_for(num_outputs: int, detail: int, validate_args: bool) -> Errors:
+    outputs = integer("num_outputs", num_outputs, 1)
+    check_state_size(4 * outputs, f"`num_outputs` {outputs}", "Leave it out for the mean over all outputs.")
+    return Errors(outputs, detail, validate_args=validate_args)
+
+
+class MeanError(RealMetric):
     """A mean of errors.
 
     Inputs:
@@ -111,31 +185,30 @@ class _MeanError(RealMetric):
 
     higher_is_better: bool | None = False
     is_differentiable = True
+    _detail: ClassVar[int] = 0
 
     def __init__(self, num_outputs: int = 1, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]) -> None:
-        outputs = integer("num_outputs", num_outputs, 1)
-        check_state_size(4 * outputs, f"`num_outputs` {outputs}", "Leave it out for the mean over all outputs.")
-        super().__init__(Errors(outputs, False, validate_args=validate_args), **kwargs)
+        super().__init__(errors_for(num_outputs, self._detail, validate_args), **kwargs)
 
     def _why_nan(self) -> str:
         return NO_SAMPLES
 
 
-class MeanAbsoluteError(_MeanError):
+class MeanAbsoluteError(MeanError):
     """The mean of `abs(preds - target)`: over all elements, or with `num_outputs` for each column."""
 
     def formula(self, statistic: Errors) -> Tensor:
         return statistic.mean(ABSOLUTE)
 
 
-class RootMeanSquaredError(_MeanError):
+class RootMeanSquaredError(MeanError):
     """The square root of the mean squared error."""
 
     def formula(self, statistic: Errors) -> Tensor:
         return root(statistic.mean(SQUARED))
 
 
-class MeanSquaredError(_MeanError):
+class MeanSquaredError(MeanError):
     """The mean of `(preds - target) ** 2`: over all elements, or with `num_outputs` for each column.
 
     Args:
@@ -177,14 +250,14 @@ class R2Score(RealMetric):
     def __init__(
         self,
         adjusted: int = 0,
-        multioutput: Literal["raw_values", "uniform_average", "variance_weighted"] = "uniform_average",
+        multioutput: Multioutput = "uniform_average",
         *,
         validate_args: bool = True,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
-        super().__init__(Errors(1, True, validate_args=validate_args), **kwargs)
+        super().__init__(Errors(1, COLUMNS, validate_args=validate_args), **kwargs)
         self.adjusted = integer("adjusted", adjusted, 0)
-        self.multioutput = one_of("multioutput", multioutput, ("raw_values", "uniform_average", "variance_weighted"))
+        self.multioutput = one_of("multioutput", multioutput, get_args(Multioutput))
 
     def _why_nan(self) -> str:
         return f"fewer than {2 + self.adjusted} samples count, so R2 is NaN. Take it over more, as compute() does."
@@ -198,8 +271,12 @@ class R2Score(RealMetric):
         if self.adjusted:
             unexplained = unexplained * divide(samples - 1, samples - 1 - self.adjusted, 0)
         values = (1 - unexplained).masked_fill(samples <= 1 + self.adjusted, math.nan)
-        if self.multioutput == "raw_values":
-            return values.squeeze(0)
-        if self.multioutput == "uniform_average":
-            return values.mean()
-        return torch.where(deviations.any(), divide((values * deviations).sum(), deviations.sum(), 0), values.mean())
+        return over_outputs(values, deviations, self.multioutput)
+
+
+def over_outputs(values: Tensor, deviations: Tensor, multioutput: Multioutput) -> Tensor:
+    if multioutput == "raw_values":
+        return values.squeeze(0)
+    if multioutput == "uniform_average":
+        return values.mean()
+    return torch.where(deviations.any(), divide((values * deviations).sum(), deviations.sum(), 0), values.mean())

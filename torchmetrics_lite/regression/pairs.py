@@ -1,14 +1,15 @@
 """What every metric of two real tensors asks of them."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor
 
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
-from torchmetrics_lite.inputs import as_tensors
+from torchmetrics_lite.inputs import as_tensor, on_one_device
 from torchmetrics_lite.signatures import PairMetric
 
-__all__ = ["FAULTS", "NO_SAMPLES", "RealMetric", "same_shape"]
+__all__ = ["FAULTS", "NO_SAMPLES", "RealMetric", "check_columns", "same_shape"]
 
 NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 
@@ -27,12 +28,18 @@ class RealMetric(PairMetric):
     _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]]")}
 
 
-def same_shape(preds: Any, target: Any) -> tuple[Tensor, Tensor]:
+def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Tensor, Tensor]:
     """Both as tensors. Nothing is broadcast: (N,) against (N, 1) would compare every pair."""
-    preds, target = as_tensors(preds, target)
+    preds, target = on_one_device(as_tensor(preds, names[0]), as_tensor(target, names[1]))
     if preds.shape != target.shape:
         hint = "; squeeze the dimension of size 1" if preds.squeeze().shape == target.squeeze().shape else ""
-        raise ValueError(
-            f"`preds` has shape {tuple(preds.shape)} and `target` {tuple(target.shape)}. Pass equal shapes{hint}."
-        )
+        shapes = f"`{names[0]}` has shape {tuple(preds.shape)} and `{names[1]}` {tuple(target.shape)}"
+        raise ValueError(f"{shapes}. Pass equal shapes{hint}.")
     return preds, target
+
+
+def check_columns(shape: Sequence[int], outputs: int) -> None:
+    """For a correlation, which has a value for each column and cannot tell which samples several should pool."""
+    if tuple(shape[1:]) != (outputs,) and (outputs > 1 or len(shape) > 1):
+        remedy = "Flatten the inputs for one value, or pass their number of columns as `num_outputs`."
+        raise ValueError(f"`num_outputs` needs the shape (N, {outputs}), but `preds` is {tuple(shape)}. {remedy}")

@@ -9,10 +9,11 @@ from torch import Tensor
 from torchmetrics_lite.devices import Constants, on_host, wide, widen, without_autocast
 from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
-from torchmetrics_lite.kernels.screening import Screen, known_finite
+from torchmetrics_lite.kernels.screening import known_finite
+from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.moments import moments_of
 
-__all__ = ["ABSOLUTE", "SQUARED", "WEIGHT", "sum_errors", "sum_weighted_errors"]
+__all__ = ["ABSOLUTE", "SQUARED", "WEIGHT", "sum_errors"]
 
 # The rows of "sums": the samples, their weight, and the weighted absolute and squared errors.
 SAMPLES, WEIGHT, ABSOLUTE, SQUARED = range(4)
@@ -33,7 +34,7 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
     if known_finite(error):
         samples, absolute = error.new_full((columns,), len(error)), error.abs().sum(0)
     elif on_host(error):
-        return sum_weighted_errors(preds, target, None, columns, moments, constants)
+        return sum_details(preds, target, None, Wanted(columns, moments), constants)
     else:
         given, error = error, error.nan_to_num(0, 0, 0)
         keep = error == given
@@ -45,23 +46,6 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
         true = widen(target).reshape(-1, columns)
         parts["target"] = moments_of(true) if keep is None else moments_of(true.nan_to_num(0, 0, 0), widen(keep))
     return parts
-
-
-def sum_weighted_errors(
-    preds: Tensor, target: Tensor, weight: Tensor | None, columns: int, moments: bool, constants: Constants
-) -> Parts:
-    """As `sum_errors`, with weights or without, and with each side screened on its own."""
-    screen = Screen(constants)
-    weight = screen.weights(weight)
-    screen.finite("bad_preds", preds)
-    screen.finite("bad_target", target)
-    preds, target = (widen(screen.masked(values)).reshape(-1, columns) for values in (preds, target))
-    error = preds - target
-    keep = torch.ones_like(error) if screen.keep is None else widen(screen.keep).reshape(-1, columns)
-    weight = keep if weight is None else screen.masked(weight).reshape(-1, columns)
-    weighted = error * weight
-    sums = torch.stack([keep.sum(0), weight.sum(0), weighted.abs().sum(0), (weighted * error).sum(0)])
-    return {"sums": sums, **({"target": moments_of(target, weight)} if moments else {}), **screen.parts()}
 
 
 class _NotFinite(Findings):

@@ -12,7 +12,7 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.results import divide, root
 
-__all__ = ["compare_rows", "lengths", "unit_rows"]
+__all__ = ["compare_rows", "lengths", "row_parts", "unit_rows"]
 
 Dims = int | tuple[int, ...] | None
 
@@ -31,7 +31,11 @@ def compare_rows(
     if screen.keep is not None:  # before the arithmetic, or NaN would reach the gradient
         zero = constants.get(0, preds.dtype, preds.device)
         preds, target = preds.where(screen.keep.unsqueeze(-1), zero), target.where(screen.keep.unsqueeze(-1), zero)
-    values = _QUANTITIES[quantity](preds, target, scaled)
+    return row_parts(screen, _QUANTITIES[quantity](preds, target, scaled), weight, stored)
+
+
+def row_parts(screen: Screen, values: Tensor, weight: Tensor | None, stored: bool) -> Parts:
+    """From a value for each row, which must be finite for those that do not count."""
     if stored:
         return {"values": screen.masked(values, math.nan).flatten(), **screen.parts()}
     weight = screen.masked(torch.ones_like(values) if weight is None else weight)

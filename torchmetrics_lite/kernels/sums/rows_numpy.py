@@ -7,7 +7,7 @@ from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["compare_arrays", "compare_rows"]
+__all__ = ["compare_arrays", "compare_rows", "row_arrays"]
 
 Sums = Callable[[np.ndarray, np.ndarray, bool], np.ndarray]
 
@@ -68,6 +68,10 @@ def compare_arrays(
             values = values if quantity == "cosine_similarity" else 1 - values
         else:
             values = sums[0] if quantity == "manhattan_distance" else np.sqrt(sums[1])
+    return row_arrays(values, stored)
+
+
+def row_arrays(values: np.ndarray, stored: bool) -> dict[str, np.ndarray]:
     if stored:
         return {"values": values.copy()}
     return {"total": np.array(values.sum()), "weight": np.array(float(len(values)))}

@@ -1,0 +1,171 @@
+"""Whether predicted probabilities come true as often as they say."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from typing_extensions import Unpack
+
+from torchmetrics_lite.classification.stores import Folded
+from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
+from torchmetrics_lite.columns import Batch, CannotWait, Column
+from torchmetrics_lite.devices import on_host, wide, widen
+from torchmetrics_lite.fields import Fault, Field, Sum, WideSum
+from torchmetrics_lite.inputs import check_state_size, integer, one_of
+from torchmetrics_lite.kernels.arrays import beyond_probabilities
+from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
+from torchmetrics_lite.kernels.parts import Cells, Scatter
+from torchmetrics_lite.kernels.screening import comparable, outside_probabilities
+from torchmetrics_lite.kernels.tiles import TILE
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.results import as_chosen
+from torchmetrics_lite.statistic import Parts
+
+__all__ = ["CalibrationError"]
+
+_NORMS = {"l1": "ECE", "l2": "RMSCE", "max": "MCE"}
+
+
+class Reliability(NamedTuple):
+    """For each bin: its mean confidence, how often that came true, and its share of the samples. Empty, it has NaN."""
+
+    confidence: Tensor
+    frequency: Tensor
+    share: Tensor
+
+
+class Confidences(Folded):
+    """Sums `[reading, 2, wrong or right, bin]` of the weights, and of the weighted confidences."""
+
+    n_bins: int
+
+    def __post_init__(self) -> None:
+        self.readings = (False, True) if self.from_logits is None else (self.from_logits,)
+        self.edges = Grid.of(self.n_bins + 1)
+        super().__post_init__()
+
+    def fields(self) -> dict[str, Field]:
+        outside = Fault("`preds` has {count} sample(s) outside [0, 1]. If these are logits, drop from_logits=False.")
+        sums = WideSum((len(self.readings), 2, 2, self.n_bins))
+        return {"sums": sums, "logits": Sum(), **self.fault_fields(), "bad_preds": outside}
+
+    def tile_size(self, scores: Tensor) -> int:
+        return 2**17 if scores.is_cpu else TILE
+
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
+        batch = super().condense(preds, target, weight)
+        if self.from_logits is False and type(batch[0]) is np.ndarray and beyond_probabilities(batch[0]):
+            raise CannotWait
+        return batch
+
+    def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        screen, target, weight, evidence = self._screened(scores, target, weight)
+        multiclass = self.task == "multiclass"
+        if self.from_logits is False:
+            screen.require("bad_preds", ~outside_probabilities(scores, 1 if multiclass else None))
+        top, best = comparable(scores).max(1) if multiclass else (comparable(scores), None)
+        right = target if best is None else best == target
+        amounts = screen.amounts(weight)
+        amounts = torch.ones_like(top, dtype=wide(top.device)) if amounts is None else widen(amounts)
+        surely_logits = evidence is not None and on_host(scores) and bool(evidence)
+        scatters = []
+        for reading, logits in enumerate(self.readings):
+            if logits or not surely_logits:
+                confidence = (_top_probability(scores, top) if logits else top.clamp(0, 1)).nan_to_num_(0)
+                place = bin_of(confidence, self.edges, False, self._constants).clamp_(max=self.n_bins).long()
+                cell, start = place.add_(right, alpha=self.n_bins).sub_(1), 4 * self.n_bins * reading
+                scatters += [
+                    Scatter(cell, amounts, start),
+                    Scatter(cell, amounts * confidence, start + 2 * self.n_bins),
+                ]
+        return {"sums": Cells(*scatters), "logits": evidence, **screen.parts()}
+
+    def check_saved(self, saved: Parts) -> None:
+        if not (saved["sums"] >= 0).all():
+            raise ValueError("the saved state is damaged: it has sums that are negative or NaN.")
+
+    def reliability(self) -> Reliability:
+        sums = self.as_read(self["sums"])
+        weight, confidence = sums.sum(1)
+        return Reliability(confidence / weight, sums[0, 1] / weight, weight / weight.sum())
+
+
+def _top_probability(logits: Tensor, top: Tensor) -> Tensor:
+    """Of the positive class, or among several of the best."""
+    if logits.ndim == 1:
+        return widen(top).sigmoid()
+    return (logits - widen(top)[:, None]).nan_to_num_(0).exp_().sum(1).reciprocal_()  # inf less inf is no gap
+
+
+class CalibrationError(TaskMetric):
+    """How far confidence is from the frequency with which it comes true, over bins of equal width.
+
+    The confidence is the probability of the positive class, or among several classes that of the best. A bin holds its
+    lower edge, and the last one also 1. Memory is constant.
+
+    Inputs:
+        binary: float scores `preds`, probabilities or logits, and `target` of one shape, `[N, ...]`.
+        multiclass: the scores `preds` `[N, num_classes, ...]`, and the labels `target` `[N, ...]`.
+
+    Returns:
+        One number.
+
+    Args:
+        task: "binary" or "multiclass".
+        n_bins: how many bins cut [0, 1].
+        norm: "l1" gives the samples' mean gap (ECE), "l2" their root mean square, and "max" the greatest (MCE).
+
+    >>> CalibrationError(task="binary", n_bins=2)([0.25, 0.25, 0.75, 0.75], [0, 1, 1, 1])
+    tensor(0.2500, dtype=torch.float64)
+    """
+
+    higher_is_better: bool | None = False
+    _forms = {
+        "binary": "n_bins norm ignore_index validate_args",
+        "multiclass": "num_classes | n_bins norm ignore_index validate_args",
+    }
+
+    def __init__(
+        self,
+        task: Literal["binary", "multiclass"],
+        n_bins: int = 15,
+        norm: Literal["l1", "l2", "max"] = "l1",
+        num_classes: int | None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        *,
+        from_logits: bool | None = None,
+        **kwargs: Unpack[MetricOptions],
+    ) -> None:
+        options = task_options(task, num_classes, None, ignore_index, validate_args, from_logits, self._forms)
+        check_state_size(10 * integer("n_bins", n_bins, 1), f"`n_bins` {n_bins}", "Use fewer.")
+        super().__init__(Confidences(**options, n_bins=int(n_bins)), **kwargs)
+        self.norm = one_of("norm", norm, _NORMS)
+
+    def _why_nan(self) -> str:
+        return NO_SAMPLES
+
+    def formula(self, statistic: Confidences) -> Tensor:
+        confidence, frequency, share = statistic.once(statistic.reliability)
+        gaps = (confidence - frequency).abs_().nan_to_num_(0)
+        if self.norm == "max":
+            return (gaps * (share + 1).clamp_(max=1)).amax()  # with no samples every share is NaN
+        return (gaps * share).sum() if self.norm == "l1" else (gaps.square() * share).sum().sqrt()
+
+    def reliability(self, *, sync: bool | None = None) -> Reliability:
+        """The numbers of the reliability diagram: `(confidence, frequency, share)`, each `[n_bins]`."""
+        return as_chosen(self.checked_statistic(sync).reliability(), self._holder.result_dtype)
+
+    def plot(self, val: Any = None, ax: Any = None, *, label: str | None = None) -> tuple[Any, Any]:
+        """Draw the reliability diagram, or else the given values. Returns the figure and the axes.
+
+        To compare models, pass the same `ax` and name each by `label`.
+        """
+        if val is not None:
+            return self._plot(val, ax)
+        from torchmetrics_lite.plots.reliability import plot_reliability
+
+        statistic = self.checked_statistic()
+        error = f"{_NORMS[self.norm]} {float(self.formula(statistic)):.3f}"
+        return plot_reliability(statistic.reliability(), self.task == "binary", error, label, ax)

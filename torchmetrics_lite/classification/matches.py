@@ -1,0 +1,145 @@
+"""Samples that are right in every position, or in every label."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from typing_extensions import Unpack
+
+from torchmetrics_lite.classification.counts import ClassCounts, LabelCounts, counts_for
+from torchmetrics_lite.classification.scores import MultidimAverage
+from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.kernels.counting.pairs import Choice, choose, predict
+from torchmetrics_lite.kernels.parts import Cells, Scatter
+from torchmetrics_lite.kernels.screening import Screen, comparable
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.statistic import Parts
+
+__all__ = ["ExactMatch"]
+
+
+def _any_wrong(screen: Screen, wrong: Tensor) -> Tensor:
+    return (wrong if screen.keep is None else wrong & screen.keep).any(1)
+
+
+def _amounts(screen: Screen, weight: Tensor | None) -> Tensor | None:
+    """How much each run along dimension 1 counts: as its weightiest element, and not at all if one is bad."""
+    if (amounts := screen.amounts(weight)) is None:
+        return None
+    return amounts.amax(1) if (bad := screen.failed()) is None else amounts.amax(1).masked_fill_(bad.any(1), 0)
+
+
+class ClassMatches(ClassCounts):
+    """The samples that are `[right, wrong]` somewhere."""
+
+    @property
+    def table_shape(self) -> tuple[int, ...]:
+        return (2,)
+
+    @property
+    def _flat(self) -> bool:
+        return False
+
+    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        preds, target, weight = self.inputs(preds, target, sample_weight)
+        if not target.numel():
+            return {"counts": target.new_zeros(len(target), 2, dtype=torch.int64)} if self.samplewise else {}
+        columns = _in_rows(target, weight, *choose(preds, target, 1, self._constants)[:2])
+        return self.in_tiles(self.measure_condensed, columns, whole=1)
+
+    condense = ClassCounts.condense
+
+    def measure_condensed(self, *columns: Any) -> Parts:
+        target, weight, *choice = _in_rows(*columns[:4])
+        screen = Screen(self._constants)
+        weight = screen.weights(weight)
+        target = screen.labels("bad_target", target, self.columns, self.ignore_index)
+        wrong = _any_wrong(screen, predict(screen, Choice(*choice), target, self.columns, 1) != target)
+        return self._by_sample({"counts": Cells(Scatter(wrong.long(), _amounts(screen, weight))), **screen.parts()})
+
+    def measure_arrays(self, *columns: Any) -> None:
+        return None
+
+    def right_and_wrong(self) -> Tensor:
+        return self["counts"]
+
+
+def _in_rows(*tensors: Tensor | None) -> list[Any]:
+    return [None if tensor is None else tensor.reshape(len(tensor), -1) for tensor in tensors]
+
+
+class LabelMatches(LabelCounts):
+    """The sets of labels that are `[wrong as probabilities, wrong as logits]`."""
+
+    @property
+    def table_shape(self) -> tuple[int, ...]:
+        return (2, 2)
+
+    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        screen, logits = Screen(self._constants), None
+        weight = screen.weights(weight)
+        true = screen.labels("bad_target", target, 2, self.ignore_index).bool()
+        if preds.is_floating_point():
+            logits = screen.scores(preds, self.from_logits)
+            readings = [comparable(preds) > cut for cut in (self.threshold, self._decision.logit)]
+        else:
+            readings = [screen.labels("bad_preds", preds, 2).bool()]
+        wrong = [_any_wrong(screen, predicted ^ true) for predicted in readings]
+        cells = Cells(Scatter(torch.add(wrong[-1], wrong[0].long(), alpha=2), _amounts(screen, weight)))
+        return self._by_sample({"counts": cells, "logits": logits, **screen.parts()})
+
+    def measure_arrays(self, *columns: Any) -> None:
+        return None
+
+    def right_and_wrong(self) -> Tensor:
+        return self._as_read().sum(-1)
+
+
+class ExactMatch(TaskMetric):
+    """The share of samples that are wholly right: in every position of a sequence, or in every label.
+
+    Ignored elements decide nothing, and a sample that has no others is left out. With a multilabel task, each position
+    in the extra dimensions is a sample. Given a weight for each element, a sample takes its greatest.
+
+    Returns:
+        One number, or `[N]` if it is samplewise.
+
+    Args:
+        task: "multiclass" or "multilabel".
+        multidim_average: "samplewise" gives a value for each of the N samples.
+
+    >>> ExactMatch(task="multiclass", num_classes=3)([[0, 1], [2, 2]], [[0, 1], [2, 0]])
+    tensor(0.5000, dtype=torch.float64)
+    """
+
+    higher_is_better: bool | None = True
+    _forms = {
+        "multiclass": "num_classes | multidim_average ignore_index validate_args",
+        "multilabel": "num_labels | threshold multidim_average ignore_index validate_args",
+    }
+    _function_order = {None: "task num_classes num_labels threshold"}
+
+    def __init__(
+        self,
+        task: Literal["multiclass", "multilabel"],
+        threshold: float = 0.5,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        multidim_average: MultidimAverage = "global",
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        *,
+        from_logits: bool | None = None,
+        **kwargs: Unpack[MetricOptions],
+    ) -> None:
+        options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits, self._forms)
+        counts = counts_for(options, threshold, 1, multidim_average)
+        super().__init__((ClassMatches if counts.task == "multiclass" else LabelMatches)(**counts.options()), **kwargs)
+
+    def _why_nan(self) -> str:
+        return NO_SAMPLES
+
+    def formula(self, statistic: ClassMatches | LabelMatches) -> Tensor:
+        counts = widen(statistic.right_and_wrong())
+        return counts[..., 0] / counts.sum(-1)

@@ -1,0 +1,253 @@
+"""One point of a curve: the best rate while another is held, and the equal error rate."""
+
+import math
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from typing_extensions import Unpack
+
+from torchmetrics_lite.classification.curves import CurveMetric, roc_of
+from torchmetrics_lite.classification.macro import mean_roc
+from torchmetrics_lite.classification.ranking import Points, Ranking
+from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds
+from torchmetrics_lite.classification.task import Task, TaskOptions
+from torchmetrics_lite.devices import widen
+from torchmetrics_lite.inputs import number
+from torchmetrics_lite.signatures import declared
+
+__all__ = [
+    "EER",
+    "PrecisionAtFixedRecall",
+    "RecallAtFixedPrecision",
+    "SensitivityAtSpecificity",
+    "SpecificityAtSensitivity",
+]
+
+
+def _from_the_top(ranking: Ranking, exact: bool) -> Points:
+    """Wide levels with falling thresholds. Exact ones start above all scores."""
+    cuts, tp, fp = (widen(column) for column in ranking.levels())
+    return (
+        Points(pad(cuts, (1, 0), value=math.inf), pad(tp, (1, 0)), pad(fp, (1, 0))) if exact else Points(cuts, tp, fp)
+    )
+
+
+def _forms_with(least: str) -> dict[str, str]:
+    sizes = {"binary": "", "multiclass": "num_classes", "multilabel": "num_labels"}
+    return {task: f"{size} {least} | thresholds ignore_index validate_args" for task, size in sizes.items()}
+
+
+class _AtFixed(CurveMetric):
+    """The best of one rate among the points of a curve where another is high enough.
+
+    Returns:
+        The rate, and the probability from which a score counts as positive there. Each is one number, or `[classes]`
+        or `[labels]`. Of equal points it takes the highest threshold.
+    """
+
+    _often_nan = True
+    _least: ClassVar[str]  # the argument that holds the other rate
+    _no_threshold: ClassVar[float] = math.nan  # torchmetrics', where no point qualifies
+
+    def __init_subclass__(cls, least: str | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if least is not None:
+            cls._least, cls._forms, cls._sample_options = least, _forms_with(least), f"{least}=0.5"
+
+    def __init__(self, least: float, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        setattr(self, self._least, number(self._least, least, 0, 1))
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> tuple[Tensor, Tensor]:  # type: ignore[empty-body, override]
+        """The rate and its threshold, over all data since the last reset, of all ranks unless `sync` is False."""
+
+    def rates(self, tp: Tensor, fp: Tensor, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+        """The rate to maximise and the one to hold, at each level."""
+        raise NotImplementedError
+
+    def formula(self, statistic: Scores) -> tuple[Tensor, Tensor]:
+        exact = isinstance(statistic, ExactScores)
+        value, cut, found = self._each(statistic, lambda ranking: self._best(ranking, exact), 3).unbind(-1)
+        if exact:
+            logits = statistic.holds_logits()
+            probability = cut.sigmoid() if logits is not False else cut.masked_fill(cut == math.inf, 1)
+            cut = probability if isinstance(logits, bool) else probability.where(logits | (cut == math.inf), cut)
+        return value.contiguous(), torch.where(found == 1, cut, found * 0 + self._no_threshold)
+
+    def _best(self, ranking: Ranking, exact: bool) -> Tensor:
+        """The rate, its cut, and whether a point qualifies. Without rates the first and the last are NaN."""
+        cuts, tp, fp = _from_the_top(ranking, exact)
+        positives, negatives = ranking.positives[..., None], ranking.negatives[..., None]
+        sought, held = self.rates(tp, fp, positives, negatives)
+        merit = sought.where(held >= getattr(self, self._least), -1).nan_to_num_(-1)
+        best, index = merit.max(-1, keepdim=True)
+        if self._needs_negatives:
+            found, lacking = best >= 0, positives * negatives == 0
+        else:  # of equal precisions, that with the most recall
+            found, lacking, index = best > 0, positives == 0, tp.where(merit == best, -1).argmax(-1, keepdim=True)
+        value, found = (column.masked_fill(lacking, math.nan) for column in (best.clamp(min=0), widen(found)))
+        return torch.cat([value, cuts.expand_as(tp).gather(-1, index), found], -1)
+
+    def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
+        return super()._plot(self.compute()[0] if val is None else val[0] if isinstance(val, tuple) else val, ax)
+
+
+class PrecisionAtFixedRecall(_AtFixed, least="min_recall"):
+    """The highest precision at a recall of `min_recall` or more; 0, with the threshold NaN, if no point has that.
+
+    Args:
+        min_recall: in [0, 1].
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        min_recall: float,
+        thresholds: Thresholds = None,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        super().__init__(min_recall, task, thresholds, num_classes, num_labels, ignore_index, validate_args, **kwargs)
+
+    def rates(self, tp: Tensor, fp: Tensor, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+        return tp / (tp + fp), tp / positives
+
+
+class RecallAtFixedPrecision(_AtFixed, least="min_precision"):
+    """The highest recall at a precision of `min_precision` or more; 0, with the threshold NaN, if no point has that.
+
+    Args:
+        min_precision: in [0, 1].
+
+    >>> RecallAtFixedPrecision("binary", min_precision=0.9)([0.2, 0.5, 0.75], [1, 0, 1])
+    (tensor(0.5000, dtype=torch.float64), tensor(0.7500, dtype=torch.float64))
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        min_precision: float,
+        thresholds: Thresholds = None,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        counted = task, thresholds, num_classes, num_labels, ignore_index, validate_args
+        super().__init__(min_precision, *counted, **kwargs)
+
+    def rates(self, tp: Tensor, fp: Tensor, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+        return tp / positives, tp / (tp + fp)
+
+
+class _OnROC(_AtFixed):
+    _criterion = "youden"
+    _needs_negatives = True
+    _no_threshold = 1e6
+
+
+class SensitivityAtSpecificity(_OnROC, least="min_specificity"):
+    """The highest recall at a specificity of `min_specificity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Args:
+        min_specificity: in [0, 1].
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        min_specificity: float,
+        thresholds: Thresholds = None,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        counted = task, thresholds, num_classes, num_labels, ignore_index, validate_args
+        super().__init__(min_specificity, *counted, **kwargs)
+
+    def rates(self, tp: Tensor, fp: Tensor, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+        return tp / positives, (negatives - fp) / negatives
+
+
+class SpecificityAtSensitivity(_OnROC, least="min_sensitivity"):
+    """The highest specificity at a recall of `min_sensitivity` or more; 0, with the threshold 1e6, if no bin has that.
+
+    Args:
+        min_sensitivity: in [0, 1].
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        min_sensitivity: float,
+        thresholds: Thresholds = None,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        counted = task, thresholds, num_classes, num_labels, ignore_index, validate_args
+        super().__init__(min_sensitivity, *counted, **kwargs)
+
+    def rates(self, tp: Tensor, fp: Tensor, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+        return (negatives - fp) / negatives, tp / positives
+
+
+class EER(CurveMetric):
+    """The equal error rate: the mean of the false positive and false negative rates where they are closest.
+
+    Of two points that are as close, it takes the higher threshold. It is NaN without both positives and negatives.
+
+    Returns:
+        One number; `[classes]` or `[labels]` with average=None.
+
+    Args:
+        average: "micro" pools all classes' scores into one ranking, and "macro" reads the mean of their curves.
+    """
+
+    higher_is_better: bool | None = False
+    _criterion = "youden"
+    _needs_negatives = True
+    _often_nan = True
+
+    def __init__(
+        self,
+        task: Task,
+        thresholds: Thresholds = None,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        average: Literal["macro", "micro", "none"] | None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Unpack[TaskOptions],
+    ) -> None:
+        super().__init__(
+            task, thresholds, num_classes, num_labels, ignore_index, validate_args, average=average, **kwargs
+        )
+
+    def formula(self, statistic: Scores) -> Tensor:
+        if self.average == "macro":
+            fpr, tpr, _ = mean_roc(self._each_curve(statistic, roc_of))
+            return _equal_error(fpr, 1 - tpr)
+
+        def of_ranking(ranking: Ranking) -> Tensor:  # over a common denominator, counts compare exactly
+            _, tp, fp = _from_the_top(ranking, isinstance(statistic, ExactScores))
+            positives, negatives = ranking.positives[..., None], ranking.negatives[..., None]
+            return _equal_error(fp * positives, (positives - tp) * negatives) / (ranking.positives * ranking.negatives)
+
+        return self._each(statistic, of_ranking)
+
+
+def _equal_error(false_alarms: Tensor, misses: Tensor) -> Tensor:
+    closest = (false_alarms - misses).abs_().nan_to_num_(math.inf).argmin(-1, keepdim=True)
+    return (false_alarms + misses).gather(-1, closest).squeeze(-1) / 2

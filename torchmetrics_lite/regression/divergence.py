@@ -1,0 +1,85 @@
+"""The divergence of one distribution from another."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from typing_extensions import Unpack
+
+from torchmetrics_lite.columns import Batch, CannotWait, Column
+from torchmetrics_lite.fields import Fault, Field
+from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.kernels.sums.divergences import diverge
+from torchmetrics_lite.kernels.sums.divergences_numpy import diverge_arrays
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.regression.distances import Reduction, RowMetric, RowValues, is_stored
+from torchmetrics_lite.signatures import Data, declared
+from torchmetrics_lite.statistic import Parts
+
+__all__ = ["KLDivergence"]
+
+
+class Divergences(RowValues):
+    log_prob: bool
+    input_names = ("p", "q")
+
+    def fields(self) -> dict[str, Field]:
+        problem = (
+            "with NaN or +inf, or with nothing but -inf. Pass log-probabilities, as log_softmax gives them"
+            if self.log_prob
+            else "that are not finite, have a value below 0, or are all 0. For log-probabilities pass log_prob=True"
+        )
+        message = f"has {{count}} row(s) {problem}; or pass validate_args=False to leave them out."
+        return {**super().fields(), "bad_preds": Fault(f"`p` {message}"), "bad_target": Fault(f"`q` {message}")}
+
+    def inputs(self, p: Any, q: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+        return super().inputs(p, q, sample_weight)
+
+    def unmasked(self, p: Any, q: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        return super().unmasked(p, q, sample_weight)
+
+    def measure(self, p: Any, q: Any, sample_weight: Any = None) -> Parts:
+        return super().measure(p, q, sample_weight)
+
+    def condense(self, p: Column, q: Column, weight: Tensor | None = None) -> Batch:
+        batch = super().condense(p, q, weight)
+        for side in batch[:2] if type(batch[0]) is np.ndarray and not self.log_prob else ():
+            least = side.item(side.argmin())
+            if least < 0 or (least == 0 and not side.any(1).all()):
+                raise CannotWait
+        return batch
+
+    def measure_condensed(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
+        return diverge(p, q, weight, self.log_prob, self.stored, self._constants)
+
+    def measure_arrays(self, p: np.ndarray, q: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        return diverge_arrays(p, q, self.log_prob, self.stored) if weight is None else None
+
+
+class KLDivergence(RowMetric):
+    """`sum(p * log(p / q))` of each pair of rows, in nats; inf where `q` is 0 and `p` is not.
+
+    Inputs:
+        p, q: the data's distribution and the model's, along the last dimension of one shape, `[..., D]`.
+
+    Args:
+        log_prob: whether they are logarithms, which are taken as they are. Else each row is scaled to a sum of 1.
+
+    >>> KLDivergence()([[1.0, 0.0]], [[0.5, 0.5]])
+    tensor(0.6931, dtype=torch.float64)
+    """
+
+    def __init__(
+        self,
+        log_prob: bool = False,
+        reduction: Reduction = "mean",
+        *,
+        validate_args: bool = True,
+        **kwargs: Unpack[MetricOptions],
+    ) -> None:
+        options = "kl_divergence", is_stored(reduction), one_of("log_prob", log_prob, (True, False))
+        super().__init__(Divergences(*options, validate_args=validate_args), reduction, **kwargs)
+
+    @declared
+    def update(self, p: Data, q: Data, sample_weight: Data | None = None) -> None:
+        """Add a batch. `sample_weight` has one for each sample or row."""

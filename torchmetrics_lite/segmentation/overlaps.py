@@ -1,0 +1,231 @@
+"""The statistic behind Dice and IoU: each sample's overlap in each class, summed so that memory is constant."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.classification.task import TaskStatistic
+from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.devices import wide, widen
+from torchmetrics_lite.fields import Fault, Field, Rows, Sum, WideSum
+from torchmetrics_lite.inputs import as_tensor, as_tensors, spread_weight
+from torchmetrics_lite.kernels.counting.labels import Decision
+from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
+from torchmetrics_lite.kernels.tiles import TILE
+from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.statistic import Parts
+
+__all__ = ["Overlaps", "SampleOverlaps"]
+
+_LEFT_OUT = -1
+
+
+class Overlaps(TaskStatistic):
+    """Weighted sums over the samples. Each field begins with the reading of scores, which matters for one channel.
+
+    pooled    `[3, classes]`: the hits, the true pixels, and the true and the predicted ones together
+    dice      `[2, classes]`: the scores of the samples that have the class on either side, and those samples
+    iou       likewise
+    samples   `[4]`: each sample's macro, micro and weighted Dice score, and the samples that have any class
+    """
+
+    include_background: bool
+    input_format: str
+
+    @property
+    def readings(self) -> int:
+        return 1 if (self.num_classes or 1) > 1 else 2
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        classes = self.num_classes or -1
+        shapes = {"pooled": (3, classes), "dice": (2, classes), "iou": (2, classes), "samples": (4,)}
+        return {name: (self.readings, *shape) for name, shape in shapes.items()}
+
+    def fields(self) -> dict[str, Field]:
+        rule = (
+            "has {count} bad value(s), such as {example}. A mask holds 0 and 1, and a map of labels whole numbers "
+            f"below `num_classes`. Check `input_format`, which is {self.input_format!r}"
+        )
+        faults = {
+            "bad_preds": Fault(f"`preds` {rule}."),
+            "bad_target": Fault(f"`target` {rule}, or pass `ignore_index`."),
+        }
+        sums = {name: WideSum(shape) for name, shape in self.shapes().items()}
+        return {**sums, "logits": Sum(), **self.fault_fields(), **faults}
+
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Each side is `[N, classes, ...]`, or labels that lack the classes. The weights have the target's shape."""
+        preds, target = as_tensors(preds, target)
+        if preds.ndim == target.ndim == 1 and self.input_format == "index":
+            preds, target = preds[None], target[None]
+            sample_weight = None if sample_weight is None else as_tensor(sample_weight, "sample_weight")[None]
+        self._check_shapes(tuple(preds.shape), tuple(target.shape))
+        if sample_weight is None:
+            return preds, target, None
+        weight = as_tensor(sample_weight, "sample_weight")
+        if self._channels(preds, target)[1] and weight.shape == (len(target), *target.shape[2:]):
+            weight = weight.unsqueeze(1).expand(target.shape)
+        return preds, target, spread_weight(weight, target)
+
+    def _check_shapes(self, given: tuple[int, ...], true: tuple[int, ...]) -> None:
+        labels, full = sorted((given, true), key=len)
+        found = f"`preds` has shape {given} and `target` {true}"
+        if labels != (full if len(full) == len(labels) else full[:1] + full[2:]) or len(labels) < 2:
+            hint = " Labels have no class dimension: pass target.squeeze(1)." * (true[1:2] == (1,) != given[1:2])
+            raise ValueError(f"{found}. Each must be (N, classes, ...) or (N, ...), at one resolution.{hint}")
+        if len(full) == len(labels) and self.input_format == "index":
+            return
+        if len(full) == len(labels) and self.input_format == "mixed":
+            raise ValueError(f'{found}, but with `input_format` "mixed" one of them has no class dimension.')
+        if len(full) < 3 or full[1] != (self.num_classes or full[1] or 1):
+            hint = ' For two maps of labels, pass input_format="index".' * (len(full) == len(labels))
+            raise ValueError(f"{found}, but `num_classes` needs (N, {self.num_classes or 'classes'}, ...).{hint}")
+
+    def _channels(self, preds: Column, target: Column) -> tuple[bool, bool]:
+        """Whether each side has a class dimension."""
+        both = preds.ndim == target.ndim and self.input_format != "index"
+        return both or preds.ndim > target.ndim, both or target.ndim > preds.ndim
+
+    def _classes(self, preds: Column, target: Column) -> int:
+        return self.num_classes or (preds if preds.ndim > target.ndim else target).shape[1]
+
+    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        return without_masked(self.inputs, preds, target, sample_weight, vectors=1)
+
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch | None:
+        if preds.ndim == target.ndim == 2:  # it may be one image, which must not be joined to the next
+            return None
+        classes = self._classes(preds, target)
+        given, true = (2 if channels else max(classes, 2) for channels in self._channels(preds, target))
+        floats = preds.dtype.kind == "f" if isinstance(preds, np.ndarray) else preds.is_floating_point()
+        scored = floats and (classes == 1 or self._channels(preds, target)[0])
+        kept = keep_scores(preds, False) if scored else keep_labels(preds, given, None, False)
+        return kept, keep_labels(target, true, self.ignore_index, False), keep_weights(weight, False)
+
+    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return self.measure_condensed(*self.inputs(preds, target, sample_weight))
+
+    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        if not target.numel():
+            return {}
+        tables, parts = self._tables(preds, target, weight)
+        heaviest = None if weight is None else widen(weight).nan_to_num(0, 0, 0).flatten(1).amax(1).clamp_(min=0)
+        return {**parts, **self._summed(self._scores(tables, heaviest, preds.ndim == target.ndim == 2))}
+
+    def _tables(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Parts]:
+        """`[N, reading, 3, classes]` of hits, misses by true class and by predicted class; and the other parts."""
+        classes, (given, true) = self._classes(preds, target), self._channels(preds, target)
+        as_labels = classes > 1 and not true and (not given or preds.is_floating_point())
+        if not as_labels:
+            preds, target = (x if has else _with_classes(x, classes) for x, has in ((preds, given), (target, true)))
+            weight = weight if true or weight is None else _with_classes(weight, classes)
+        tables = []
+
+        def count(preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+            if as_labels:
+                parts = pairs_by_sample(preds, target, weight, classes, self.ignore_index, self._constants)
+                tables.append(parts.pop("counts")[:, None])
+            else:
+                parts = self._count_masks(preds, target, weight, (given, true))
+                tables.append(_as_tables(parts.pop("counts"), classes == 1))
+            return parts
+
+        size = TILE * (classes if as_labels and given else 1)  # the best class needs no temporary
+        parts = self.in_tiles(count, (preds, target, weight), size, 1 if given or not as_labels else None)
+        whole = tables[0] if len(tables) == 1 else torch.cat(tables).unflatten(0, (len(target), -1)).sum(1)
+        return whole.expand(-1, self.readings, -1, -1), parts
+
+    def _count_masks(self, preds: Tensor, target: Tensor, weight: Tensor | None, channels: tuple[bool, bool]) -> Parts:
+        classes, ignored = target.shape[1], self.ignore_index
+        if classes > 1:
+            preds = _masks_of_scores(preds, None) if channels[0] else _masks_of_labels(preds)
+            target = _masks_of_scores(target, ignored) if channels[1] else _masks_of_labels(target)
+            if ignored is not None and 0 <= ignored < classes:
+                target = target if target.is_floating_point() else target.long()
+                target, ignored = target.masked_fill(target[:, ignored, None] == 1, _LEFT_OUT), _LEFT_OUT
+        decision = Decision(classes, 0.5, ignored, self.from_logits if classes == 1 else False)
+        return labels_by_sample(preds, target, weight, decision, self._constants)
+
+    def _scores(self, tables: Tensor, weight: Tensor | None, one_image: bool) -> Parts:
+        """What each sample adds to the sums. To IoU, as in torchmetrics, labels in two dimensions are `one_image`."""
+        tables, classes = tables.to(wide(tables.device), copy=True), tables.shape[-1]
+        for label in self.skipped(classes):
+            tables[..., label].zero_()
+        hits, missed, wrong = tables.unbind(-2)
+        true = hits + missed
+        both = true + hits + wrong
+        present, dice = both.sign(), (2 * hits / both).nan_to_num_(0)
+        pooled = torch.stack([hits, true, both], -2)
+        total_hits, total_true, total = pooled.sum(-1).unbind(-1)
+        means = dice.sum(-1) / present.sum(-1), 2 * total_hits / total, (dice * true).sum(-1) / total_true
+        scores = {"dice": torch.stack([dice, present], -2), "samples": torch.stack([*means, total.sign()], -1)}
+        scores["samples"].nan_to_num_(0)
+        if one_image:
+            hits, both = hits.sum(0, keepdim=True), both.sum(0, keepdim=True)
+        scores["iou"] = torch.stack([(hits / (both - hits)).nan_to_num_(0), both.sign() if one_image else present], -2)
+        if weight is not None:
+            for name, score in scores.items():
+                score *= weight.amax() if one_image and name == "iou" else weight.view(-1, *[1] * (score.ndim - 1))
+        return {"pooled": pooled, **scores}
+
+    def _summed(self, scores: Parts) -> Parts:
+        return {name: score.sum(0) for name, score in scores.items()}
+
+    def skipped(self, classes: int) -> list[int]:
+        """The classes that have no score. A single channel is never the background."""
+        unwanted = (None if self.include_background else 0, self.ignore_index)
+        return [label for label in unwanted if label is not None and classes > 1 and 0 <= label < classes]
+
+    def check_saved(self, saved: Parts) -> None:
+        if not all((saved[name] >= 0).all() for name in self.shapes()):
+            raise ValueError("the saved state is damaged: it has sums that are negative or NaN.")
+
+    def read(self, name: str) -> Tensor:
+        """A field in the reading that holds."""
+        return self[name][0] if self.readings == 1 else self.as_read(self[name])
+
+
+class SampleOverlaps(Overlaps):
+    """For the functions, which give each sample's value: what `read` gives begins with the samples."""
+
+    def fields(self) -> dict[str, Field]:
+        return {**super().fields(), **{name: Rows(shape, torch.float64) for name, shape in self.shapes().items()}}
+
+    def _summed(self, scores: Parts) -> Parts:
+        return scores
+
+    def read(self, name: str) -> Tensor:
+        return self.as_read(self[name].transpose(0, 1))
+
+
+def _with_classes(labels: Tensor, classes: int) -> Tensor:
+    return labels.unsqueeze(1).expand(len(labels), classes, *labels.shape[1:])
+
+
+def _each_class(like: Tensor) -> Tensor:
+    return torch.arange(like.shape[1], device=like.device).view(-1, *[1] * (like.ndim - 2))
+
+
+def _masks_of_labels(labels: Tensor) -> Tensor:
+    """From a result of `_with_classes`. What is no class stays as it is, to be ignored or named."""
+    one = labels[:, :1] if labels.is_floating_point() else labels[:, :1].long()
+    return torch.where(one.long().clamp(0, labels.shape[1] - 1) == one, one == _each_class(labels), one)
+
+
+def _masks_of_scores(scores: Tensor, ignore_index: int | None) -> Tensor:
+    """Floats give the best class, but for a pixel with only 0, 1 and `ignore_index`: masks may overlap."""
+    if not scores.is_floating_point():
+        return scores
+    plain = (scores == 0) | (scores == 1)
+    top, best = scores.max(1, keepdim=True)
+    as_given = (plain if ignore_index is None else plain | (scores == ignore_index)).all(1, keepdim=True)
+    return torch.where(as_given, scores, best == _each_class(scores)).masked_fill_(top.isnan(), math.nan)
+
+
+def _as_tables(counts: Tensor, both_readings: bool) -> Tensor:
+    """From `[N, classes, true, as a probability, as a logit]`."""
+    tables = torch.stack([counts.sum(-1), counts.sum(-2)], 1) if both_readings else counts.sum(-1)[:, None]
+    return tables.flatten(-2)[..., 1:].flip(-1).mT

@@ -1,0 +1,180 @@
+"""Dice and IoU."""
+
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor
+from typing_extensions import Unpack
+
+from torchmetrics_lite.classification.task import Average
+from torchmetrics_lite.inputs import check_state_size, integer, one_of
+from torchmetrics_lite.metric import CheckedOptions
+from torchmetrics_lite.notices import Gaps, listed
+from torchmetrics_lite.results import has_nan
+from torchmetrics_lite.segmentation.overlaps import Overlaps, SampleOverlaps
+from torchmetrics_lite.signatures import PairMetric
+
+__all__ = ["DiceScore", "MeanIoU"]
+
+InputFormat = Literal["one-hot", "index", "mixed"]
+Aggregation = Literal["samplewise", "global"]
+
+
+class RegionOptions(CheckedOptions, total=False):
+    ignore_index: int | None
+    from_logits: bool | None
+
+
+class RegionMetric(PairMetric):
+    """A score of predicted against true regions.
+
+    Inputs:
+        preds: masks or float scores `[N, classes, ...]`, or labels `[N, ...]`. Of scores the best class is taken; with
+            a single channel, probabilities above 0.5 or logits above 0.
+        target: masks `[N, classes, ...]`, or labels `[N, ...]`.
+
+    Args:
+        num_classes: how many classes or channels there are, the background included.
+        include_background: False leaves class 0 out, unless it is the only one.
+        input_format: inputs of one shape are "one-hot" masks, or labels for "index". Where one side lacks the class
+            dimension ("mixed"), any format will do.
+        ignore_index: a target value whose pixels are left out. If it is a class, that has no score.
+        from_logits: whether a single channel holds logits. By default it does if any score so far is outside [0, 1].
+    """
+
+    higher_is_better: bool | None = True
+    _sample = {None: ('num_classes=3, input_format="index"', "[[[0, 1], [2, 2]]], [[[0, 1], [1, 2]]]")}
+
+    def __init__(
+        self,
+        num_classes: int | None,
+        include_background: bool,
+        input_format: InputFormat,
+        *,
+        validate_args: bool = True,
+        ignore_index: int | None = None,
+        from_logits: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if one_of("input_format", input_format, get_args(InputFormat)) == "index" or num_classes is not None:
+            num_classes = integer("num_classes", num_classes, 1)
+            check_state_size(
+                7 * num_classes, f"`num_classes` {num_classes}", "Number the classes from 0, with no gaps."
+            )
+        statistic = Overlaps(
+            task="multiclass",
+            num_classes=num_classes,
+            num_labels=None,
+            ignore_index=None if ignore_index is None else integer("ignore_index", ignore_index),
+            from_logits=one_of("from_logits", from_logits, (None, True, False)),
+            include_background=one_of("include_background", include_background, (True, False)),
+            input_format=input_format,
+            validate_args=validate_args,
+        )
+        super().__init__(statistic, **kwargs)
+
+    def _of_each_sample(self, *inputs: Any) -> Tensor:
+        """For a function. The metric is of no further use."""
+        self._holder.statistic = SampleOverlaps(**self.statistic.options())
+        return self.evaluate(*inputs)
+
+    def _shown(self, by_class: Tensor) -> Tensor:
+        return by_class if self.include_background or by_class.shape[-1] == 1 else by_class[..., 1:]
+
+    def _absent(self, statistic: Overlaps, value: Tensor, effect: str) -> Gaps:
+        """Of a value for each class."""
+        present = statistic.read("dice")[..., 1, :]
+        lacking = torch.atleast_2d(present == 0).any(0).nonzero()[:, 0].tolist()
+        if not (lacking := [label for label in lacking if label not in statistic.skipped(present.shape[-1])]):
+            return {}
+        return {
+            "absent": f"neither `preds` nor `target` has {listed('class', lacking)}, so each such value is {effect}."
+        }
+
+    def _why_nan(self) -> str:
+        return "no pixel of either side is of a class that counts, so the value is NaN. Use more data."
+
+
+class DiceScore(RegionMetric):
+    """Twice the overlap of a predicted and a true region, over the sum of their sizes. It is the F1 score of pixels.
+
+    A class that is on neither side of a sample has no score there, and the means leave it out.
+
+    Returns:
+        One number; `[classes]` with average=None.
+
+    Args:
+        average: "micro" pools the classes' pixels, "macro" averages their scores, "weighted" does so by the true
+            pixels, and None gives them all.
+        aggregation_level: "samplewise" gives the mean of the samples' values, and "global" pools all their pixels.
+
+    >>> DiceScore(2, include_background=False, input_format="index")([[[0, 1], [1, 1]]], [[[0, 0], [0, 1]]])
+    tensor(0.5000, dtype=torch.float64)
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        include_background: bool = True,
+        average: Average = "macro",
+        aggregation_level: Aggregation = "samplewise",
+        input_format: InputFormat = "one-hot",
+        **kwargs: Unpack[RegionOptions],
+    ) -> None:
+        super().__init__(integer("num_classes", num_classes, 1), include_background, input_format, **kwargs)
+        self.average = one_of("average", average, ("micro", "macro", "weighted", "none", None))
+        self.aggregation_level = one_of("aggregation_level", aggregation_level, get_args(Aggregation))
+
+    def formula(self, statistic: Overlaps) -> Tensor:
+        if self.aggregation_level == "samplewise" and self.average in ("none", None):
+            return self._shown(torch.div(*statistic.read("dice").unbind(-2)))
+        if self.aggregation_level == "samplewise":
+            sums = statistic.read("samples")
+            return sums[..., ("macro", "micro", "weighted").index(self.average)] / sums[..., -1]
+        hits, true, both = statistic.read("pooled")
+        if self.average == "micro":
+            return 2 * hits.sum() / both.sum()
+        dice = 2 * hits / both
+        if self.average == "weighted":  # with predictions but no true pixel, it is 0
+            return (dice * true / true.sum()).nansum() + 0 / both.sum()
+        return dice.nanmean() if self.average == "macro" else self._shown(dice)
+
+    def _gaps(self, statistic: Overlaps, value: Tensor) -> Gaps:
+        apart = self.average in ("none", None) and has_nan(value)
+        return self._absent(statistic, value, "NaN") if apart else super()._gaps(statistic, value)
+
+
+class MeanIoU(RegionMetric):
+    """The mean of intersection over union, taken for each class of each sample that has it on either side.
+
+    The mIoU of benchmarks such as Cityscapes pools all pixels first: that is `JaccardIndex`. As in torchmetrics, labels
+    in two dimensions are one image.
+
+    Returns:
+        One number, or `[classes]` if it is `per_class`.
+
+    Args:
+        num_classes: how many classes or channels there are, the background included. Masks and scores show that.
+        per_class: whether each class gets its own mean over the samples. It is -1 for one that no sample has.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        include_background: bool = True,
+        per_class: bool = False,
+        input_format: InputFormat = "one-hot",
+        **kwargs: Unpack[RegionOptions],
+    ) -> None:
+        super().__init__(num_classes, include_background, input_format, **kwargs)
+        self.per_class = one_of("per_class", per_class, (True, False))
+
+    def formula(self, statistic: Overlaps) -> Tensor:
+        sums = statistic.read("iou")
+        if self.per_class:
+            return self._shown(torch.div(*sums.unbind(-2)).nan_to_num_(-1))
+        return torch.div(*sums.sum(-1).unbind(-1))
+
+    def _gaps(self, statistic: Overlaps, value: Tensor) -> Gaps:
+        apart = self.per_class and bool((value < 0).any())
+        return self._absent(statistic, value, "-1") if apart else super()._gaps(statistic, value)

@@ -1,0 +1,127 @@
+"""How well a model predicts the next token."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from typing_extensions import Unpack
+
+from torchmetrics_lite.classification.task import NO_SAMPLES
+from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_labels, keep_weights
+from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, WideSum
+from torchmetrics_lite.inputs import as_tensors, integer, spread_weight
+from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.kernels.sums.softmax import log_totals
+from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.signatures import PairMetric
+from torchmetrics_lite.statistic import Parts, Statistic
+
+__all__ = ["Perplexity"]
+
+
+class Surprises(Statistic):
+    """The weighted total of the targets' negative log-probabilities, and the weight."""
+
+    ignore_index: int | None
+
+    def fields(self) -> dict[str, Field]:
+        return {
+            "total": WideSum(),
+            "weight": WideSum(),
+            "bad_preds": Fault(
+                "`preds` has {count} token(s) with NaN or +inf, or with nothing but -inf. Check the model's output, or "
+                "pass validate_args=False to leave them out."
+            ),
+            "bad_target": Fault(
+                "`target` has {count} token(s) outside the vocabulary, such as {example}. For padding, pass its label "
+                "as `ignore_index`."
+            ),
+            "bad_weight": BAD_WEIGHT,
+        }
+
+    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+        preds, target = as_tensors(preds, target)
+        if not preds.ndim or preds.shape[:-1] != target.shape or not preds.shape[-1]:
+            raise ValueError(
+                f"`preds` has shape {tuple(preds.shape)}, but `target` {tuple(target.shape)} needs the same and then "
+                "the vocabulary, which must be the last dimension. If you shift the labels, shift both."
+            )
+        if not preds.is_floating_point():
+            raise ValueError(f"`preds` must hold float logits, not {preds.dtype}.")
+        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
+
+    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        return without_masked(self.inputs, preds, target, sample_weight, vectors=-1)
+
+    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return self.measure_condensed(*self.inputs(preds, target, sample_weight))
+
+    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
+        words = preds.shape[-1]
+        return (
+            keep_finite(preds).reshape(-1, words),
+            keep_labels(target, words, self.ignore_index),
+            keep_weights(weight),
+        )
+
+    def measure_condensed(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        if not target.numel():
+            return {}
+        screen = Screen(self._constants)
+        weight = screen.weights(weight)
+        target = screen.labels("bad_target", target, logits.shape[-1], self.ignore_index)
+        top, log_total = log_totals(logits)
+        screen.finite("bad_preds", top)
+        surprises = screen.masked(log_total + (top - logits.gather(-1, target[..., None])[..., 0]))
+        if (amounts := screen.amounts(weight)) is None:
+            return {"total": surprises.sum(), "weight": top.new_full((), target.numel()), **screen.parts()}
+        return {"total": (surprises * amounts).sum(), "weight": amounts.sum(dtype=top.dtype), **screen.parts()}
+
+    def measure_arrays(self, logits: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        if weight is not None:
+            return None
+        counted = slice(None) if self.ignore_index is None else target != self.ignore_index
+        gaps, target = logits[counted].astype(np.float64), target[counted].astype(np.int64)
+        if not len(target):
+            return None
+        gaps -= gaps.max(1, keepdims=True)
+        total = (np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(target)), target]).sum()
+        return {"total": np.array(total), "weight": np.array(float(len(target)))}
+
+
+class Perplexity(PairMetric):
+    """`exp` of the mean over tokens of `-log(softmax(preds)[target])`: among how many words the model is in doubt.
+
+    It is taken in float64, a tile at a time, with no copy of the logits. Nothing is shifted: for a causal model, pass
+    `logits[:, :-1]` and `labels[:, 1:]`.
+
+    Inputs:
+        preds: logits or log-probabilities `[..., vocabulary]`, in any float type. -inf rules a word out.
+        target: the true tokens, `[...]`.
+
+    Returns:
+        One number; inf if a true token was ruled out.
+
+    Args:
+        ignore_index: a target value whose tokens are left out, such as -100.
+
+    >>> Perplexity()([[[0.0, 0.0, 0.0, 0.0]]], [[2]])
+    tensor(4., dtype=torch.float64)
+    """
+
+    higher_is_better: bool | None = False
+    is_differentiable = True
+    _sample = {None: ("", "[[[2.0, 0.0], [1.0, 3.0]]], [[0, 1]]")}
+
+    def __init__(
+        self, ignore_index: int | None = None, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]
+    ) -> None:
+        ignored = None if ignore_index is None else integer("ignore_index", ignore_index)
+        super().__init__(Surprises(ignored, validate_args=validate_args), **kwargs)
+
+    def _why_nan(self) -> str:
+        return NO_SAMPLES
+
+    def formula(self, statistic: Surprises) -> Tensor:
+        return (statistic["total"] / statistic["weight"]).exp()
