@@ -147,7 +147,7 @@ def is_listed_difference(name, task, options):
         averages = ("micro", "macro") if task == "multilabel" else () if "roc" in plain(name) else ("macro",)
         return options.get("average") in ("weighted", *averages)
     if plain(name).endswith("eer"):
-        return options.get("average") == "weighted"
+        return options.get("average") in ("weighted", *("micro", "macro") * (task == "multilabel"))
     if task == "multiclass" and options.get("top_k", 1) > 1 and options.get("multidim_average") == "samplewise":
         return True  # with no extra dimension, some samples are wholly ignored
     if "statscores" in name.lower().replace("_", "") and task == "multilabel":

@@ -10,9 +10,11 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_weights
 from torchmetrics_lite.compat.aggregator import BaseAggregator, checked_strategy
-from torchmetrics_lite.devices import wide, widen
+from torchmetrics_lite.devices import has_derivative, wide, widen
 from torchmetrics_lite.fields import Fault, Field, Max, Min, Rows, WideSum
 from torchmetrics_lite.inputs import as_tensor, on_one_device, spread_weight
+from torchmetrics_lite.kernels.memory import empty_result
+from torchmetrics_lite.kernels.screening import known_finite
 from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
 from torchmetrics_lite.masks import filled, without_masked
@@ -131,17 +133,23 @@ class Collected(Statistic):
         if not values.numel():
             return {}
         sizes = (*values.shape[1:], *[0] * (_MOST_DIMENSIONS - values.ndim))
-        shape, values = self._constants.get(sizes, wide(values.device), values.device), widen(values).flatten()
+        shape, fault = self._constants.get(sizes, wide(values.device), values.device), None
+        values = (values if values.dtype == torch.float32 else widen(values)).flatten()
         if isinstance(self.nan_strategy, float):
-            values = values.masked_fill(values.isnan(), self.nan_strategy)
-        fault = Fault.of(values.isnan()) if self.nan_strategy in ("error", "warn") else None
+            values = widen(values).masked_fill(values.isnan(), self.nan_strategy)
+        elif self.nan_strategy in ("error", "warn") and not known_finite(values):
+            fault = Fault.of(values.isnan())
         return {"values": values, "widest": shape, "narrowest": shape, "nan_value": fault}
 
     def table(self) -> Tensor:
         """The values in their batches' shape. It is flat if those differ, or if NaN has been left out."""
         values = self["values"]
-        if self.nan_strategy in ("error", "warn", "ignore") and values.isnan().any():
-            return values[~values.isnan()]
+        if self.nan_strategy in ("error", "warn", "ignore") and not known_finite(values) and values.isnan().any():
+            return widen(values[~values.isnan()])
+        if values.dtype != wide(self.device):
+            values = (
+                widen(values) if has_derivative(values) else empty_result(widen(values[:0]), len(values)).copy_(values)
+            )
         alike = self["widest"].equal(self["narrowest"])
         return values.view(-1, *(int(size) for size in self["widest"].tolist() if size)) if alike else values
 

@@ -226,3 +226,22 @@ def test_a_pickle_keeps_its_batches_and_options():
     compute = ComputeMetrics({"mse": tml.MeanSquaredError()}, output=1)
     compute(((A([9.0]), A([1.0])), A([0.0])), compute_result=False)
     assert pickle.loads(pickle.dumps(compute))(((A([9.0]), A([3.0])), A([0.0]))) == {"mse": 5}
+
+
+def test_metrics_of_tokens_sequences_and_maps():
+    logits, labels = normal(6, 4, 3), classes(6, 4)
+    labels[:3], labels[1:4, 2:] = logits[:3].argmax(2), -100
+    scores, true = torch.tensor(logits), torch.tensor(labels)
+    loss = torch.nn.functional.cross_entropy(scores[:, :-1].flatten(0, 1), true[:, 1:].flatten())
+    assert value(tml.Perplexity(), logits, labels, shift=True) == pytest.approx(loss.exp().item())
+    right = ((logits.argmax(2) == labels) | (labels == -100)).all(1)
+    assert value(tml.ExactMatch(**TASK), logits, labels) == right.mean() >= 0.5
+    with pytest.raises(ValueError, match="of its own"):
+        ComputeMetrics([tml.Perplexity(), tml.ExactMatch(**TASK)])((logits, labels))
+
+    maps, labels = normal(2, 3, 4, 5), classes(2, 4, 5)
+    each = [sk.f1_score(t.ravel(), p.argmax(0).ravel(), average="macro") for p, t in zip(maps, labels, strict=True)]
+    assert value(tml.segmentation.DiceScore(3), maps, labels) == pytest.approx(np.mean(each))
+    preds, target = normal(20, 1), normal(20)[::-1].copy()
+    for metric in (tml.PearsonCorrCoef(), tml.SpearmanCorrCoef()):
+        assert value(metric, preds, target) == metric.evaluate(preds[:, 0], target)

@@ -55,7 +55,7 @@ ROWS = [
     row("AveragePrecision", "multilabel", average="micro", ignore_index=-1),
     row("AveragePrecision", "multiclass", average=None, thresholds=[0.2, 0.3, 0.4], ignore_index=-100),
     row("ROC", "multiclass", average="micro"),
-    row("ROC", "multiclass", average="macro", launches=350),
+    row("ROC", "multiclass", average="macro", thresholds=11, launches=200),
     row("PrecisionRecallCurve", "multiclass", average="macro", thresholds=[0.1, 0.3, 0.6], launches=120),
     row("PrecisionAtFixedRecall", "binary", form=True, min_recall=0.6, ignore_index=-1, launches=74),
     row("RecallAtFixedPrecision", "multilabel", min_precision=0.55, thresholds=11, launches=60),

@@ -13,11 +13,13 @@ from torchmetrics_lite.segmentation import DiceScore, MeanIoU
 
 
 def draw(kind, classes=4, ignore_index=None):
-    """Small maps, so that many lack a class."""
-    target, scores = torch.randint(max(classes, 2), (14, 2, 3)), 2 * torch.randn(14, classes, 2, 3, dtype=torch.float64)
+    """Maps of 8 x 8. The last class is in few of them."""
+    target, scores = torch.randint(max(classes - 1, 2), (14, 8, 8)), 2 * torch.randn(14, classes, 8, 8).double()
+    if classes > 1:
+        target[::3, :2], scores[::2, -1] = classes - 1, -9
     masks = one_hot(target, classes).movedim(-1, 1) if classes > 1 else target[:, None].clone()
     if ignore_index is not None:
-        target[2:][torch.rand(12, 2, 3) < 0.2] = ignore_index
+        target[2:][torch.rand(12, 8, 8) < 0.2] = ignore_index
     return {
         "labels": (scores.argmax(1), target),
         "logits": (scores, target),

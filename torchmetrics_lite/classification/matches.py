@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
@@ -10,6 +11,7 @@ from torchmetrics_lite.classification.counts import ClassCounts, LabelCounts, co
 from torchmetrics_lite.classification.scores import MultidimAverage
 from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
 from torchmetrics_lite.devices import widen
+from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, predict
 from torchmetrics_lite.kernels.parts import Cells, Scatter
 from torchmetrics_lite.kernels.screening import Screen, comparable
@@ -58,14 +60,19 @@ class ClassMatches(ClassCounts):
         wrong = _any_wrong(screen, predict(screen, Choice(*choice), target, self.columns, 1) != target)
         return self._by_sample({"counts": Cells(Scatter(wrong.long(), _amounts(screen, weight))), **screen.parts()})
 
-    def measure_arrays(self, *columns: Any) -> None:
-        return None
+    def measure_arrays(self, target: np.ndarray, weight: Any, *choice: np.ndarray) -> dict[str, np.ndarray] | None:
+        if self.samplewise or weight is not None or len(choice) > 1:
+            return None
+        target, predicted = _in_rows(target, choice[0])
+        counted = np.ones(target.shape, bool) if self.ignore_index is None else target != self.ignore_index
+        samples, wrong = (np.count_nonzero(side.any(1)) for side in (counted, counted & (predicted != target)))
+        return {"counts": np.array([samples - wrong, wrong])}
 
     def right_and_wrong(self) -> Tensor:
         return self["counts"]
 
 
-def _in_rows(*tensors: Tensor | None) -> list[Any]:
+def _in_rows(*tensors: Any) -> list[Any]:
     return [None if tensor is None else tensor.reshape(len(tensor), -1) for tensor in tensors]
 
 
@@ -89,8 +96,14 @@ class LabelMatches(LabelCounts):
         cells = Cells(Scatter(torch.add(wrong[-1], wrong[0].long(), alpha=2), _amounts(screen, weight)))
         return self._by_sample({"counts": cells, "logits": logits, **screen.parts()})
 
-    def measure_arrays(self, *columns: Any) -> None:
-        return None
+    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+        if self.samplewise or weight is not None or self.ignore_index is not None or preds.dtype == np.float16:
+            return None
+        scored = preds.dtype.kind == "f"
+        cuts = (self.threshold, self._decision.logit) if scored else (0, 0)
+        first, second = (((preds > cut) != target).any(1) for cut in cuts)
+        logits = {"logits": np.array(1)} if scored and self.from_logits is None and beyond_probabilities(preds) else {}
+        return {"counts": np.bincount((2 * first + second).ravel(), minlength=4).reshape(2, 2), **logits}
 
     def right_and_wrong(self) -> Tensor:
         return self._as_read().sum(-1)

@@ -39,7 +39,7 @@ def share(part: Amount, whole: Amount, if_none: float = math.nan) -> Amount:
     if isinstance(part, Tensor):
         return part / whole if math.isnan(if_none) else (part / whole).nan_to_num_(if_none)
     if isinstance(part, np.ndarray):
-        return np.divide(part, whole, out=np.full(part.shape, if_none), where=whole != 0)
+        return np.divide(part, whole, out=np.full(part.shape, float(if_none)), where=whole != 0)
     return part / whole if whole else if_none
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-__all__ = ["difference", "inlined", "jit", "summing"]
+__all__ = ["difference", "inlined", "jit", "summing", "template"]
 
 
 def jit(loop: Callable[..., Any], **options: Any) -> Any:
@@ -29,6 +29,11 @@ def summing(loop: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """For arithmetic inside a `summing` loop, which must not be regrouped there."""
     return jit(function, fastmath={"contract"}, error_model="numpy", forceinline=True)
+
+
+def template(loop: Callable[..., Any]) -> Any:
+    """For a loop that takes a function. Its text becomes part of its caller's."""
+    return numba.njit(inline="always")(loop)
 
 
 def _difference(first: float, second: float) -> Any:

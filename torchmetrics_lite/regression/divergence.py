@@ -6,11 +6,11 @@ import numpy as np
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, CannotWait, Column
+from torchmetrics_lite.columns import Batch, CannotWait, Column, keep, keep_weights
 from torchmetrics_lite.fields import Fault, Field
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.sums.divergences import diverge
-from torchmetrics_lite.kernels.sums.divergences_numpy import diverge_arrays
+from torchmetrics_lite.kernels.sums.divergences_numpy import diverge_arrays, has_amounts
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.distances import Reduction, RowMetric, RowValues, is_stored
 from torchmetrics_lite.signatures import Data, declared
@@ -42,12 +42,10 @@ class Divergences(RowValues):
         return super().measure(p, q, sample_weight)
 
     def condense(self, p: Column, q: Column, weight: Tensor | None = None) -> Batch:
-        batch = super().condense(p, q, weight)
-        for side in batch[:2] if type(batch[0]) is np.ndarray and not self.log_prob else ():
-            least = side.item(side.argmin())
-            if least < 0 or (least == 0 and not side.any(1).all()):
-                raise CannotWait
-        return batch
+        p, q = (keep(side).reshape(-1, side.shape[-1]) for side in (p, q))
+        if type(p) is np.ndarray and not (has_amounts(p, self.log_prob) and has_amounts(q, self.log_prob)):
+            raise CannotWait
+        return p, q, keep_weights(weight)
 
     def measure_condensed(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
         return diverge(p, q, weight, self.log_prob, self.stored, self._constants)

@@ -142,6 +142,8 @@ class Errors(Statistic):
         return pooled_moments(state) if name == "target" else pool(state, -1, keepdim=True)
 
     def mean_of(self, term: str) -> Tensor:
+        if (array := self.array(term)) is not None and (sums := self.array("sums")) is not None and array.size == 1:
+            return torch.from_numpy(np.array(array.item() / sums.item(WEIGHT)))
         return (self.pooled(term) / self.pooled("sums")[WEIGHT]).squeeze(0)
 
     def mean(self, row: int) -> Tensor:

@@ -125,6 +125,8 @@ class MinkowskiDistance(RealMetric):
         return "the errors' powers leave the range of floats, so the value is NaN. Lower `p`, or scale the inputs."
 
     def formula(self, statistic: ErrorPowers) -> Tensor:
+        if (array := statistic.array("powers")) is not None and 1e-290 < array.item() < math.inf:
+            return torch.from_numpy(np.array(array.item() ** (1 / statistic.p)))
         powers, exact = statistic["powers"][0], statistic["sums"][ABSOLUTE, 0] == 0
         floats = torch.finfo(powers.dtype)
         lost = powers.clamp(floats.tiny / floats.eps, floats.max) != powers

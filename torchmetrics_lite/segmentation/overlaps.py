@@ -7,13 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.classification.outcomes import Amount, share
 from torchmetrics_lite.classification.task import TaskStatistic
 from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, keep_weights
-from torchmetrics_lite.devices import wide, widen
+from torchmetrics_lite.devices import array_of, wide, widen
 from torchmetrics_lite.fields import Fault, Field, Rows, Sum, WideSum
 from torchmetrics_lite.inputs import as_tensor, as_tensors, spread_weight
+from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.statistic import Parts
@@ -103,7 +106,12 @@ class Overlaps(TaskStatistic):
         floats = preds.dtype.kind == "f" if isinstance(preds, np.ndarray) else preds.is_floating_point()
         scored = floats and (classes == 1 or self._channels(preds, target)[0])
         kept = keep_scores(preds, False) if scored else keep_labels(preds, given, None, False)
-        return kept, keep_labels(target, true, self.ignore_index, False), keep_weights(weight, False)
+        batch = kept, keep_labels(target, true, self.ignore_index, False)
+        if (
+            type(kept) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None
+        ):  # more then fit a backlog
+            batch = kept if scored else kept.astype(np.uint8), batch[1].astype(np.uint8)
+        return *batch, keep_weights(weight, False)
 
     def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
         return self.measure_condensed(*self.inputs(preds, target, sample_weight))
@@ -113,7 +121,12 @@ class Overlaps(TaskStatistic):
             return {}
         tables, parts = self._tables(preds, target, weight)
         heaviest = None if weight is None else widen(weight).nan_to_num(0, 0, 0).flatten(1).amax(1).clamp_(min=0)
-        return {**parts, **self._summed(self._scores(tables, heaviest, preds.ndim == target.ndim == 2))}
+        one_image, tables = preds.ndim == target.ndim == 2, tables.movedim(0, -1)
+        if heaviest is None and has_twins(tables) and (array := array_of(tables)) is not None:
+            scores = self._scores(np, np.array(array, np.float64, order="C"), None, one_image)
+            return {**parts, **parts_from(self._summed(scores))}
+        scores = self._scores(torch, tables.to(wide(tables.device), copy=True), heaviest, one_image)
+        return {**parts, **self._summed(scores)}
 
     def _tables(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Parts]:
         """`[N, reading, 3, classes]` of hits, misses by true class and by predicted class; and the other parts."""
@@ -149,30 +162,33 @@ class Overlaps(TaskStatistic):
         decision = Decision(classes, 0.5, ignored, self.from_logits if classes == 1 else False)
         return labels_by_sample(preds, target, weight, decision, self._constants)
 
-    def _scores(self, tables: Tensor, weight: Tensor | None, one_image: bool) -> Parts:
-        """What each sample adds to the sums. To IoU, as in torchmetrics, labels in two dimensions are `one_image`."""
-        tables, classes = tables.to(wide(tables.device), copy=True), tables.shape[-1]
-        for label in self.skipped(classes):
-            tables[..., label].zero_()
-        hits, missed, wrong = tables.unbind(-2)
-        true = hits + missed
-        both = true + hits + wrong
-        present, dice = both.sign(), (2 * hits / both).nan_to_num_(0)
-        pooled = torch.stack([hits, true, both], -2)
-        total_hits, total_true, total = pooled.sum(-1).unbind(-1)
-        means = dice.sum(-1) / present.sum(-1), 2 * total_hits / total, (dice * true).sum(-1) / total_true
-        scores = {"dice": torch.stack([dice, present], -2), "samples": torch.stack([*means, total.sign()], -1)}
-        scores["samples"].nan_to_num_(0)
+    def _scores(self, library: Any, tables: Amount, weight: Tensor | None, one_image: bool) -> Parts:
+        """What each sample adds to the sums, with the samples last, in tensors or in arrays. It changes `tables`.
+
+        To IoU, as in torchmetrics, labels in two dimensions are `one_image`.
+        """
+        for label in self.skipped(tables.shape[2]):
+            tables[:, :, label] *= 0
+        hits, true, both = tables.swapaxes(0, 1)
+        true += hits
+        both += true + hits
+        present, dice, totals = library.sign(both), share(2 * hits, both, 0), tables.sum(2)
+        means = (dice.sum(1), present.sum(1)), (2 * totals[:, 0], totals[:, 2]), ((dice * true).sum(1), totals[:, 1])
+        scores = {
+            "dice": [dice, present],
+            "samples": [*(share(*mean, 0) for mean in means), library.sign(totals[:, 2])],
+        }
         if one_image:
-            hits, both = hits.sum(0, keepdim=True), both.sum(0, keepdim=True)
-        scores["iou"] = torch.stack([(hits / (both - hits)).nan_to_num_(0), both.sign() if one_image else present], -2)
+            hits, both = (side.sum(-1)[..., None] for side in (hits, both))
+        scores["iou"] = [share(hits, both - hits, 0), library.sign(both) if one_image else present]
+        stacked = {name: library.stack(rows, 1) for name, rows in scores.items()}
         if weight is not None:
-            for name, score in scores.items():
-                score *= weight.amax() if one_image and name == "iou" else weight.view(-1, *[1] * (score.ndim - 1))
-        return {"pooled": pooled, **scores}
+            for name, score in stacked.items():
+                score *= weight.amax() if one_image and name == "iou" else weight
+        return {"pooled": tables, **stacked}
 
     def _summed(self, scores: Parts) -> Parts:
-        return {name: score.sum(0) for name, score in scores.items()}
+        return {name: score.sum(-1) for name, score in scores.items()}
 
     def skipped(self, classes: int) -> list[int]:
         """The classes that have no score. A single channel is never the background."""
@@ -195,7 +211,9 @@ class SampleOverlaps(Overlaps):
         return {**super().fields(), **{name: Rows(shape, torch.float64) for name, shape in self.shapes().items()}}
 
     def _summed(self, scores: Parts) -> Parts:
-        return scores
+        return {
+            name: (torch if isinstance(score, Tensor) else np).moveaxis(score, -1, 0) for name, score in scores.items()
+        }
 
     def read(self, name: str) -> Tensor:
         return self.as_read(self[name].transpose(0, 1))
@@ -227,5 +245,6 @@ def _masks_of_scores(scores: Tensor, ignore_index: int | None) -> Tensor:
 
 def _as_tables(counts: Tensor, both_readings: bool) -> Tensor:
     """From `[N, classes, true, as a probability, as a logit]`."""
-    tables = torch.stack([counts.sum(-1), counts.sum(-2)], 1) if both_readings else counts.sum(-1)[:, None]
-    return tables.flatten(-2)[..., 1:].flip(-1).mT
+    readings = [torch.add(*counts.unbind(other)) for other in (-1, -2)[: 1 + both_readings]]  # `sum` is slow on pairs
+    cells = [table[..., true, predicted] for table in readings for true, predicted in ((1, 1), (1, 0), (0, 1))]
+    return torch.stack(cells, 1).unflatten(1, (-1, 3))

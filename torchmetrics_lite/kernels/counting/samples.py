@@ -24,7 +24,7 @@ def pairs_by_sample(
     return {"counts": cells.per_sample((3, classes)), **screen.parts()}
 
 
-@kernel("numba", "numpy", numba_from=2**17, numba_if=lambda preds, target, weight, *_: weight is None)
+@kernel("numba", "numpy", numba_from=2**16, numba_if=lambda preds, target, weight, *_: weight is None)
 def labels_by_sample(
     preds: Tensor, target: Tensor, weight: Tensor | None, decision: Decision, constants: Constants
 ) -> Parts:

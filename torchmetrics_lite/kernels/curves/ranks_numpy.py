@@ -2,13 +2,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.curves.sorters import RADIX_FROM, flip_negative
 from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["rank_products"]
 
 
 def rank_products(preds: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-    if weight is not None or not 0 < preds.shape[1] < 2**32 or np.isnan(preds.numpy()).any():
+    if weight is not None or not preds.numel() or np.isnan(preds.numpy()).any():
         return NotImplemented
     sums = np.empty((3, len(preds)))
     for row, sides in enumerate(zip(preds.numpy(), target.numpy(), strict=True)):
@@ -32,14 +33,10 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
 
 def _sorted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order of the values, and in that order keys that are equal where they are."""
-    if values.dtype != np.float32 or len(values) < 2**10:
+    if len(values) < RADIX_FROM:
         order = values.argsort()
         return order, values[order]
-    # A sort of plain integers is several times quicker than an argsort. So each holds its value's index too.
-    bits = (values + 0).view(np.int32)  # which makes both zeros one
-    bits ^= (bits >> 31) & np.iinfo(np.int32).max
-    packed = bits.astype(np.int64)
-    packed <<= 32
-    packed |= np.arange(len(values))
-    packed.sort()
-    return packed & (2**32 - 1), packed >> 32
+    bits = (values + 0).view(f"i{values.itemsize}")  # which makes both zeros one
+    flip_negative(bits)
+    keys, order = torch.from_numpy(bits).sort()
+    return order.numpy(), keys.numpy()

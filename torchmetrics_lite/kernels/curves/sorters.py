@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__ = ["RADIX_FROM", "Sorter", "radix_pays", "sort_as_integers"]
+__all__ = ["RADIX_FROM", "Sorter", "flip_negative", "radix_pays", "sort_as_integers"]
 
 Sorter = Callable[[np.ndarray], None]
 
@@ -32,12 +32,12 @@ def sort_as_integers(values: np.ndarray) -> None:
         values.sort()
         return
     bits = values.view(f"i{values.itemsize}")
-    _flip_negative(bits)
+    flip_negative(bits)
     bits[:] = torch.from_numpy(bits).sort().values.numpy()
-    _flip_negative(bits)
+    flip_negative(bits)
 
 
-def _flip_negative(bits: np.ndarray) -> None:
+def flip_negative(bits: np.ndarray) -> None:
     bits ^= (bits >> (8 * bits.itemsize - 1)) & np.iinfo(bits.dtype).max
 
 

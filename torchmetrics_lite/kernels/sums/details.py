@@ -67,7 +67,7 @@ TERMS: dict[str, Callable[[Elements], Any]] = {
 }
 
 
-@kernel("numba", "numpy", numba_from=2**16, numba_if=lambda preds, target, weight, *_: weight is None)
+@kernel("numba", "numpy", numba_from=2**17, numba_if=lambda preds, target, weight, *_: weight is None)
 def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wanted, constants: Constants) -> Parts:
     """For inputs that are not empty: "sums", what is `wanted`, and the faults."""
     screen = Screen(constants)

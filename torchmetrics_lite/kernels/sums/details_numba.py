@@ -1,3 +1,6 @@
+"""A loop for each term, so that each is made into vectors, and only those that are wanted are compiled."""
+
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -6,7 +9,7 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import floats_of, parts_from
-from torchmetrics_lite.kernels.jit import difference, summing
+from torchmetrics_lite.kernels.jit import difference, inlined, summing, template
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums.details import LEAST_TARGET, Wanted
 from torchmetrics_lite.kernels.sums.details_numpy import all_finite
@@ -16,138 +19,167 @@ from torchmetrics_lite.kernels.threads import in_threads
 
 __all__ = ["sum_details"]
 
-_RUN = 1024  # values of one column that are widened at a time, and stay in the first cache
-_GRAIN = 2**18  # the fewest elements that are worth a thread
+Two = tuple[float, float]
+Given = tuple[float, float, float]  # the first prediction and target of a column, and the exponent
 
-# The rows of the loop's sums.
-_NAMES = ("absolute", "squared", "relative", "zeros", "symmetric", "scale", "log_cosh", "squared_log", "powers")
-_ABSOLUTE, _SQUARED, _RELATIVE, _ZEROS, _SYMMETRIC, _SCALE, _LOG_COSH, _SQUARED_LOG, _POWERS = range(len(_NAMES))
+_GRAIN = 2**16  # the fewest elements that are worth a thread
+_MERGES = {
+    "least": np.minimum,
+    "greatest": np.maximum,
+    "pairs": lambda *both: merge_moments(*map(torch.from_numpy, both)).numpy(),
+}
 
 
 def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wanted, constants: Constants) -> Parts:
-    """One pass with no temporary. At any sign of a fault this declines."""
+    """At any sign of a fault this declines."""
     if weight is not None or (given := floats_of(preds)) is None or (known := floats_of(target)) is None:
         return NotImplemented
-    predicted, true = (np.ascontiguousarray(side).reshape(-1, wanted.columns) for side in (given, known))
-    asked = np.array([name in wanted.terms for name in _NAMES])
-    options = asked, float(wanted.power), wanted.moments or wanted.pairs, wanted.extremes
-    shares = in_threads(
-        lambda rows: _pass(predicted[rows], true[rows], *options), len(true), 1 + _GRAIN // true.shape[1]
-    )
-    all_sums, moments, least, greatest = zip(*shares, strict=True)
+    predicted, true = (side.reshape(-1, wanted.columns) for side in (given, known))
+    grain = 1 + _GRAIN // wanted.columns
+    shares = in_threads(lambda rows: _parts(predicted[rows].T, true[rows].T, wanted), len(true), grain)
     with np.errstate(over="ignore", invalid="ignore"):
-        sums, counts = reduce(np.add, all_sums), np.full(wanted.columns, len(true))
-    parts = {name: sums[_NAMES.index(name)] for name in wanted.terms}
-    parts["sums"] = np.array([counts, counts, sums[_ABSOLUTE], sums[_SQUARED]])
-    if wanted.extremes:
-        parts["least"], parts["greatest"] = reduce(np.minimum, least), reduce(np.maximum, greatest)
-    if wanted.moments or wanted.pairs:
-        pairs = reduce(merge_moments, map(torch.from_numpy, moments)).numpy()
-        parts |= {"pairs": pairs} if wanted.pairs else {}
-        parts |= {"target": pairs[:4, 1].copy()} if wanted.moments else {}
+        parts = {name: reduce(_MERGES.get(name, np.add), [share[name] for share in shares]) for name in shares[0]}
+    if wanted.moments:
+        parts["target"] = (parts["pairs"] if wanted.pairs else parts.pop("pairs"))[:4, 1].copy()
     return parts_from(all_finite(parts))
 
 
-@summing
-def _pass(
-    predicted: np.ndarray, true: np.ndarray, asked: np.ndarray, exponent: float, centred: bool, extremes: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    rows, columns = true.shape
-    sums, moments = np.zeros((len(asked), columns)), np.zeros((5, 2, columns))
-    least, greatest = np.full(columns, np.inf), np.full(columns, -np.inf)
-    moments[1, 0], moments[1, 1] = predicted[0], true[0]
-    first, second = np.empty(_RUN), np.empty(_RUN)
-    for start in range(0, rows, _RUN):
-        count = min(_RUN, rows - start)
-        ours, theirs = first[:count], second[:count]
-        for column in range(columns):
-            _widen(predicted[start : start + count].ravel(), column, columns, ours)
-            _widen(true[start : start + count].ravel(), column, columns, theirs)
-            _add_terms(ours, theirs, asked, exponent, sums[:, column])
-            if extremes:
-                least[column], greatest[column] = _extremes(theirs, least[column], greatest[column])
-            if centred:
-                _add_moments(ours, theirs, moments[:, :, column])
-    return sums, moments, least, greatest
+def _parts(predicted: np.ndarray, true: np.ndarray, wanted: Wanted) -> dict[str, np.ndarray]:
+    """Of two sides `[columns, samples]`."""
+    sides, (columns, samples) = (np.ascontiguousarray(predicted), np.ascontiguousarray(true)), true.shape
+    centred, counts, parts = wanted.moments or wanted.pairs, np.full(columns, samples), {}
+    for name in [name for name in wanted.terms if name != "zeros"] + ["offsets"] * (centred or not wanted.terms):
+        loop = _LOOPS["whole_powers" if name == "powers" and wanted.power in (1, 2, 3, 4) else name]
+        loop(*sides, float(wanted.power), sums := np.empty((4, columns)))
+        parts |= {} if name == "offsets" else {name: sums[2]}
+        parts |= {"zeros": sums[3]} if name == "relative" else {}
+    parts["sums"] = np.array([counts, counts, *sums[:2]])
+    if wanted.extremes:
+        parts["least"], parts["greatest"] = (end(sides[1], 1).astype(np.float64) for end in (np.min, np.max))
+    if centred:
+        pairs = parts["pairs"] = np.empty((5, 2, columns))
+        pairs[0], pairs[1], pairs[2] = samples, (predicted[:, 0], true[:, 0]), sums[2:] / samples
+        _deviations(*sides, pairs)
+    return parts
 
 
 @summing
-def _widen(values: np.ndarray, column: int, columns: int, wide: np.ndarray) -> None:
-    if columns == 1:  # with no stride it uses vectors
-        for at in range(len(wide)):
-            wide[at] = values[at]
-    else:
-        for at in range(len(wide)):
-            wide[at] = values[np.uint64(at * columns + column)]
+def _deviations(predicted: np.ndarray, true: np.ndarray, out: np.ndarray) -> None:
+    """The last two moments of pairs, from the first three."""
+    for column in range(len(true)):
+        ours, theirs, our_offset, their_offset = predicted[column], true[column], out[2, 0, column], out[2, 1, column]
+        our_squares, their_squares, products = 0.0, 0.0, 0.0
+        for at in range(len(theirs)):
+            one = difference(difference(ours[at], ours[0]), our_offset)
+            other = difference(difference(theirs[at], theirs[0]), their_offset)
+            our_squares += one * one
+            their_squares += other * other
+            products += one * other
+        out[3, 0, column], out[3, 1, column] = our_squares, their_squares
+        out[4, 0, column] = out[4, 1, column] = products
 
 
-@summing
-def _add_terms(ours: np.ndarray, theirs: np.ndarray, asked: np.ndarray, exponent: float, sums: np.ndarray) -> None:
-    """A loop for each of `TERMS`, so that each is made into vectors."""
-    places = range(len(ours))
-    absolute, squared, scale, zeros = 0.0, 0.0, 0.0, 0.0
-    for at in places:
-        error = difference(ours[at], theirs[at])
-        absolute += abs(error)
-        squared += error * error
-        scale += abs(theirs[at])
-        zeros += 1.0 if abs(theirs[at]) < LEAST_TARGET else 0.0
-    relative, symmetric, log_cosh, squared_log, powers = 0.0, 0.0, 0.0, 0.0, 0.0
-    if asked[_RELATIVE]:
-        for at in places:
-            relative += abs(difference(ours[at], theirs[at])) / max(abs(theirs[at]), LEAST_TARGET)
-    if asked[_SYMMETRIC]:
-        for at in places:
-            both = abs(ours[at]) + abs(theirs[at])
-            symmetric += 2 * abs(difference(ours[at], theirs[at])) / (both if both else 1.0)
-    if asked[_LOG_COSH]:
-        for at in places:
+@template
+def _sum(term: Callable[..., Two], predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    """For each column: the absolute and the squared errors, and the two values of a term."""
+    for column in range(len(true)):
+        ours, theirs = predicted[column], true[column]
+        given = np.float64(ours[0]), np.float64(theirs[0]), exponent
+        absolute, squared, first, second = 0.0, 0.0, 0.0, 0.0
+        for at in range(len(theirs)):
             size = abs(difference(ours[at], theirs[at]))
-            grown = expm1(min(size, 20.0))
-            log_cosh += log1p(grown * grown / (2 * grown + 2)) + max(difference(size, 20.0), 0.0)
-    if asked[_SQUARED_LOG]:
-        for at in places:
-            base = max(difference(min(ours[at], theirs[at]), -1.0), 0.0)
-            squared_log += log1p(abs(difference(ours[at], theirs[at])) / base) ** 2
-    if asked[_POWERS]:
-        for at in places:
-            powers += power(abs(difference(ours[at], theirs[at])), exponent)
-    for row, total in enumerate((absolute, squared, relative, zeros, symmetric, scale, log_cosh, squared_log, powers)):
-        sums[row] += total
+            one, other = term(np.float64(ours[at]), np.float64(theirs[at]), size, given)
+            absolute += size
+            squared += size * size
+            first += one
+            second += other
+        out[0, column], out[1, column], out[2, column], out[3, column] = absolute, squared, first, second
+
+
+@inlined
+def _offsets(pred: float, true: float, size: float, given: Given) -> Two:
+    return pred - given[0], true - given[1]
+
+
+@inlined
+def _relative(pred: float, true: float, size: float, given: Given) -> Two:
+    return size / max(abs(true), LEAST_TARGET), 1.0 if abs(true) < LEAST_TARGET else 0.0
+
+
+@inlined
+def _symmetric(pred: float, true: float, size: float, given: Given) -> Two:
+    both = abs(pred) + abs(true)
+    return 2 * size / (both if both else 1.0), 0.0
+
+
+@inlined
+def _scale(pred: float, true: float, size: float, given: Given) -> Two:
+    return abs(true), 0.0
+
+
+@inlined
+def _log_cosh(pred: float, true: float, size: float, given: Given) -> Two:
+    grown = expm1(min(size, 20.0))
+    return log1p(grown * grown / (2 * grown + 2)) + max(size - 20, 0.0), 0.0
+
+
+@inlined
+def _squared_log(pred: float, true: float, size: float, given: Given) -> Two:
+    return log1p(size / max(1 + min(pred, true), 0.0)) ** 2, 0.0
+
+
+@inlined
+def _powers(pred: float, true: float, size: float, given: Given) -> Two:
+    return power(size, given[2]), 0.0
+
+
+@inlined
+def _whole_powers(pred: float, true: float, size: float, given: Given) -> Two:
+    square = size * size
+    return (square if given[2] > 2 else 1.0) * (square if given[2] == 2 or given[2] == 4 else size), 0.0
+
+
+# numba keeps on disk only a loop that names its term.
 
 
 @summing
-def _extremes(values: np.ndarray, least: float, greatest: float) -> tuple[float, float]:
-    """Few runs have a new extreme, and to find that out takes only a count, which uses vectors."""
-    beyond = 0
-    for at in range(len(values)):
-        beyond += (values[at] < least) | (values[at] > greatest)
-    for at in range(len(values) if beyond else 0):
-        least, greatest = min(least, values[at]), max(greatest, values[at])
-    return least, greatest
+def _sum_offsets(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_offsets, predicted, true, exponent, out)
 
 
 @summing
-def _add_moments(ours: np.ndarray, theirs: np.ndarray, moments: np.ndarray) -> None:
-    """As `merge_moments`, with the moments of one run. It overwrites the run."""
-    count, our_anchor, their_anchor = len(ours), moments[1, 0], moments[1, 1]
-    our_sum, their_sum = 0.0, 0.0
-    for at in range(count):
-        ours[at], theirs[at] = difference(ours[at], our_anchor), difference(theirs[at], their_anchor)
-        our_sum += ours[at]
-        their_sum += theirs[at]
-    our_mean, their_mean = our_sum / count, their_sum / count
-    our_squares, their_squares, products = 0.0, 0.0, 0.0
-    for at in range(count):
-        one, other = difference(ours[at], our_mean), difference(theirs[at], their_mean)
-        our_squares += one * one
-        their_squares += other * other
-        products += one * other
-    before = moments[0, 0]
-    share = count / (before + count)
-    gaps = difference(our_mean, moments[2, 0]), difference(their_mean, moments[2, 1])
-    for side, squares in enumerate((our_squares, their_squares)):
-        moments[0, side] += count
-        moments[2, side] += gaps[side] * share
-        moments[3, side] += squares + gaps[side] * gaps[side] * before * share
-        moments[4, side] += products + gaps[0] * gaps[1] * before * share
+def _sum_relative(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_relative, predicted, true, exponent, out)
+
+
+@summing
+def _sum_symmetric(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_symmetric, predicted, true, exponent, out)
+
+
+@summing
+def _sum_scale(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_scale, predicted, true, exponent, out)
+
+
+@summing
+def _sum_log_cosh(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_log_cosh, predicted, true, exponent, out)
+
+
+@summing
+def _sum_squared_log(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_squared_log, predicted, true, exponent, out)
+
+
+@summing
+def _sum_powers(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_powers, predicted, true, exponent, out)
+
+
+@summing
+def _sum_whole_powers(predicted: np.ndarray, true: np.ndarray, exponent: float, out: np.ndarray) -> None:
+    _sum(_whole_powers, predicted, true, exponent, out)
+
+
+_LOOPS = {name.removeprefix("_sum_"): loop for name, loop in globals().items() if name.startswith("_sum_")}

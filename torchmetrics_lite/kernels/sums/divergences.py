@@ -14,7 +14,7 @@ from torchmetrics_lite.kernels.sums.rows import row_parts
 __all__ = ["diverge"]
 
 
-@kernel("numpy")
+@kernel("numba", "numpy", numba_from=2**17, numba_if=lambda p, q, weight, *_: weight is None)
 def diverge(p: Tensor, q: Tensor, weight: Tensor | None, logs: bool, stored: bool, constants: Constants) -> Parts:
     """The parts of `compare_rows`, for rows of amounts or, with `logs`, of log-probabilities."""
     screen = Screen(constants)

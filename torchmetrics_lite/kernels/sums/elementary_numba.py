@@ -1,6 +1,6 @@
 """Logarithms and exponentials in float64 that a numba loop can take in vectors, which it cannot with the C library's.
 
-Each is a short series after a reduction of the argument, and is right to within a few units of the last place.
+Each is a short series after a reduction of the argument, and is right to about 14 digits.
 """
 
 import math
@@ -9,12 +9,13 @@ import numpy as np
 
 from torchmetrics_lite.kernels.jit import inlined
 
-__all__ = ["exp", "expm1", "log1p", "power"]
+__all__ = ["exp", "expm1", "log", "log1p", "power"]
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times any exponent is exact
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of sqrt(1 / 2)
-_ATANH = tuple(1 / odd for odd in range(21, 1, -2))
-_EXP = tuple(1 / math.factorial(order) for order in range(13, 1, -1))
+_LEAST = 2.0**-1022
+_ATANH = tuple(1 / odd for odd in range(17, 1, -2))
+_EXP = tuple(1 / math.factorial(order) for order in range(11, 1, -1))
 
 
 @inlined
@@ -32,6 +33,14 @@ def _split(x: float) -> tuple[float, float]:
     bits = np.float64(x).view(np.int64)
     twos = (bits - _ROOT_HALF) >> 52
     return np.float64(np.int32(twos)), np.int64(bits - (twos << 52)).view(np.float64)
+
+
+@inlined
+def log(x: float) -> float:
+    """NaN unless x is a positive, normal number."""
+    twos, factor = _split(x)
+    logarithm = twos * (_LN2_HIGH + _LN2_LOW) + _log_near_one((factor - 1) / (factor + 1))
+    return logarithm if (x >= _LEAST) & (x < math.inf) else math.nan
 
 
 @inlined
@@ -54,7 +63,7 @@ def _exp_parts(x: float) -> tuple[float, float]:
 
 @inlined
 def exp(x: float) -> float:
-    """For x up to 0. It never gives less than 3e-308."""
+    """For x up to 708. It never gives less than 3e-308."""
     scale, excess = _exp_parts(max(x, -708.0))
     return scale + scale * excess
 
@@ -69,7 +78,6 @@ def expm1(x: float) -> float:
 @inlined
 def power(x: float, exponent: float) -> float:
     """For x from 0 on and an exponent from 1 on. Near the ends of the range of floats it gives 0 and inf too early."""
-    twos, factor = _split(x)
-    logarithm = exponent * (twos * (_LN2_HIGH + _LN2_LOW) + _log_near_one((factor - 1) / (factor + 1)))
+    logarithm = exponent * log(max(x, _LEAST))
     scale, excess = _exp_parts(max(min(logarithm, 708.0), -708.0))
-    return 0.0 if logarithm < -708 else scale + scale * excess if logarithm < 708 else math.inf
+    return 0.0 if logarithm <= -708 else scale + scale * excess if logarithm < 708 else math.inf

@@ -12,7 +12,7 @@ from torchmetrics_lite.kernels.threads import in_threads
 __all__ = ["sum_errors"]
 
 _LANES = 256  # so many elements of short rows are read as one row, which lets vectors run across them
-_GRAIN = 2**19  # the fewest elements that are worth a thread
+_GRAIN = 2**18  # the fewest elements that are worth a thread
 
 
 def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, constants: Constants) -> Parts:
@@ -24,7 +24,11 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
 
     def sums_about(centre: np.ndarray) -> np.ndarray:
         def part(rows: slice) -> np.ndarray:
-            return _sums(predicted[rows].ravel(), true[rows].ravel(), centre, moments)
+            sides = predicted[rows].ravel(), true[rows].ravel()
+            if columns > 1:
+                return _sums(*sides, centre, moments)
+            about = _shifts(sides[1], centre[0]) if moments else (0, 0)
+            return np.array([len(sides[1]), *_errors(*sides), *about])[:, None]
 
         return reduce(np.add, in_threads(part, len(true), 1 + _GRAIN // columns))
 
@@ -42,21 +46,33 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
     return parts_from(parts)
 
 
+# For one column, sums in registers are quicker still.
+
+
+@summing
+def _errors(predicted: np.ndarray, true: np.ndarray) -> tuple[float, float]:
+    absolute, squared = 0.0, 0.0
+    for at in range(len(true)):
+        error = difference(predicted[at], true[at])
+        absolute += abs(error)
+        squared += error * error
+    return absolute, squared
+
+
+@summing
+def _shifts(true: np.ndarray, centre: float) -> tuple[float, float]:
+    shifted, spread = 0.0, 0.0
+    for at in range(len(true)):
+        shift = difference(true[at], centre)
+        shifted += shift
+        spread += shift * shift
+    return shifted, spread
+
+
 @summing
 def _sums(predicted: np.ndarray, true: np.ndarray, centre: np.ndarray, moments: bool) -> np.ndarray:
     """For each column: the rows, the absolute and squared errors, and the target less the centre and its squares."""
     columns = len(centre)
-    if columns == 1:  # sums in registers are quicker still
-        absolute, squared, shifted, spread, middle = 0.0, 0.0, 0.0, 0.0, centre[0]
-        for at in range(len(true)):
-            error = difference(predicted[at], true[at])
-            absolute += abs(error)
-            squared += error * error
-            if moments:
-                shift = difference(true[at], middle)
-                shifted += shift
-                spread += shift * shift
-        return np.array([len(true), absolute, squared, shifted, spread]).reshape(5, 1)
     lanes = columns * -(-_LANES // columns)
     sums, centres = np.zeros((5, lanes)), centre[np.arange(lanes) % columns]
     absolutes, squares, shifts, spreads = sums[1], sums[2], sums[3], sums[4]
