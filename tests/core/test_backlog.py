@@ -22,13 +22,19 @@ def place(request):
         yield accelerator.device if accelerator else "cpu"
 
 
+def value_of_a_call(row, batch, stop):
+    """That of the batch alone, read as logits once any sample up to `stop` has shown them to be."""
+    shown = row.logits and bool(((row.draw()[0][:stop] - 0.5).abs() > 0.5).any())
+    return row.make(**{"from_logits": True} if shown else {}).evaluate(*batch)
+
+
 @for_rows()
 def test_a_loop_of_one_form(row):
     """From the third batch on, a CPU takes its shortest way, and a call's value comes from NumPy."""
     batches = [part(row.draw(), start, start + 2) for start in range(0, 12, 2)]
     updated, called = fed(row.make(), *batches), row.make()
-    for batch in batches:
-        assert_same(called(*batch), row.make().evaluate(*batch))
+    for index, batch in enumerate(batches, 1):
+        assert_same(called(*batch), value_of_a_call(row, batch, 2 * index))
     for metric in (updated, called):
         assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
 
@@ -39,8 +45,7 @@ def test_a_loop_of_several_lengths(row):
     batches = [part(row.draw(), start, stop) for start, stop in pairwise(edges)]
     updated, called = fed(row.make(), *batches), row.make()
     for batch, stop in zip(batches, edges[1:], strict=True):
-        shown = row.logits and bool(((row.draw()[0][:stop] - 0.5).abs() > 0.5).any())
-        assert_same(called(*batch), row.make(**{"from_logits": True} if shown else {}).evaluate(*batch))
+        assert_same(called(*batch), value_of_a_call(row, batch, stop))
     for metric in (updated, called):
         assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
 

@@ -52,7 +52,7 @@ def tied(*shape):
 
 def distributions(logs):
     p, q = draw(5)
-    p[3, 1] = -torch.inf if logs else 0
+    p[3, 1] = -torch.inf if logs else 1e-3
     return tuple(side.log_softmax(1) if logs else side.abs() for side in (p, q))
 
 

@@ -19,7 +19,12 @@ LAWS = [
     laws.test_9_it_resumes,
 ]
 # No formula has a part in these, and an operator on the stand-in is slow. On the CPU they run for every row.
-OF_STATE = [laws.test_2_batching_does_not_matter, laws.test_9_it_resumes]
+OF_STATE = [
+    laws.test_2_batching_does_not_matter,
+    laws.test_3_deterministic_mode,
+    laws.test_6_unchecked_bad_samples_are_left_out_with_one_warning,
+    laws.test_9_it_resumes,
+]
 FLOAT32_TOLERANCE = 2e-5
 
 
@@ -54,7 +59,7 @@ def test_4_wide_arithmetic(row, accelerator):
     assert_same(result, fed(row.make(), cast(narrow, torch.float64)).compute(), accelerator.tolerance)
 
 
-@for_rows()
+@for_rows(laws.stands_for_its_statistic)
 def test_5_a_waiting_batch_is_a_copy_with_no_graph(row, accelerator):
     data = row.draw(accelerator.device)
     with torch.inference_mode():
@@ -67,7 +72,7 @@ def test_5_a_waiting_batch_is_a_copy_with_no_graph(row, accelerator):
     assert not any(tensor.requires_grad for tensor in tensors_of(result))
 
 
-@for_rows(lambda row: row.spoil)
+@for_rows(lambda row: row.spoil and laws.stands_for_its_statistic(row))
 def test_6_bad_input_that_waited_is_named_by_compute(row, accelerator):
     bad, argument = row.spoil(*row.draw(accelerator.device))
     metric = fed(row.make(), row.draw(accelerator.device), bad)

@@ -1,7 +1,6 @@
-"""Dice and IoU from scikit-learn's F1 and Jaccard scores of each sample's pixels. Inputs are CPU tensors."""
+"""Dice and IoU of each sample's pixels, in NumPy. Inputs are CPU tensors."""
 
 import numpy as np
-from sklearn import metrics as sk
 
 
 def masks(preds, target, num_classes, input_format, ignore_index):
@@ -38,8 +37,8 @@ def region_metric(name, preds, target, sample_weight=None, *, num_classes=None, 
     def score(predicted, wanted, weights):
         if not weights[predicted | wanted].any():
             return np.nan
-        of = sk.f1_score if name == "DiceScore" else sk.jaccard_score
-        return of(wanted.ravel(), predicted.ravel(), sample_weight=weights.ravel())
+        both, either = weights[predicted & wanted].sum(), weights[predicted | wanted].sum()
+        return 2 * both / (both + either) if name == "DiceScore" else both / either
 
     def mean(values, weights, axis=None):
         weights = weights * ~np.isnan(values)

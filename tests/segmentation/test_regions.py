@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+from sklearn import metrics as sk
 
 import torchmetrics_lite as tml
 from tests.laws.rows_regions import draw
@@ -23,7 +24,7 @@ CASES += [
 
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize("options", [{"include_background": False}, {"ignore_index": 1}], ids=str)
-def test_every_mean_shares_one_state_and_equals_scikit_learn(kind, options):
+def test_every_mean_shares_one_state_and_equals_its_definition(kind, options):
     data, common = part(draw(kind), 0, 5), {"num_classes": 4, "input_format": FORMATS[kind], **options}
     together = tml.MetricCollection({str(own): cls(**common, **own) for cls, own in CASES})
     values = fed(together, part(data, 0, 1), part(data, 1, 3), part(data, 3)).compute()
@@ -54,6 +55,14 @@ def test_the_functions_give_each_sample():
         dice_score(*data, 4, average="weighted"), [region_metric("DiceScore", *s, average="weighted") for s in samples]
     )
     assert_same(mean_iou(*data, per_class=True), [region_metric("MeanIoU", *s, per_class=True) for s in samples])
+
+
+def test_they_are_scikit_learns_scores_of_pixels():
+    logits, target = draw("logits")
+    pixels = [(true.flatten(), given.argmax(0).flatten()) for given, true in zip(logits, target, strict=True)]
+    for average in ("micro", "macro", "weighted"):
+        assert_same(dice_score(logits, target, 4, average=average), [sk.f1_score(*p, average=average) for p in pixels])
+    assert_same(mean_iou(logits, target), [sk.jaccard_score(*pair, average="macro") for pair in pixels])
 
 
 def test_float_masks_may_overlap_or_be_empty():

@@ -38,5 +38,5 @@ def _sorted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return order, values[order]
     bits = (values + 0).view(f"i{values.itemsize}")  # which makes both zeros one
     flip_negative(bits)
-    keys, order = torch.from_numpy(bits).sort()
-    return order.numpy(), keys.numpy()
+    by_radix = torch.from_numpy(bits).sort()
+    return by_radix.indices.numpy(), by_radix.values.numpy()

@@ -23,7 +23,7 @@ Two = tuple[float, float]
 Given = tuple[float, float, float]  # the first prediction and target of a column, and the exponent
 
 _GRAIN = 2**16  # the fewest elements that are worth a thread
-_MERGES = {
+_MERGES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "least": np.minimum,
     "greatest": np.maximum,
     "pairs": lambda *both: merge_moments(*map(torch.from_numpy, both)).numpy(),
@@ -47,7 +47,8 @@ def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wa
 def _parts(predicted: np.ndarray, true: np.ndarray, wanted: Wanted) -> dict[str, np.ndarray]:
     """Of two sides `[columns, samples]`."""
     sides, (columns, samples) = (np.ascontiguousarray(predicted), np.ascontiguousarray(true)), true.shape
-    centred, counts, parts = wanted.moments or wanted.pairs, np.full(columns, samples), {}
+    centred, counts = wanted.moments or wanted.pairs, np.full(columns, samples)
+    parts: dict[str, np.ndarray] = {}
     for name in [name for name in wanted.terms if name != "zeros"] + ["offsets"] * (centred or not wanted.terms):
         loop = _LOOPS["whole_powers" if name == "powers" and wanted.power in (1, 2, 3, 4) else name]
         loop(*sides, float(wanted.power), sums := np.empty((4, columns)))
