@@ -44,6 +44,9 @@ SMALL = {
     "binned AUROC": (lambda lib: lib.AUROC("binary", thresholds=200), scored((256,)), 4, 40),
     "MSE": (lambda lib: lib.MeanSquaredError(), real(256), 4, 13),
     "R2": (lambda lib: lib.R2Score(), real(256), 4, 71),
+    "MCC, 256 x 1000": (lambda lib: lib.MatthewsCorrCoef(**WIDE), LOGITS, 4, 47),
+    "calibration, 256 x 1000": (lambda lib: lib.CalibrationError(**WIDE), LOGITS, 4, 70),
+    "Pearson": (lambda lib: lib.PearsonCorrCoef(), real(256), 4, 60),
     "MeanMetric of a loss": (lambda lib: lib.MeanMetric(), loss, 4, 18),
 }
 
@@ -90,10 +93,10 @@ def launches(device):
             )
 
 
-def tokens(dtype):
+def tokens(dtype, classes_at=1):
     def draw(device):
         logits = torch.empty(8, 2048, 128_000, dtype=dtype, device=device)
-        return logits.movedim(-1, 1), torch.zeros(8, 2048, dtype=torch.int64, device=device)
+        return logits.movedim(-1, classes_at), torch.zeros(8, 2048, dtype=torch.int64, device=device)
 
     return draw
 
@@ -109,6 +112,12 @@ LARGE = {
     ),
     "accuracy, 8 x 2048 x 128,000": (lambda: tml.Accuracy(**VOCABULARY), tokens(torch.bfloat16), True),
     "top-5, 8 x 2048 x 128,000": (lambda: tml.Accuracy(**VOCABULARY, top_k=5), tokens(torch.bfloat16), False),
+    "perplexity, 8 x 2048 x 128,000": (lambda: tml.Perplexity(-100), tokens(torch.bfloat16, -1), False),
+    "Dice, 2 x 19 x 512 x 512": (
+        lambda: tml.segmentation.DiceScore(19, ignore_index=255),
+        scored((2, 19, 512, 512), 19, (2, 512, 512)),
+        False,
+    ),
     "MSE, 64 x 3 x 512 x 512 bf16": (tml.MeanSquaredError, real(64, 3, 512, 512, dtype=torch.bfloat16), False),
     "binned AUROC, 22,000 x 1000": (
         lambda: tml.AUROC(**WIDE, thresholds=200),

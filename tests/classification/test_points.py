@@ -57,6 +57,20 @@ def test_a_recall_of_one_is_reached_under_any_weights(samples):
     assert threshold == scores[target == 1].min()
 
 
+@pytest.mark.parametrize("thresholds", [None, 9])
+def test_equal_weights_change_no_point(thresholds):
+    metrics = [getattr(tml, name)("binary", 0.5, thresholds) for name in HELD] + [tml.EER("binary", thresholds)]
+    for _ in range(40):
+        data = torch.rand(24), torch.randperm(24) % 2
+        for metric in metrics:
+            assert_same(metric.evaluate(*data, torch.full((24,), 0.1, dtype=torch.float64)), metric.evaluate(*data))
+
+
+def test_a_point_has_no_average():
+    with pytest.raises(ValueError, match="average"):
+        tml.classification.MulticlassPrecisionAtFixedRecall(3, 0.5, average="macro")
+
+
 def test_a_class_without_positives():
     data = torch.tensor([[0.6, 0.3, 0.1], [0.2, 0.7, 0.1], [0.5, 0.4, 0.1]]), torch.tensor([0, 1, 1])
     with pytest.warns(UserWarning, match="no positives of class 2"):

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+import torchmetrics
 from sklearn import metrics as sk
 
 import torchmetrics_lite as tml
@@ -236,12 +237,17 @@ def test_metrics_of_tokens_sequences_and_maps():
     assert value(tml.Perplexity(), logits, labels, shift=True) == pytest.approx(loss.exp().item())
     right = ((logits.argmax(2) == labels) | (labels == -100)).all(1)
     assert value(tml.ExactMatch(**TASK), logits, labels) == right.mean() >= 0.5
+    theirs = torchmetrics.ExactMatch(**TASK, ignore_index=-100)
+    assert value(theirs, logits, labels, padding=None) == pytest.approx(right.mean())
     with pytest.raises(ValueError, match="of its own"):
         ComputeMetrics([tml.Perplexity(), tml.ExactMatch(**TASK)])((logits, labels))
 
     maps, labels = normal(2, 3, 4, 5), classes(2, 4, 5)
     each = [sk.f1_score(t.ravel(), p.argmax(0).ravel(), average="macro") for p, t in zip(maps, labels, strict=True)]
     assert value(tml.segmentation.DiceScore(3), maps, labels) == pytest.approx(np.mean(each))
+    each = [sk.f1_score(t.ravel() == 0, p[0].ravel() > 0) for p, t in zip(maps, labels, strict=True)]
+    for true in (labels == 0, labels[:, None] == 0):
+        assert value(tml.segmentation.DiceScore(1), maps[:, :1], true) == pytest.approx(np.mean(each))
     preds, target = normal(20, 1), normal(20)[::-1].copy()
     for metric in (tml.PearsonCorrCoef(), tml.SpearmanCorrCoef()):
         assert value(metric, preds, target) == metric.evaluate(preds[:, 0], target)

@@ -57,7 +57,7 @@ ROWS = [
     row("ROC", "multiclass", average="micro"),
     row("ROC", "multiclass", average="macro", thresholds=11, launches=200),
     row("PrecisionRecallCurve", "multiclass", average="macro", thresholds=[0.1, 0.3, 0.6], launches=120),
-    row("PrecisionAtFixedRecall", "binary", form=True, min_recall=0.6, ignore_index=-1, launches=74),
+    row("PrecisionAtFixedRecall", "binary", form=True, min_recall=0.6, ignore_index=-1, launches=75),
     row("RecallAtFixedPrecision", "multilabel", min_precision=0.55, thresholds=11, launches=60),
     row("SensitivityAtSpecificity", "multiclass", form=True, min_specificity=0.7, launches=120),
     row("SpecificityAtSensitivity", "binary", min_sensitivity=0.5, thresholds=11, launches=60),

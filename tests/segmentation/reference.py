@@ -51,7 +51,7 @@ def region_metric(name, preds, target, sample_weight=None, *, num_classes=None, 
         per_class = options.get("per_class")
         return np.nan_to_num(mean(values, weight[:, None], 0), nan=-1) if per_class else mean(values, weight[:, None])
     if average is None:
-        return mean(values, weight[:, None], 0)
+        return mean(values, weight[:, None], 0).squeeze()
     if average == "micro":
         return mean(np.array([score(*sample) for sample in samples]), weight)
     by_sample = mean(values, 1, 1)

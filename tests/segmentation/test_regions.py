@@ -65,6 +65,15 @@ def test_they_are_scikit_learns_scores_of_pixels():
     assert_same(mean_iou(logits, target), [sk.jaccard_score(*pair, average="macro") for pair in pixels])
 
 
+def test_a_lone_foreground_class_has_torchmetrics_shapes():
+    data, options = torch.randint(2, (2, 3, 4, 4)), {"include_background": False, "input_format": "index"}
+    assert (
+        MeanIoU(2, per_class=True, **options)(*data).shape == DiceScore(2, average=None, **options)(*data).shape == ()
+    )
+    assert mean_iou(*data, 2, per_class=True, **options).shape == (3, 1)
+    assert dice_score(*data, 2, average=None, aggregation_level="global", **options).shape == (1, 1)
+
+
 def test_float_masks_may_overlap_or_be_empty():
     masks = torch.tensor([[[1.0, 1, 0], [1, 0, 0]]])
     assert_same(DiceScore(2, average=None)(masks, torch.tensor([[[1, 1, 0], [1, 0, 0]]])), [1, 1])

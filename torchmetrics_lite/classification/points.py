@@ -34,6 +34,11 @@ def _from_the_top(ranking: Ranking, exact: bool) -> Points:
     )
 
 
+def _rounding(rates: Tensor) -> float:
+    """How far apart sums of weights may take rates that are equal."""
+    return torch.finfo(rates.dtype).eps ** 0.75
+
+
 def _forms_with(least: str) -> dict[str, str]:
     sizes = {"binary": "", "multiclass": "num_classes", "multilabel": "num_labels"}
     return {task: f"{size} {least} | thresholds ignore_index validate_args" for task, size in sizes.items()}
@@ -57,6 +62,8 @@ class _AtFixed(CurveMetric):
             cls._least, cls._forms, cls._sample_options = least, _forms_with(least), f"{least}=0.5"
 
     def __init__(self, least: float, *args: Any, **kwargs: Any) -> None:
+        if "average" in kwargs:
+            raise ValueError(f"{type(self).__name__} has no `average`: each class has its own threshold.")
         super().__init__(*args, **kwargs)
         setattr(self, self._least, number(self._least, least, 0, 1))
 
@@ -82,12 +89,16 @@ class _AtFixed(CurveMetric):
         cuts, tp, fp = _from_the_top(ranking, exact)
         positives, negatives = ranking.positives[..., None], ranking.negatives[..., None]
         sought, held = self.rates(tp, fp, positives, negatives)
-        merit = sought.where(held >= getattr(self, self._least), -1).nan_to_num_(-1)
+        merit = sought.where(held >= getattr(self, self._least) - _rounding(held), -1).nan_to_num_(-1)
         best, index = merit.max(-1, keepdim=True)
         if self._needs_negatives:
             found, lacking = best >= 0, positives * negatives == 0
         else:  # of equal precisions, that with the most recall
-            found, lacking, index = best > 0, positives == 0, tp.where(merit == best, -1).argmax(-1, keepdim=True)
+            found, lacking, index = (
+                best > 0,
+                positives == 0,
+                tp.where(merit >= best - _rounding(best), -1).argmax(-1, keepdim=True),
+            )
         value, found = (column.masked_fill(lacking, math.nan) for column in (best.clamp(min=0), widen(found)))
         return torch.cat([value, cuts.expand_as(tp).gather(-1, index), found], -1)
 
@@ -240,14 +251,14 @@ class EER(CurveMetric):
             fpr, tpr, _ = mean_roc(self._each_curve(statistic, roc_of))
             return _equal_error(fpr, 1 - tpr)
 
-        def of_ranking(ranking: Ranking) -> Tensor:  # over a common denominator, counts compare exactly
+        def of_ranking(ranking: Ranking) -> Tensor:
             _, tp, fp = _from_the_top(ranking, isinstance(statistic, ExactScores))
-            positives, negatives = ranking.positives[..., None], ranking.negatives[..., None]
-            return _equal_error(fp * positives, (positives - tp) * negatives) / (ranking.positives * ranking.negatives)
+            return _equal_error(fp / ranking.negatives[..., None], 1 - tp / ranking.positives[..., None])
 
         return self._each(statistic, of_ranking)
 
 
 def _equal_error(false_alarms: Tensor, misses: Tensor) -> Tensor:
-    closest = (false_alarms - misses).abs_().nan_to_num_(math.inf).argmin(-1, keepdim=True)
+    gaps = (false_alarms - misses).abs_().nan_to_num_(math.inf)
+    closest = gaps.clamp_(min=gaps.amin(-1, keepdim=True) + _rounding(gaps)).argmin(-1, keepdim=True)
     return (false_alarms + misses).gather(-1, closest).squeeze(-1) / 2

@@ -32,7 +32,8 @@ def dice_score(
     """
     metric = DiceScore(num_classes, include_background, average, aggregation_level, input_format, **kwargs)
     if aggregation_level == "global":
-        return metric.evaluate(preds, target, sample_weight)[None]
+        value = metric.evaluate(preds, target, sample_weight)
+        return value.reshape(1, -1) if average in ("none", None) else value[None]
     return metric._of_each_sample(preds, target, sample_weight)
 
 

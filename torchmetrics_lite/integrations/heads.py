@@ -41,6 +41,7 @@ class Needs(NamedTuple):
         theirs = [metric for metric in metrics if is_theirs(metric)]
         samplewise = any(getattr(each, "multidim_average", None) == "samplewise" for each in (*statistics, *theirs))
         samplewise = samplewise or any(isinstance(s, Overlaps | ClassMatches) for s in statistics)
+        samplewise = samplewise or any(_is_from(metric, "classification", "MulticlassExactMatch") for metric in theirs)
         if samplewise and any(isinstance(statistic, Surprises) for statistic in statistics):
             raise ValueError(
                 "ComputeMetrics: Perplexity needs the classes last, and a metric of whole samples needs them second. "
@@ -70,8 +71,6 @@ class Needs(NamedTuple):
 
 
 def _task_of(statistic: Any) -> str | None:
-    if isinstance(statistic, Overlaps) and statistic.num_classes == 1:
-        return "binary" if statistic.input_format == "index" else "multilabel"
     if isinstance(statistic, Surprises):
         return "multiclass"
     return statistic.task if isinstance(statistic, TaskStatistic) else None
@@ -120,7 +119,8 @@ def aligned(preds: Tensor, target: Tensor, class_dim: int | None, needs: Needs) 
         return Aligned(last, target.movedim(class_dim, -1), target.ndim - 1)
     if target.ndim == preds.ndim and target.shape[class_dim] == 1:
         target = target.squeeze(class_dim)
-    fits = needs.task in ("multiclass", None) and last.shape[-1] > 1 and last.shape[: target.ndim] == target.shape
+    fits = needs.task in ("multiclass", None) and (last.shape[-1] > 1 or needs.width == 1)
+    fits = fits and last.shape[: target.ndim] == target.shape
     more = preds.ndim - target.ndim
     if needs.task is None:
         fits = fits and (more == 1 or (more > 1 and class_dim == -1))

@@ -17,7 +17,7 @@ from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
 from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.kernels.tiles import TILE
+from torchmetrics_lite.kernels.tiles import TILE, tiles
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.statistic import Parts
 
@@ -85,7 +85,9 @@ class Overlaps(TaskStatistic):
             raise ValueError(f'{found}, but with `input_format` "mixed" one of them has no class dimension.')
         if len(full) < 3 or full[1] != (self.num_classes or full[1] or 1):
             hint = ' For two maps of labels, pass input_format="index".' * (len(full) == len(labels))
-            raise ValueError(f"{found}, but `num_classes` needs (N, {self.num_classes or 'classes'}, ...).{hint}")
+            raise ValueError(
+                f"{found}, but `num_classes` needs (N, {self.num_classes or 'classes'}, pixels, ...).{hint}"
+            )
 
     def _channels(self, preds: Column, target: Column) -> tuple[bool, bool]:
         """Whether each side has a class dimension."""
@@ -120,7 +122,7 @@ class Overlaps(TaskStatistic):
         if not target.numel():
             return {}
         tables, parts = self._tables(preds, target, weight)
-        heaviest = None if weight is None else widen(weight).nan_to_num(0, 0, 0).flatten(1).amax(1).clamp_(min=0)
+        heaviest = None if weight is None else _heaviest(weight)
         one_image, tables = preds.ndim == target.ndim == 2, tables.movedim(0, -1)
         if heaviest is None and has_twins(tables) and (array := array_of(tables)) is not None:
             scores = self._scores(np, np.array(array, np.float64, order="C"), None, one_image)
@@ -131,6 +133,7 @@ class Overlaps(TaskStatistic):
     def _tables(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Parts]:
         """`[N, reading, 3, classes]` of hits, misses by true class and by predicted class; and the other parts."""
         classes, (given, true) = self._classes(preds, target), self._channels(preds, target)
+        # Beside true labels, each pixel has one class, and floats give the best. All else is compared as masks.
         as_labels = classes > 1 and not true and (not given or preds.is_floating_point())
         if not as_labels:
             preds, target = (x if has else _with_classes(x, classes) for x, has in ((preds, given), (target, true)))
@@ -217,6 +220,12 @@ class SampleOverlaps(Overlaps):
 
     def read(self, name: str) -> Tensor:
         return self.as_read(self[name].transpose(0, 1))
+
+
+def _heaviest(weight: Tensor) -> Tensor:
+    """Each sample's greatest good weight."""
+    found = [tile.nan_to_num(0, 0, 0).flatten(1).amax(1) for (tile,) in tiles([weight])]
+    return widen(torch.cat(found)).view(len(weight), -1).amax(1).clamp_(min=0)
 
 
 def _with_classes(labels: Tensor, classes: int) -> Tensor:

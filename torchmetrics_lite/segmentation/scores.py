@@ -79,7 +79,9 @@ class RegionMetric(PairMetric):
         return self.evaluate(*inputs)
 
     def _shown(self, by_class: Tensor) -> Tensor:
-        return by_class if self.include_background or by_class.shape[-1] == 1 else by_class[..., 1:]
+        """As in torchmetrics, the value of a lone class has no dimension, except in a function's table of samples."""
+        shown = by_class if self.include_background or by_class.shape[-1] == 1 else by_class[..., 1:]
+        return shown.squeeze(0) if shown.ndim == 1 else shown
 
     def _absent(self, statistic: Overlaps, value: Tensor, effect: str) -> Gaps:
         """Of a value for each class."""
@@ -101,7 +103,7 @@ class DiceScore(RegionMetric):
     A class that is on neither side of a sample has no score there, and the means leave it out.
 
     Returns:
-        One number; `[classes]` with average=None.
+        One number; `[classes]` with average=None, if several have a score.
 
     Args:
         average: "micro" pools the classes' pixels, "macro" averages their scores, "weighted" does so by the true
@@ -151,7 +153,7 @@ class MeanIoU(RegionMetric):
     in two dimensions are one image.
 
     Returns:
-        One number, or `[classes]` if it is `per_class`.
+        One number, or `[classes]` if it is `per_class` and several have a score.
 
     Args:
         num_classes: how many classes or channels there are, the background included. Masks and scores show that.
