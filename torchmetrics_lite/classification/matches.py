@@ -50,7 +50,7 @@ class ClassMatches(ClassCounts):
         columns = _in_rows(target, weight, *choose(preds, target, 1, self._constants)[:2])
         return self.in_tiles(self.measure_condensed, columns, whole=1)
 
-    condense = ClassCounts.condense
+    condense = ClassCounts.condense  # it still fits, and a class with its own `measure` does not inherit one
 
     def measure_condensed(self, *columns: Any) -> Parts:
         target, weight, *choice = _in_rows(*columns[:4])

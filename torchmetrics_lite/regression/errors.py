@@ -34,14 +34,15 @@ COLUMNS = 1  # the data's own columns apart, and the target's moments
 SPREAD = 2  # the target's moments and extremes
 PAIRED = 4  # the data's own columns apart, however many dimensions they lie in, and the moments of both sides
 STATED = 8  # no other columns than `num_outputs` states
-RELATIVE, SYMMETRIC, SCALE, LOG_COSH = 16, 32, 64, 128  # the sums of these `TERMS`:
+RELATIVE, SYMMETRIC, SCALE, LOG_COSH = 16, 32, 64, 128  # further sums, by their fields' names:
 _TERMS = {RELATIVE: ("relative", "zeros"), SYMMETRIC: ("symmetric",), SCALE: ("scale",), LOG_COSH: ("log_cosh",)}
 
 
 class Errors(Statistic):
     """For each output: the samples, their weight, and the weighted absolute and squared errors.
 
-    One output takes inputs of any shape. `moments` has a bit for each kind of detail that is kept beside those.
+    One output takes inputs of any shape. `moments` has a bit for each kind of detail that is kept beside those; saved
+    state knows it by that name.
     """
 
     num_outputs: int

@@ -61,7 +61,7 @@ class ErrorPowers(Errors):
     def measure(self, preds: Any, targets: Any, sample_weight: Any = None) -> Parts:
         return super().measure(preds, targets, sample_weight)
 
-    condense = Errors.condense
+    condense = Errors.condense  # it still fits, and a class with its own `measure` does not inherit one
 
 
 class LogCoshError(MeanError):

@@ -57,8 +57,9 @@ def _of_sums(names: tuple[str, ...], places: tuple[int | str, ...], metric: Any)
         if not any(state.any() for state in known.values()):
             return {}
         sums = torch.full((4, *outputs), math.nan, dtype=torch.float64, device="cpu")
-        for row in (SAMPLES, WEIGHT, ABSOLUTE, SQUARED):
-            sums[row] = known.get(max(row, WEIGHT), math.nan)
+        for row in (WEIGHT, ABSOLUTE, SQUARED):
+            sums[row] = known.get(row, math.nan)
+        sums[SAMPLES] = sums[WEIGHT]
         return {
             "sums": sums,
             **{term: known[term].double().expand(outputs) for term in places if isinstance(term, str)},

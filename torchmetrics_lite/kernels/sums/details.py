@@ -30,7 +30,7 @@ class Wanted(NamedTuple):
 
 
 class Elements(NamedTuple):
-    """Wide tensors and torch, or wide arrays and NumPy. So each term is written once."""
+    """Wide tensors and torch, or wide arrays and NumPy, so that one formula serves both."""
 
     library: Any
     preds: Any

@@ -49,17 +49,26 @@ def _parts(predicted: np.ndarray, true: np.ndarray, wanted: Wanted) -> dict[str,
     sides, (columns, samples) = (np.ascontiguousarray(predicted), np.ascontiguousarray(true)), true.shape
     centred, counts = wanted.moments or wanted.pairs, np.full(columns, samples)
     parts: dict[str, np.ndarray] = {}
-    for name in [name for name in wanted.terms if name != "zeros"] + ["offsets"] * (centred or not wanted.terms):
-        loop = _LOOPS["whole_powers" if name == "powers" and wanted.power in (1, 2, 3, 4) else name]
+
+    def run(loop: Callable[..., None], *names: str) -> None:
         loop(*sides, float(wanted.power), sums := np.empty((4, columns)))
-        parts |= {} if name == "offsets" else {name: sums[2]}
-        parts |= {"zeros": sums[3]} if name == "relative" else {}
-    parts["sums"] = np.array([counts, counts, *sums[:2]])
+        parts.update(zip(names, sums[2:], strict=False), sums=np.array([counts, counts, *sums[:2]]))
+
+    for name in wanted.terms:
+        if name == "relative":
+            run(_sum_relative, name, "zeros")
+        elif name == "powers":
+            run(_sum_whole_powers if wanted.power in (1, 2, 3, 4) else _sum_powers, name)
+        elif name != "zeros":
+            run(_LOOPS[name], name)
+    if centred or not wanted.terms:
+        run(_sum_offsets, "ours", "theirs")
+        offsets = np.array([parts.pop("ours"), parts.pop("theirs")])
     if wanted.extremes:
         parts["least"], parts["greatest"] = (end(sides[1], 1).astype(np.float64) for end in (np.min, np.max))
     if centred:
         pairs = parts["pairs"] = np.empty((5, 2, columns))
-        pairs[0], pairs[1], pairs[2] = samples, (predicted[:, 0], true[:, 0]), sums[2:] / samples
+        pairs[0], pairs[1], pairs[2] = samples, (predicted[:, 0], true[:, 0]), offsets / samples
         _deviations(*sides, pairs)
     return parts
 
@@ -183,4 +192,4 @@ def _sum_whole_powers(predicted: np.ndarray, true: np.ndarray, exponent: float, 
     _sum(_whole_powers, predicted, true, exponent, out)
 
 
-_LOOPS = {name.removeprefix("_sum_"): loop for name, loop in globals().items() if name.startswith("_sum_")}
+_LOOPS = {"symmetric": _sum_symmetric, "scale": _sum_scale, "log_cosh": _sum_log_cosh, "squared_log": _sum_squared_log}
