@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 
 from tests.detection.reference import KEYS, as_coco, pycocotools_eval, random_scene, voc_ap
 from torchmetrics_lite.__main__ import main
-from torchmetrics_lite.detection import MeanAveragePrecision, json_file, load_coco
+from torchmetrics_lite.detection import MeanAveragePrecision, load_coco
+from torchmetrics_lite.detection.files import text
 
 SCENE = random_scene(7, images=12)
 
@@ -88,9 +89,9 @@ def test_missing_area_and_iscrowd_are_those_of_a_plain_box(data):
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_line_endings_and_key_order(encoding, newline, data, run):
     texts = (json.dumps(part, indent=1, sort_keys=True, ensure_ascii=False).replace("\n", newline) for part in data)
-    assert run(*(text.encode(encoding) for text in texts), "--json", "--per-class") == run(
-        *data, "--json", "--per-class"
-    )
+    status, output, errors = run(*(text.encode(encoding) for text in texts), "--json", "--per-class")
+    assert (status, output, "") == run(*data, "--json", "--per-class")
+    assert "cp1252 was assumed" in errors if encoding == "cp1252" else not errors
 
 
 def test_json_lines(data, run):
@@ -199,5 +200,5 @@ def test_swapped_files_clashing_ids_and_the_size_limit(data, run, monkeypatch):
     assert "it looks like results" in run(*data[::-1])[2]
     assert "same number" in run({**data[0], "images": [{"id": "07"}, {"id": "7"}]}, [])[2]
     assert '"images" must be a list' in run({**data[0], "images": {"id": 1}}, [])[2]
-    monkeypatch.setattr(json_file, "MAX_BYTES", 1000)
+    monkeypatch.setattr(text, "MAX_BYTES", 1000)
     assert "gt.JSON: larger than the limit" in run(*data)[2]

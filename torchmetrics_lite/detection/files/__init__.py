@@ -1,0 +1,7 @@
+"""Reading detections and ground truth from files: COCO's JSON, Pascal VOC's XML and YOLO's text."""
+
+from torchmetrics_lite.detection.files.coco import load_coco, read_coco
+from torchmetrics_lite.detection.files.data_set import DataSet
+from torchmetrics_lite.detection.files.text import MAX_BYTES
+
+__all__ = ["MAX_BYTES", "DataSet", "load_coco", "read_coco"]

@@ -1,0 +1,61 @@
+"""What every reader returns, and how its columns are dealt out to the images."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchmetrics_lite.detection.boxes import box_convert
+
+__all__ = ["DataSet", "Id", "Images", "Size", "per_image"]
+
+Id = int | str
+Images = list[dict[str, Any]]
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """Detections and ground truth as the metrics take them, with what the files say of the classes and the images.
+
+    Attributes:
+        preds: a dict for each image.
+        target: a dict for each image, in the same order.
+        names: the name of each label, for every class that is listed, whether or not it has a box.
+        class_ids: the id of each label, as it is written in the files.
+        image_ids: the id of each image, as it is written in the ground truth.
+        image_names: each image's file name or stem, or else its id as text.
+        sizes: each image's (height, width) in pixels, or None where the files do not give it.
+    """
+
+    preds: Images = field(repr=False)
+    target: Images = field(repr=False)
+    names: dict[int, str]
+    class_ids: dict[int, Id] = field(repr=False)
+    image_ids: list[Id] = field(repr=False)
+    image_names: list[str] = field(repr=False)
+    sizes: list[Size | None] = field(repr=False)
+
+
+def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, formats: tuple[str, str]) -> Images:
+    """A dict for each of `images`, with the rows of `columns` whose entry in `places` [n] is that image.
+
+    A column is an array [n, ...] or a `MaskTable`. Rows keep their order, and those whose place is negative are left
+    out. "boxes" are converted from the first of `formats` to the second.
+    """
+    if not images:
+        return []
+    rows = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+    counts = np.bincount(places[rows], minlength=images).tolist()
+    parts = []
+    for key, column in columns.items():
+        if isinstance(column, np.ndarray):
+            tensor = torch.from_numpy(column.take(rows, axis=0))
+            if key == "boxes" and formats[0] != formats[1]:
+                tensor = box_convert(tensor, *formats)
+            parts.append(tensor.split(counts))
+        else:
+            parts.append(column.per_image(rows, counts))
+    return [dict(zip(columns, image, strict=True)) for image in zip(*parts, strict=True)]

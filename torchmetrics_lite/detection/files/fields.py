@@ -1,0 +1,129 @@
+"""The fields of COCO's records: how each may be written, and the column that it becomes."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from torchmetrics_lite.detection.batches import canonical_id
+
+__all__ = [
+    "ANY",
+    "AREA",
+    "BOX",
+    "COUNT",
+    "FLAG",
+    "ID",
+    "KEYPOINTS",
+    "NO_BOX",
+    "REQUIRED",
+    "SCORE",
+    "Field",
+    "Kind",
+    "real",
+]
+
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?\s*", re.ASCII)
+
+REQUIRED: Any = object()
+NO_BOX = (math.nan,) * 4
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A kind of value. `read` takes it in any spelling, or raises a ValueError that ends a sentence about it."""
+
+    read: Callable[[Any], Any]
+    dtype: type
+    width: int | None = None  # of a row, if a value is several numbers
+
+    def column(self, values: Iterable[Any], count: int) -> np.ndarray:
+        if self.width is None:
+            return np.fromiter(values, self.dtype, count)
+        return np.fromiter(chain.from_iterable(values), self.dtype, count * self.width).reshape(count, self.width)
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    kind: Kind
+    default: Any = REQUIRED
+
+
+def real(value: Any) -> float:
+    """A number, also from text, that is not NaN."""
+    if type(value) is not float:
+        numeric = isinstance(value, int | np.number) and not isinstance(value, bool)
+        if not (numeric or (isinstance(value, str) and _NUMBER.fullmatch(value))):
+            raise ValueError("is not a number")
+        value = float(str(value) if isinstance(value, int) else value)  # through text, a vast integer is infinite
+    if value != value:
+        raise ValueError("is not a number")
+    return value
+
+
+def _id(value: Any) -> int | str:
+    """Text stays as it is written, since "007" may be the stem of a file's name."""
+    return os.fsdecode(value) if isinstance(value, str | bytes) else canonical_id(value)
+
+
+def _reals(value: Any) -> list[float]:
+    if not isinstance(value, list | tuple | np.ndarray) or getattr(value, "ndim", 1) != 1:
+        raise ValueError("is not a list")
+    return [*map(real, value)]
+
+
+def _box(value: Any) -> tuple[float, ...]:
+    try:
+        x, y, width, height = _reals(value)
+    except ValueError:
+        raise ValueError("must be four numbers: x, y, width, height") from None
+    if not math.isfinite(x + y + width * height):
+        raise ValueError("must be finite")
+    if width < 0 or height < 0:
+        raise ValueError("has a negative width or height")
+    return x, y, width, height
+
+
+def _keypoints(value: Any) -> list[float]:
+    try:
+        numbers = _reals(value)
+    except ValueError:
+        raise ValueError("must be one flat list of numbers: x, y and visibility for each point") from None
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError("must be finite")
+    return numbers
+
+
+def _area(value: Any) -> float:
+    if not 0 <= (area := real(value)) < math.inf:
+        raise ValueError("is negative or infinite")
+    return area
+
+
+def _count(value: Any) -> int:
+    if not 0 <= (count := real(value)) < 2**31 or not count.is_integer():
+        raise ValueError("must be a whole number of 0 or more")
+    return int(count)
+
+
+def _flag(value: Any) -> int:
+    value = {"true": 1, "false": 0}.get(value.lower(), canonical_id(value)) if isinstance(value, str) else value
+    if value not in (0, 1):
+        raise ValueError("must be 0 or 1")
+    return int(value)
+
+
+ANY = Kind(lambda value: value, object)
+ID = Kind(_id, object)
+BOX = Kind(_box, np.float64, width=4)
+KEYPOINTS = Kind(_keypoints, object)
+SCORE = Kind(real, np.float64)
+AREA = Kind(_area, np.float64)
+COUNT = Kind(_count, np.int64)
+FLAG = Kind(_flag, np.int64)

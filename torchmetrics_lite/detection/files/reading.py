@@ -1,0 +1,81 @@
+"""What the readers share while they work: the caller's options, and what the caller must be told."""
+
+import codecs
+from collections import Counter
+from collections.abc import Iterable
+from typing import TypeVar
+
+from torchmetrics_lite.detection.files.text import decode, read_bytes
+from torchmetrics_lite.notices import warn
+
+__all__ = ["Reading"]
+
+T = TypeVar("T")
+
+
+class Reading:
+    """One call of a reader. On leaving, it warns once of the records left out, and once of an encoding assumed."""
+
+    def __init__(self, skip_invalid: bool = False, encoding: str | None = None, progress: bool = False) -> None:
+        self.skip_invalid, self.encoding, self.progress = skip_invalid, encoding, progress
+        self._assumed: dict[str, str] = {}  # the encoding of each file that is not Unicode
+        self._skipped: Counter[str] = Counter()
+        self._first_fault = ""
+        if encoding is not None:
+            try:
+                codecs.lookup(encoding)
+                "".encode(encoding)  # some codecs are not for text
+            except (LookupError, TypeError):
+                raise ValueError(f"`encoding` must be a name such as 'gbk' or 'cp1251'; got {encoding!r}.") from None
+
+    def __enter__(self) -> "Reading":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if self._assumed:
+            (path, encoding), *others = self._assumed.items()
+            more = f" (and {len(others)} more)" if others else ""
+            note = (
+                f"{path}{more} is not valid Unicode, so {encoding} was assumed; if that is wrong, give the encoding "
+                "with --encoding NAME or encoding=NAME"
+            )
+            if isinstance(error, ValueError):  # which it may explain
+                raise ValueError(f"{error}. {note}") from None
+            warn(note)
+        if self._skipped and error is None:
+            total = self._skipped.total()
+            counts = ", ".join(f"{count} in {source}" for source, count in self._skipped.items())
+            warn(f"left out {total} invalid record{'s' * (total > 1)} ({counts}); the first is {self._first_fault}")
+
+    def text(self, path: str, is_json: bool = False) -> str:
+        raw = read_bytes(path)
+        if self.encoding is not None:
+            try:
+                return raw.decode(self.encoding)
+            except UnicodeError as error:
+                raise ValueError(f"{path}: not text in the encoding {self.encoding}: {error}") from None
+        text, encoding = decode(raw, is_json)
+        if not encoding.startswith(("ascii", "utf")):
+            self._assumed[path] = encoding
+        return text
+
+    def fault(self, source: str, message: str) -> None:
+        """Raise for a bad record of `source`, a file or a folder, or count it if such are to be left out."""
+        if not self.skip_invalid:
+            raise ValueError(f"{message} (--skip-invalid or skip_invalid=True leaves such records out)") from None
+        self._skipped[source] += 1
+        self._first_fault = self._first_fault or message
+
+    def track(self, items: Iterable[T], source: str, total: int | None = None) -> Iterable[T]:
+        """The `items`, with a progress bar on standard error, if one is wanted and that is a terminal."""
+        if not self.progress:
+            return items
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import track
+
+        console = Console(stderr=True, emoji=False)
+        if not console.file.isatty():
+            return items
+        name = "".join(filter(str.isprintable, source))[-40:]
+        return track(items, escape(f"Reading {name}"), total, console=console, transient=True)

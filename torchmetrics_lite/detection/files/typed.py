@@ -1,0 +1,75 @@
+"""The fast way to records: msgspec decodes only the fields that are wanted, and checks their types as it goes.
+
+The types admit just the plainest spelling of each value, and nothing that the field's own `read` would refuse or
+change. Anything else raises one of `DECLINED`, and is then read record by record.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from torchmetrics_lite.detection.files import fields
+from torchmetrics_lite.detection.files.fields import REQUIRED, Field
+
+__all__ = ["BLOCK_CHARACTERS", "DECLINED", "convert", "decode_blocks", "decode_ground_truth", "record_type"]
+
+DECLINED = (msgspec.DecodeError, msgspec.ValidationError, RecursionError, UnicodeError)
+BLOCK_CHARACTERS = 2**17  # the records of one block stay in the processor's cache
+
+_BETWEEN_RECORDS = re.compile(r"\}\s*(,)\s*\{")
+
+# NaN is within no bounds, and a product of two numbers within these is finite.
+_Number = Annotated[float, Meta(ge=-1e150, le=1e150)]
+_Length = Annotated[float, Meta(ge=0, le=1e150)]
+_TYPES: dict[fields.Kind, Any] = {
+    fields.ANY: Any,
+    fields.ID: int | str,
+    fields.BOX: tuple[_Number, _Number, _Length, _Length],
+    fields.KEYPOINTS: list[_Number],
+    fields.SCORE: _Number,
+    fields.AREA: Annotated[float, Meta(ge=0, le=sys.float_info.max)],
+    fields.COUNT: Annotated[int, Meta(ge=0, lt=2**31)],
+    fields.FLAG: Literal[0, 1],
+}
+
+
+@cache
+def record_type(wanted: tuple[Field, ...]) -> Any:
+    """A class with an attribute for each field."""
+    defaults = [() if field.default is REQUIRED else (field.default,) for field in wanted]
+    layout: list[Any] = [(field.key, _TYPES[field.kind], *rest) for field, rest in zip(wanted, defaults, strict=True)]
+    return msgspec.defstruct("Record", layout, kw_only=True, gc=False)
+
+
+def convert(items: list[Any], wanted: tuple[Field, ...]) -> list[Any]:
+    """The records of parsed JSON."""
+    return msgspec.convert(items, _list_of(wanted))
+
+
+def decode_blocks(text: str, wanted: tuple[Field, ...]) -> Iterator[list[Any]]:
+    """The records of a JSON list, a block at a time.
+
+    The text is cut at commas that seem to part two records. Were one inside a record or a string, the piece before it
+    would not be JSON, so blocks that all decode were cut rightly.
+    """
+    decoder = msgspec.json.Decoder(_list_of(wanted))
+    start, opening = 0, ""
+    while cut := _BETWEEN_RECORDS.search(text, start + BLOCK_CHARACTERS):
+        yield decoder.decode(f"{opening}{text[start : cut.start(1)]}]")
+        start, opening = cut.end(1), "["
+    yield decoder.decode(opening + text[start:])
+
+
+def decode_ground_truth(text: str, wanted: tuple[Field, ...]) -> dict[str, Any]:
+    """Those sections of an annotation file that are used, with "annotations" as records."""
+    sections = [("annotations", _list_of(wanted)), ("images", Any), ("categories", Any, None)]
+    return msgspec.structs.asdict(msgspec.json.decode(text, type=msgspec.defstruct("GroundTruth", sections)))
+
+
+def _list_of(wanted: tuple[Field, ...]) -> Any:
+    return list[record_type(wanted)]  # type: ignore[misc]
