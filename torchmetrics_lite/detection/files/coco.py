@@ -6,14 +6,7 @@ import numpy as np
 
 from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.boxes import FORMATS
-from torchmetrics_lite.detection.files.coco_ids import (
-    Listing,
-    fit_int64,
-    image_places,
-    list_of_ids,
-    ordered,
-    read_listing,
-)
+from torchmetrics_lite.detection.files.coco_ids import Listing, image_places, list_of_ids, read_listing
 from torchmetrics_lite.detection.files.coco_lists import (
     SHAPES,
     Source,
@@ -22,7 +15,7 @@ from torchmetrics_lite.detection.files.coco_lists import (
     read_results,
 )
 from torchmetrics_lite.detection.files.coco_shapes import keypoint_count, result_columns, true_columns
-from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, per_image
+from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, fit_int64, ordered, per_image
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.records import Records, distinct

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchmetrics_lite.detection.batches import canonical_id
-from torchmetrics_lite.detection.files.data_set import Id, Size
+from torchmetrics_lite.detection.files.data_set import Id, Size, ordered
 from torchmetrics_lite.detection.files.fields import ANY, COUNT, ID, Field
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.records import Records, distinct
 from torchmetrics_lite.notices import warn
 
-__all__ = ["Entry", "Listing", "fit_int64", "image_places", "list_of_ids", "ordered", "read_listing"]
+__all__ = ["Entry", "Listing", "image_places", "list_of_ids", "read_listing"]
 
 _UNKNOWN, _SEVERAL = -1, -2  # in place of an image's place
 
@@ -127,11 +127,3 @@ def _size(height: Any, width: Any) -> Size | None:
             size = COUNT.read(height), COUNT.read(width)
             return size if all(size) else None
     return None
-
-
-def ordered(ids: Iterable[Id]) -> list[Id]:
-    return sorted(ids, key=lambda value: (isinstance(value, str), value))
-
-
-def fit_int64(ids: Iterable[Id]) -> bool:
-    return all(isinstance(value, int) and -(2**63) <= value < 2**63 for value in ids)

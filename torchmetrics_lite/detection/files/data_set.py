@@ -1,6 +1,6 @@
 """What every reader returns, and how its columns are dealt out to the images."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 
 from torchmetrics_lite.detection.boxes import box_convert
 
-__all__ = ["DataSet", "Id", "Images", "Size", "per_image"]
+__all__ = ["DataSet", "Id", "Images", "Size", "fit_int64", "ordered", "per_image"]
 
 Id = int | str
 Images = list[dict[str, Any]]
@@ -59,3 +59,12 @@ def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, forma
         else:
             parts.append(column.per_image(rows, counts))
     return [dict(zip(columns, image, strict=True)) for image in zip(*parts, strict=True)]
+
+
+def ordered(ids: Iterable[Id]) -> list[Id]:
+    """Numbers rising, and then text."""
+    return sorted(ids, key=lambda value: (isinstance(value, str), value))
+
+
+def fit_int64(ids: Iterable[Id]) -> bool:
+    return all(isinstance(value, int) and -(2**63) <= value < 2**63 for value in ids)

@@ -3,12 +3,14 @@
 import codecs
 from collections import Counter
 from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
 from typing import TypeVar
 
 from torchmetrics_lite.detection.files.text import decode, read_bytes
 from torchmetrics_lite.notices import warn
 
-__all__ = ["Reading"]
+__all__ = ["Reading", "library"]
 
 T = TypeVar("T")
 
@@ -79,3 +81,11 @@ class Reading:
             return items
         name = "".join(filter(str.isprintable, source))[-40:]
         return track(items, escape(f"Reading {name}"), total, console=console, transient=True)
+
+
+def library(module: str, package: str, purpose: str) -> ModuleType:
+    """Import an optional `module`, which pip knows by the name `package`."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"{purpose} needs {package}: run `pip install {package}`.") from error
