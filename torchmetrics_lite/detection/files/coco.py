@@ -14,7 +14,7 @@ from torchmetrics_lite.detection.files.coco_lists import (
     read_ground_truth,
     read_results,
 )
-from torchmetrics_lite.detection.files.coco_shapes import keypoint_count, result_columns, true_columns
+from torchmetrics_lite.detection.files.coco_shapes import keypoint_count, mask_sizes, result_columns, true_columns
 from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, fit_int64, ordered, per_image
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
@@ -79,11 +79,11 @@ def read_coco(
 
         true_places = image_places(truths, images, by_name_too=False)
         places = image_places(results, images, by_name_too=not is_coco_object(detections))
-        # The last two rows are for the negative places of rejected records.
-        sizes = np.array([image.size or (0, 0) for image in images.values()] + [(0, 0)] * 2, np.int64)
+        sizes = [image.size for image in images.values()]
+        true_sizes, found_sizes = mask_sizes(sizes, (truths, true_places), (results, places))
         points = keypoint_count(truths, results)
-        true = true_columns(truths, sizes[true_places], points)
-        found = result_columns(results, sizes[places], points, iou_types)
+        true = true_columns(truths, true_sizes, points)
+        found = result_columns(results, found_sizes, points, iou_types)
 
     classes = categories or list_of_ids({*truths["category_id"][truths.valid], *results["category_id"][results.valid]})
     numbered = fit_int64(classes)
@@ -104,7 +104,7 @@ def read_coco(
         class_ids={label_of[key]: entry.id for key, entry in classes.items()},
         image_ids=[image.id for image in images.values()],
         image_names=_names(images),
-        sizes=[image.size for image in images.values()],
+        sizes=sizes,
     )
 
 

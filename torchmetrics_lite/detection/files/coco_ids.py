@@ -1,6 +1,5 @@
 """The images and classes that COCO's ground truth lists, and which of them each record means."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.files.data_set import Id, Size, ordered
-from torchmetrics_lite.detection.files.fields import ANY, COUNT, ID, Field
+from torchmetrics_lite.detection.files.fields import ANY, ID, Field, size_of
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.records import Records, distinct
 from torchmetrics_lite.notices import warn
@@ -42,7 +41,7 @@ def read_listing(annotations: Records, section: str, items: Any, name: str) -> L
         if isinstance(written, str) and spellings.setdefault(key, written) != written:  # "07" and "7" may be two things
             cause = f"it is the same number as the id {shown(spellings[key])}; give each its own"
             raise ValueError(f"{records.where(row)}: {cause}")
-        entry = Entry(written, _text(given), _size(height, width))
+        entry = Entry(written, _text(given), size_of(height, width))
         if listing.get(key, entry).name != entry.name:
             shared.add(key)
         listing[key] = entry
@@ -118,12 +117,3 @@ def _base_name(path: str) -> str:
 
 def _text(value: Any) -> str:
     return "" if value is None else os.fsdecode(value) if isinstance(value, bytes) else str(value)
-
-
-def _size(height: Any, width: Any) -> Size | None:
-    """Boxes do not need a size, so a bad one is no fault."""
-    if height is not None:
-        with contextlib.suppress(ValueError):
-            size = COUNT.read(height), COUNT.read(width)
-            return size if all(size) else None
-    return None

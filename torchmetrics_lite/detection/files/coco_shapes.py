@@ -1,16 +1,20 @@
 """The boxes, masks, keypoints and areas of COCO's records. What a record lacks is derived as pycocotools derives it."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from torchmetrics_lite.detection.files.data_set import Size
+from torchmetrics_lite.detection.files.fields import size_of
 from torchmetrics_lite.detection.files.records import Records
+from torchmetrics_lite.detection.run_lengths import MaskTable, read_masks
 from torchmetrics_lite.notices import warn
 
-__all__ = ["keypoint_count", "result_columns", "true_columns"]
+__all__ = ["keypoint_count", "mask_sizes", "result_columns", "true_columns"]
 
 _COCO_KEYPOINTS = 17
 
@@ -24,9 +28,29 @@ def keypoint_count(*sides: Records) -> int:
     return _COCO_KEYPOINTS
 
 
+def mask_sizes(listed: Sequence[Size | None], *sides: tuple[Records, np.ndarray]) -> list[np.ndarray]:
+    """The height and width [n, 2] that each side's masks must have. A side comes with the places of its images.
+
+    An image whose size is not `listed` takes that of its first run-length mask, or else zeros.
+    """
+    if not any("segmentation" in records.columns for records, _ in sides):
+        return [np.zeros((0, 2), np.int64) for _ in sides]
+    sizes = np.array([size or (0, 0) for size in listed] + [(0, 0)], np.int64)  # the last for unknown images
+    for records, places in sides:
+        if "segmentation" in records.columns:
+            for row in np.flatnonzero((places >= 0) & (sizes[places.clip(-1), 0] == 0)):
+                mask = records["segmentation"][row]
+                if isinstance(mask, dict) and not sizes[places[row], 0]:
+                    with contextlib.suppress(TypeError, ValueError):
+                        height, width = mask.get("size", ())
+                        sizes[places[row]] = size_of(height, width) or (0, 0)
+    return [sizes[places.clip(-1)] for _, places in sides]
+
+
 def true_columns(truths: Records, sizes: np.ndarray, points: int) -> dict[str, Any]:
     """The columns of `target`, but for the labels. `sizes` [n, 2] are those of each record's image."""
-    boxes, columns = truths["bbox"], {}
+    boxes = truths["bbox"]
+    columns: dict[str, Any] = {}
     area = _box_areas(boxes)
     if "segmentation" in truths.columns:
         columns["masks"] = masks = _masks(truths, truths["segmentation"].tolist(), sizes)
@@ -41,7 +65,8 @@ def true_columns(truths: Records, sizes: np.ndarray, points: int) -> dict[str, A
 
 def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: Collection[str]) -> dict[str, Any]:
     """The columns of `preds`, but for the labels. They have an "area" where it is not that of the shapes compared."""
-    boxes, columns = results["bbox"], {"scores": results["score"]}
+    boxes = results["bbox"]
+    columns: dict[str, Any] = {"scores": results["score"]}
     boxed = not len(boxes) or not np.isnan(boxes[0, 0])
     area = _box_areas(boxes)
     own_areas = {}  # what the metric would find for each iou_type
@@ -73,7 +98,7 @@ def _box_areas(boxes: np.ndarray) -> np.ndarray:
     return boxes[:, 2] * boxes[:, 3]
 
 
-def _filled(given: np.ndarray, derive: Any) -> np.ndarray:
+def _filled(given: np.ndarray, derive: Callable[[], np.ndarray]) -> np.ndarray:
     """The `given` values, and what `derive()` has in the places where those are NaN."""
     missing = np.isnan(given)
     return np.where(missing, derive(), given) if missing.any() else given
@@ -92,9 +117,7 @@ def _segmentations(results: Records) -> list[Any]:
     return segmentations
 
 
-def _masks(records: Records, segmentations: list[Any], sizes: np.ndarray) -> Any:
-    from torchmetrics_lite.detection.run_lengths import read_masks
-
+def _masks(records: Records, segmentations: list[Any], sizes: np.ndarray) -> MaskTable:
     masks = read_masks(segmentations, sizes)
     records.reject({row: f'"segmentation" {cause}' for row, cause in masks.faults.items()})
     return masks

@@ -25,7 +25,7 @@ __all__ = [
     "SCORE",
     "Field",
     "Kind",
-    "real",
+    "size_of",
 ]
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?\s*", re.ASCII)
@@ -55,7 +55,7 @@ class Field:
     default: Any = REQUIRED
 
 
-def real(value: Any) -> float:
+def _real(value: Any) -> float:
     """A number, also from text, that is not NaN."""
     if type(value) is not float:
         numeric = isinstance(value, int | np.number) and not isinstance(value, bool)
@@ -67,6 +67,15 @@ def real(value: Any) -> float:
     return value
 
 
+def size_of(height: Any, width: Any) -> tuple[int, int] | None:
+    """An image's size. Boxes do not need one, so a bad one is None and no fault."""
+    try:
+        size = _count(height), _count(width)
+    except ValueError:
+        return None
+    return size if all(size) else None
+
+
 def _id(value: Any) -> int | str:
     """Text stays as it is written, since "007" may be the stem of a file's name."""
     return os.fsdecode(value) if isinstance(value, str | bytes) else canonical_id(value)
@@ -75,7 +84,7 @@ def _id(value: Any) -> int | str:
 def _reals(value: Any) -> list[float]:
     if not isinstance(value, list | tuple | np.ndarray) or getattr(value, "ndim", 1) != 1:
         raise ValueError("is not a list")
-    return [*map(real, value)]
+    return [*map(_real, value)]
 
 
 def _box(value: Any) -> tuple[float, ...]:
@@ -101,13 +110,13 @@ def _keypoints(value: Any) -> list[float]:
 
 
 def _area(value: Any) -> float:
-    if not 0 <= (area := real(value)) < math.inf:
+    if not 0 <= (area := _real(value)) < math.inf:
         raise ValueError("is negative or infinite")
     return area
 
 
 def _count(value: Any) -> int:
-    if not 0 <= (count := real(value)) < 2**31 or not count.is_integer():
+    if not 0 <= (count := _real(value)) < 2**31 or not count.is_integer():
         raise ValueError("must be a whole number of 0 or more")
     return int(count)
 
@@ -123,7 +132,7 @@ ANY = Kind(lambda value: value, object)
 ID = Kind(_id, object)
 BOX = Kind(_box, np.float64, width=4)
 KEYPOINTS = Kind(_keypoints, object)
-SCORE = Kind(real, np.float64)
+SCORE = Kind(_real, np.float64)
 AREA = Kind(_area, np.float64)
 COUNT = Kind(_count, np.int64)
 FLAG = Kind(_flag, np.int64)

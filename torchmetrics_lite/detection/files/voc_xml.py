@@ -1,13 +1,12 @@
 """One annotation file of Pascal VOC."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from torchmetrics_lite.detection.files.data_set import Size
-from torchmetrics_lite.detection.files.fields import COUNT, FLAG
+from torchmetrics_lite.detection.files.fields import FLAG, size_of
 from torchmetrics_lite.detection.files.folders import numbers
 from torchmetrics_lite.detection.files.json_text import shown
 
@@ -49,11 +48,7 @@ def line_of(element: Element) -> str:
 
 
 def image_size(annotation: Element) -> Size | None:
-    """Boxes do not need a size, so a bad one is no fault."""
-    with contextlib.suppress(ValueError):
-        height, width = (_value(annotation, f"size/{side}", COUNT.read) for side in ("height", "width"))
-        return (height, width) if height and width else None
-    return None
+    return size_of(annotation.findtext("size/height"), annotation.findtext("size/width"))
 
 
 def read_object(element: Element) -> tuple[str, list[float], int]:
