@@ -62,7 +62,8 @@ class Rows:
 
 def list_folder(folder: Path, suffixes: Collection[str], but: Collection[str] = ()) -> Folder:
     """The files with one of these suffixes, in any case, except for hidden ones and the paths in `but`."""
-    path, files = os.fspath(folder), {}
+    path = os.fspath(folder)
+    files: dict[str, str] = {}
     if os.path.isfile(path):
         raise ValueError(f"{path}: expected a folder with a file for each image, but this is a file")
     excepted = {os.path.basename(other) for other in but if os.path.samefile(os.path.dirname(other) or ".", path)}

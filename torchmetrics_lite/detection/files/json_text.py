@@ -26,8 +26,9 @@ def parse_json(text: str, path: str) -> Any:
 
 def shown(value: Any) -> str:
     """A value as it stood in the file, on one short line."""
-    text = json.dumps(value, default=str, skipkeys=True)
-    return text if len(text) <= 80 else text[:77] + "..."
+    text = json.dumps(value, default=str, skipkeys=True, ensure_ascii=False)
+    text = text if len(text) <= 80 else text[:77] + "..."
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _values(text: str) -> Any:

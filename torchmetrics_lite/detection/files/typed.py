@@ -67,7 +67,7 @@ def decode_blocks(text: str, wanted: tuple[Field, ...]) -> Iterator[list[Any]]:
 
 def decode_ground_truth(text: str, wanted: tuple[Field, ...]) -> dict[str, Any]:
     """Those sections of an annotation file that are used, with "annotations" as records."""
-    sections = [("annotations", _list_of(wanted)), ("images", Any), ("categories", Any, None)]
+    sections: Any = [("annotations", _list_of(wanted)), ("images", Any), ("categories", Any, None)]
     return msgspec.structs.asdict(msgspec.json.decode(text, type=msgspec.defstruct("GroundTruth", sections)))
 
 
