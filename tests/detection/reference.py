@@ -72,16 +72,22 @@ def as_coco(preds, target):
     return {"info": {}, "images": images, "annotations": annotations, "categories": categories}, results
 
 
-def pycocotools_eval(ground_truth, results, **params):
-    """The evaluator after its run; `printed` is its summary."""
+def coco_objects(ground_truth, results):
     from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
 
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO()
-        truth.dataset = ground_truth
+        truth.dataset = {**ground_truth, "annotations": [dict(record) for record in ground_truth["annotations"]]}
         truth.createIndex()
-        evaluator = COCOeval(truth, truth.loadRes([dict(result) for result in results]), "bbox")
+        return truth, truth.loadRes([dict(result) for result in results])
+
+
+def pycocotools_eval(ground_truth, results, iou_type="bbox", evaluator_class=None, **params):
+    """The evaluator after its run; `printed` is its summary."""
+    from pycocotools.cocoeval import COCOeval
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluator = (evaluator_class or COCOeval)(*coco_objects(ground_truth, results), iou_type)
         vars(evaluator.params).update(params)
         evaluator.evaluate()
         evaluator.accumulate()

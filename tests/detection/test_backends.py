@@ -77,7 +77,7 @@ def test_rounds_suppress_as_the_band_does(monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_numba_matches_alike(seed, protocol, monkeypatch):
     pytest.importorskip("numba")
-    for module in ("matching", "curves"):
+    for module in ("candidates", "curves"):
         monkeypatch.setattr(f"torchmetrics_lite.kernels.boxes.{module}_numba._GRAIN", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1 + 7 * seed)
     preds, target = random_scene(seed, images=40, most=150 if seed % 2 else 3, classes=range(1 + seed))

@@ -104,8 +104,8 @@ def test_targets_may_stay_on_the_host():
 @pytest.mark.parametrize(
     "options",
     [
-        {"iou_type": "segm"},
-        {"iou_type": ("bbox", "segm")},
+        {"iou_type": "masks"},
+        {"iou_type": ("bbox", "bbox")},
         {"box_format": "yolo"},
         {"protocol": "lvis"},
         {"iou_thresholds": [50]},

@@ -9,7 +9,7 @@ from tests.detection import reference
 from tests.detection.reference import DATA, KEYS, B, as_coco, image, needs_data, pycocotools_eval, random_scene
 from torchmetrics_lite.detection import box_convert, load_coco
 from torchmetrics_lite.detection.mean_ap import MeanAveragePrecision
-from torchmetrics_lite.kernels.boxes import matching
+from torchmetrics_lite.kernels.boxes import candidates
 from torchmetrics_lite.results import map_tensors
 
 FAR = [50, 50, 60, 60]
@@ -50,7 +50,7 @@ def test_it_equals_pycocotools(seed, backend, device):
 
 @pytest.mark.parametrize("ious", [[0.75, 0.0, 1.0, 0.3, 0.3], np.linspace(0.01, 0.99, 70).tolist()], ids=len)
 def test_any_thresholds_and_limits(ious, backend, monkeypatch):
-    monkeypatch.setattr(matching, "tile_size", lambda _: 40)
+    monkeypatch.setattr(candidates, "tile_size", lambda _: 40)
     scene, recalls, limits = random_scene(50, images=5, most=30), [0, 0.1, 1 / 3, 0.7, 1], [2, 3, 5, 8]
     options = {"iou_thresholds": ious, "rec_thresholds": recalls, "max_detection_thresholds": limits[::-1]}
     result = evaluate(*scene, extended_summary=True, **options)

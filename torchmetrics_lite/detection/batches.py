@@ -1,8 +1,9 @@
 """Joining a batch, given as a dict for each image, into columns. Only shapes are read, so a device is never awaited."""
 
 import hashlib
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -14,7 +15,9 @@ from torchmetrics_lite.detection.boxes import check_format
 from torchmetrics_lite.devices import on_host, send, wide
 from torchmetrics_lite.inputs import as_tensor
 
-__all__ = ["IMAGE_COLUMNS", "OPTIONAL", "canonical_id", "join_batch"]
+__all__ = ["IMAGE_COLUMNS", "OPTIONAL", "Columns", "Images", "accelerator_of", "canonical_id", "join_batch"]
+
+Columns = dict[str, Tensor]
 
 # A target's optional columns. Each is stored only for the images that have it.
 OPTIONAL = {"area": torch.float64, "iscrowd": torch.bool, "difficult": torch.bool}
@@ -24,18 +27,30 @@ IMAGE_COLUMNS = ("preds", "target", "id", "has_id", *OPTIONAL)
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d+(\.0*)?\s*", re.ASCII)
 
 
-def join_batch(preds: Any, target: Any, box_format: str, scored: bool) -> dict[str, Tensor]:
-    """New tensors on one device: the table of "images", and those columns of either side that have rows."""
-    found, true = _Side("preds", preds, box_format), _Side("target", target, box_format)
+def join_batch(
+    preds: Any,
+    target: Any,
+    box_format: str,
+    scored: bool,
+    boxed: bool = True,
+    more: Callable[["Images", "Images"], Columns] | None = None,
+) -> Columns:
+    """New tensors on one device: the table of "images", and those columns of either side that have rows.
+
+    `more` gives further columns from the two sides. Unless they are `boxed`, the labels show the number of objects.
+    """
+    found, true = Images("preds", preds, box_format, boxed), Images("target", target, box_format, boxed)
     if len(preds) != len(target):
         raise ValueError(f"`preds` has {len(preds)} images and `target` {len(target)}. Give an empty one where none.")
     columns = {
-        "boxes": found.join("boxes", torch.float64),
+        "boxes": found.join("boxes", torch.float64) if boxed else None,
         "labels": found.join("labels", torch.int64),
         "scores": found.join("scores", torch.float64) if scored else None,
-        "true_boxes": true.join("boxes", torch.float64),
+        "true_boxes": true.join("boxes", torch.float64) if boxed else None,
         "true_labels": true.join("labels", torch.int64),
     }
+    if more is not None:
+        columns |= {name: column for name, column in more(found, true).items() if column.numel()}
     keys, nowhere = set().union(*target), [False] * len(target)
     present = [
         [image.get(key) is not None for image in target] if key in keys else nowhere for key in ("image_id", *OPTIONAL)
@@ -49,7 +64,7 @@ def join_batch(preds: Any, target: Any, box_format: str, scored: bool) -> dict[s
 
     joined = {name: column for name, column in columns.items() if column is not None}
     joined["images"] = torch.as_tensor(table, device="cpu")
-    if (device := _accelerator([*joined.values(), *awaited])) is not None:
+    if (device := accelerator_of([*joined.values(), *awaited])) is not None:
         joined = {name: send(column, device) for name, column in joined.items()}
     if awaited:
         slots = joined["images"][:, IMAGE_COLUMNS.index("id")]
@@ -57,19 +72,45 @@ def join_batch(preds: Any, target: Any, box_format: str, scored: bool) -> dict[s
     return joined
 
 
-class _Side:
+class Images:
     """The predictions or the targets of a batch."""
 
-    def __init__(self, name: str, images: Any, box_format: str) -> None:
+    def __init__(self, name: str, images: Any, box_format: str, boxed: bool) -> None:
         if not isinstance(images, Sequence) or isinstance(images, str):
             raise ValueError(f"`{name}` must be a list with a dict for each image, got {type(images).__name__}.")
-        self.name, self.images = name, images
-        self.counts: list[int] = []  # of the boxes in each image, known once those are joined
+        self.name, self.images, self.leading = name, images, "boxes" if boxed else "labels"
+        self.counts: list[int] = []  # of the objects in each image, known once the leading column is joined
         for index, image in enumerate(images):
             if type(image) is not dict and not isinstance(image, Mapping):
                 raise ValueError(f"`{name}[{index}]` must be a dict, got {type(image).__name__}.")
             if type(boxes := image.get("boxes")) is not Tensor:
                 check_format(f'`{name}[{index}]["boxes"]`', boxes, box_format)
+
+    def given(self, index: int, key: str) -> Any:
+        if (value := self.images[index].get(key)) is None:
+            raise ValueError(f'{self.where(index)} has no "{key}"; its keys are {[*self.images[index]]}.')
+        return value
+
+    def tensor(self, index: int, key: str) -> Tensor:
+        return as_tensor(self.given(index, key), f'{self.name}[{index}]["{key}"]')
+
+    def misfit(self, index: int, key: str, shape: Sequence[int], remedy: str) -> ValueError:
+        return ValueError(
+            f'{self.where(index)} has {self.counts[index]} {self.leading}, but its "{key}" has shape {list(shape)}. '
+            f"{remedy}"
+        )
+
+    def or_else(self, key: str, default: Tensor) -> Tensor:
+        """An optional column of numbers, with the `default` [objects] for each image that lacks it."""
+        present = [image.get(key) is not None for image in self.images]
+        if not any(present) or (given := self.join(key, torch.float64, present)) is None:
+            return default
+        device = accelerator_of([given, default]) or default.device
+        given, default = (send(column, device).to(wide(device)) for column in (given, default))
+        if len(given) == len(default):
+            return given
+        rows = torch.from_numpy(np.flatnonzero(np.repeat(present, self.counts)))
+        return default.index_copy(0, send(rows, device), given)
 
     def join(self, key: str, dtype: torch.dtype, present: list[bool] | None = None) -> Tensor | None:
         """One column over all images, or over those where it is `present`; None if it has no rows."""
@@ -94,39 +135,36 @@ class _Side:
             column = as_tensor(torch.cat(tensors), key)
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError):
             return None
-        if key != "boxes":
-            return column if column.ndim == 1 and sizes == self.counts else None
-        self.counts = [size // 4 for size in sizes]
-        return column if column.shape[1:] == (4,) else None
+        if key == self.leading:
+            self.counts = [size // 4 for size in sizes] if key == "boxes" else sizes
+        if key == "boxes":
+            return column if column.shape[1:] == (4,) and sizes == [4 * count for count in self.counts] else None
+        return column if column.ndim == 1 and sizes == self.counts else None
 
     def _join_carefully(self, key: str, dtype: torch.dtype, present: list[bool] | None) -> Tensor | None:
         """The column from whatever each image has, or an error that names the image."""
-        if key == "boxes":
+        if key == self.leading:
             self.counts = []
-        filled = []
-        for index, image in enumerate(self.images):
+        filled, row = [], (4,) if key == "boxes" else ()
+        for index in range(len(self.images)):
             if present is not None and not present[index]:
                 continue
-            if image.get(key) is None:
-                raise ValueError(f'{self._where(index)} has no "{key}"; its keys are {[*image]}.')
-            tensor = as_tensor(image[key], f'{self.name}[{index}]["{key}"]')
-            if key == "boxes":
-                if tensor.numel() and tensor.shape[1:] != (4,):
-                    raise ValueError(f'{self._where(index)}: "boxes" must be [boxes, 4], got {list(tensor.shape)}.')
-                self.counts.append(tensor.numel() // 4)
-            elif tensor.shape != (self.counts[index],) and (self.counts[index] or tensor.numel()):
-                raise ValueError(
-                    f'{self._where(index)} has {self.counts[index]} boxes, but its "{key}" has shape '
-                    f"{list(tensor.shape)}. Give one value for each box."
-                )
+            tensor = self.tensor(index, key)
+            if key == "boxes" and tensor.numel() and tensor.shape[1:] != row:
+                raise ValueError(f'{self.where(index)}: "boxes" must be [boxes, 4], got {list(tensor.shape)}.')
+            if key == self.leading:
+                self.counts.append(tensor.numel() // math.prod(row))
+            if tensor.shape != (self.counts[index], *row) and (self.counts[index] or tensor.numel()):
+                remedy = f"Give one value for each {'box' if self.leading == 'boxes' else 'object'}."
+                raise self.misfit(index, key, tensor.shape, remedy)
             if tensor.numel():  # an empty tensor is often of the default type and device, which must not matter
                 if complaint := _unfit(tensor, dtype):
-                    raise ValueError(f'{self._where(index)}: "{key}" {complaint}.')
+                    raise ValueError(f'{self.where(index)}: "{key}" {complaint}.')
                 filled.append(tensor.to(wide(tensor.device) if dtype == torch.float64 else dtype))
-        device = _accelerator(filled)
+        device = accelerator_of(filled)
         return torch.cat([send(tensor, device) for tensor in filled] if device else filled) if filled else None
 
-    def _where(self, index: int) -> str:
+    def where(self, index: int) -> str:
         image_id = self.images[index].get("image_id")
         if isinstance(image_id, Tensor):
             image_id = image_id.squeeze().tolist() if on_host(image_id) else None
@@ -144,7 +182,7 @@ def _unfit(values: Tensor, dtype: torch.dtype) -> str | None:
     return "holds NaN; give 0 or 1 for each box" if on_host(values) and values.isnan().any() else None
 
 
-def _accelerator(tensors: list[Tensor]) -> torch.device | None:
+def accelerator_of(tensors: list[Tensor]) -> torch.device | None:
     return next((tensor.device for tensor in tensors if not tensor.is_cpu), None)
 
 

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
+from torchmetrics_lite.detection.outcomes import cuts_of, passing
 from torchmetrics_lite.detection.protocols import iou_floors
 from torchmetrics_lite.detection.scene import Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
-from torchmetrics_lite.kernels.boxes.matching import match_boxes
-from torchmetrics_lite.kernels.boxes.order import best_first, runs
+from torchmetrics_lite.kernels.boxes.matching import match_pairs
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps, empty_line, listed
 from torchmetrics_lite.results import as_chosen, divide
@@ -103,10 +103,10 @@ class DetectionConfusionMatrix(BoxMetric):
         right = torch.zeros_like(scene.scores, dtype=torch.bool).index_fill_(0, rows, True)
         counted = torch.ones_like(right).index_fill_(0, rows[scene.crowd[truth]], False)
         right &= counted
-        passing = _passing(scene.scores, threshold)
+        kept = passing(scene.scores, threshold)
         labels = (
-            scene.found.label[passing & right],
-            scene.found.label[passing & counted],
+            scene.found.label[kept & right],
+            scene.found.label[kept & counted],
             scene.true.label[~scene.crowd],
         )
         per_class = torch.stack([label.bincount(minlength=len(scene.classes)) for label in labels])
@@ -115,15 +115,8 @@ class DetectionConfusionMatrix(BoxMetric):
             result[f"precision{suffix}"], result[f"recall{suffix}"] = divide(hits, found, 0), divide(hits, true, 0)
             result[f"f1{suffix}"] = divide(2 * hits, found + true, 0)
 
-        # Dropping the worst detections never changes what the better ones match, so one matching serves every cut.
-        order = best_first(scene.scores)
-        _, starts, lengths = runs(scene.scores[order])
-        cuts = starts + lengths - 1
-        f1 = divide(2 * right[order].cumsum(0)[cuts], counted[order].cumsum(0)[cuts] + per_class[2].sum(), 0)
-        result["best_f1"] = f1.max() if len(f1) else f1.new_zeros(())
-        result["best_score_threshold"] = (
-            scene.scores[order[cuts[f1.argmax()]]] if len(f1) else f1.new_full((), math.nan)
-        )
+        cuts = cuts_of(scene.scores[counted], right[counted], per_class[2].sum())
+        result["best_f1"], result["best_score_threshold"] = cuts.best()
         result = {key: send(value, statistic.device) for key, value in result.items()}
         rates = {key: value for key, value in result.items() if key != "best_score_threshold"}
         result.update(as_chosen(rates, self._holder.result_dtype))
@@ -161,9 +154,9 @@ class DetectionConfusionMatrix(BoxMetric):
         return plot_confusion(val, [*names, "background"], ax=ax, add_text=add_text, cmap=cmap)
 
     def _matrix(self, scene: Scene, device: torch.device) -> Tensor:
-        background, passing = _holdable(len(scene.classes)), _passing(scene.scores, self.score_threshold)
+        background, kept = _holdable(len(scene.classes)), passing(scene.scores, self.score_threshold)
         missed, actual = ~scene.crowd, torch.full_like(scene.found.label, background)
-        unmatched, counted = passing.clone(), passing.clone()
+        unmatched, counted = kept.clone(), kept.clone()
         for view, gone in ((scene, torch.zeros_like(missed)), (scene.pooled(), None)):
             rows, truth = self._match(view, view.turns[unmatched[view.turns]], ~missed if gone is None else gone)
             unmatched[rows], missed[truth] = False, False
@@ -177,10 +170,9 @@ class DetectionConfusionMatrix(BoxMetric):
 
     def _match(self, scene: Scene, order: Tensor, gone: Tensor) -> tuple[Tensor, Tensor]:
         """The detections among `order` that match a true box that is not `gone`, and those boxes."""
-        found, (corners, areas, groups) = scene.sides
-        true, crowd = (corners, areas, groups.masked_fill(gone, -1)), scene.crowd
-        floor = iou_floors([self.iou_threshold], order.device)
-        return match_boxes(order, found, true, crowd, crowd, crowd[None], floor, False)[:2]
+        (found, true), crowd, floor = scene.sides, scene.crowd, iou_floors([self.iou_threshold], order.device)
+        pairs = scene.overlap(order, found, true._replace(group=true.group.masked_fill(gone, -1)), crowd, float(floor))
+        return match_pairs(order, found.group, pairs, crowd, crowd[None], floor, False)[:2]
 
 
 def _scene(statistic: StoredBoxes) -> Scene:
@@ -192,12 +184,6 @@ def _scene(statistic: StoredBoxes) -> Scene:
     return replace(
         scene, found=found, true=true, classes=torch.arange(statistic.num_classes, device=scene.scores.device)
     )
-
-
-def _passing(scores: Tensor, threshold: float) -> Tensor:
-    """The scores that reach the threshold. float32's 0.7 is a little under 0.7, but is meant to reach it."""
-    narrow = np.float32(min(max(threshold, -1e38), 1e38))
-    return scores >= (min(threshold, float(narrow)) if float(str(narrow)) == threshold else threshold)
 
 
 def _holdable(classes: int) -> int:

@@ -10,39 +10,48 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.detection.protocols import AREAS, NO_LIMIT, Evaluation, Rules
-from torchmetrics_lite.detection.scene import class_names
+from torchmetrics_lite.detection.diagnosis import Diagnosis, Labels
+from torchmetrics_lite.detection.mistakes import NEAR_ZERO, Source, likely_mistake
+from torchmetrics_lite.detection.protocols import NO_LIMIT, Evaluation, Rules, areas_for
+from torchmetrics_lite.detection.scene import Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
+from torchmetrics_lite.detection.stored_overlaps import statistic_for
+from torchmetrics_lite.detection.summary import Line, standard_lines
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.results import map_tensors
-from torchmetrics_lite.signatures import BoxMetric, declared
+from torchmetrics_lite.signatures import declared
 
 __all__ = ["MeanAveragePrecision"]
 
+_LARGE_BATCH = 64  # images; a call with fewer is a training step, where looking for a mistake would cost at every step
 
-class MeanAveragePrecision(BoxMetric):
+
+class MeanAveragePrecision(Diagnosis):
     """The mean over classes and IoU thresholds of the area under the precision-recall curve.
 
     Ties between scores go to the lower "image_id", or else to the earlier image.
 
     The result has "map", "map_50", "map_75", "map_small", "map_medium", "map_large", "mar_N" for each detection limit
-    N, "mar_small", "mar_medium", "mar_large" and "classes". As in COCO, a figure with no true box behind it is -1.
+    N, "mar_small", "mar_medium", "mar_large" and "classes". As in COCO, a figure with no true object behind it is -1.
+    With two kinds of overlap, each key but "classes" begins with "bbox_" or "segm_".
 
     Args:
-        iou_type: only "bbox".
+        iou_type: "bbox"; "segm", for "masks" `[n, height, width]` in place of "boxes"; ("bbox", "segm") for both; or
+            "keypoints", for "keypoints" `[n, k, 3]`, where targets also need "area" or "boxes".
         iou_thresholds: by default 0.50, 0.55, ... 0.95 for COCO, and 0.5 for VOC.
         rec_thresholds: the recalls at which COCO samples precision; by default 0, 0.01, ... 1.
-        max_detection_thresholds: limits on the detections of one class in one image; by default 1, 10 and 100. The
-            greatest applies to all figures, except that VOC's precision has no limit unless one is given.
+        max_detection_thresholds: limits on the detections of one class in one image; by default 1, 10 and 100, or
+            20 for keypoints. The greatest applies to all figures, but VOC's precision has none unless one is given.
         class_metrics: fills "map_per_class" and "mar_N_per_class", and adds "map_50_per_class", ordered as "classes".
         extended_summary: adds "precision" and "scores" [thresholds, recalls, classes, areas, limits], "recall"
             [thresholds, classes, areas, limits], and "ious", a matrix for each (image, class).
         average: "macro" over the classes, or "micro", which takes all boxes to be of one class.
         backend: has no effect; the figures are pycocotools', but it is not used.
         protocol: "coco", "voc" (the area at all points) or "voc07" (at 11 recalls).
+        keypoint_sigmas: the spread of each keypoint, as a share of the object's size; by default those of COCO's 17.
 
     >>> preds = [{"boxes": [[0, 0, 10, 6]], "scores": [0.9], "labels": [1]}]
     >>> result = MeanAveragePrecision()(preds, [{"boxes": [[0, 0, 10, 10]], "labels": [1]}])
@@ -65,14 +74,14 @@ class MeanAveragePrecision(BoxMetric):
         backend: str = "pycocotools",
         *,
         protocol: str = "coco",
+        keypoint_sigmas: Sequence[float] | None = None,
         validate_args: bool = True,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
-        super().__init__(StoredBoxes(box_format, validate_args=validate_args), **kwargs)
-        if iou_type not in ("bbox", ("bbox",), ["bbox"]):
-            raise ValueError(f'`iou_type` must be "bbox", got {iou_type!r}. Masks ("segm") are not supported.')
+        super().__init__(statistic_for(iou_type, box_format, keypoint_sigmas, validate_args), **kwargs)
+        keypoints = self.iou_type == ("keypoints",)
         one_of("backend", backend, ("pycocotools", "faster_coco_eval"))
-        self.protocol = one_of("protocol", protocol, ("coco", "voc", "voc07"))
+        self.protocol = one_of("protocol", protocol, ("coco",) if keypoints else ("coco", "voc", "voc07"))
         self.average = one_of("average", average, ("macro", "micro"))
         self.class_metrics = one_of("class_metrics", class_metrics, (False, True))
         self.extended_summary = one_of("extended_summary", extended_summary, (False, True))
@@ -83,36 +92,52 @@ class MeanAveragePrecision(BoxMetric):
         recalls = np.arange(11) / 10 if protocol == "voc07" else np.linspace(0, 1, 101)
         self.iou_thresholds = _fractions("iou_thresholds", iou_thresholds, ious)
         self.rec_thresholds = _fractions("rec_thresholds", rec_thresholds, recalls)
-        limits = _listed("max_detection_thresholds", max_detection_thresholds, [1, 10, 100])
+        limits = _listed("max_detection_thresholds", max_detection_thresholds, [20] if keypoints else [1, 10, 100])
         self.max_detection_thresholds = sorted(integer("max_detection_thresholds", limit, 1) for limit in limits)
         self.limited = protocol == "coco" or max_detection_thresholds is not None
+
+    @property
+    def iou_type(self) -> tuple[str, ...]:
+        """The kinds of overlap."""
+        return self.statistic.iou_types
 
     @declared
     def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
         """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Any]:
-        scene, limits = statistic.scene(), self.max_detection_thresholds
+        result = {}
+        for kind in statistic.iou_types:
+            figures = self._figures(statistic, scene := statistic.scene(kind), self._prefix(kind))
+            result |= {self._prefix(kind) + key: value for key, value in figures.items()}
+        return {**result, "classes": scene.classes.squeeze().to(statistic.device)}
+
+    def _figures(self, statistic: StoredBoxes, scene: Scene, prefix: str) -> dict[str, Any]:
+        limits = self.max_detection_thresholds
         evaluation = Evaluation(scene.pooled() if self.average == "micro" else scene, self._rules())
-        statistic.once(_kept_gaps, id(self)).update(_gaps_of(evaluation))
-        precision = _all_areas(evaluation.average_precision())
-        recalls = [_all_areas(evaluation.recall(limit)) for limit in limits]
-        sizes = list(enumerate(AREAS))[1:]
-        result: dict[str, Any] = {
-            "map": precision[..., 0].nanmean(),
-            "map_50": precision[self._at(0.5), :, 0].nanmean(),
-            "map_75": precision[self._at(0.75), :, 0].nanmean(),
-            **{f"map_{size}": precision[..., area].nanmean() for area, size in sizes},
-            **{f"mar_{limit}": recall[..., 0].nanmean() for limit, recall in zip(limits, recalls, strict=True)},
-            **{f"mar_{size}": recalls[-1][..., area].nanmean() for area, size in sizes},
-        }
+        keypoints, sizes = self.iou_type == ("keypoints",), list(self._areas())
+        precision = _padded(evaluation.average_precision(), len(sizes))
+        recalls = [_padded(evaluation.recall(limit), len(sizes)) for limit in limits]
+        result: dict[str, Any] = {}
+        for line in standard_lines(keypoints, limits):
+            values = recalls[limits.index(line.limit)] if line.recall else precision
+            result[_key(line)] = (values if line.iou is None else values[self._at(line.iou)])[
+                ..., sizes.index(line.area)
+            ].nanmean()
+        if keypoints:
+            result |= {key: precision.new_full((), math.nan) for key in ("map_small", "mar_small")}
+        gaps = statistic.once(_kept_gaps, id(self))
+        gaps.update(_gaps_of(evaluation))
+        a_step = statistic.follows is not None and len(scene.images) < _LARGE_BATCH
+        if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(scene, evaluation.rules)):
+            gaps[f"{prefix}mistake"] = f"{prefix.replace('_', ' ')}mAP is near zero, probably because {cause}"
         if self.extended_summary:
             sampled = [evaluation.precision(limit) for limit in [*limits[:-1], evaluation.rules.limit]]
-            result["ious"] = evaluation.ious()
             result["precision"], result["scores"] = (
-                _all_areas(torch.stack(arrays, dim=-1), dim=-2) for arrays in zip(*sampled, strict=True)
+                _padded(torch.stack(arrays, dim=-1), len(sizes), dim=-2) for arrays in zip(*sampled, strict=True)
             )
             result["recall"] = torch.stack(recalls, dim=-1)
+        ious = {"ious": evaluation.ious()} if self.extended_summary else {}
 
         recall_key = f"mar_{limits[-1]}_per_class"
         if self.class_metrics:
@@ -125,35 +150,22 @@ class MeanAveragePrecision(BoxMetric):
         else:
             result.update({key: precision.new_full((), math.nan) for key in ("map_per_class", recall_key)})
 
-        def finish(values: Tensor) -> Tensor:
-            return send(values.nan_to_num(-1), statistic.device)
-
-        ious = result.pop("ious", None)
-        result = map_tensors(finish, result)
-        result["classes"] = scene.classes.squeeze().to(statistic.device)
-        return result if ious is None else {**result, "ious": ious}
+        return map_tensors(lambda values: send(values.nan_to_num(-1), statistic.device), result) | ious
 
     def summary(self, result: Mapping[str, Any] | None = None) -> str:
-        """The twelve lines that pycocotools prints, or for VOC the mAP, of `compute()` or of a `result` at hand."""
+        """The lines that pycocotools prints, or for VOC the mAP, of `compute()` or of a `result` at hand."""
         result = self.compute() if result is None else result
-        if "map" not in result:
-            raise ValueError(
-                '`result` has no "map". If a collection has renamed the keys, call `summary()` without it.'
-            )
-        limits, low, high = self.max_detection_thresholds, min(self.iou_thresholds), max(self.iou_thresholds)
-        span = f"{low:.2f}:{high:.2f}" if low < high else f"{low:.2f}"
-        most, sizes = limits[-1] if self.limited else "all", list(AREAS)[1:]
-        lines = [("map", span, "all", most)]
-        if self.protocol == "coco":
-            lines += [("map_50", "0.50", "all", most), ("map_75", "0.75", "all", most)]
-            lines += [(f"map_{size}", span, size, most) for size in sizes]
-            lines += [(f"mar_{limit}", span, "all", limit) for limit in limits]
-            lines += [(f"mar_{size}", span, size, most) for size in sizes]
-        titles = {"map": "Average Precision  (AP)", "mar": "Average Recall     (AR)"}
-        return "\n".join(
-            f" {titles[key[:3]]} @[ IoU={iou:<9} | area={area:>6} | maxDets={limit:>3} ] = {float(result[key]):.3f}"
-            for key, iou, area, limit in lines
-        )
+        lines = standard_lines(self.iou_type == ("keypoints",), self.max_detection_thresholds)
+        text = []
+        for kind in self.iou_type:
+            if (prefix := self._prefix(kind)) + "map" not in result:
+                raise ValueError(
+                    f'`result` has no "{prefix}map". If a collection has renamed the keys, call `summary()` without it.'
+                )
+            text += [f"{kind}:"] * bool(prefix)
+            for line in lines if self.protocol == "coco" else lines[:1]:
+                text.append(line.shown(float(result[prefix + _key(line)]), self.iou_thresholds, self.limited))
+        return "\n".join(text)
 
     def plot(
         self,
@@ -161,19 +173,20 @@ class MeanAveragePrecision(BoxMetric):
         ax: Any = None,
         *,
         iou_threshold: float | None = None,
-        labels: Mapping[int, str] | Sequence[str] | None = None,
+        labels: Labels = None,
+        iou_type: str | None = None,
     ) -> tuple[Any, Any]:
         """Draw each class's precision-recall curve, and their mean; or, given `val`, those results.
 
-        The curves are at `iou_threshold`, by default the lowest. `labels` gives the name of each class id.
+        The curves are at `iou_threshold`, by default the lowest. `labels` gives the name of each class id. Of boxes
+        and masks, `iou_type` picks one, by default the masks.
         """
         if val is not None:
-            return super().plot([*map(_figures, val)] if isinstance(val, Sequence) else _figures(val), ax)
+            return super().plot([*map(_means, val)] if isinstance(val, Sequence) else _means(val), ax)
         from torchmetrics_lite.plots.detection import plot_precision_recall
 
         iou = min(self.iou_thresholds) if iou_threshold is None else number("iou_threshold", iou_threshold, 0, 1)
-        scene = self.checked_statistic().scene()
-        scene = scene.pooled() if self.average == "micro" else scene
+        scene = self._scene(self.checked_statistic(), iou_type)
         recalls = np.linspace(0, 1, 501).tolist()
         curves = Evaluation(scene, Rules(self.protocol, [iou], recalls, self._rules().limit))
         areas = Evaluation(scene, Rules(self.protocol, [iou], self.rec_thresholds, self._rules().limit))
@@ -186,11 +199,29 @@ class MeanAveragePrecision(BoxMetric):
 
     def _rules(self) -> Rules:
         limit = self.max_detection_thresholds[-1] if self.limited else NO_LIMIT
-        return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit)
+        return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit, tuple(self._areas().values()))
+
+    def _areas(self) -> dict[str, tuple[float, float]]:
+        return areas_for(self.iou_type[0])
+
+    def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
+        return likely_mistake(scene.pooled() if self.average == "micro" else scene, rules, Source(self.box_format))
+
+    def _prefix(self, kind: str) -> str:
+        return f"{kind}_" if len(self.iou_type) > 1 else ""
 
     def _at(self, iou: float) -> list[int]:
         """The place of the threshold `iou`, if it is there."""
         return [place for place, value in enumerate(self.iou_thresholds) if abs(value - iou) < 1e-7][:1]
+
+
+def _key(line: Line) -> str:
+    name = "mar" if line.recall else "map"
+    if line.iou is not None:  # "mar_50" would be the recall with 50 detections
+        return f"{name}_{'iou' * line.recall}{line.iou * 100:.0f}"
+    if line.area != "all":
+        return f"{name}_{line.area}"
+    return f"mar_{line.limit}" if line.recall else "map"
 
 
 def _kept_gaps(metric_id: int) -> dict[str, str]:
@@ -206,18 +237,18 @@ def _gaps_of(evaluation: Evaluation) -> Gaps:
             "them, raise the greatest of `max_detection_thresholds`."
         )
     if not evaluation.positives.any():
-        gaps["no truth"] = "no true box counts, so every figure is undefined, and is given as -1. Check the targets."
+        gaps["no truth"] = "no true object counts, so every figure is undefined, and is given as -1. Check the targets."
     return gaps
 
 
-def _all_areas(values: Tensor, dim: int = -1) -> Tensor:
+def _padded(values: Tensor, areas: int, dim: int = -1) -> Tensor:
     """VOC has no area ranges but the first; the others are undefined."""
     shape = list(values.shape)
-    shape[dim] = len(AREAS) - shape[dim]
+    shape[dim] = areas - shape[dim]
     return torch.cat([values, values.new_full(shape, math.nan)], dim)
 
 
-def _figures(result: Any) -> Any:
+def _means(result: Any) -> Any:
     """The means in a result, whose keys may have a collection's prefix and postfix. A bare value stays as it is."""
     if not isinstance(result, Mapping):
         return result

@@ -10,23 +10,25 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.kernels.boxes.curves import hit_precisions
-from torchmetrics_lite.kernels.boxes.matching import match_boxes, overlapping_pairs
+from torchmetrics_lite.kernels.boxes.matching import match_pairs
 from torchmetrics_lite.kernels.boxes.order import places, regroup, runs
 
-__all__ = ["AREAS", "NO_LIMIT", "Evaluation", "Rules", "iou_floors"]
+__all__ = ["AREAS", "NO_LIMIT", "Evaluation", "Rules", "areas_for", "iou_floors"]
 
 AREAS = {"all": (0, math.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
 NO_LIMIT = 2**62
+_HIGHEST = 1 - 1e-10
 
 
 @dataclass(frozen=True)
 class Rules:
-    """All that the figures depend on, besides the boxes."""
+    """All that the figures depend on, besides the scene."""
 
     protocol: str
     iou_thresholds: list[float]
     rec_thresholds: list[float]
     limit: int  # the most detections of one class in one image that count
+    areas: tuple[tuple[float, float], ...] = tuple(AREAS.values())  # VOC takes only the first
 
 
 class Curves(NamedTuple):
@@ -38,9 +40,14 @@ class Curves(NamedTuple):
     precision: Tensor
 
 
+def areas_for(iou_type: str) -> dict[str, tuple[float, float]]:
+    """COCO labels no keypoints on small objects."""
+    return {name: bounds for name, bounds in AREAS.items() if (name, iou_type) != ("small", "keypoints")}
+
+
 def iou_floors(thresholds: list[float], device: torch.device) -> Tensor:
     """The least IoU that reaches each threshold. As in pycocotools, 1 allows for the rounding of equal boxes."""
-    return torch.tensor(thresholds, dtype=torch.float64, device=device).clamp_max_(1 - 1e-10)
+    return torch.tensor(thresholds, dtype=torch.float64, device=device).clamp_max_(_HIGHEST)
 
 
 class Evaluation:
@@ -48,31 +55,35 @@ class Evaluation:
 
     def __init__(self, scene: Scene, rules: Rules) -> None:
         voc = rules.protocol != "coco"
-        if voc:
+        if voc and scene.of_boxes:
             scene = replace(scene, found=scene.found.inclusive(), true=scene.true.inclusive())
         self.scene, self.rules = scene, rules
         device, classes = scene.scores.device, len(scene.classes)
-        ranges = list(AREAS.values())[: 1 if voc else None]
+        ranges = rules.areas[: 1 if voc else None]
         neutral = scene.crowd | scene.difficult if voc else scene.crowd
-        ignored = ~_within(scene.true_size, ranges) | neutral
+        ignored = ~_within(scene.true.size, ranges) | (
+            neutral if scene.unlabelled is None else neutral | scene.unlabelled
+        )
+        self.to_find = ~ignored[0]  # the true objects that count in the first range
         self.positives = torch.stack([scene.true.label[~row].bincount(minlength=classes) for row in ignored])
 
-        found, true = scene.sides
-        order = scene.turns
-        turn = places(found[2].index_select(0, order))
+        groups, order = scene.sides[0].group, scene.turns
+        turn = places(groups.index_select(0, order))
         self.rank = torch.empty_like(turn).scatter_(0, order, turn)  # of each detection, in its image and class
         self.deepest = int(turn.max()) + 1 if len(turn) else 0
         self.order = order[turn < rules.limit] if rules.limit < self.deepest else order
         thresholds, self.threshold_order = iou_floors(rules.iou_thresholds, device).sort(stable=True)
         self.crowd = torch.zeros_like(scene.crowd) if voc else scene.crowd
-        rows, truth, wins = match_boxes(self.order, found, true, self.crowd, neutral, ignored, thresholds, voc)
+        pairs = scene.pairs(self.order, self.crowd, min(*rules.iou_thresholds, _HIGHEST))
+        rows, truth, wins = match_pairs(self.order, groups, pairs, neutral, ignored, thresholds, voc)
 
         everyone = torch.arange(len(order), device=device)
         positions = torch.empty_like(everyone).scatter_(0, scene.ranking, everyone).index_select(0, rows)
         self.positions, by_rank = positions.sort(stable=True)
         self.rows, self.wins = rows.index_select(0, by_rank), wins.index_select(0, by_rank)
-        self.ignored = ignored[:, truth.index_select(0, by_rank)]
-        self.counted = _within(scene.found.area.index_select(0, scene.ranking), ranges)
+        self.truth = truth.index_select(0, by_rank)
+        self.ignored = ignored[:, self.truth]
+        self.counted = _within(scene.found.size.index_select(0, scene.ranking), ranges)
         self.class_starts = torch.cat([order.new_zeros(1), scene.found.label.bincount(minlength=classes).cumsum(0)])
         self.curves = self._curves(rules.limit)
 
@@ -109,12 +120,12 @@ class Evaluation:
 
     def ious(self) -> dict[tuple[int, int], Tensor]:
         """The IoU [detections, best first; true boxes] of each (place of the image, class id); empty without pairs."""
-        scene, (found, true) = self.scene, self.scene.sides
-        turn, truth, iou = overlapping_pairs(self.order, found, true, self.crowd, 0.0)
+        scene, (_, true) = self.scene, self.scene.sides
+        turn, truth, iou = scene.pairs(self.order, self.crowd, 0.0)
         by_turn = regroup(torch.arange(len(turn), device=turn.device), turn, len(self.order))
-        groups = true[2][truth[by_turn]]
+        groups = true.group[truth[by_turn]]
         _, starts, sizes = runs(groups)
-        widths = torch.bincount(true[2])[groups[starts]].tolist()
+        widths = torch.bincount(true.group)[groups[starts]].tolist()
         images, classes = scene.images.tolist(), scene.classes.tolist()
         result = dict.fromkeys(((image, label) for image in sorted(images) for label in classes), iou.new_empty(0))
         for group, width, block in zip(
@@ -153,7 +164,7 @@ class Evaluation:
         return values.masked_fill(undefined, math.nan)[:, self.threshold_order.argsort()].movedim(0, 2)
 
 
-def _within(area: Tensor, ranges: list[tuple[int, float]]) -> Tensor:
+def _within(area: Tensor, ranges: tuple[tuple[float, float], ...]) -> Tensor:
     """[ranges, boxes]. As in pycocotools, an area on a border is in both ranges."""
     result = area.new_ones(len(ranges), len(area), dtype=torch.bool)
     for row, (low, high) in zip(result, ranges, strict=True):

@@ -1,48 +1,82 @@
 """Every image seen so far, as flat tables ready for matching."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, box_pairs
 from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
-__all__ = ["Boxes", "Scene", "class_names"]
+__all__ = ["Objects", "Scene", "class_names", "number_classes"]
 
 
 @dataclass(frozen=True)
-class Boxes:
-    """One row for each box, image after image."""
+class Objects:
+    """One row for each box, mask or set of keypoints, image after image."""
 
-    corners: Tensor  # [n, 4] float64
-    area: Tensor  # width times height as they were given: taken back from the corners, it may round another way
+    geometry: Tensor  # as in `Side`: float64 corners [n, 4], or slots [n] in a table of overlaps
+    area: Tensor  # for a box, width times height as they were given: taken from the corners, it may round another way
+    size: Tensor  # what area ranges go by: for a target its "area", which COCO takes from the mask
     label: Tensor  # an index into `Scene.classes`
     image: Tensor  # an index into `Scene.images`
 
-    def inclusive(self) -> "Boxes":
-        """The boxes with their last row and column of pixels counted in."""
-        corners = torch.cat([self.corners[:, :2], self.corners[:, 2:] + 1], dim=1)
-        return replace(self, corners=corners, area=(corners[:, 2:] - corners[:, :2]).prod(1))
+    def __getitem__(self, rows: Tensor | slice) -> "Objects":
+        return Objects(*(column[rows] for column in vars(self).values()))
+
+    def inclusive(self) -> "Objects":
+        """Boxes with their last row and column of pixels counted in."""
+        corners = torch.cat([self.geometry[:, :2], self.geometry[:, 2:] + 1], dim=1)
+        return replace(self, geometry=corners, area=(corners[:, 2:] - corners[:, :2]).prod(1))
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Detections and true boxes. Images are in the order that breaks ties between scores, each of them once."""
+    """Detections and true objects. Images are in the order that breaks ties between scores, each of them once."""
 
-    found: Boxes
+    found: Objects
     scores: Tensor
-    true: Boxes
-    true_size: Tensor  # what area ranges go by: the `area` of the target, which COCO takes from the mask
+    true: Objects
     crowd: Tensor
     difficult: Tensor
     classes: Tensor  # the class ids on either side, rising
     images: Tensor  # the place of each image in the order of arrival
+    # Takes an order of detections, `sides`, the crowds and the least overlap. It is all that tells the kinds apart.
+    overlap: Callable[[Tensor, Side, Side, Tensor, float], Pairs] = box_pairs
+    unlabelled: Tensor | None = None  # the true objects with no keypoint to find, which count neither way
+
+    @property
+    def of_boxes(self) -> bool:
+        return self.overlap is box_pairs
+
+    def pairs(self, order: Tensor, crowd: Tensor, least: float) -> Pairs:
+        """Each pair of one image and class that overlaps by `least` or more. `order` is `turns`, or a part of that."""
+        return self.overlap(order, *self.sides, crowd, least)
+
+    def keeping(self, found: Tensor | slice, true: Tensor | slice = slice(None)) -> "Scene":
+        """The scene with only these detections and true objects."""
+        return replace(
+            self,
+            found=self.found[found],
+            scores=self.scores[found],
+            true=self.true[true],
+            crowd=self.crowd[true],
+            difficult=self.difficult[true],
+            unlabelled=None if self.unlabelled is None else self.unlabelled[true],
+        )
+
+    def relabelled(self, ids: Tensor) -> "Scene":
+        """The scene with these class ids [detections] in place of the detections' own."""
+        classes, found, true = number_classes(ids, self.classes[self.true.label])
+        return replace(
+            self, found=replace(self.found, label=found), true=replace(self.true, label=true), classes=classes
+        )
 
     def pooled(self) -> "Scene":
         """The scene with all classes as one."""
-        found, true = (replace(boxes, label=torch.zeros_like(boxes.label)) for boxes in (self.found, self.true))
+        found, true = (replace(side, label=torch.zeros_like(side.label)) for side in (self.found, self.true))
         return replace(self, found=found, true=true, classes=torch.zeros_like(self.classes[:1]))
 
     @cached_property
@@ -58,15 +92,27 @@ class Scene:
     @property
     def by_group(self) -> Tensor:
         """As `turns`, for detections with no scores."""
-        return self.sides[0][2].argsort(stable=True)
+        return self.sides[0].group.argsort(stable=True)
 
     @cached_property
-    def sides(self) -> tuple[tuple[Tensor, Tensor, Tensor], ...]:
-        """Detections and true boxes as the matching kernel takes them, with a group for each image and class."""
-        return tuple(
-            (boxes.corners, boxes.area, boxes.label.add(boxes.image, alpha=len(self.classes)))
-            for boxes in (self.found, self.true)
+    def sides(self) -> tuple[Side, Side]:
+        """Detections and true objects as the kernels take them, with a group for each image and class."""
+        found, true = (
+            Side(objects.geometry, objects.area, objects.label.add(objects.image, alpha=len(self.classes)))
+            for objects in (self.found, self.true)
         )
+        return found, true
+
+
+def number_classes(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The distinct labels of both sides, and each side's labels as indices into them."""
+    bounds = [int(bound) for labels in (found, true) if len(labels) for bound in labels.aminmax()]
+    if bounds and min(bounds) >= 0 and (size := max(bounds) + 1) <= 2**16:  # counting is quicker than sorting
+        present = found.bincount(minlength=size) + true.bincount(minlength=size) > 0
+        index = present.cumsum(0) - 1
+        return present.nonzero()[:, 0], index.index_select(0, found), index.index_select(0, true)
+    classes, index = torch.cat([found, true]).unique(return_inverse=True)
+    return classes, index[: len(found)], index[len(found) :]
 
 
 def class_names(classes: Tensor, labels: Mapping[int, str] | Sequence[str] | None) -> list[str]:

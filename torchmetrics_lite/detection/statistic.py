@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,16 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.columns import Batch, keep
-from torchmetrics_lite.detection.batches import IMAGE_COLUMNS, OPTIONAL, join_batch
+from torchmetrics_lite.detection.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
 from torchmetrics_lite.detection.boxes import FORMATS, box_convert
-from torchmetrics_lite.detection.scene import Boxes, Scene
+from torchmetrics_lite.detection.scene import Objects, Scene, number_classes
 from torchmetrics_lite.devices import on_host, send, wide
 from torchmetrics_lite.fields import Fault, Field, Rows
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.boxes.order import runs, spread
 from torchmetrics_lite.statistic import Parts, Statistic
 
-__all__ = ["StoredBoxes"]
-
-Columns = dict[str, Tensor]
-
-_SIDES = {"preds": ("boxes", "labels", "scores"), "target": ("true_boxes", "true_labels", *OPTIONAL)}
+__all__ = ["StoredBoxes", "table_of"]
 
 
 class StoredBoxes(Statistic):
@@ -66,13 +63,9 @@ class StoredBoxes(Statistic):
         return self._parts({name: rows for name, rows in zip(self._tables, columns, strict=True) if rows is not None})
 
     def check_saved(self, saved: Parts) -> None:
-        table = _table(saved)
-        rows = {name: table[side].sum() for side, names in _SIDES.items() for name in names}
-        rows |= {name: (table["target"] * table[name]).sum() for name in OPTIONAL}
-        for name, count in rows.items():
-            expected = int(count) if name != "scores" or self.scored else 0
-            if len(saved[name]) != expected:
-                raise ValueError(f"the saved state is damaged: {name!r} has {len(saved[name])} rows, not {expected}.")
+        for name, count in self._row_counts(table_of(saved)).items():
+            if len(saved[name]) != int(count):
+                raise ValueError(f"the saved state is damaged: {name!r} has {len(saved[name])} rows, not {int(count)}.")
 
     @property
     def _tables(self) -> list[str]:
@@ -92,14 +85,14 @@ class StoredBoxes(Statistic):
             return totals
         source = self if parts is None else self.passing().of_batch(parts)
         columns, found = source._columns(torch.device("cpu")), []
-        table = _table(columns)
+        table = table_of(columns)
         for name, complaint, bad in self._checks(columns):
             if bad.any():
-                side, row = "preds" if name in _SIDES["preds"] else "target", int(bad.nonzero()[0])
+                side, row = "preds" if name in self._sides["preds"] else "target", int(bad.nonzero()[0])
                 image = int(torch.searchsorted(table[side].cumsum(0), row, right=True))
                 where = f"image {image} of {'all seen' if parts is None else 'the batch'}"
                 where += f" (image_id {int(table['id'][image])})" if table["has_id"][image] else ""
-                value = f'"{name.removeprefix("true_")}"[{row - int(table[side][:image].sum())}]'
+                value = f'"{self._input_key(name)}"[{row - int(table[side][:image].sum())}]'
                 found.append(f"In {where}, `{side}` has {columns[name][row].tolist()} at {value}: {complaint}.")
         return found + totals
 
@@ -111,7 +104,7 @@ class StoredBoxes(Statistic):
             (("boxes", "true_boxes"), "a box must be finite, with no NaN", lambda boxes: ~boxes.isfinite().all(1)),
             (("boxes", "true_boxes"), inverted, lambda boxes: (self._sizes(boxes) < 0).any(1)),
             (("scores",), "a score must not be NaN; check the model's output", torch.isnan),
-            (("area",), "an area must be finite and not negative", lambda area: (area < 0) | ~area.isfinite()),
+            (("area", "sizes"), "an area must be finite and not negative", lambda area: (area < 0) | ~area.isfinite()),
         ]
         if (classes := self.num_classes) is not None:
             complaint = f"with `num_classes` {classes}, a label must be from 0 to {classes - 1}"
@@ -127,9 +120,9 @@ class StoredBoxes(Statistic):
                 low_x, low_y = (x1, y1) if self.box_format == "xyxy" else (0, 0)
                 kept = np.count_nonzero(x2 >= low_x) + np.count_nonzero(y2 >= low_y)
                 good = kept + np.count_nonzero(np.isfinite(rows)) == 6 * len(rows)
-            elif name == "scores":
+            elif name in ("scores", "extents", "true_extents"):
                 good = not math.isnan(column.numpy().min())
-            elif name == "area":
+            elif name in ("area", "sizes"):
                 good = column.numpy().min() >= 0 and column.numpy().max() < math.inf
             elif name in ("labels", "true_labels") and self.num_classes is not None:
                 good = column.numpy().min() >= 0 and column.numpy().max() < self.num_classes
@@ -142,35 +135,74 @@ class StoredBoxes(Statistic):
     def _sizes(self, boxes: Tensor) -> Tensor:
         return boxes[:, 2:] - boxes[:, :2] if self.box_format == "xyxy" else boxes[:, 2:]
 
-    def scene(self) -> Scene:
-        """The good boxes of each image once, in float64: on the state's device or, if that has none, on the CPU."""
+    def scene(self, iou_type: str = "bbox") -> Scene:
+        """The good objects of each image once, in float64: on the state's device or, if that has none, on the CPU."""
         columns = self._columns(self.device if wide(self.device) == torch.float64 else torch.device("cpu"))
-        table = _table(columns)
+        table = table_of(columns)
         if not self.scored:
             columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
-        columns["has_area"] = _given(table, "area", len(self["area"]), len(columns["true_labels"]))
+        derived = self._derived(columns)
+        columns |= {name: column for side in derived.values() for name, column in side.items()}
         checks = [*self._checks(columns)] if self.may_have_faults and self["bad_boxes"][0] > 0 else []
-        images = _distinct_images(columns, table)
+        images = _distinct_images(self._true_marks(columns), table)
         in_order = torch.equal(images, torch.arange(len(table["id"]), device=images.device))
 
-        owners = {}
-        for side, names in {**_SIDES, "target": (*_SIDES["target"], "has_area")}.items():
-            counts = table[side]
+        for side, stored in self._sides.items():
+            counts, names = table[side], (*stored, *derived[side])
             if in_order and not checks:
-                owners[side] = torch.repeat_interleave(counts.contiguous())
+                columns[side] = torch.repeat_interleave(counts.contiguous())
                 continue
             owner, rows = spread((counts.cumsum(0) - counts)[images], counts[images])
             for name, _, bad in checks:
                 if name in names:
                     owner, rows = owner[~bad[rows]], rows[~bad[rows]]
-            owners[side] = owner
+            columns[side] = owner
             columns.update({name: columns[name].index_select(0, rows) for name in names})
 
-        classes, labels, true_labels = _classes(columns["labels"], columns["true_labels"])
-        found = self._boxes(columns["boxes"], labels, owners["preds"])
-        true = self._boxes(columns["true_boxes"], true_labels, owners["target"])
-        size = torch.where(columns["has_area"], columns["area"], true.area)
-        return Scene(found, columns["scores"], true, size, columns["iscrowd"], columns["difficult"], classes, images)
+        classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
+        found = Objects(*self._geometry(columns, "", iou_type), labels, columns["preds"])
+        true = Objects(*self._geometry(columns, "true_", iou_type), true_labels, columns["target"])
+        true = replace(true, size=torch.where(columns["has_area"], columns["area"], true.size))
+        scene = Scene(found, columns["scores"], true, columns["iscrowd"], columns["difficult"], classes, images)
+        return self._with_overlap(scene, columns, iou_type)
+
+    # What a statistic of other geometry than boxes changes
+
+    @property
+    def iou_types(self) -> tuple[str, ...]:
+        return ("bbox",)
+
+    @property
+    def _sides(self) -> dict[str, tuple[str, ...]]:
+        """The columns with a row for each object of a side."""
+        return {"preds": ("boxes", "labels", "scores"), "target": ("true_boxes", "true_labels", *OPTIONAL)}
+
+    def _row_counts(self, table: Columns) -> dict[str, Any]:
+        """How many rows each column has, beside this table of images."""
+        rows: dict[str, Any] = {name: table[side].sum() for side, names in self._sides.items() for name in names}
+        rows |= {name: (table["target"] * table[name]).sum() for name in OPTIONAL}
+        return rows if self.scored else {**rows, "scores": 0}
+
+    def _derived(self, columns: Columns) -> dict[str, Columns]:
+        """For each side, columns that are not stored, and must be made before any object is left out."""
+        has_area = _given(table_of(columns), "area", len(self["area"]), len(columns["true_labels"]))
+        return {"preds": {}, "target": {"has_area": has_area}}
+
+    def _true_marks(self, columns: Columns) -> Tensor:
+        """[true objects, ...]: what shows that two images under one id are not the same."""
+        return columns["true_boxes"]
+
+    def _geometry(self, columns: Columns, prefix: str, iou_type: str) -> tuple[Tensor, Tensor, Tensor]:
+        """The first three columns of a side's `Objects`."""
+        a, b, c, d = (given := columns[f"{prefix}boxes"]).T
+        area = (c - a).mul_(d - b) if self.box_format == "xyxy" else c * d
+        return given if self.box_format == "xyxy" else box_convert(given, self.box_format, "xyxy"), area, area
+
+    def _with_overlap(self, scene: Scene, columns: Columns, iou_type: str) -> Scene:
+        return scene
+
+    def _input_key(self, name: str) -> str:
+        return name.removeprefix("true_")
 
     def _columns(self, device: torch.device) -> Columns:
         """The stored tables, with zeros in each optional column for the images that lack it."""
@@ -184,17 +216,11 @@ class StoredBoxes(Statistic):
             if (count := len(given := columns[name])) < rows:
                 columns[name] = given.new_zeros(rows)
                 if count:
-                    columns[name].masked_scatter_(_given(_table(columns), name, count, rows), given)
+                    columns[name].masked_scatter_(_given(table_of(columns), name, count, rows), given)
         return columns
 
-    def _boxes(self, given: Tensor, label: Tensor, image: Tensor) -> Boxes:
-        a, b, c, d = given.T
-        if self.box_format == "xyxy":
-            return Boxes(given, (c - a).mul_(d - b), label, image)
-        return Boxes(box_convert(given, self.box_format, "xyxy"), c * d, label, image)
 
-
-def _table(columns: Columns) -> Columns:
+def table_of(columns: Columns) -> Columns:
     return dict(zip(IMAGE_COLUMNS, columns["images"].unbind(1), strict=True))
 
 
@@ -205,7 +231,7 @@ def _given(table: Columns, name: str, count: int, rows: int) -> Tensor:
     return table[name].bool().repeat_interleave(table["target"])
 
 
-def _distinct_images(columns: Columns, table: Columns) -> Tensor:
+def _distinct_images(marks: Tensor, table: Columns) -> Tensor:
     """The first image under each id, by rising id, and then those without one, in order of arrival."""
     if not table["has_id"].any():
         return torch.arange(len(table["id"]), device=table["id"].device)
@@ -217,8 +243,8 @@ def _distinct_images(columns: Columns, table: Columns) -> Tensor:
         counts, first = table["target"], named[starts][run]
         differs, origins = counts[named] != counts[first], counts.cumsum(0) - counts
         image, rows = spread(origins[named], counts[named] * ~differs)
-        theirs = columns["true_boxes"][rows + (origins[first] - origins[named])[image]]
-        differs[image[~columns["true_boxes"][rows].isclose(theirs, equal_nan=True).all(1)]] = True
+        theirs = marks[rows + (origins[first] - origins[named])[image]]
+        differs[image[~marks[rows].isclose(theirs, equal_nan=True).all(1)]] = True
         if differs.any():
             warnings.warn(
                 f"Images with the same image_id, {int(ids[differs][0])}, have different true boxes. Only the first "
@@ -226,14 +252,3 @@ def _distinct_images(columns: Columns, table: Columns) -> Tensor:
                 stacklevel=2,
             )
     return torch.cat([named[starts], (table["has_id"] == 0).nonzero()[:, 0]])
-
-
-def _classes(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The distinct labels of both sides, and each side's labels as indices into them."""
-    bounds = [int(bound) for labels in (found, true) if len(labels) for bound in labels.aminmax()]
-    if bounds and min(bounds) >= 0 and (size := max(bounds) + 1) <= 2**16:  # counting is quicker than sorting
-        present = found.bincount(minlength=size) + true.bincount(minlength=size) > 0
-        index = present.cumsum(0) - 1
-        return present.nonzero()[:, 0], index.index_select(0, found), index.index_select(0, true)
-    classes, index = torch.cat([found, true]).unique(return_inverse=True)
-    return classes, index[: len(found)], index[len(found) :]

@@ -1,41 +1,94 @@
-"""Drawing a detector's precision-recall curves."""
+"""Drawing a detector's curves and errors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from torchmetrics_lite.plots.canvas import as_array, as_text, canvas
 
-__all__ = ["plot_precision_recall"]
+__all__ = ["plot_errors", "plot_f1", "plot_precision_recall"]
 
 _MOST_NAMED = 10  # the colours in matplotlib's default cycle
+_MOST_POINTS = 2000  # of one curve
+
+Curve = tuple[Any, Any]  # x and y
 
 
 def plot_precision_recall(
     recalls: Sequence[float], precision: Any, areas: Any, names: Sequence[str], title: str, ax: Any = None
 ) -> tuple[Any, Any]:
-    """Draw `precision` [classes, recalls] and its mean. A class whose AP in `areas` [classes] is NaN is left out.
-
-    Of many classes, the best and the worst few are named, and the others are grey.
-    """
+    """Draw `precision` [classes, recalls] and its mean. A class whose AP in `areas` [classes] is NaN is left out."""
     precision, areas = as_array(precision), as_array(areas)
-    ranked = [index for index in np.argsort(-areas, kind="stable") if not np.isnan(areas[index])]
-    half = _MOST_NAMED // 2
-    named = ranked if len(ranked) <= _MOST_NAMED else ranked[:half] + ranked[-half:]
-    others = [index for index in ranked if index not in named]
+    defined = np.flatnonzero(~np.isnan(areas))
     figure, ax = canvas(ax, (8.2, 4.8))
     legend = []
-    if len(ranked) > 1:
-        (mean,) = ax.plot(recalls, precision[ranked].mean(0), color="black", linewidth=2.5, zorder=3)
-        legend.append((mean, f"mean: AP {areas[ranked].mean():.3f}"))
-    for index in named:
-        (line,) = ax.plot(recalls, precision[index], linewidth=1.3, drawstyle="steps-pre")
-        legend.append((line, f"{as_text(names[index], 24)}: {areas[index]:.3f}"))
-    if others:
-        lines = ax.plot(recalls, precision[others].T, color="0.85", linewidth=0.7, drawstyle="steps-pre", zorder=1)
-        legend.insert(1 + half, (lines[0], f"{len(others)} more"))
-    if legend:
-        ax.legend(*zip(*legend, strict=True), loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    if len(defined) > 1:
+        (mean,) = ax.plot(recalls, precision[defined].mean(0), color="black", linewidth=2.5, zorder=3)
+        legend.append((mean, f"mean: AP {areas[defined].mean():.3f}"))
+    curves = [(recalls, precision[index]) for index in defined]
+    _draw_classes(ax, legend, [names[index] for index in defined], curves, areas[defined])
     ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(-0.02, 1.02), title=title)
     return figure, ax
+
+
+def plot_f1(pooled: Curve, classes: Sequence[tuple[str, Any, Any]], ax: Any = None) -> tuple[Any, Any]:
+    """Draw F1 against falling thresholds: `pooled`, with its best marked, and for `classes`, each with its name."""
+    figure, ax = canvas(ax, (8.2, 4.8))
+    thresholds, f1 = _thinned(*pooled)
+    legend = []
+    if len(f1):
+        best = [len(f1) - 1 - f1[::-1].argmax()]  # the highest threshold that gives it
+        style = {"color": "black", "linewidth": 2.5, "zorder": 3, "drawstyle": "steps-pre"}
+        (line,) = ax.plot(thresholds, f1, **style)
+        ax.plot(thresholds[best], f1[best], "o", color="black", markerfacecolor="white", zorder=4)
+        legend.append((line, f"all: {f1.max():.3f} at {thresholds[best][0]:.3g}"))
+    shown = classes if len(classes) > 1 else []
+    curves = [_thinned(thresholds, f1) for _, thresholds, f1 in shown]
+    peaks = np.array([f1.max(initial=0) for _, f1 in curves])
+    _draw_classes(ax, legend, [name for name, _, _ in shown], curves, peaks)
+    ax.set(xlabel="Score threshold", ylabel="F1", ylim=(-0.02, 1.02), title="F1 at IoU 0.5, and the best of each class")
+    return figure, ax
+
+
+def plot_errors(errors: Mapping[str, tuple[float, int]], ax: Any = None) -> tuple[Any, Any]:
+    """Draw a bar for each kind of error, from its gain and its count."""
+    figure, ax = canvas(ax, (6.4, 3.2))
+    gains = np.nan_to_num([gain for gain, _ in errors.values()])
+    bars = ax.barh([f"{kind} ({count:,})" for kind, (_, count) in errors.items()], gains)
+    ax.bar_label(bars, [f"{gain:+.3f}" for gain, _ in errors.values()], padding=3)
+    ax.invert_yaxis()
+    ax.set(
+        xlim=(0, max(1.2 * gains.max(), 0.01)),
+        xlabel="AP50 gained by mending it alone",
+        title="Errors, and their counts",
+    )
+    return figure, ax
+
+
+def _draw_classes(
+    ax: Any, legend: list[tuple[Any, str]], names: Sequence[str], curves: Sequence[Curve], merits: np.ndarray
+) -> None:
+    """Of many classes, the best and the worst few are named, and the others are grey."""
+    ranked, half = np.argsort(-merits, kind="stable").tolist(), _MOST_NAMED // 2
+    others = ranked[half:-half] if len(ranked) > _MOST_NAMED else []
+    for index in ranked[:half] + ranked[half + len(others) :]:
+        (line,) = ax.plot(*curves[index], linewidth=1.3, drawstyle="steps-pre")
+        legend.append((line, f"{as_text(names[index], 24)}: {merits[index]:.3f}"))
+    lines = [
+        ax.plot(*curves[index], color="0.85", linewidth=0.7, drawstyle="steps-pre", zorder=1)[0] for index in others
+    ]
+    if lines:
+        legend.insert(len(legend) - half, (lines[0], f"{len(others)} more"))
+    if legend:
+        ax.legend(*zip(*legend, strict=True), loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+
+
+def _thinned(thresholds: Any, f1: Any) -> tuple[np.ndarray, np.ndarray]:
+    """By rising threshold, with few enough points to draw, the best among them."""
+    thresholds, f1 = as_array(thresholds), as_array(f1)
+    if len(f1) > _MOST_POINTS:
+        by_value = np.searchsorted(-thresholds, -np.linspace(*np.nan_to_num(thresholds[[0, -1]]), _MOST_POINTS))
+        kept = np.unique([*by_value.clip(max=len(f1) - 1), f1.argmax()])
+        thresholds, f1 = thresholds[kept], f1[kept]
+    return thresholds[::-1], f1[::-1]

@@ -88,11 +88,13 @@ def read_coco(
     classes = categories or list_of_ids({*truths["category_id"][truths.valid], *results["category_id"][results.valid]})
     numbered = fit_int64(classes)
     label_of = {key: int(key) if numbered else place for place, key in enumerate(classes)}
-    sides = []
+    sides, unfiltered = [], None
     for records, columns, where in ((truths, true, true_places), (results, found, places)):
         labels, listed = _labels(records, label_of)
         columns = {"boxes": columns["boxes"], "labels": labels, **columns}
         sides.append(per_image(columns, np.where(records.valid & listed, where, -1), len(images), formats))
+        if records is results and numbered and not listed.all():
+            unfiltered = per_image(columns, np.where(records.valid, where, -1), len(images), formats)
     target, preds = sides
     if fit_int64(images):  # otherwise the order of the list breaks ties, as the ids would
         for image, image_id in zip(target, images, strict=True):
@@ -105,6 +107,7 @@ def read_coco(
         image_ids=[image.id for image in images.values()],
         image_names=_names(images),
         sizes=sizes,
+        unfiltered_preds=unfiltered,
     )
 
 
@@ -117,7 +120,7 @@ def _iou_types(iou_type: str | Sequence[str]) -> set[str]:
 
 
 def _labels(records: Records, label_of: dict[Id, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each record's label [n], and whether its class is listed [n]."""
+    """Each record's label [n], and whether its class is listed [n]. If not, a number is its own label."""
     written, codes = distinct(records["category_id"])
     keys = [*map(canonical_id, written)]
     listed = np.array([key in label_of for key in keys], bool)[codes]
@@ -127,7 +130,8 @@ def _labels(records: Records, label_of: dict[Id, int]) -> tuple[np.ndarray, np.n
             f'({shown(ordered({keys[code] for code in np.unique(unlisted)}))}) is not among the "categories" of the '
             "ground truth; check that both files number the classes alike"
         )
-    return np.array([label_of.get(key, 0) for key in keys], np.int64)[codes], listed
+    labels = [label_of.get(key, key if fit_int64([key]) else -1) for key in keys]
+    return np.array(labels, np.int64)[codes], listed
 
 
 def _names(listing: Listing) -> list[str]:

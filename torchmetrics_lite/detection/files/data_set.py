@@ -28,6 +28,7 @@ class DataSet:
         image_ids: the id of each image, as it is written in the ground truth.
         image_names: each image's file name or stem, or else its id as text.
         sizes: each image's (height, width) in pixels, or None where the files do not give it.
+        unfiltered_preds: if detections of classes that are not listed were left out, `preds` with those too.
     """
 
     preds: Images = field(repr=False)
@@ -37,6 +38,7 @@ class DataSet:
     image_ids: list[Id] = field(repr=False)
     image_names: list[str] = field(repr=False)
     sizes: list[Size | None] = field(repr=False)
+    unfiltered_preds: Images | None = field(default=None, repr=False)
 
 
 def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, formats: tuple[str, str]) -> Images:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["best_first", "places", "regroup", "runs", "spread"]
+__all__ = ["best_first", "places", "regroup", "runs", "spread", "take"]
 
 
 def best_first(scores: Tensor) -> Tensor:
@@ -49,3 +49,9 @@ def spread(starts: Tensor, lengths: Tensor, step: int = 1) -> tuple[Tensor, Tens
     owner = torch.repeat_interleave(lengths)
     origin = starts - (lengths.cumsum(0) - lengths) * step
     return owner, origin.index_select(0, owner).add_(torch.arange(len(owner), device=owner.device), alpha=step)
+
+
+def take(mask: Tensor, *columns: Tensor) -> list[Tensor]:
+    """The rows of each column where `mask` holds, for one wait."""
+    rows = mask.nonzero()[:, 0]
+    return [column.index_select(0, rows) for column in columns]

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from tests.detection.reference import as_coco, coco_objects, pycocotools_eval, random_scene
+from tests.detection.shapes import as_coco_shapes, keypoint_scene, mask_scene
+from tests.laws.table import assert_same
+from torchmetrics_lite.detection import COCOeval
+
+FILES = {
+    "bbox": lambda seed: as_coco(*random_scene(seed)),
+    "segm": lambda seed: as_coco_shapes(*mask_scene(seed), boxed=seed % 2),
+    "keypoints": lambda seed: as_coco_shapes(*keypoint_scene(seed), boxed=seed % 2),
+}
+PARAMS = [
+    {},
+    {"imgIds": [5, 1, 2, 2, 99]},
+    {"catIds": [7, 5, 0]},
+    {"useCats": 0},
+    {"useCats": 0, "catIds": [7, 0]},
+    {"maxDets": [100, 2, 20]},
+    {"maxDets": [20, 100, 300, 1000]},
+    {"iouThrs": np.array([0.3, 0.5]), "recThrs": np.linspace(0, 1, 11)},
+    {"areaRng": [[0, 1e10], [0, 500], [500, 4000]], "areaRngLbl": ["all", "tiny", "medium"]},
+]
+
+
+@pytest.mark.parametrize("seed", range(len(PARAMS)))
+@pytest.mark.parametrize("kind", FILES)
+def test_it_equals_pycocotools(kind, seed):
+    files = FILES[kind](seed)
+    ours, theirs = (pycocotools_eval(*files, kind, cls, **PARAMS[seed]) for cls in (COCOeval, None))
+    if kind == "keypoints" and not ours.params.useCats:  # pycocotools then compares no keypoints, and gives 0
+        pooled = [
+            [{**one, "category_id": 0} for label in ours.params.catIds for one in side if one["category_id"] == label]
+            for side in (files[0]["annotations"], files[1])
+        ]
+        theirs = pycocotools_eval({**files[0], "annotations": pooled[0]}, pooled[1], kind, catIds=[0])
+    assert_same(ours.stats, theirs.stats, 1e-12)
+    assert_same(ours.eval, {key: theirs.eval[key] for key in ("precision", "recall", "scores", "counts")}, 1e-12)
+    assert ours.printed == theirs.printed
+
+
+def test_boxes_of_mask_results_are_sized_as_in_pycocotools():
+    files = as_coco_shapes(*mask_scene(0))
+    ours, theirs = (pycocotools_eval(*files, "bbox", cls) for cls in (COCOeval, None))
+    assert_same(ours.eval["precision"], theirs.eval["precision"], 1e-12)
+
+
+def test_the_defaults_are_pycocotools():
+    from pycocotools.cocoeval import COCOeval as Theirs
+
+    truth, _ = coco_objects(*FILES["bbox"](0))
+    for kind in FILES:
+        np.testing.assert_equal(vars(COCOeval(truth, iouType=kind).params), vars(Theirs(truth, iouType=kind).params))
+
+
+def test_limits_without_100_still_give_the_first_figure():
+    files = FILES["bbox"](0)
+    assert pycocotools_eval(*files, "bbox", COCOeval, maxDets=[1, 10, 300]).stats[0] == pytest.approx(
+        pycocotools_eval(*files).stats[0]
+    )
+
+
+def test_it_is_used_again_with_other_params_and_leaves_its_inputs_alone():
+    files = FILES["segm"](0)
+    truth, results = coco_objects(*files)
+    before = repr((truth.dataset, results.dataset))
+    evaluator = COCOeval(truth)
+    evaluator.cocoDt = results
+    evaluator.evaluate()
+    for classes in ([0], [3, 7]):
+        evaluator.params.catIds = classes
+        evaluator.accumulate()
+        evaluator.summarize()
+        assert_same(evaluator.stats, pycocotools_eval(*files, "segm", catIds=classes).stats, 1e-12)
+    assert repr((truth.dataset, results.dataset)) == before
+
+
+def test_no_results_and_calls_out_of_order():
+    truth, _ = coco_objects(*FILES["bbox"](0))
+    for nothing in ([], type(truth)()):
+        evaluator = COCOeval(truth, nothing, "bbox")
+        for early, step in ((evaluator.accumulate, evaluator.evaluate), (evaluator.summarize, evaluator.accumulate)):
+            with pytest.raises(RuntimeError, match=f"Call {step.__name__}"):
+                early()
+            step()
+        evaluator.summarize()
+        assert evaluator.stats[0] == 0
+    with pytest.raises(AttributeError, match="MeanAveragePrecision"):
+        _ = evaluator.evalImgs
+    with pytest.raises(ValueError, match="load_coco"):
+        COCOeval("truth.json")

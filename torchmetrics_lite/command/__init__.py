@@ -1,0 +1,1 @@
+"""The `tml-eval` command."""

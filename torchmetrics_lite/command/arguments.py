@@ -1,0 +1,60 @@
+"""The command's arguments."""
+
+import argparse
+from pathlib import Path
+
+from torchmetrics_lite.detection.files import MAX_BYTES
+
+__all__ = ["parser"]
+
+_NAMES = "the classes in order: a text file with a name a line, or a data.yaml"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="tml-eval", description="Evaluate a model's saved predictions.")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, files: str, protocol: str) -> argparse.ArgumentParser:
+        description = f"Mean average precision of {files}. A file may have up to {MAX_BYTES >> 30} GiB."
+        one = commands.add_parser(name, help=f"mean average precision of {files}", description=description)
+        one.set_defaults(iou_type="bbox", keypoint_sigmas=None)
+        _add_common(one, protocol)
+        return one
+
+    coco = command("coco", "boxes, masks or keypoints in COCO's JSON", "coco")
+    coco.add_argument("ground_truth", metavar="GT.json", help="the images and their annotations")
+    coco.add_argument("results", metavar="RESULTS.json", help="detections: image_id, category_id, score and a shape")
+    coco.add_argument("--iou-type", choices=["bbox", "segm", "keypoints"], default="bbox", help="default: bbox")
+    coco.add_argument("--keypoint-sigmas", metavar="S", type=float, nargs="+", help="for another skeleton than COCO's")
+
+    voc = command("voc", "folders in Pascal VOC's format", "voc")
+    voc.add_argument("ground_truth", metavar="XML_DIR", help="for each image XML, or text: class x1 y1 x2 y2")
+    voc.add_argument("results", metavar="RESULTS_DIR", help="a text file for each image: class score x1 y1 x2 y2")
+    voc.add_argument("--names", metavar="FILE", help=_NAMES)
+
+    yolo = command("yolo", "folders in YOLO's format", "coco")
+    yolo.add_argument("ground_truth", metavar="LABELS_DIR", help="a text file for each image: class cx cy w h")
+    yolo.add_argument("results", metavar="RESULTS_DIR", help="likewise, with a score at the end of each line")
+    yolo.add_argument("--names", metavar="FILE", help=_NAMES)
+    yolo.add_argument("--images", metavar="DIR", help="the images, whose sizes the area ranges and VOC's rules need")
+    return top
+
+
+def _add_common(command: argparse.ArgumentParser, protocol: str) -> None:
+    add = command.add_argument
+    add("--protocol", choices=["coco", "voc", "voc07"], default=protocol, help=f"default: {protocol}")
+    add("--max-detections", metavar="N", type=_limit, nargs="+", help="the limits for one class in one image")
+    add("--per-class", action="store_true", help="also give each class's figures, counts and best score threshold")
+    add(
+        "--errors", action="store_true", help="also give what each kind of error costs, confusions and the worst images"
+    )
+    add("--json", action="store_true", help="print one JSON object, with every digit")
+    add("--plot", metavar="DIR", type=Path, help="save plots in this folder")
+    add("--skip-invalid", action="store_true", help="leave bad records out, with a warning")
+    add("--encoding", metavar="NAME", help="of files that are not Unicode, such as gbk or cp1251")
+
+
+def _limit(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)

@@ -1,0 +1,116 @@
+"""From the command's arguments to its findings, as plain data."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from torchmetrics_lite._optional import require
+from torchmetrics_lite.command.display import printable
+from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
+from torchmetrics_lite.detection.files import DataSet, read_coco, read_voc, read_yolo
+from torchmetrics_lite.detection.mistakes import Source, likely_mistake
+from torchmetrics_lite.detection.protocols import Rules
+from torchmetrics_lite.detection.scene import Scene
+from torchmetrics_lite.notices import warn
+
+__all__ = ["FileMetric", "findings_of", "read", "save_plots"]
+
+_LISTED = 5  # confusions, and worst images
+_BY_AREA = ("_small", "_medium", "_large")
+
+
+class FileMetric(MeanAveragePrecision):
+    """It knows what the files say beyond the boxes, and so can mend more mistakes, and exactly."""
+
+    data: DataSet
+
+    def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
+        data = self.data
+        if data.unfiltered_preds is not None:  # a wrong label is often one that is not listed
+            scene = self.statistic.of_batch(self.statistic.measure(data.unfiltered_preds, data.target)).scene(
+                *self.iou_type
+            )
+        return likely_mistake(scene, rules, Source(self.box_format, data.sizes, [*data.names]))
+
+
+def read(args: argparse.Namespace) -> FileMetric:
+    """The metric, fed with the files."""
+    if _in_fractions(args) and args.protocol != "coco":
+        raise ValueError(
+            f"--protocol {args.protocol} counts pixels, so it needs the folder of the images: --images DIR"
+        )
+    # Each format's own layout keeps the rounding of its own tools.
+    box_format = {"coco": "xywh", "voc": "xyxy", "yolo": "cxcywh"}[args.command]
+    metric = FileMetric(
+        box_format,
+        args.iou_type,
+        max_detection_thresholds=args.max_detections,
+        class_metrics=args.per_class,
+        protocol=args.protocol,
+        keypoint_sigmas=args.keypoint_sigmas,
+    )
+    reader: Any = {"coco": read_coco, "voc": read_voc, "yolo": read_yolo}[args.command]
+    own = {"coco": ["iou_type"], "voc": ["names"], "yolo": ["names", "images"]}[args.command]
+    options = {name: getattr(args, name) for name in ("skip_invalid", "encoding", *own)}
+    metric.data = reader(args.ground_truth, args.results, box_format=box_format, progress=True, **options)
+    metric.update(metric.data.preds, metric.data.target)
+    return metric
+
+
+def findings_of(metric: FileMetric, args: argparse.Namespace) -> dict[str, Any]:
+    """What `--json` prints."""
+    result, data = metric.compute(), metric.data
+    lists = {key: result[key].flatten().tolist() for key in result if key == "classes" or key.endswith("_per_class")}
+    findings: dict[str, Any] = {key: value.item() for key, value in result.items() if key not in lists}
+    if _in_fractions(args):
+        warn("without --images the sizes of the objects are not known, so the figures by area are given as -1")
+        findings |= {key: -1.0 for key in findings if key.endswith(_BY_AREA)}
+    if args.per_class:
+        findings |= {**lists, "names": [data.names[label] for label in lists["classes"]]}
+        findings |= {key: value.tolist() for key, value in metric.score_thresholds().items()}
+    if args.errors:
+        findings["errors"] = {key: value.item() for key, value in metric.errors().items()}
+        findings["confusions"] = [
+            {**one, "true": data.names[one["true"]], "detected": data.names[one["detected"]]}
+            for one in metric.confusions(_LISTED)
+        ]
+        findings["worst_images"] = [
+            {**one, "image_id": data.image_ids[one["index"]], "name": data.image_names[one["index"]]}
+            for one in metric.worst_images(_LISTED)
+        ]
+    return _without_nan(findings)
+
+
+def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> None:
+    def save(name: str, figure: Any) -> None:
+        figure.savefig(folder / f"{name}.png", dpi=150)
+        require("matplotlib.pyplot", "plot").close(figure)
+
+    names = {label: printable(name) for label, name in metric.data.names.items()}
+    save("precision_recall", metric.plot(labels=names)[0])
+    save("f1", metric.plot_f1(labels=names)[0])
+    if "errors" in findings:
+        save(
+            "errors",
+            metric.plot_errors({key: math.nan if x is None else x for key, x in findings["errors"].items()})[0],
+        )
+    if metric.iou_type == ("bbox",):
+        confusion = DetectionConfusionMatrix(box_format=metric.box_format)
+        confusion.update(metric.data.preds, metric.data.target)
+        figure, ax = confusion.plot(labels=names)
+        ax.set_title(f"Scores from {confusion.score_threshold:g}, IoU from {confusion.iou_threshold:g}")
+        save("confusion_matrix", figure)
+
+
+def _in_fractions(args: argparse.Namespace) -> bool:
+    return args.command == "yolo" and args.images is None
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no word for it, nor for infinity."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_without_nan, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,169 @@
+"""`COCOeval`, for code that was written for pycocotools."""
+
+import copy
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.detection.batches import canonical_id
+from torchmetrics_lite.detection.files import read_coco
+from torchmetrics_lite.detection.keypoints import PERSON_SIGMAS
+from torchmetrics_lite.detection.protocols import Evaluation, Rules, areas_for
+from torchmetrics_lite.detection.scene import Objects, Scene
+from torchmetrics_lite.detection.stored_overlaps import statistic_for
+from torchmetrics_lite.detection.summary import Line, standard_lines
+from torchmetrics_lite.inputs import integer, number, one_of
+
+__all__ = ["COCOeval", "Params"]
+
+_KINDS = ("segm", "bbox", "keypoints")
+_LARGEST = 1e10  # pycocotools' upper end of an open range of areas
+
+
+class Params:
+    """What `COCOeval` evaluates, with pycocotools' names and defaults for the `iouType`."""
+
+    def __init__(self, iouType: str = "segm") -> None:
+        self.iouType = one_of("iouType", iouType, _KINDS)
+        self.imgIds: list[Any] = []
+        self.catIds: list[Any] = []
+        self.iouThrs, self.recThrs = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
+        self.maxDets = [20] if iouType == "keypoints" else [1, 10, 100]
+        areas = areas_for(iouType)
+        self.areaRng, self.areaRngLbl = [[low, min(high, _LARGEST)] for low, high in areas.values()], list(areas)
+        self.useCats, self.useSegm = 1, None
+        if iouType == "keypoints":
+            self.kpt_oks_sigmas = np.array(PERSON_SIGMAS)
+
+
+class COCOeval:
+    """pycocotools' evaluator: set `params`, call `evaluate`, `accumulate` and `summarize`, and read `stats` or `eval`.
+
+    Args:
+        cocoGt: the ground truth, as a `COCO` object of pycocotools or its like. It is not changed.
+        cocoDt: the detections, as `cocoGt.loadRes` gives them; or the list or the path that it takes.
+        iouType: "segm", "bbox" or "keypoints".
+    """
+
+    def __init__(self, cocoGt: Any = None, cocoDt: Any = None, iouType: str = "segm") -> None:
+        self.cocoGt, self.cocoDt, self.params = cocoGt, cocoDt, Params(iouType or "segm")
+        self.eval: dict[str, Any] = {}
+        self.stats: Any = []
+        self._evaluated: tuple[Params, Evaluation] | None = None
+        if cocoGt is not None:
+            if not hasattr(cocoGt, "getImgIds"):
+                raise ValueError(
+                    f"`cocoGt` must be a COCO object, got {type(cocoGt).__name__}. For paths or parsed JSON, use "
+                    "`load_coco` and `MeanAveragePrecision`."
+                )
+            self.params.imgIds, self.params.catIds = sorted(cocoGt.getImgIds()), sorted(cocoGt.getCatIds())
+
+    def evaluate(self) -> None:
+        """Match the detections. As in pycocotools, this sorts the ids and the limits in `params`."""
+        params = self.params
+        if self.cocoGt is None or self.cocoDt is None:
+            raise ValueError("set `cocoGt` and `cocoDt` before evaluate().")
+        if params.useSegm is not None:
+            params.iouType = "segm" if params.useSegm == 1 else "bbox"
+        params.imgIds, params.maxDets = np.unique(params.imgIds).tolist(), sorted(params.maxDets)
+        if params.useCats:
+            params.catIds = np.unique(params.catIds).tolist()
+        rules = _rules(params)
+        self._evaluated = copy.deepcopy(params), Evaluation(self._scene(params), rules)
+
+    def accumulate(self, p: Params | None = None) -> None:
+        """Fill in `eval`: "precision" and "scores" [thresholds, recalls, classes, areas, limits], and "recall".
+
+        The latter has no recalls. Where there is no true object, a value is -1. `p` takes the place of `params`.
+        """
+        if self._evaluated is None:
+            raise RuntimeError("Call evaluate() before accumulate().")
+        wanted = self.params if p is None else p
+        params, evaluation = self._evaluated
+        if not all(np.array_equal(value, getattr(wanted, name)) for name, value in vars(params).items()):
+            self.params = wanted
+            self.evaluate()
+            params, evaluation = self._evaluated
+        precision, scores = zip(*map(evaluation.precision, params.maxDets), strict=True)
+        arrays = {"precision": precision, "recall": [*map(evaluation.recall, params.maxDets)], "scores": scores}
+        self.eval = {name: torch.stack(parts, -1).nan_to_num(-1).numpy() for name, parts in arrays.items()}
+        self.eval |= {"params": params, "counts": list(self.eval["precision"].shape), "date": f"{datetime.now():%F %T}"}
+
+    def summarize(self) -> None:
+        """Print the twelve figures, or the ten of keypoints, and keep them as `stats`."""
+        if not self.eval:
+            raise RuntimeError("Call accumulate() before summarize().")
+        params = self.eval["params"]
+        keypoints, limits = params.iouType == "keypoints", params.maxDets
+        if keypoints:
+            lines = standard_lines(True, [20 if 20 in limits else limits[-1]])
+        else:  # there are always twelve, and the first is for 100 detections, wherever pycocotools has that figure
+            lines = standard_lines(False, [*limits, limits[-1], limits[-1]][:3])
+            lines[0] = lines[0]._replace(limit=100) if 100 in limits else lines[0]
+        self.stats = np.array([self._figure(line) for line in lines])
+        for line, value in zip(lines, self.stats, strict=True):
+            print(line.shown(value, params.iouThrs))
+
+    @property
+    def evalImgs(self) -> Any:
+        """Not offered: there is no record for each image, class and area."""
+        raise AttributeError(
+            "this COCOeval keeps no `evalImgs`. To evaluate batch by batch or over several processes, use "
+            "MeanAveragePrecision, whose `worst_images` also tells of single images."
+        )
+
+    def _figure(self, line: Line) -> float:
+        params = self.eval["params"]
+        values = self.eval["recall" if line.recall else "precision"][..., params.maxDets.index(line.limit)]
+        values = values[..., [label == line.area for label in params.areaRngLbl]]
+        if line.iou is not None:
+            values = values[np.isclose(params.iouThrs, line.iou, rtol=0, atol=1e-7)]
+        return float(values[values > -1].mean()) if (values > -1).any() else -1.0
+
+    def _scene(self, params: Params) -> Scene:
+        """Of the images and the classes that are asked for."""
+        kind = one_of("iouType", params.iouType, _KINDS)
+        results = self.cocoDt if getattr(self.cocoDt, "dataset", True) else []
+        data = read_coco(self.cocoGt, results, box_format="xywh", iou_type=kind)
+        wanted = {*map(canonical_id, params.imgIds)}
+        chosen = [place for place, image in enumerate(data.image_ids) if canonical_id(image) in wanted]
+        preds, target = ([side[place] for place in chosen] for side in (data.preds, data.target))
+        sigmas = getattr(params, "kpt_oks_sigmas", None) if kind == "keypoints" else None
+        statistic = statistic_for(kind, "xywh", sigmas, True)
+        parts = statistic.measure(preds, target)
+        if faults := statistic.faults(parts):
+            raise ValueError(" ".join(faults))
+        scene = statistic.of_batch(parts).scene(kind)
+        if preds and "area" in preds[0]:  # the images are by rising id, so the scene has them in this order
+            scene = replace(scene, found=replace(scene.found, size=torch.cat([image["area"] for image in preds])))
+
+        place_of = {canonical_id(key): place for place, key in enumerate(params.catIds)}
+        ids = [canonical_id(data.class_ids[label]) for label in scene.classes.tolist()]
+        places = torch.tensor([place_of.get(key, -1) for key in ids], dtype=torch.int64, device="cpu")
+        found, true = (replace(side, label=places[side.label]) for side in (scene.found, scene.true))
+        scene = replace(scene, found=found, true=true, classes=torch.arange(len(params.catIds), device="cpu"))
+        if params.useCats:
+            return scene if (places >= 0).all() else scene.keeping(found.label >= 0, true.label >= 0)
+        pooled = scene.keeping(*(_class_after_class(side, len(params.catIds)) for side in (found, true))).pooled()
+        return replace(pooled, classes=places.new_zeros(1))
+
+
+def _class_after_class(objects: Objects, classes: int) -> Tensor:
+    """The rows of the classes asked for, in the order in which pycocotools pools an image's. It decides ties."""
+    order = (objects.image * classes + objects.label).argsort(stable=True)
+    return order[objects.label[order] >= 0]
+
+
+def _rules(params: Params) -> Rules:
+    ious, recalls = (
+        [number(f"params.{name}", value, 0, 1) for value in np.ravel(getattr(params, name)).tolist()]
+        for name in ("iouThrs", "recThrs")
+    )
+    limits = [integer("params.maxDets", limit, 1) for limit in params.maxDets]
+    if not (ious and recalls and limits and len(params.areaRng)) or len(params.areaRng) != len(params.areaRngLbl):
+        raise ValueError("`params` needs some iouThrs, recThrs, maxDets and areaRng, and an areaRngLbl for each range.")
+    return Rules("coco", ious, recalls, limits[-1], tuple((float(low), float(high)) for low, high in params.areaRng))

@@ -1,0 +1,54 @@
+"""Finding the scale at which each image's detections lie on its true boxes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.detection.scene import Scene
+from torchmetrics_lite.kernels.boxes.order import best_first, regroup
+
+__all__ = ["fitted_scales"]
+
+_BEST, _MOST_PAIRS = 10, 64  # the detections, and their pairs with true boxes, that are looked at in one image
+_CLOSE = 0.5  # the IoU of a pair that a scale brings together
+
+
+def fitted_scales(scene: Scene) -> Tensor | None:
+    """[images, 2]: factors for the detections' x and y; None unless nearly all images are too large, or too small.
+
+    Each pair of one class proposes the scale that lays it together, and the one that suits most others wins. Any one
+    box can be made to fit better, so it is the agreement between images that shows a mistake.
+    """
+    ranked = regroup(best_first(scene.scores), scene.found.image, len(scene.images))
+    found, true = scene.found[ranked], scene.true[~scene.crowd]
+    sides = [[column.cpu().numpy() for column in (side.geometry, side.label)] for side in (found, true)]
+    starts = [side.image.cpu().numpy().searchsorted(np.arange(len(scene.images) + 1)) for side in (found, true)]
+    (boxes, labels), (true_boxes, true_labels) = sides
+    scales, tried = np.full((len(scene.images), 2), np.nan), 0
+    for image in np.flatnonzero(np.diff(starts[0]) * np.diff(starts[1])):
+        (first, end), (first_true, end_true) = (side[image : image + 2] for side in starts)
+        rows, truth = np.nonzero(labels[first : min(end, first + _BEST), None] == true_labels[first_true:end_true])
+        if len(rows):
+            tried += 1
+            scales[image] = _fitted(boxes[first + rows[:_MOST_PAIRS]], true_boxes[first_true + truth[:_MOST_PAIRS]])
+    known = np.isfinite(scales).all(1)
+    growth = np.log(scales[known]).sum(1)
+    if not known.any() or max((growth > 0.1).sum(), (growth < -0.1).sum()) < 0.75 * tried:
+        return None
+    scales[~known] = np.median(scales[known], 0)
+    return torch.from_numpy(scales).to(scene.scores.device)
+
+
+def _fitted(boxes: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """The scale of pairs [pairs, 4], by least squares over those that agree; NaN if there is none."""
+    ours, theirs = boxes.reshape(-1, 2, 2), true.reshape(-1, 2, 2)  # [pairs, corner, axis]
+    products, squares = (ours * theirs).sum(1), (ours * ours).sum(1)
+    with np.errstate(all="ignore"):
+        scaled = ours * (products / squares)[:, None, None]  # [proposals, pairs, corner, axis]
+        shared = np.minimum(scaled[:, :, 1], theirs[:, 1]) - np.maximum(scaled[:, :, 0], theirs[:, 0])
+        shared = shared.clip(min=0).prod(-1)
+        iou = shared / (np.diff(scaled, axis=2).prod((2, 3)) + np.diff(theirs, axis=1).prod((1, 2)) - shared)
+        support = np.where(iou >= _CLOSE, iou, 0)
+        agreeing = support[support.sum(1).argmax()] > 0
+        scale = products[agreeing].sum(0) / squares[agreeing].sum(0)
+    return np.where(scale > 0, scale, np.nan)

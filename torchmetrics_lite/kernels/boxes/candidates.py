@@ -1,0 +1,90 @@
+"""The pairs of a detection and a true object that overlap enough to be matched. Matching sees nothing else of them."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.kernels.boxes.order import runs, spread, take
+from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
+from torchmetrics_lite.kernels.dispatch import kernel
+
+__all__ = ["Pairs", "Side", "box_pairs", "close_pairs", "mask_pairs", "rivals", "stored_pairs"]
+
+
+class Side(NamedTuple):
+    """The detections, or the true objects. Only those of one group are compared."""
+
+    geometry: Tensor  # corners [n, 4]; or slots [n] in a table of overlaps, where a pair is at the sum of its two
+    area: Tensor
+    group: Tensor
+
+
+class Pairs(NamedTuple):
+    """They come by true object, and then by turn."""
+
+    turn: Tensor  # the detection's place in an order
+    truth: Tensor
+    overlap: Tensor
+
+
+def close_pairs(
+    order: Tensor, found: Side, true: Side, overlap_of: Callable[[Tensor, Tensor], Tensor], least: float
+) -> Pairs:
+    """Each pair of one group whose `overlap_of(detections, true objects)` is `least` or more.
+
+    `order` lists the detections that take part, by rising group. Memory is that of the result and of one tile.
+    """
+    starts, counts = rivals(order, found, true)
+    tiles = runs((counts.cumsum(0) - counts) // (tile_size(order) // 4))[1].tolist() or [0]
+    parts = []
+    for low, high in pairwise([*tiles, len(counts)]):
+        truth, turn = spread(starts[low:high], counts[low:high])
+        truth += low
+        overlap = overlap_of(order.index_select(0, turn), truth)
+        parts.append(take(overlap >= least, turn, truth, overlap))
+    return Pairs(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+
+def rivals(order: Tensor, found: Side, true: Side) -> tuple[Tensor, Tensor]:
+    """For each true object, the first turn of its group, and how many there are."""
+    groups = found.group.index_select(0, order)
+    starts = torch.searchsorted(groups, true.group)
+    return starts, torch.searchsorted(groups, true.group, right=True) - starts
+
+
+@kernel("numba", "numpy", numba_from=2**17)
+def box_pairs(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
+    """`close_pairs` by the IoU of boxes. A `crowd` overlaps a detection by the share of it that is covered."""
+
+    def iou(rows: Tensor, truth: Tensor) -> Tensor:
+        shared = intersection(found.geometry.index_select(0, rows).T, true.geometry.index_select(0, truth).T)
+        return _over_union(shared, rows, truth, found, true, crowd)
+
+    return close_pairs(order, found, true, iou, least)
+
+
+def mask_pairs(pixels: Tensor, order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
+    """As `box_pairs`, from a table of the `pixels` that masks share."""
+
+    def iou(rows: Tensor, truth: Tensor) -> Tensor:
+        return _over_union(_looked_up(pixels, rows, truth, found, true), rows, truth, found, true, crowd)
+
+    return close_pairs(order, found, true, iou, least)
+
+
+def stored_pairs(overlaps: Tensor, order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
+    """`close_pairs` from a table of the `overlaps` themselves, which are the same for a `crowd`."""
+    return close_pairs(order, found, true, lambda rows, truth: _looked_up(overlaps, rows, truth, found, true), least)
+
+
+def _looked_up(table: Tensor, rows: Tensor, truth: Tensor, found: Side, true: Side) -> Tensor:
+    return table.index_select(0, found.geometry.index_select(0, rows) + true.geometry.index_select(0, truth)).double()
+
+
+def _over_union(shared: Tensor, rows: Tensor, truth: Tensor, found: Side, true: Side, crowd: Tensor) -> Tensor:
+    area = found.area.index_select(0, rows)
+    union = torch.where(crowd.index_select(0, truth), area, (area + true.area.index_select(0, truth)) - shared)
+    return shared.div_(union).nan_to_num_(0, 0, 0).abs_()

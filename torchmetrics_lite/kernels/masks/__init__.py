@@ -1,0 +1,1 @@
+"""The overlaps of masks and of keypoints."""
