@@ -104,7 +104,8 @@ def test_the_names_of_the_first_release(data, save):
 
 
 @pytest.mark.parametrize(
-    "name", ["é", "Ã©", "汽车", "человек", "😀", "ก", "a°b±c", "§§§§ ¶¶", "~{abc~}", ".5 .5 .1 .1"]
+    "name",
+    ["é", "Ã©", "汽车", "человек", "😀", "ก", "đường_phố", "àçbéébéübé", "a°b±c", "§§§§ ¶¶", "~{abc~}", ".5 .5 .1 .1"],
 )
 def test_unicode_is_never_misread(name):
     mask = {"counts": "VQi31m>0O2N100O;<=?@[]^_`" * 400}
@@ -130,7 +131,7 @@ def test_a_file_that_is_not_unicode_warns_unless_its_encoding_is_given(name, enc
 
 
 def test_a_stray_byte_warns_and_explains_an_error(save):
-    truth = '{"info": "?", "images": [{"id": "é"}], "annotations": []}'.encode().replace(b"?", b"\x81")
+    truth = '{"annotations": [], "images": [{"id": "é"}], "info": "?"}'.encode().replace(b"?", b"\x81")
     with pytest.warns(UserWarning, match="latin_1 was assumed"):
         load_coco(*save(truth, []))
     with pytest.raises(ValueError, match=r"not among the images.*latin_1 was assumed"):

@@ -18,7 +18,7 @@ from torchmetrics_lite.detection.files.coco_shapes import keypoint_count, mask_s
 from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, fit_int64, ordered, per_image
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
-from torchmetrics_lite.detection.files.records import Records, distinct
+from torchmetrics_lite.detection.files.records import Records
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.notices import warn
 
@@ -71,7 +71,7 @@ def read_coco(
         if "images" in data:
             images = read_listing(truths, "images", data["images"], "file_name")
         else:
-            images = list_of_ids(truths["image_id"])
+            images = list_of_ids(truths.ids["image_id"])
         categories = read_listing(truths, "categories", data.get("categories") or [], "name")
         if any(isinstance(image, dict) and "neg_category_ids" in image for image in data.get("images", [])[:1]):
             warn(f"{truths.file}: LVIS's lists of negative and incomplete categories are not used; COCO's rules apply")
@@ -85,7 +85,7 @@ def read_coco(
         true = true_columns(truths, true_sizes, points)
         found = result_columns(results, found_sizes, points, iou_types)
 
-    classes = categories or list_of_ids({*truths["category_id"][truths.valid], *results["category_id"][results.valid]})
+    classes = categories or list_of_ids([*_classes_used(results), *_classes_used(truths)])
     numbered = fit_int64(classes)
     label_of = {key: int(key) if numbered else place for place, key in enumerate(classes)}
     sides, unfiltered = [], None
@@ -119,9 +119,13 @@ def _iou_types(iou_type: str | Sequence[str]) -> set[str]:
     return iou_types
 
 
+def _classes_used(records: Records) -> list[Id]:
+    return [records.ids["category_id"][place] for place in np.unique(records["category_id"][records.valid])]
+
+
 def _labels(records: Records, label_of: dict[Id, int]) -> tuple[np.ndarray, np.ndarray]:
     """Each record's label [n], and whether its class is listed [n]. If not, a number is its own label."""
-    written, codes = distinct(records["category_id"])
+    written, codes = records.ids["category_id"], records["category_id"]
     keys = [*map(canonical_id, written)]
     listed = np.array([key in label_of for key in keys], bool)[codes]
     if (unlisted := codes[records.valid & ~listed]).size:

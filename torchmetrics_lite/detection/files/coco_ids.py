@@ -10,7 +10,7 @@ from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.files.data_set import Id, Size, ordered
 from torchmetrics_lite.detection.files.fields import ANY, ID, Field, size_of
 from torchmetrics_lite.detection.files.json_text import shown
-from torchmetrics_lite.detection.files.records import Records, distinct
+from torchmetrics_lite.detection.files.records import Records
 from torchmetrics_lite.notices import warn
 
 __all__ = ["Entry", "Listing", "image_places", "list_of_ids", "read_listing"]
@@ -36,7 +36,7 @@ def read_listing(annotations: Records, section: str, items: Any, name: str) -> L
     listing: Listing = {}
     spellings: dict[Id, str] = {}
     shared = set()
-    for row, (written, given, height, width) in enumerate(zip(*records.columns.values(), strict=True)):
+    for row, (written, given, height, width) in enumerate(zip(*map(records.written, records.columns), strict=True)):
         key = canonical_id(written)
         if isinstance(written, str) and spellings.setdefault(key, written) != written:  # "07" and "7" may be two things
             cause = f"it is the same number as the id {shown(spellings[key])}; give each its own"
@@ -61,10 +61,10 @@ def list_of_ids(ids: Iterable[Id]) -> Listing:
 
 def image_places(records: Records, images: Listing, by_name_too: bool) -> np.ndarray:
     """The place [n] of each record's image among `images`. Records of other images are rejected."""
-    written, codes = distinct(records["image_id"])
+    written, codes = records.ids["image_id"], records["image_id"]
     place_of = {key: place for place, key in enumerate(images)}
     places = np.array([place_of.get(canonical_id(value), _UNKNOWN) for value in written], np.int64)
-    if by_name_too:
+    if by_name_too and written:
         places = _likelier(records.file, written, places, _places_by_name(written, images))
     places = places[codes]
     causes = {
@@ -97,8 +97,9 @@ def _places_by_name(written: list[Id], images: Listing) -> np.ndarray:
     for place, image in enumerate(images.values()):
         if image.name:
             whole[image.name] = _SEVERAL if image.name in whole else place
-            stem = os.path.splitext(base := _base_name(image.name))[0]
-            for key in {base, stem, os.path.splitext(image.name)[0], canonical_id(stem)}:
+            base = _base_name(image.name)
+            stem = base.rpartition(".")[0] or base
+            for key in {base, stem, image.name.removesuffix(base) + stem, canonical_id(stem)}:
                 partial[key] = _SEVERAL if key in partial else place
     place_of = partial | whole
 

@@ -116,6 +116,8 @@ def _area(value: Any) -> float:
 
 
 def _count(value: Any) -> int:
+    if type(value) is int and 0 <= value < 2**31:
+        return value
     if not 0 <= (count := _real(value)) < 2**31 or not count.is_integer():
         raise ValueError("must be a whole number of 0 or more")
     return int(count)
@@ -129,7 +131,7 @@ def _flag(value: Any) -> int:
 
 
 ANY = Kind(lambda value: value, object)
-ID = Kind(_id, object)
+ID = Kind(_id, np.int64)  # its column has each id's place among the distinct ones
 BOX = Kind(_box, np.float64, width=4)
 KEYPOINTS = Kind(_keypoints, object)
 SCORE = Kind(_real, np.float64)

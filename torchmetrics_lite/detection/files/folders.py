@@ -12,6 +12,7 @@ import numpy as np
 from torchmetrics_lite.detection.files.data_set import Id, Images, per_image
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
+from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
 from torchmetrics_lite.notices import warn
 
 __all__ = [
@@ -135,7 +136,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
 def _misspelling(line: str) -> str | None:
     """What is wrong with a bad line, whatever it should have held."""
     if "\0" in line:
-        return "is binary, or in an encoding that --encoding or encoding= must name"
+        return f"is not text; unless the file is binary, {NAME_THE_ENCODING}"
     if any(mark in line and is_number(line.rpartition(mark)[2].partition(" ")[0] or "0") for mark in ",;"):
         return "values must be parted by spaces alone, and a decimal must have a point, not a comma"
     return None

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
+
 __all__ = ["MAX_DEPTH", "parse_json", "shown"]
 
 MAX_DEPTH = 100  # COCO's files nest five deep
@@ -50,8 +52,8 @@ def _skip(text: str, position: int) -> int:
 def _explain(error: json.JSONDecodeError, text: str) -> str:
     if not text or text.isspace():
         return "the file is empty; results with no detections are written as []"
-    if "\0" in text[:100]:
-        return "not JSON text: it is binary, truncated UTF-16, or in an encoding that --encoding or encoding= must name"
+    if "\0" in text[:100] or not text[_skip(text, 0) :][:1].isascii():
+        return f"not JSON text; unless it is binary or truncated, {NAME_THE_ENCODING}"
     where = f"line {error.lineno}, column {error.colno}"
     rest = text[error.pos : error.pos + 40]
     opened = text.startswith(("[", "{"), _skip(text, 0))

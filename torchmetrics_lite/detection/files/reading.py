@@ -7,7 +7,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TypeVar
 
-from torchmetrics_lite.detection.files.text import decode, read_bytes
+from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING, decode, read_bytes
 from torchmetrics_lite.notices import warn
 
 __all__ = ["Reading", "library"]
@@ -37,10 +37,7 @@ class Reading:
         if self._assumed:
             (path, encoding), *others = self._assumed.items()
             more = f" (and {len(others)} more)" if others else ""
-            note = (
-                f"{path}{more} is not valid Unicode, so {encoding} was assumed; if that is wrong, give the encoding "
-                "with --encoding NAME or encoding=NAME"
-            )
+            note = f"{path}{more} is not valid Unicode, so {encoding} was assumed; if wrongly, {NAME_THE_ENCODING}"
             if isinstance(error, ValueError):  # which it may explain
                 raise ValueError(f"{error}. {note}") from None
             warn(note)
@@ -56,8 +53,10 @@ class Reading:
                 return raw.decode(self.encoding)
             except UnicodeError as error:
                 raise ValueError(f"{path}: not text in the encoding {self.encoding}: {error}") from None
-        text, encoding = decode(raw, is_json)
-        if not encoding.startswith(("ascii", "utf")):
+        if (decoded := decode(raw, is_json)) is None:
+            raise ValueError(f"{path}: not valid Unicode; unless it is binary or truncated, {NAME_THE_ENCODING}")
+        text, encoding = decoded
+        if not encoding.startswith("utf"):
             self._assumed[path] = encoding
         return text
 

@@ -1,18 +1,21 @@
 """Lists of JSON records as columns. The record-by-record reader here is the definition, and typed.py its fast twin."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.detection.files.fields import BOX, REQUIRED, Field
+from torchmetrics_lite.detection.files.data_set import Id
+from torchmetrics_lite.detection.files.fields import BOX, ID, REQUIRED, Field
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 
-__all__ = ["Records", "distinct", "is_absent"]
+__all__ = ["Records", "is_absent"]
 
-_BLOCK_RECORDS = 1024
+_BLOCK_RECORDS = 512
 
 
 class Records:
@@ -21,11 +24,17 @@ class Records:
     def __init__(self, reading: Reading, file: str, section: str, fields: tuple[Field, ...]) -> None:
         self.reading, self.file, self.section, self.fields = reading, file, section, fields
         self.columns: dict[str, np.ndarray] = {}
+        self.ids: dict[str, list[Id]] = {}  # the distinct values of each field of ids, whose column has places in these
         self.valid = np.ones(0, bool)  # of each row
         self._unread: list[int] = []  # the places in the list of the records that have no row
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self.columns[key]
+
+    def written(self, key: str) -> list[Any]:
+        """A field's value for each row, with ids as they are written."""
+        values = self[key].tolist()
+        return [self.ids[key][place] for place in values] if key in self.ids else values
 
     def read(self, items: Any) -> "Records":
         """Fill the columns from parsed JSON."""
@@ -37,9 +46,16 @@ class Records:
     def gather(self, blocks: Iterable[list[Any]]) -> "Records":
         """Fill the columns from blocks of typed records."""
         parts = {field.key: [field.kind.column((), 0)] for field in self.fields}
+        place_of: dict[str, dict[Id, int]] = {
+            field.key: defaultdict(count().__next__) for field in self.fields if field.kind is ID
+        }
         for block in blocks:
             for field in self.fields:
-                parts[field.key].append(field.kind.column(map(attrgetter(field.key), block), len(block)))
+                values = map(attrgetter(field.key), block)
+                if field.kind is ID:
+                    values = map(place_of[field.key].__getitem__, values)
+                parts[field.key].append(field.kind.column(values, len(block)))
+        self.ids = {key: [*places] for key, places in place_of.items()}
         self.columns = {key: np.concatenate(arrays) for key, arrays in parts.items()}
         self.valid = np.ones(len(self["id"]), bool)
         return self
@@ -47,14 +63,14 @@ class Records:
     def reject(self, causes: Mapping[int, str]) -> None:
         """Raise for the first of these rows, or leave them all out."""
         if causes:
-            places = self._places()
+            places, own_ids = self._places(), self.written("id")
             for row in sorted(causes):
                 if self.valid[row]:
-                    self.reading.fault(self.file, f"{self._where(places[row], self['id'][row])}: {causes[row]}")
+                    self.reading.fault(self.file, f"{self._where(places[row], own_ids[row])}: {causes[row]}")
                     self.valid[row] = False
 
     def where(self, row: int) -> str:
-        return self._where(self._places()[row], self["id"][row])
+        return self._where(self._places()[row], self.written("id")[row])
 
     def _places(self) -> np.ndarray:
         return np.delete(np.arange(len(self.valid) + len(self._unread)), self._unread)
@@ -98,10 +114,3 @@ def _value(item: dict[str, Any], field: Field) -> Any:
 def is_absent(value: Any) -> bool:
     """Whether a value is null or an empty list, which COCO's tools write for a shape that a record lacks."""
     return value is None or (isinstance(value, list) and not value)
-
-
-def distinct(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """The values of a column of ids in order of appearance, and each row's place [n] among them."""
-    values = column.tolist()
-    place_of = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    return [*place_of], np.fromiter(map(place_of.__getitem__, values), np.int64, len(values))

@@ -1,15 +1,24 @@
 """From a file to its text, within a limit."""
 
+import math
 import os
+from typing import Any
 
-__all__ = ["MAX_BYTES", "decode", "read_bytes"]
+__all__ = ["MAX_BYTES", "NAME_THE_ENCODING", "decode", "read_bytes"]
 
 MAX_BYTES = 16 * 2**30  # LVIS's largest annotation file has about 1 GiB
+NAME_THE_ENCODING = "give its encoding with --encoding NAME or encoding=NAME"
 
 # Annotations hold too few words to tell code pages apart, so the only one on offer is the commonest. Latin-1 is the
 # same but for a few bytes, and takes the five that Windows-1252 lacks.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _WITHOUT_MARK = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+
+# charset-normalizer checks that every byte decodes, and then prefers the encoding in which a sample looks most like
+# prose. Numbers and run-length masks do not, and by its defaults some valid UTF-8 would lose to UTF-16. So one byte is
+# the sample of text. JSON may be UTF-16 without a byte order mark: its opening is the sample, and must look flawless.
+_FOR_TEXT: dict[str, Any] = {"chunk_size": 1, "threshold": math.inf, "cp_isolation": _ENCODINGS}
+_FOR_JSON: dict[str, Any] = {"chunk_size": 32, "threshold": 0.001, "cp_isolation": _ENCODINGS + _WITHOUT_MARK}
 
 
 def read_bytes(path: str) -> bytes:
@@ -28,21 +37,9 @@ def read_bytes(path: str) -> bytes:
     return raw
 
 
-def decode(raw: bytes, is_json: bool) -> tuple[str, str]:
-    """The text, and the name of the encoding that charset-normalizer finds for it.
-
-    It checks every byte, but judges by a sample how much the text looks like prose, which numbers and run-length masks
-    do not. So its sample is the opening: of JSON, enough to know UTF-16 without a byte order mark, and else one byte.
-    """
+def decode(raw: bytes, is_json: bool) -> tuple[str, str] | None:
+    """The text and the name of its encoding, or None if charset-normalizer finds none that fits."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(
-        raw,
-        steps=1,
-        chunk_size=32 if is_json else 1,
-        threshold=100,
-        cp_isolation=_ENCODINGS + _WITHOUT_MARK if is_json else _ENCODINGS,
-        preemptive_behaviour=False,
-    ).best()
-    assert match is not None  # any bytes are Latin-1
-    return str(match), match.encoding
+    match = from_bytes(raw, steps=1, preemptive_behaviour=False, **(_FOR_JSON if is_json else _FOR_TEXT)).best()
+    return None if match is None else (str(match), match.encoding)

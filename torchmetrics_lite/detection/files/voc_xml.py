@@ -9,6 +9,7 @@ from torchmetrics_lite.detection.files.data_set import Size
 from torchmetrics_lite.detection.files.fields import FLAG, size_of
 from torchmetrics_lite.detection.files.folders import numbers
 from torchmetrics_lite.detection.files.json_text import shown
+from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
 
 __all__ = ["image_size", "line_of", "parse_annotation", "read_object"]
 
@@ -26,7 +27,7 @@ def parse_annotation(content: bytes | str) -> Element:
     parser.EndElementHandler = lambda tag: builder.end(tag.lower())
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = refuse
-    remedy = "if the file is not UTF-8, give its encoding with --encoding NAME or encoding=NAME"
+    remedy = f"if the file is not UTF-8, {NAME_THE_ENCODING}"
     try:
         parser.Parse(content, True)
     except expat.ExpatError as error:
