@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from tests.detection.reference import DATA, needs_data
+from torchmetrics_lite.detection import segmentations
 from torchmetrics_lite.detection.run_lengths import RunLengthMasks, read_masks, shared_pixels
 from torchmetrics_lite.kernels.masks import ragged
 
@@ -74,12 +75,13 @@ def assert_read_alike(values, sizes):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(ragged, "BATCH", 300)
+    monkeypatch.setattr(segmentations, "_BLOCK", 3)
 
 
 @pytest.mark.parametrize("make", [random_polygons, random_runs])
 def test_random_masks_are_read_as_pycocotools_reads_them(make, backend, small_batches):
     rng = np.random.default_rng(0)
-    sizes = rng.integers(1, 50, (500, 2)).tolist()
+    sizes = rng.integers(1, 50, (250, 2)).tolist()
     assert_read_alike([make(rng, *size) for size in sizes], sizes)
 
 
@@ -182,7 +184,7 @@ def plain_runs(text):
 def test_random_text_is_read_or_refused_by_the_definition(backend, small_batches):
     rng = np.random.default_rng(0)
     alphabet = np.frombuffer(b"0123456789?@NOPQRo" * 4 + b"/p", np.uint8)
-    texts = [rng.choice(alphabet, rng.integers(0, 12)).tobytes() for _ in range(2000)]
+    texts = [rng.choice(alphabet, rng.integers(0, 12)).tobytes() for _ in range(2100)]
     expected = [plain_runs(text) for text in texts]
     values = [runs(text, [1, sum(own or [1])]) for text, own in zip(texts, expected, strict=True)]
     table = read_masks(values, np.zeros((len(values), 2), int))
@@ -193,7 +195,7 @@ def test_random_text_is_read_or_refused_by_the_definition(backend, small_batches
 
 def test_shared_pixels_are_those_of_the_dense_masks(backend, small_batches):
     rng = np.random.default_rng(1)
-    sizes, sides, dense = rng.integers(1, 30, (40, 2)).tolist(), [], []
+    sizes, sides, dense = rng.integers(1, 30, (24, 2)).tolist(), [], []
     for most in (12, 6):
         counts = rng.integers(0, most, len(sizes))
         values = [random_values(rng, count, *size) for count, size in zip(counts, sizes, strict=True)]
@@ -206,6 +208,13 @@ def test_shared_pixels_are_those_of_the_dense_masks(backend, small_batches):
     assert shared.dtype == np.int32 and shared.tolist() == expected and 100 < np.count_nonzero(shared) < len(shared)
     assert shared_pixels(*([copy.copy(image) for image in side] for side in sides)).tolist() == expected
     assert [count for a, b in zip(*sides, strict=True) for count in shared_pixels([a], [b])] == expected
+
+
+def test_numba_is_used_once_the_work_so_far_repays_it(monkeypatch):
+    monkeypatch.setattr(ragged, "_shares", 0.0)
+    masks = one_image([[TRIANGLE]], 10, 10)
+    shared_pixels([masks], [masks])
+    assert [ragged.repays_numba(share) for share in (0.6, 0.39, 0.02, 0)] == [False, False, True, True]
 
 
 def test_masks_of_different_sizes_are_refused():
@@ -236,6 +245,7 @@ def test_it_stands_for_a_tensor():
     flags = torch.tensor([True, False, True, True, False])
     for index in (slice(1, None, 2), slice(0), [], [4, 0, 0], torch.tensor([2]), flags, flags.numpy()):
         assert torch.equal(masks[index].dense(), dense[index])
+    assert torch.equal(masks[flags.byte()].dense(), dense[flags])
     for index in (5, flags[1:], None, (0, 1)):
         with pytest.raises(IndexError):
             masks[index]

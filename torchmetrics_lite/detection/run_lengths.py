@@ -18,7 +18,8 @@ __all__ = ["MaskTable", "RunLengthMasks", "read_masks", "shared_pixels"]
 class RunLengthMasks:
     """The masks of one image as run lengths. It stands for a bool tensor [n, height, width], without its memory.
 
-    `load_coco` gives these, and `of` and `from_dense` make them. They stay on the host, and never change.
+    `load_coco` gives these, and `of` and `from_dense` make them. They stay on the host, and never change. The
+    constructor is internal: it takes some `rows` of a `store` that many images share, and the image's `size`.
 
     >>> masks = RunLengthMasks.of([{"size": [2, 3], "counts": [1, 3, 2]}, {"size": [2, 3], "counts": "06"}])
     >>> masks, masks.areas.tolist()
@@ -29,11 +30,8 @@ class RunLengthMasks:
 
     __slots__ = ("_masks", "_rows", "_size")
 
-    def __init__(self, *parts: Any) -> None:
-        self._masks: Masks  # which may hold those of many images
-        self._rows: np.ndarray
-        self._size: tuple[int, int]
-        self._masks, self._rows, self._size = parts
+    def __init__(self, store: Masks, rows: np.ndarray, size: tuple[int, int]) -> None:
+        self._masks, self._rows, self._size = store, rows, size
 
     @classmethod
     def of(cls, records: Sequence[dict[str, Any]]) -> "RunLengthMasks":
@@ -41,7 +39,8 @@ class RunLengthMasks:
         if not isinstance(records, list | tuple):
             raise ValueError(f"Expected a list of run-length masks, but got {type(records).__name__}.")
         table = read_masks(records, np.zeros((len(records), 2), np.int64))
-        for index, cause in table.faults.items():
+        if table.faults:
+            index, cause = min(table.faults.items())
             raise ValueError(f"Mask {index} {cause}.")
         return table.per_image(np.arange(len(records)), [len(records)])[0]
 
@@ -99,8 +98,9 @@ class RunLengthMasks:
 
     def __getitem__(self, index: Any) -> Any:
         """One mask as a bool tensor [height, width], or those that a slice, indices or flags [n] choose."""
-        rows = self._rows[index.cpu().numpy() if isinstance(index, Tensor) else index]
-        if rows.ndim > 1:
+        if isinstance(index, Tensor):
+            index = (index.bool() if index.dtype == torch.uint8 else index).cpu().numpy()  # as a tensor reads it
+        if isinstance(index, tuple) or (rows := self._rows[index]).ndim > 1:
             raise IndexError("Run-length masks take an index along their first dimension only; call `dense()` first.")
         chosen = RunLengthMasks(self._masks, rows.reshape(-1), self._size)
         return chosen if rows.ndim else chosen.dense()[0]
@@ -148,8 +148,9 @@ class MaskTable:
             raise ValueError(f"The counts must add up to the {len(rows)} rows, and none may be negative.")
         own = self.sizes.take(rows, 0)
         sizes = reduce_rows(np.maximum, own, offsets)
-        for place in np.flatnonzero((own != np.repeat(sizes, counts, 0)) & (own != 0))[:1] // 2:
-            image = int(offsets.searchsorted(place, "right")) - 1
+        odd, _ = np.nonzero((own != np.repeat(sizes, counts, 0)) & (own != 0))  # a fault may have no size
+        if len(odd):
+            image = int(offsets.searchsorted(odd[0], "right")) - 1
             found = np.unique(own[offsets[image] : offsets[image + 1]], axis=0).tolist()
             listed = " and ".join([f"{height} x {width}" for height, width in found if height][:2])
             raise ValueError(f"The masks of image {image} differ in size, such as {listed}; give all the image's size.")

@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+import struct
 from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ __all__ = ["Reading", "read_segmentations"]
 MAX_CROSSINGS = 2**22  # of one mask's outlines with the columns of its image. It bounds the time and memory of a record
 _BLOCK = 2048  # records that are read at once if all are alike
 _SEQUENCES = (list, tuple, np.ndarray)
-_UNREADABLE = (TypeError, ValueError, OverflowError, KeyError)
+_UNREADABLE = (TypeError, ValueError, OverflowError, KeyError, struct.error)
 _FOREIGN = re.compile("[^0-o]")
 
 
@@ -80,8 +81,9 @@ class _Pile:
             counts, sizes = [*map(itemgetter("counts"), block)], [*map(itemgetter("size"), block)]
             text = b"".join(counts) if {*map(type, counts)} == {bytes} else "".join(counts).encode("ascii")
             if {*map(len, sizes)} == {2}:
+                packed = struct.pack(f"={2 * len(block)}i", *chain.from_iterable(sizes))  # it takes only integers
                 rows = slice(start, start + len(block))
-                self.sizes[rows] = np.reshape(array("i", [*chain.from_iterable(sizes)]), (-1, 2))
+                self.sizes[rows] = np.frombuffer(packed, np.int32).reshape(-1, 2)
                 self.text_lengths[rows] = np.fromiter(map(len, counts), np.int64, len(block))
                 self.text += text
                 return True
@@ -161,8 +163,8 @@ class _Pile:
 
     def _polygons(self) -> Strings:
         coordinates = np.asarray(self.coordinates)
-        offsets = (offsets_of(np.asarray(counts)) for counts in (self.point_counts, self.polygon_counts))
-        polygons = Polygons(coordinates.reshape(-1, 2), *offsets, self.sizes[self.polygon_rows])
+        points, parts = offsets_of(np.asarray(self.point_counts)), offsets_of(np.asarray(self.polygon_counts))
+        polygons = Polygons(coordinates.reshape(-1, 2), points, parts, self.sizes[self.polygon_rows])
         absurd = ~((coordinates >= -MAX_COORDINATE) & (coordinates <= MAX_COORDINATE))
         cause = f"has a coordinate that is not a finite number between -{MAX_COORDINATE:,} and {MAX_COORDINATE:,}"
         self._refuse(self.polygon_rows, reduce_rows(np.maximum, absurd, 2 * polygons.mask_offsets()), cause)

@@ -21,7 +21,7 @@ class Side(NamedTuple):
 
 
 def _is_large(heights: Tensor, found: Side, true: Side) -> bool:
-    return repays_numba(sum(int(side.masks.strings.lengths(side.rows).sum()) for side in (found, true)), 2**23)
+    return repays_numba(sum(int(side.masks.strings.lengths(side.rows).sum()) for side in (found, true)) / 2**24)
 
 
 @kernel("numba", numba_if=_is_large)
@@ -70,6 +70,6 @@ def _on_one_line(masks: Masks, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The spans [spans, 2] of the distinct masks, each mask moved past the one before, and how far each row's moved."""
     distinct, place = np.unique(rows, return_inverse=True)
     spans, _ = decode(masks.strings.take(distinct))
-    origins = np.arange(len(distinct)) * (MAX_PIXELS + 1)
+    origins = np.arange(len(distinct), dtype=np.int64) * (MAX_PIXELS + 1)
     bounds = spans.bounds.reshape(-1) + np.repeat(origins, 2 * np.diff(spans.offsets))
     return bounds.reshape(-1, 2), origins[place]

@@ -60,7 +60,7 @@ def edges_of(polygons: Polygons) -> Edges:
     way = 1 - 2 * backward
     lines = np.stack([x + dx * backward, y + dy * backward, dx * way, dy * way], dtype=np.float64)
     columns = _next_columns(x, polygons)
-    owners = np.repeat(np.arange(len(polygons.point_offsets) - 1), np.diff(polygons.point_offsets))
+    owners = np.repeat(np.arange(len(polygons.point_offsets) - 1, dtype=np.int64), np.diff(polygons.point_offsets))
     return Edges(lines, np.minimum(columns, columns[successors]), abs(columns[successors] - columns), owners)
 
 
@@ -74,7 +74,7 @@ def count_crossings(polygons: Polygons) -> np.ndarray:
     return crossings
 
 
-@kernel("numba", numba_if=lambda crossings, _: repays_numba(int(crossings.sum()), 2**22))
+@kernel("numba", numba_if=lambda crossings, _: repays_numba(int(crossings.sum()) / 2**23))
 def rasterise(crossings: Tensor, polygons: Polygons) -> Strings:
     """The compressed string of each mask, given what `count_crossings` gives."""
     parts = [polygons.part(masks) for masks in batches(crossings.numpy() + np.diff(polygons.mask_offsets()))]
@@ -83,11 +83,11 @@ def rasterise(crossings: Tensor, polygons: Polygons) -> Strings:
 
 def _spans(polygons: Polygons) -> Spans:
     """A closed outline crosses each column an even number of times, so its sorted crossings pair up as spans."""
-    masks = np.arange(len(polygons.sizes) + 1)
+    masks = np.arange(len(polygons.sizes) + 1, dtype=np.int64)
     mask_of = np.repeat(masks[:-1], np.diff(polygons.polygon_offsets))
     keys = _crossings(polygons)
     keys.sort()
-    if len(mask_of) != len(polygons.sizes) or (mask_of != masks[:-1]).any():
+    if (np.diff(polygons.polygon_offsets) != 1).any():
         keys = (mask_of[keys >> _POSITION_BITS] << _POSITION_BITS) + (keys & (2**_POSITION_BITS - 1))
         # A union stays the same if its starts and its ends are sorted apart. Then a span overlaps only those before.
         starts, ends = keys[0::2], keys[1::2]

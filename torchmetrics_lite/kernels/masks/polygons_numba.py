@@ -63,7 +63,7 @@ def _rasterise(
                 position = column * height + min(max(fine_y + MIDDLE, 0) // FINE, height)
                 keys[uint64(slots[uint64(column)])] = (position << _POLYGON_BITS) + owners[edge]
                 slots[uint64(column)] += 1
-        start = 0
+        start = np.int64(0)  # a plain 0 would have `_sort` compiled twice
         for column in range(left, right + 1):
             _sort(keys, start, slots[column])
             start, slots[column] = slots[column], 0
@@ -85,7 +85,7 @@ def _sort(keys: np.ndarray, start: int, stop: int) -> None:
     """Shell's sort: mostly there are two keys or four, but a comb may have thousands."""
     gap = stop - start
     while gap > 1:
-        gap = (gap + 1) // 3
+        gap = max(5 * gap // 11, 1)
         for place in range(start + gap, stop):
             key = keys[uint64(place)]
             while place - gap >= start and keys[uint64(place - gap)] > key:

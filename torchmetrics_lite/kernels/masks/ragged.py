@@ -1,6 +1,5 @@
 """Rows of unequal lengths in one flat array, where row `i` lies from `offsets[i]` to `offsets[i + 1]`."""
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 __all__ = ["batches", "offsets_of", "reduce_rows", "repays_numba", "spread"]
 
 # The work in a batch. No NumPy kernel here needs more than 150 bytes of temporaries for each unit of it.
-BATCH = 2**17
+BATCH = 2**19
+
+_shares = 0.0
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -42,6 +43,11 @@ def batches(work: np.ndarray) -> Iterator[slice]:
         start = stop
 
 
-def repays_numba(work: int, least: int) -> bool:
-    """Whether the `work` reaches the `least` that repays loading numba. Far less will do once it is loaded."""
-    return work >= (least // 128 if "torchmetrics_lite.kernels.jit" in sys.modules else least)
+def repays_numba(share: float) -> bool:
+    """Whether to use numba for work that would take NumPy this `share` of the time that it takes to load numba.
+
+    The shares add up over a process, since a loop of many small batches repays the load as well as one large one does.
+    """
+    global _shares
+    _shares += share
+    return _shares >= 1

@@ -69,7 +69,7 @@ class Spans(NamedTuple):
     offsets: np.ndarray  # [masks + 1]
 
 
-@kernel("numba", numba_if=lambda text, *_: repays_numba(len(text), 2**24))
+@kernel("numba", numba_if=lambda text, *_: repays_numba(len(text) / 2**25))
 def measure(text: Tensor, offsets: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sum of all runs [strings], the area [strings] and the corners [strings, 4] of each string of the `text`.
 
