@@ -74,7 +74,7 @@ def count_crossings(polygons: Polygons) -> np.ndarray:
     return crossings
 
 
-@kernel("numba", numba_if=lambda crossings, _: repays_numba(int(crossings.sum()) / 2**23))
+@kernel("numba", numba_if=lambda crossings, _: repays_numba(int(crossings.sum()) / 2**22))
 def rasterise(crossings: Tensor, polygons: Polygons) -> Strings:
     """The compressed string of each mask, given what `count_crossings` gives."""
     parts = [polygons.part(masks) for masks in batches(crossings.numpy() + np.diff(polygons.mask_offsets()))]
