@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", str(message).removeprefix("FileMetric: "))
             _run(args)
     except OSError as error:
         _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)

@@ -149,15 +149,17 @@ MISTAKES = {
 }
 
 
+@pytest.mark.parametrize("layout", ["xywh", "xyxy"])
 @pytest.mark.parametrize("cause", MISTAKES)
-def test_a_mistake_is_named_with_the_figure_that_it_hides(cause):
+def test_a_mistake_is_named_with_the_figure_that_it_hides(cause, layout):
     data, (side, key, change) = [*detector()], MISTAKES[cause]
     right, none = hints(*data)
     data[side] = spoiled(data[side], key, change)
-    figure, (hint,) = hints(*data)
+    data = [spoiled(one, "boxes", lambda boxes, _: box_convert(boxes, "xywh", layout)) for one in data]
+    figure, (hint,) = hints(*data, layout)
     assert cause in hint
     assert float(hint.split()[-1][:-1]) == pytest.approx(right, abs=0.1 if "about" in hint else 5e-4)
-    assert (none, figure) == ([], MeanAveragePrecision("xywh")(*data)["map"])
+    assert (none, figure) == ([], MeanAveragePrecision(layout)(*data)["map"])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -172,9 +174,10 @@ def test_a_weak_detector_gets_no_hint(seed):
         spoiled(exact, "boxes", lambda boxes, _: torch.cat([boxes[:, :2] - boxes[:, 2:] / 3, boxes[:, 2:] * 5 / 3], 1)),
     ]
     for side in weak:
-        figure, said = hints(side, target)
-        assert figure < 0.1
-        assert not said
+        corners = [spoiled(one, "boxes", lambda boxes, _: box_convert(boxes, "xywh", "xyxy")) for one in (side, target)]
+        for figure, said in (hints(side, target), hints(*corners, "xyxy")):
+            assert figure < 0.1
+            assert not said
 
 
 @pytest.mark.parametrize(("kind", "scene"), [("segm", mask_scene), ("keypoints", keypoint_scene)])

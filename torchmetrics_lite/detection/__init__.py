@@ -1,20 +1,49 @@
 """Boxes, non-maximum suppression and the metrics of object detection."""
 
 from torchmetrics_lite.detection.boxes import box_convert, box_iou
-from torchmetrics_lite.detection.coco import load_coco
+from torchmetrics_lite.detection.cocoeval import COCOeval
 from torchmetrics_lite.detection.confusion_matrix import DetectionConfusionMatrix
-from torchmetrics_lite.detection.iou import IntersectionOverUnion
+from torchmetrics_lite.detection.files import load_coco, load_voc, load_yolo
+from torchmetrics_lite.detection.iou import (
+    CompleteIntersectionOverUnion,
+    DistanceIntersectionOverUnion,
+    GeneralizedIntersectionOverUnion,
+    IntersectionOverUnion,
+)
+from torchmetrics_lite.detection.iou_variants import (
+    complete_box_iou,
+    complete_box_iou_loss,
+    distance_box_iou,
+    distance_box_iou_loss,
+    generalized_box_iou,
+    generalized_box_iou_loss,
+)
 from torchmetrics_lite.detection.mean_ap import MeanAveragePrecision
-from torchmetrics_lite.detection.suppression import batched_nms, multiclass_nms, nms
+from torchmetrics_lite.detection.run_lengths import RunLengthMasks
+from torchmetrics_lite.detection.suppression import batched_nms, multiclass_nms, nms, soft_nms
 
 __all__ = [
+    "COCOeval",
+    "CompleteIntersectionOverUnion",
     "DetectionConfusionMatrix",
+    "DistanceIntersectionOverUnion",
+    "GeneralizedIntersectionOverUnion",
     "IntersectionOverUnion",
     "MeanAveragePrecision",
+    "RunLengthMasks",
     "batched_nms",
     "box_convert",
     "box_iou",
+    "complete_box_iou",
+    "complete_box_iou_loss",
+    "distance_box_iou",
+    "distance_box_iou_loss",
+    "generalized_box_iou",
+    "generalized_box_iou_loss",
     "load_coco",
+    "load_voc",
+    "load_yolo",
     "multiclass_nms",
     "nms",
+    "soft_nms",
 ]

@@ -234,7 +234,7 @@ def _gaps_of(evaluation: Evaluation) -> Gaps:
     if evaluation.deepest > limit:
         gaps["limit"] = (
             f"detections beyond the limit of {limit} for one class in one image are left out, as in COCO. To count "
-            "them, raise the greatest of `max_detection_thresholds`."
+            "them, raise the greatest of `max_detection_thresholds` (--max-detections)."
         )
     if not evaluation.positives.any():
         gaps["no truth"] = "no true object counts, so every figure is undefined, and is given as -1. Check the targets."

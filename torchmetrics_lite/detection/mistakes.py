@@ -20,8 +20,8 @@ __all__ = ["NEAR_ZERO", "Source", "likely_mistake"]
 NEAR_ZERO = 0.1
 _TRIAL_IMAGES = 200  # each mistake is tried on about so many, and only the best on all
 _LAYOUTS = {"xyxy": "corners (xyxy)", "xywh": "a corner and a size (xywh)", "cxcywh": "a centre and a size (cxcywh)"}
-_FOUND, _TRUE = ("found",), ("true",)
-_WHOSE = {_FOUND: "the detections' boxes", _TRUE: "the true boxes", _FOUND + _TRUE: "the boxes of both sides"}
+_WHOSE = {"found": "the detections' boxes", "true": "the true boxes"}
+_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,18 @@ class Source:
     image_sizes: Sequence[tuple[int, int] | None] | None = None  # height and width, in order of arrival
     class_ids: Sequence[int] | None = None  # of all classes, also those with no true object
 
+    def sizes(self, scene: Scene) -> np.ndarray | None:
+        """The width and height [images, 2] of the scene's images, if all are known."""
+        if self.image_sizes is None or None in self.image_sizes:
+            return None
+        return np.array(self.image_sizes, np.float64)[scene.images.cpu().numpy(), ::-1]
+
 
 class Mistake(NamedTuple):
     cause: str
     mended: Callable[[Scene], Scene | None]  # None if it cannot be this
-    exact: bool = True  # False if the mended scene was fitted to the truth
+    exact: bool = True  # False if the mended scene is fitted to the truth
+    flatters: bool = False  # whether it makes boxes larger, which makes any two overlap more
 
 
 class _Trial(NamedTuple):
@@ -58,7 +65,7 @@ def likely_mistake(scene: Scene, rules: Rules, source: Source) -> str | None:
     before, best, best_merit = _tried(sample, rules), None, 0.0
     for mistake in _mistakes(sample, source):
         if (mended := mistake.mended(sample)) is not None and _explains(before, after := _tried(mended, rules)):
-            merit = after.figure * (1 if mistake.exact else 0.7)  # a fit is the last resort
+            merit = after.figure * (1 if mistake.exact and not mistake.flatters else 0.5)
             best, best_merit = (mistake, merit) if merit > best_merit else (best, best_merit)
     if best is None or (mended := best.mended(scene)) is None:
         return None
@@ -74,7 +81,7 @@ def _tried(scene: Scene, rules: Rules) -> _Trial:
 
 def _explains(before: _Trial, after: _Trial) -> bool:
     """Whether the gain is large, is no luck of a few detections, and is not that of one class."""
-    large = after.figure >= max(3 * before.figure, before.figure + 0.05)
+    large = after.figure >= max(3 * before.figure, NEAR_ZERO)
     beyond_luck = after.hits - before.hits >= max(5, 3 * math.sqrt(before.hits))
     gainers = int((after.by_class > before.by_class + 0.02).sum())
     return large and beyond_luck and gainers >= min(2, len(before.by_class))
@@ -83,34 +90,38 @@ def _explains(before: _Trial, after: _Trial) -> bool:
 def _mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
     for step, word in ((-1, "high"), (1, "low")):
         yield Mistake(f"the detections' labels are too {word} by one", partial(_shifted, step))
-    ids = scene.classes[scene.true.label].unique() if source.class_ids is None else sorted(source.class_ids)
-    for first in (0, 1) if int(ids[-1]) - int(ids[0]) >= len(ids) else ():
-        cause = f"the detections' labels count the classes from {first}, where the true ids have gaps"
-        yield Mistake(cause, partial(_looked_up, torch.as_tensor(ids, device=scene.classes.device), first))
+    listed = sorted(source.class_ids or scene.classes[scene.true.label].unique().tolist())
+    for ids in [listed, _COCO_IDS] if set(listed) < set(_COCO_IDS) else [listed]:
+        for first in (0, 1) if ids[-1] - ids[0] >= len(ids) else ():
+            cause = f"the detections' labels count the classes from {first}, where the true ids have gaps"
+            yield Mistake(cause, partial(_looked_up, ids, first))
     if scene.of_boxes:
         yield from _box_mistakes(scene, source)
 
 
 def _box_mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
-    stated = source.box_format
-    small = tuple(side for side in _FOUND + _TRUE if _are_fractions(getattr(scene, side)))
-    if len(small) == 1:  # then nothing else can help, unless this is mended with it
-        known = source.image_sizes is not None and all(size is not None for size in source.image_sizes)
-        for actual in FORMATS:
-            cause = f"{_WHOSE[small]} run from 0 to 1 while the others are in pixels"
-            cause += f", and they are {_LAYOUTS[actual]}, not {stated}" * (actual != stated)
-            yield Mistake(cause, partial(_in_pixels, small, stated, actual, source if known else None), known)
+    sizes = source.sizes(scene)
+    # Boxes may have been misread before they came, and then mostly as COCO's files have them.
+    misreadings = [
+        (taken, actual) for taken in {source.box_format: 0, "xywh": 0} for actual in FORMATS if actual != taken
+    ]
+    fractions = [side for side in _WHOSE if _are_fractions(getattr(scene, side))]
+    if len(fractions) == 1:  # then nothing else can help, unless this is mended with it
+        (side,) = fractions
+        for taken, actual in [("xyxy", "xyxy"), *misreadings]:
+            cause = f"{_WHOSE[side]} run from 0 to 1 while the others are in pixels"
+            cause += f", and they are {_LAYOUTS[actual]}, not {taken}" * (actual != taken)
+            yield Mistake(cause, partial(_in_pixels, side, taken, actual, sizes), sizes is not None)
         return
-    for sides, whose in _WHOSE.items():
-        for actual in FORMATS:
-            if actual != stated:
-                cause = f"{whose} are {_LAYOUTS[actual]}, but are read as {stated}"
-                yield Mistake(cause, partial(_reread, sides, stated, actual))
+    for side, whose in _WHOSE.items():
+        for taken, actual in misreadings:
+            cause = f"{whose} are {_LAYOUTS[actual]}, but were read as {taken}"
+            yield Mistake(cause, partial(_reread, side, taken, actual), flatters=taken == "xyxy")
     yield Mistake(
-        "the detections' boxes have y before x", partial(_changed, _FOUND, lambda boxes: boxes[:, [1, 0, 3, 2]])
+        f"{_WHOSE['found']} have y before x", partial(_changed, "found", lambda boxes: boxes[:, [1, 0, 3, 2]])
     )
-    cause = "the detections' boxes are at another scale than the true ones, as if they were of a resized image"
-    yield Mistake(cause, partial(_rescaled, _FOUND), exact=False)
+    cause = f"{_WHOSE['found']} are at another scale than the true ones, as if they were of a resized image"
+    yield Mistake(cause, partial(_rescaled, "found", sizes), exact=False)
 
 
 def _are_fractions(objects: Objects) -> bool:
@@ -121,38 +132,32 @@ def _shifted(step: int, scene: Scene) -> Scene:
     return scene.relabelled(scene.classes[scene.found.label] + step)
 
 
-def _looked_up(ids: Tensor, first: int, scene: Scene) -> Scene | None:
+def _looked_up(ids: list[int], first: int, scene: Scene) -> Scene | None:
     places = scene.classes[scene.found.label] - first
-    return scene.relabelled(ids[places]) if places.min() >= 0 and places.max() < len(ids) else None
+    return scene.relabelled(places.new_tensor(ids)[places]) if places.min() >= 0 and places.max() < len(ids) else None
 
 
-def _changed(sides: tuple[str, ...], change: Callable[[Tensor], Tensor], scene: Scene) -> Scene:
-    for side in sides:
-        corners = change((objects := getattr(scene, side)).geometry)
-        area = (corners[:, 2:] - corners[:, :2]).clamp_min(0).prod(1)
-        scene = replace(scene, **{side: replace(objects, geometry=corners, area=area)})  # type: ignore[arg-type]
-    return scene
+def _changed(side: str, change: Callable[[Tensor], Tensor], scene: Scene) -> Scene:
+    corners = change((objects := getattr(scene, side)).geometry)
+    objects = replace(objects, geometry=corners, area=(corners[:, 2:] - corners[:, :2]).clamp_min(0).prod(1))
+    return replace(scene, **{side: objects})
 
 
-def _reread(sides: tuple[str, ...], stated: str, actual: str, scene: Scene) -> Scene:
-    return _changed(sides, lambda boxes: box_convert(box_convert(boxes, "xyxy", stated), actual, "xyxy"), scene)
+def _reread(side: str, taken: str, actual: str, scene: Scene) -> Scene:
+    return _changed(side, lambda boxes: box_convert(box_convert(boxes, "xyxy", taken), actual, "xyxy"), scene)
 
 
-def _in_pixels(sides: tuple[str, ...], stated: str, actual: str, source: Source | None, scene: Scene) -> Scene | None:
-    scene = _reread(sides, stated, actual, scene)
-    if source is None:
-        return _rescaled(sides, scene)
-    scales = torch.from_numpy(np.array(source.image_sizes, np.float64)).flip(1).to(scene.images.device)
-    return _scaled(sides, scales[scene.images], scene)
+def _in_pixels(side: str, taken: str, actual: str, sizes: np.ndarray | None, scene: Scene) -> Scene | None:
+    scene = _reread(side, taken, actual, scene)
+    return _rescaled(side, None, scene) if sizes is None else _scaled(side, sizes, scene)
 
 
-def _rescaled(sides: tuple[str, ...], scene: Scene) -> Scene | None:
-    if (scales := fitted_scales(scene)) is None:
-        return None
-    return _scaled(sides, scales if sides == _FOUND else 1 / scales, scene)
+def _rescaled(side: str, sizes: np.ndarray | None, scene: Scene) -> Scene | None:
+    scales = fitted_scales(scene, sizes)
+    return None if scales is None else _scaled(side, scales if side == "found" else 1 / scales, scene)
 
 
-def _scaled(sides: tuple[str, ...], scales: Tensor, scene: Scene) -> Scene:
+def _scaled(side: str, scales: np.ndarray, scene: Scene) -> Scene:
     """`scales` are [images, 2], of x and y."""
-    (side,) = sides
-    return _changed(sides, lambda boxes: boxes * scales[getattr(scene, side).image].repeat(1, 2), scene)
+    factors = torch.from_numpy(np.tile(scales, 2)).to(scene.scores.device)
+    return _changed(side, lambda boxes: boxes * factors[getattr(scene, side).image], scene)

@@ -1,8 +1,6 @@
 """Finding the scale at which each image's detections lie on its true boxes."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.kernels.boxes.order import best_first, regroup
@@ -11,13 +9,15 @@ __all__ = ["fitted_scales"]
 
 _BEST, _MOST_PAIRS = 10, 64  # the detections, and their pairs with true boxes, that are looked at in one image
 _CLOSE = 0.5  # the IoU of a pair that a scale brings together
+_ONE_RULE = 0.06  # how far the fits may stray from a rule that they all follow
 
 
-def fitted_scales(scene: Scene) -> Tensor | None:
+def fitted_scales(scene: Scene, sizes: np.ndarray | None) -> np.ndarray | None:
     """[images, 2]: factors for the detections' x and y; None unless nearly all images are too large, or too small.
 
     Each pair of one class proposes the scale that lays it together, and the one that suits most others wins. Any one
-    box can be made to fit better, so it is the agreement between images that shows a mistake.
+    box can be made to fit better, so it is the agreement between images that shows a mistake. The images' widths and
+    heights, if such `sizes` are known, may show the rule behind the scales, which then replaces the fit.
     """
     ranked = regroup(best_first(scene.scores), scene.found.image, len(scene.images))
     found, true = scene.found[ranked], scene.true[~scene.crowd]
@@ -35,8 +35,12 @@ def fitted_scales(scene: Scene) -> Tensor | None:
     growth = np.log(scales[known]).sum(1)
     if not known.any() or max((growth > 0.1).sum(), (growth < -0.1).sum()) < 0.75 * tried:
         return None
-    scales[~known] = np.median(scales[known], 0)
-    return torch.from_numpy(scales).to(scene.scores.device)
+    # An image is resized by one factor, to a fixed shape, or to a fixed longer or shorter side.
+    bases = [] if sizes is None else [sizes, sizes.max(1, keepdims=True), sizes.min(1, keepdims=True)]
+    rules = [base * np.median((scales / base)[known], 0) for base in [np.ones_like(scales), *bases]]
+    misfits = [np.quantile(abs(np.log(scales / rule)[known]).max(1), 0.75) for rule in rules]
+    rule = rules[np.argmin(misfits)]
+    return rule if min(misfits) < _ONE_RULE else np.where(known[:, None], scales, rule)
 
 
 def _fitted(boxes: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from torchmetrics_lite.aggregation import CatMetric, MaxMetric, MeanMetric, MinM
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.namings.common import names_of, replayed, shaped
 from torchmetrics_lite.compat.views import Naming, naming
-from torchmetrics_lite.detection import IntersectionOverUnion, MeanAveragePrecision, box_convert
+from torchmetrics_lite.detection import MeanAveragePrecision, box_convert
+from torchmetrics_lite.detection.iou import MeanOverlap
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.segmentation import DiceScore, MeanIoU
 from torchmetrics_lite.statistic import Parts
@@ -78,7 +79,7 @@ def _(metric: MeanAveragePrecision) -> Naming:
 
 
 @naming.register
-def _(metric: IntersectionOverUnion) -> Naming:
+def _(metric: MeanOverlap) -> Naming:
     def parts(states: States) -> Parts:
         if any(map(len, states.values())):
             raise ValueError("it holds overlaps, and this metric needs the boxes themselves.")
