@@ -113,6 +113,29 @@ def coco_map(device: torch.device, images: int = 5000) -> Race:
     return Race(lambda: in_batches(MeanAveragePrecision(), *data), peers, 2 if compiled(device) else 1, tolerance=1e-12)
 
 
+@workload("coco-map-masks")
+def coco_map_masks(device: torch.device, images: int = 96) -> Race:
+    """Mask mAP from tensors; 96 images of 480 x 640 with 28 detections and about 7 objects, 16 images an update."""
+    import torchmetrics
+
+    rows, columns = torch.arange(480.0, device=device)[:, None], torch.arange(640.0, device=device)
+
+    def with_ellipses(image: dict[str, torch.Tensor], most: int) -> dict[str, torch.Tensor]:
+        image = {key: column[:most] for key, column in image.items()}
+        x1, y1, x2, y2 = (image.pop("boxes") * 0.6).T[..., None, None]
+        inside = ((2 * columns - x1 - x2) / (x2 - x1)) ** 2 + ((2 * rows - y1 - y2) / (y2 - y1)) ** 2 <= 1
+        return {**image, "masks": inside}
+
+    data = [[with_ellipses(image, 28) for image in side] for side in validation_set(images, device)]
+    grid = {"iou_type": "segm", "rec_thresholds": [step / 128 for step in range(129)]}  # exact in torchmetrics' float32
+
+    def theirs(backend: str) -> Callable[[], Any]:
+        return lambda: in_batches(torchmetrics.detection.MeanAveragePrecision(**grid, backend=backend), *data)
+
+    peers = {f"torchmetrics, {name}": theirs(name) for name in ("pycocotools", "faster_coco_eval") if find_spec(name)}
+    return Race(lambda: in_batches(MeanAveragePrecision(**grid), *data), peers, 5)
+
+
 @workload("coco-map-torchmetrics")
 def coco_map_torchmetrics(device: torch.device) -> Race:
     """The same beside torchmetrics, which takes minutes. Its float32 recall grid moves the fourth decimal."""

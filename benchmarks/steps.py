@@ -14,6 +14,7 @@ from benchmarks.classification import logits
 from benchmarks.curves import binary_batches
 from benchmarks.harness import Race, epoch, run_race, workload
 from tests.detection.reference import random_scene
+from tests.detection.shapes import mask_scene
 from tests.laws.table import all_rows
 
 STEPS = 1000
@@ -111,7 +112,7 @@ def peer_of(row):
     if name in ("ManhattanDistance", "EuclideanDistance"):
         return RowMean()
     if name in ("MeanAveragePrecision", "DetectionConfusionMatrix"):
-        options = options if "class_metrics" in options else {"iou_thresholds": [0.5]}
+        options = options if {"class_metrics", "iou_type"} & {*options} else {"iou_thresholds": [0.5]}
         return detection.MeanAveragePrecision(**options, backend="faster_coco_eval")
     if name == "MeanIoU" and "ignore_index" in options:
         return Ignoring(options["ignore_index"], options["num_classes"] + 1, input_format="index")
@@ -127,7 +128,8 @@ def batches_of(row, large, device):
     """An epoch like the row's own data, in float32: 200 batches of 64 samples, or 3 of a million elements."""
     data = row.draw()
     if isinstance(data[0], list):
-        scenes = [random_scene(seed, images=64 if large else 2) for seed in range(3 if large else 20)]
+        scene_of = mask_scene if "iou_type" in row.options else random_scene
+        scenes = [scene_of(seed, images=64 if large else 2) for seed in range(3 if large else 20)]
         on_device = partial(
             tml.results.map_tensors, lambda t: t.to(device, torch.float32 if t.is_floating_point() else None)
         )
@@ -156,7 +158,7 @@ def grid(device):
     import_module("torchmetrics.detection")
     gc.freeze()  # or each of the many collections between timings would walk all of both libraries
     for row in all_rows():
-        if not re.search(os.environ.get("ROWS", ""), str(row)):
+        if not re.search(os.environ.get("ROWS", ""), str(row)) or "keypoints" in str(row):  # no peer has those
             continue
         ratios = []
         for large in (False, True):

@@ -25,6 +25,9 @@ DETAILED += [f"{kind}MeanAbsolutePercentageError" for kind in ("", "Symmetric", 
 BOX = {"boxes": torch.tensor([[0.0, 0, 10, 10]]), "labels": torch.tensor([4])}
 BOXES = [{**BOX, "boxes": torch.tensor([[0.0, 0, 10, 8]]), "scores": torch.tensor([0.9])}], [BOX]
 
+SHAPES = {"masks": torch.ones(1, 3, 3, dtype=torch.bool).tril(), "keypoints": torch.ones(1, 17, 3)}
+OBJECTS = [{**BOXES[0][0], "masks": torch.ones(1, 3, 3), "keypoints": torch.full((1, 17, 3), 1.5)}], [{**BOX, **SHAPES}]
+
 CASES = {
     "class counts": (lambda: tml.F1Score(**THREE, average="macro"), CLASSES),
     "shared matrix": (lambda: tml.MetricCollection([tml.Accuracy(**THREE), tml.ConfusionMatrix(**THREE)]), CLASSES),
@@ -56,6 +59,9 @@ CASES = {
     "regions": (lambda: tml.segmentation.DiceScore(3), (CLASSES[0].T[None], CLASSES[1][None])),
     "surprises": (tml.Perplexity, CLASSES),
     "form": (lambda: tml.classification.MulticlassCohenKappa(3), CLASSES),
+    "masks": (lambda: tml.detection.MeanAveragePrecision(iou_type="segm"), OBJECTS),
+    "boxes and masks": (lambda: tml.detection.MeanAveragePrecision(iou_type=("bbox", "segm")), OBJECTS),
+    "keypoints": (lambda: tml.detection.MeanAveragePrecision(iou_type="keypoints"), OBJECTS),
 }
 
 

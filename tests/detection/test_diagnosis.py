@@ -1,14 +1,18 @@
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
+from tests.accelerator.stand_in import StandIn
 from tests.detection import error_reference
 from tests.detection.reference import DATA, B, image, needs_data, random_scene
 from tests.detection.shapes import keypoint_scene, mask_scene
 from tests.laws.table import assert_same, fed
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision, box_convert, load_coco
+from torchmetrics_lite.devices import send
+from torchmetrics_lite.results import map_tensors
 
 FAR, FARTHER = [50, 50, 60, 60], [80, 80, 90, 90]
 
@@ -195,6 +199,19 @@ def test_a_training_step_looks_for_no_mistake():
         MeanAveragePrecision("xywh")(preds[:63], target[:63])
     with pytest.warns(UserWarning, match="too high by one"):
         MeanAveragePrecision("xywh")(preds, target)
+
+
+@pytest.mark.parametrize("like_mps", [False, True])
+def test_all_of_it_on_an_accelerator(like_mps):
+    preds, target = detector(images=8)
+    data = spoiled(preds, "boxes", lambda boxes, scale: boxes / scale), target
+    here = fed(MeanAveragePrecision("xywh"), (preds, target))
+    with StandIn(like_mps=like_mps) as stand_in:
+        there = partial(map_tensors, lambda tensor: send(tensor, stand_in.device))
+        assert hints(*there(data)) == hints(*data)
+        metric = fed(MeanAveragePrecision("xywh"), there((preds, target)))
+        for method in ("errors", "score_thresholds", "confusions", "worst_images"):
+            assert_same(getattr(metric, method)(), getattr(here, method)(), 1e-6)
 
 
 @needs_data

@@ -1,16 +1,18 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 
-from tests.detection.reference import coco_figures, confusion, paired_ious, random_scene, voc_ap
+from tests.detection.reference import coco_figures, confusion, paired_ious, pycocotools_eval, random_scene, voc_ap
+from tests.detection.shapes import as_coco_shapes, keypoint_scene, mask_scene
 from tests.laws.table import Row
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
 
 
-def draw():
+def draw(scene=random_scene):
     """Ids decide the ties between images, so that no order of batches or ranks matters."""
-    preds, target = random_scene(0, images=14)
+    preds, target = scene(0, images=14)
     return preds, [{**one, "image_id": torch.tensor([index])} for index, one in enumerate(target)]
 
 
@@ -40,7 +42,32 @@ def row(cls, options, reference):
     return Row(cls, options, draw, plain(reference), spoil=nan_box, **flags, **budget)
 
 
+def spoiled_shape(key, preds, target):
+    """As `nan_box`, with the fault in a mask or in keypoints."""
+    shapes = preds[0][key].new_full((1, *preds[0][key].shape[1:]), torch.nan, dtype=preds[0]["scores"].dtype)
+    (preds, target), name = nan_box(preds, target)
+    preds[0] = {**preds[0], "boxes": preds[0]["boxes"].nan_to_num(0), key: shapes}
+    return (preds, target), name
+
+
+def shapes_row(kind, scene, key, launches):
+    def reference(preds, target):
+        files = as_coco_shapes(preds, target)
+        if isinstance(kind, tuple):
+            return {
+                "segm_map": pycocotools_eval(*files, "segm").stats[0],
+                "bbox_map": coco_figures(preds, target)["map"],
+            }
+        return dict(zip(["map", "map_50"], pycocotools_eval(*files, kind).stats, strict=False))
+
+    boxes = row(MeanAveragePrecision, {"iou_type": kind}, reference)
+    budget = {"update_launches": launches, "call_launches": 2000}
+    return replace(boxes, data=partial(draw, scene), spoil=partial(spoiled_shape, key), **budget)
+
+
 ROWS = [
+    shapes_row(("bbox", "segm"), partial(mask_scene, side=16), "masks", 300),
+    shapes_row("keypoints", keypoint_scene, "keypoints", 150),
     row(MeanAveragePrecision, {"class_metrics": True}, coco_figures),
     row(MeanAveragePrecision, {"protocol": "voc"}, partial(voc, eleven_points=False)),
     row(MeanAveragePrecision, {"protocol": "voc07"}, partial(voc, eleven_points=True)),

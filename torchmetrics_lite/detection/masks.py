@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -81,8 +82,12 @@ def _checked(areas: Tensor, masks: Tensor) -> Tensor:
     return torch.where((masks.amin(1) >= 0) & (masks.amax(1) <= 1), areas, math.nan)
 
 
+@cache
+def _no_masks() -> RunLengthMasks:
+    return RunLengthMasks.of([])
+
+
 def _run_length_counts(found: list[Masks], true: list[Masks]) -> list[Tensor]:
-    none = RunLengthMasks.of([])
-    sides = [[masks if isinstance(masks, RunLengthMasks) else none for masks in side] for side in (found, true)]
+    sides = [[masks if isinstance(masks, RunLengthMasks) else _no_masks() for masks in side] for side in (found, true)]
     areas = [np.concatenate([masks.areas for masks in side]) for side in sides]
     return [torch.from_numpy(column) for column in (shared_pixels(*sides), *areas)]

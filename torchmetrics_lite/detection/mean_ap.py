@@ -60,6 +60,7 @@ class MeanAveragePrecision(Diagnosis):
     """
 
     higher_is_better = True
+    iou_type = ("bbox",)  # for pickles of the first release, which lack it
 
     def __init__(
         self,
@@ -79,6 +80,7 @@ class MeanAveragePrecision(Diagnosis):
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(statistic_for(iou_type, box_format, keypoint_sigmas, validate_args), **kwargs)
+        self.iou_type = self.statistic.iou_types
         keypoints = self.iou_type == ("keypoints",)
         one_of("backend", backend, ("pycocotools", "faster_coco_eval"))
         self.protocol = one_of("protocol", protocol, ("coco",) if keypoints else ("coco", "voc", "voc07"))
@@ -95,11 +97,6 @@ class MeanAveragePrecision(Diagnosis):
         limits = _listed("max_detection_thresholds", max_detection_thresholds, [20] if keypoints else [1, 10, 100])
         self.max_detection_thresholds = sorted(integer("max_detection_thresholds", limit, 1) for limit in limits)
         self.limited = protocol == "coco" or max_detection_thresholds is not None
-
-    @property
-    def iou_type(self) -> tuple[str, ...]:
-        """The kinds of overlap."""
-        return self.statistic.iou_types
 
     @declared
     def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]

@@ -64,9 +64,13 @@ def likely_mistake(scene: Scene, rules: Rules, source: Source) -> str | None:
         return None
     before, best, best_merit = _tried(sample, rules), None, 0.0
     for mistake in _mistakes(sample, source):
-        if (mended := mistake.mended(sample)) is not None and _explains(before, after := _tried(mended, rules)):
-            merit = after.figure * (1 if mistake.exact and not mistake.flatters else 0.5)
-            best, best_merit = (mistake, merit) if merit > best_merit else (best, best_merit)
+        mended = mistake.mended(sample)
+        if mended is None or not _beyond_luck(before.hits, _most_hits(mended, rules)):
+            continue
+        after = _tried(mended, rules)
+        merit = after.figure * (1 if mistake.exact and not mistake.flatters else 0.5)
+        if _explains(before, after) and merit > best_merit:
+            best, best_merit = mistake, merit
     if best is None or (mended := best.mended(scene)) is None:
         return None
     figure = _tried(mended, rules).figure
@@ -79,12 +83,20 @@ def _tried(scene: Scene, rules: Rules) -> _Trial:
     return _Trial(by_class[evaluation.positives[0] > 0], int(evaluation.curves.lengths[0, 0].sum()))
 
 
+def _most_hits(scene: Scene, rules: Rules) -> int:
+    """How many true objects are overlapped enough. That rules most mistakes out, with no matching."""
+    return len(scene.pairs(scene.by_group, scene.crowd, min(rules.iou_thresholds)).truth.unique_consecutive())
+
+
+def _beyond_luck(before: int, after: int) -> bool:
+    return after - before >= max(5, 3 * math.sqrt(before))
+
+
 def _explains(before: _Trial, after: _Trial) -> bool:
     """Whether the gain is large, is no luck of a few detections, and is not that of one class."""
     large = after.figure >= max(3 * before.figure, NEAR_ZERO)
-    beyond_luck = after.hits - before.hits >= max(5, 3 * math.sqrt(before.hits))
     gainers = int((after.by_class > before.by_class + 0.02).sum())
-    return large and beyond_luck and gainers >= min(2, len(before.by_class))
+    return large and _beyond_luck(before.hits, after.hits) and gainers >= min(2, len(before.by_class))
 
 
 def _mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
