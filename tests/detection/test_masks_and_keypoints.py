@@ -63,6 +63,14 @@ def test_it_has_torchmetrics_keys_and_values(kind, options):
     assert_same(ours, theirs, 1e-6)
 
 
+def test_a_false_alarm_counts_on_an_image_with_no_mask():
+    one = {"masks": torch.ones(1, 8, 8, dtype=torch.bool), "labels": torch.tensor([0])}
+    preds = [{**one, "scores": torch.tensor([score])} for score in (0.5, 0.9)]
+    target = [one, {key: value[:0] for key, value in one.items()}]
+    assert MeanAveragePrecision(iou_type="segm")(preds, target)["map"] == 0.5
+    assert torchmetrics.detection.MeanAveragePrecision(iou_type="segm")(preds, target)["map"] == 1
+
+
 def test_masks_of_every_form_give_one_value():
     preds, target = mask_scene(1, side=32)
     expected = MeanAveragePrecision(iou_type="segm")(preds, target)

@@ -65,7 +65,7 @@ def _(metric: CatMetric) -> Naming:
 def _(metric: MeanAveragePrecision) -> Naming:
     def parts(states: States) -> Parts:
         if states["detection_mask"] or states["groundtruth_mask"]:
-            raise ValueError("it holds masks, and this metric takes boxes.")
+            raise ValueError("it holds masks, and only boxes can be taken over. Evaluate them again.")
         preds, target = [], []
         for found, scores, labels, true, true_labels, crowds, area in zip(*map(states.get, _BOXES), strict=True):
             found, true = (widen(boxes).reshape(-1, 4) for boxes in (found, true))  # it keeps them as "xywh"
