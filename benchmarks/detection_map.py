@@ -127,7 +127,9 @@ def coco_map_masks(device: torch.device, images: int = 96) -> Race:
         return {**image, "masks": inside}
 
     data = [[with_ellipses(image, 28) for image in side] for side in validation_set(images, device)]
-    grid = {"iou_type": "segm", "rec_thresholds": [step / 128 for step in range(129)]}  # exact in torchmetrics' float32
+    # torchmetrics' own grids are float32, so both sides get COCO's.
+    grid = {"iou_type": "segm", "iou_thresholds": np.linspace(0.5, 0.95, 10).tolist()}
+    grid["rec_thresholds"] = np.linspace(0, 1, 101).tolist()
 
     def theirs(backend: str) -> Callable[[], Any]:
         return lambda: in_batches(torchmetrics.detection.MeanAveragePrecision(**grid, backend=backend), *data)

@@ -11,6 +11,7 @@ import torch
 from tests.detection.reference import DATA, needs_data
 from torchmetrics_lite.detection import segmentations
 from torchmetrics_lite.detection.run_lengths import RunLengthMasks, read_masks, shared_pixels
+from torchmetrics_lite.kernels import dispatch
 from torchmetrics_lite.kernels.masks import ragged
 
 coco = pytest.importorskip("pycocotools.mask")
@@ -211,10 +212,10 @@ def test_shared_pixels_are_those_of_the_dense_masks(backend, small_batches):
 
 
 def test_numba_is_used_once_the_work_so_far_repays_it(monkeypatch):
-    monkeypatch.setattr(ragged, "_shares", 0.0)
+    monkeypatch.setattr(dispatch, "_shares", 0.0)
     masks = one_image([[TRIANGLE]], 10, 10)
     shared_pixels([masks], [masks])
-    assert [ragged.repays_numba(share) for share in (0.6, 0.39, 0.02, 0)] == [False, False, True, True]
+    assert [dispatch.repays_numba(share) for share in (0.6, 0.39, 0.02, 0)] == [False, False, True, True]
 
 
 def test_masks_of_different_sizes_are_refused():

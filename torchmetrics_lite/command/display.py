@@ -1,6 +1,6 @@
 """Showing the findings on a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torchmetrics_lite.detection.errors import KINDS
@@ -47,7 +47,7 @@ def _share(value: float | None) -> str:
     return "-" if value is None or value < 0 else f"{value:.3f}"
 
 
-def _print_table(columns: dict[str, Iterable[Any]], text: list[str]) -> None:
+def _print_table(columns: Mapping[str, Iterable[Any]], text: list[str]) -> None:
     """The columns of `text` are set left, and are folded if there is too little room."""
     from rich.console import Console
     from rich.table import Table

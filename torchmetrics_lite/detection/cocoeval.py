@@ -90,7 +90,7 @@ class COCOeval:
             params, evaluation = self._evaluated
         precision, scores = zip(*map(evaluation.precision, params.maxDets), strict=True)
         arrays = {"precision": precision, "recall": [*map(evaluation.recall, params.maxDets)], "scores": scores}
-        self.eval = {name: torch.stack(parts, -1).nan_to_num(-1).numpy() for name, parts in arrays.items()}
+        self.eval = {name: torch.stack([*parts], -1).nan_to_num(-1).numpy() for name, parts in arrays.items()}
         self.eval |= {"params": params, "counts": list(self.eval["precision"].shape), "date": f"{datetime.now():%F %T}"}
 
     def summarize(self) -> None:

@@ -103,7 +103,7 @@ class MeanAveragePrecision(Diagnosis):
         """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
     def formula(self, statistic: StoredBoxes) -> dict[str, Any]:
-        result = {}
+        result: dict[str, Any] = {}
         for kind in statistic.iou_types:
             figures = self._figures(statistic, scene := statistic.scene(kind), self._prefix(kind))
             result |= {self._prefix(kind) + key: value for key, value in figures.items()}

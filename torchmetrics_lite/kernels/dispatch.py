@@ -12,13 +12,15 @@ from torch import Tensor
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.devices import on_host
 
-__all__ = ["has_twins", "kernel"]
+__all__ = ["has_twins", "kernel", "once_repaid", "repays_numba"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 # For each setting, the back ends to try in turn. Triton is not a default until it has passed and won on a real GPU.
 _ORDER = {"": ("numba", "numpy"), "torch": (), "numpy": ("numpy",), "numba": ("numba", "numpy"), "triton": ("triton",)}
+
+_shares = 0.0
 
 
 def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | None = None) -> Callable[[F], F]:
@@ -51,6 +53,21 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
         return cast(F, run)
 
     return decorate
+
+
+def repays_numba(share: float) -> bool:
+    """Whether to use numba for work that would take NumPy this `share` of the time that it takes to load numba.
+
+    The shares add up over a process, since a loop of many small batches repays the load as well as one large one does.
+    """
+    global _shares
+    _shares += share
+    return _shares >= 1
+
+
+def once_repaid(elements: int) -> Callable[..., bool]:
+    """A `numba_if` for a kernel that often runs only once in a process: loading is repaid by so many `elements`."""
+    return lambda first, *_: repays_numba(first.numel() / elements)
 
 
 def has_twins(tensor: Tensor) -> bool:

@@ -20,7 +20,7 @@ def plot_precision_recall(
 ) -> tuple[Any, Any]:
     """Draw `precision` [classes, recalls] and its mean. A class whose AP in `areas` [classes] is NaN is left out."""
     precision, areas = as_array(precision), as_array(areas)
-    defined = np.flatnonzero(~np.isnan(areas))
+    defined = np.flatnonzero(~np.isnan(areas)).tolist()
     figure, ax = canvas(ax, (8.2, 4.8))
     legend = []
     if len(defined) > 1:
@@ -88,7 +88,8 @@ def _thinned(thresholds: Any, f1: Any) -> tuple[np.ndarray, np.ndarray]:
     """By rising threshold, with few enough points to draw, the best among them."""
     thresholds, f1 = as_array(thresholds), as_array(f1)
     if len(f1) > _MOST_POINTS:
-        by_value = np.searchsorted(-thresholds, -np.linspace(*np.nan_to_num(thresholds[[0, -1]]), _MOST_POINTS))
+        highest, lowest = np.nan_to_num(thresholds[[0, -1]])
+        by_value = np.searchsorted(-thresholds, -np.linspace(highest, lowest, _MOST_POINTS))
         kept = np.unique([*by_value.clip(max=len(f1) - 1), f1.argmax()])
         thresholds, f1 = thresholds[kept], f1[kept]
     return thresholds[::-1], f1[::-1]

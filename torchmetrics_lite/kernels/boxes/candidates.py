@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.order import runs, spread, take
 from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
 __all__ = ["Pairs", "Side", "box_pairs", "close_pairs", "mask_pairs", "rivals", "stored_pairs"]
 
@@ -55,7 +55,7 @@ def rivals(order: Tensor, found: Side, true: Side) -> tuple[Tensor, Tensor]:
     return starts, torch.searchsorted(groups, true.group, right=True) - starts
 
 
-@kernel("numba", "numpy", numba_from=2**17)
+@kernel("numba", "numpy", numba_from=2**17, numba_if=once_repaid(2**22))
 def box_pairs(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
     """`close_pairs` by the IoU of boxes. A `crowd` overlaps a detection by the share of it that is covered."""
 

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
 __all__ = ["hit_precisions"]
 
 
-@kernel("numba", numba_from=2**19)
+@kernel("numba", numba_from=2**19, numba_if=once_repaid(2**24))
 def hit_precisions(
     counted: Tensor, class_starts: Tensor, positions: Tensor, wins: Tensor, ignored: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:

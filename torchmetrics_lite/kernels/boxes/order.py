@@ -7,7 +7,7 @@ So each order here is the order of the narrowest integers that give it.
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
 __all__ = ["best_first", "places", "regroup", "runs", "spread", "take"]
 
@@ -22,7 +22,7 @@ def best_first(scores: Tensor) -> Tensor:
     return torch.where(bits < 0, magnitude, -magnitude).argsort(stable=True)
 
 
-@kernel("numba", numba_from=2**17)
+@kernel("numba", numba_from=2**17, numba_if=once_repaid(2**22))
 def regroup(order: Tensor, groups: Tensor, count: int) -> Tensor:
     """Rearrange the row indices `order` by the rows' `groups`, in [0, count), keeping the order within each group."""
     if count <= 1:
@@ -37,7 +37,7 @@ def runs(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return run, lengths.cumsum(0) - lengths, lengths
 
 
-@kernel("numba", numba_from=2**17)
+@kernel("numba", numba_from=2**17, numba_if=once_repaid(2**22))
 def places(keys: Tensor) -> Tensor:
     """Each row's place in its run of equal `keys`: [7, 7, 7, 2, 2] gives [0, 1, 2, 0, 1]."""
     run, starts, _ = runs(keys)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows, repays_numba, spread
+from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
+from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows, spread
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS, Masks, decode
 
 __all__ = ["Side", "intersect"]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.masks.ragged import batches, reduce_rows, repays_numba, spread
+from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
+from torchmetrics_lite.kernels.masks.ragged import batches, reduce_rows, spread
 from torchmetrics_lite.kernels.masks.strings import Spans, Strings, encode_spans
 
 __all__ = ["MAX_COORDINATE", "Polygons", "count_crossings", "edges_of", "rasterise"]

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-__all__ = ["batches", "offsets_of", "reduce_rows", "repays_numba", "spread"]
+__all__ = ["batches", "offsets_of", "reduce_rows", "spread"]
 
 # The work in a batch. No NumPy kernel here needs more than 150 bytes of temporaries for each unit of it.
 BATCH = 2**19
-
-_shares = 0.0
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -41,13 +39,3 @@ def batches(work: np.ndarray) -> Iterator[slice]:
         stop = max(int(before.searchsorted(before[start] + BATCH, "right")) - 1, start + 1)
         yield slice(start, stop)
         start = stop
-
-
-def repays_numba(share: float) -> bool:
-    """Whether to use numba for work that would take NumPy this `share` of the time that it takes to load numba.
-
-    The shares add up over a process, since a loop of many small batches repays the load as well as one large one does.
-    """
-    global _shares
-    _shares += share
-    return _shares >= 1

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows, repays_numba
+from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
+from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows
 
 __all__ = ["MAX_PIXELS", "Masks", "Spans", "Strings", "decode", "encode", "encode_spans", "measure"]
 
