@@ -123,12 +123,13 @@ def test_voc_classes(folders):
         (XML.replace("<name>café</name>", ""), "line 8, <object>: <name> is missing"),
         (XML.replace("<difficult>1", "<difficult>2"), 'line 8, <object>: <difficult> "2" must be 0 or 1'),
         (XML.replace("<difficult>", "<bndbox/><difficult>"), "line 8, <object>: has more than one <bndbox>"),
+        ({"a.xml": ""}, "line 1: the file is empty"),
         (XML[:100], "line 4: not valid XML"),
         ("<annotations><image/></annotations>", "line 1: expected Pascal VOC's <annotation>"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>', "line 1: declares an entity"),
         (VOC_RESULT, 'line 1, "traffic light 0.9 10 20 30 41": has too many values'),
     ],
-    ids=lambda value: value[-20:],
+    ids=lambda value: str(value)[-20:],
 )
 def test_a_bad_annotation_names_its_file_and_line(truth, message, folders):
     with pytest.raises(ValueError, match=r"a\.(xml|txt): line.*skip_invalid=True") as caught:
@@ -180,6 +181,8 @@ def test_files_that_one_folder_lacks(read, truth, result, folders):
         read(*folders({f"{stem}.txt": truth for stem in "abc"}, result))
     with pytest.warns(UserWarning, match="the folder is empty"):
         assert read(*folders(truth, {})).preds[0]["boxes"].shape == (0, 4)
+    with pytest.warns(UserWarning, match="every text file is empty"):
+        read(*folders(truth, ""))
     for pair, message in (
         (folders(truth, {"b.txt": result}), "no file in .* has the stem of one in"),
         (folders(truth, {"labels/a.txt": result}), r'has no result files.*\["labels"\]'),

@@ -34,7 +34,7 @@ def read_names(reading: Reading, names: Names) -> dict[int, str]:
         label = canonical_id(key) if isinstance(key, str) or hasattr(key, "__index__") else None
         if not isinstance(label, int) or not 0 <= label < 2**63 or not isinstance(name, str):
             raise ValueError(f"{source}: each class must be a number from 0 with a text for its name; {key!r} is not")
-        found[label] = " ".join(name.split())
+        found[label] = " ".join(name.split()) or str(label)
     if not found:
         raise ValueError(f"{source}: has no names")
     return dict(sorted(found.items()))

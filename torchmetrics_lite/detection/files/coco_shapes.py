@@ -118,6 +118,8 @@ def _segmentations(results: Records) -> list[Any]:
 
 
 def _masks(records: Records, segmentations: list[Any], sizes: np.ndarray) -> MaskTable:
+    """The masks, which take the place of the records' far larger column."""
+    del records.columns["segmentation"]
     masks = read_masks(segmentations, sizes)
     records.reject({row: f'"segmentation" {cause}' for row, cause in masks.faults.items()})
     return masks

@@ -3,6 +3,7 @@
 import math
 import os
 import unicodedata
+from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -41,12 +42,12 @@ class Rows:
 
     stems: list[str] = field(default_factory=list)
     classes: list[Id] = field(default_factory=list)
-    values: list[float] = field(default_factory=list)
+    values: array = field(default_factory=lambda: array("d"))
 
-    def add(self, stem: str, written_class: Id, values: Sequence[float]) -> None:
+    def add(self, stem: str, written_class: Id, values: list[float]) -> None:
         self.stems.append(stem)
         self.classes.append(written_class)
-        self.values += values
+        self.values.fromlist(values)
 
     def table(self) -> np.ndarray:
         """The numbers [n, 5]."""
@@ -114,16 +115,20 @@ def check_pairing(truth: Folder, results: Folder, backgrounds_known: bool) -> No
         )
 
 
-def read_lines(reading: Reading, folder: Folder, parse: Callable[[list[str]], tuple[Id, Sequence[float]]]) -> Rows:
+def read_lines(reading: Reading, folder: Folder, parse: Callable[[list[str]], tuple[Id, list[float]]]) -> Rows:
     """The objects of a folder of text files. `parse` takes a line's words, and raises a ValueError for a bad one."""
-    rows = Rows()
+    rows, empty = Rows(), 0
     for stem, path in reading.track(folder.files.items(), folder.path):
-        for number, words in _lines(reading.text(path)):
+        lines = [*_lines(reading.text(path))]
+        empty += not lines
+        for number, words in lines:
             try:
                 rows.add(stem, *parse(words))
             except ValueError as error:
                 line = " ".join(words)
                 reading.fault(folder.path, f"{path}: line {number}, {shown(line)}: {_misspelling(line) or error}")
+    if empty and empty == len(folder.files):
+        warn(f"{folder.path}: every text file is empty, so there is not one object")
     return rows
 
 

@@ -1,6 +1,7 @@
 """What the readers share while they work: the caller's options, and what the caller must be told."""
 
 import codecs
+import gc
 from collections import Counter
 from collections.abc import Iterable
 from importlib import import_module
@@ -31,9 +32,14 @@ class Reading:
                 raise ValueError(f"`encoding` must be a name such as 'gbk' or 'cp1251'; got {encoding!r}.") from None
 
     def __enter__(self) -> "Reading":
+        # Parsing makes millions of containers and no cycles, and the collector would search them again and again.
+        self._was_collecting = gc.isenabled()
+        gc.disable()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if self._was_collecting:
+            gc.enable()
         if self._assumed:
             (path, encoding), *others = self._assumed.items()
             more = f" (and {len(others)} more)" if others else ""

@@ -18,8 +18,9 @@ from torchmetrics_lite.detection.files.fields import REQUIRED, Field
 
 __all__ = ["BLOCK_CHARACTERS", "DECLINED", "convert", "decode_blocks", "decode_ground_truth", "record_type"]
 
-DECLINED = (msgspec.DecodeError, msgspec.ValidationError, RecursionError, UnicodeError)
-BLOCK_CHARACTERS = 2**15  # a block's records stay in the processor's cache, and are too few to wake the collector
+# msgspec 0.19 meets an integer beyond the range of floats with a SystemError.
+DECLINED = (msgspec.DecodeError, msgspec.ValidationError, RecursionError, UnicodeError, SystemError)
+BLOCK_CHARACTERS = 2**15  # a block's records stay in the processor's cache
 
 _BETWEEN_RECORDS = re.compile(r"\}\s*(,)\s*\{")
 

@@ -1,5 +1,6 @@
 """Reading a folder of Pascal VOC's annotations and a folder of detections in text."""
 
+import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 
@@ -129,8 +130,10 @@ class _Classes:
 
     def from_words(self, words: Sequence[str], layout: str) -> str:
         """The words before a line's numbers. "class 3" is a name, but "dog 0.9" shows a number too many."""
-        name, stem = " ".join(words), " ".join(words[:-1])
-        doubtful = stem and name not in self.known and is_number(words[-1])
+        if (name := " ".join(words)) in self.known:
+            return sys.intern(name)
+        stem = " ".join(words[:-1])
+        doubtful = stem and is_number(words[-1])
         if not words or (doubtful and (stem in self.known or is_number(stem) or not words[-1].isdigit())):
             raise ValueError(f"has too {'many' if words else 'few'} values; expected {layout}")
         return self.check(name)

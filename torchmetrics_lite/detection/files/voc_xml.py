@@ -18,6 +18,8 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 def parse_annotation(content: bytes | str) -> Element:
     """The <annotation>, with tags in lower case. Entities, which can expand without bound, are refused."""
+    if not content.strip():
+        raise ValueError("line 1: the file is empty; an image with no objects has an <annotation> without any")
     parser, builder = expat.ParserCreate(), TreeBuilder()
 
     def refuse(*_: Any) -> None:
