@@ -17,7 +17,7 @@ from tests.laws.table import assert_same
 
 T = torch.tensor
 PACKAGES = ["", "classification", "regression", "detection", "wrappers", "utilities", "functional"]
-PACKAGES += ["functional.classification", "functional.regression", "functional.pairwise"]
+PACKAGES += ["functional.classification", "functional.regression", "functional.pairwise", "functional.detection"]
 PACKAGES += ["segmentation", "functional.segmentation", "text", "functional.text"]
 
 
@@ -63,7 +63,7 @@ def test_each_of_their_names_is_at_its_path_or_gives_the_remedy(package):
                     getattr(sys.modules[f"torchmetrics_lite.{path}".rstrip(".")], name)
 
 
-@pytest.mark.parametrize("path", ["nominal", "image.fid", "functional.audio", "functional.detection.iou", "retrieval"])
+@pytest.mark.parametrize("path", ["nominal", "image.fid", "functional.audio", "functional.image.psnr", "retrieval"])
 def test_a_package_that_we_lack_gives_the_remedy(path):
     with pytest.raises(ImportError, match="Import it from torchmetrics"):
         importlib.import_module(f"torchmetrics_lite.{path}")

@@ -25,6 +25,7 @@ MODULES = {
     "detection": "ciou diou giou helpers iou mean_ap panoptic_qualities",
     "functional": "",
     "functional.classification": _CLASSIFICATION,
+    "functional.detection": "ciou diou giou iou map panoptic_qualities",
     "functional.regression": _REGRESSION,
     "functional.segmentation": f"{_SEGMENTATION} utils",
     "functional.text": f"{_TEXT} helper helper_embedding_metric",
@@ -35,34 +36,33 @@ MODULES = {
 }
 
 # The packages that we lack, at the top or in `functional`.
-PACKAGES = "audio clustering detection image multimodal nominal retrieval shape video"
+PACKAGES = "audio clustering image multimodal nominal retrieval shape video"
 
 # What we lack as a class or as a function. One spelling stands for both, and for their forms for each task.
 NAMES = """
     AdjustedMutualInfoScore AdjustedRandScore BERTScore BLEUScore CHRFScore CLIPImageQualityAssessment CLIPScore
-    CalinskiHarabaszScore CharErrorRate ClusterAccuracy CompleteIntersectionOverUnion CompletenessScore
-    ComplexScaleInvariantSignalNoiseRatio CompositionalMetric ContinuousRankedProbabilityScore CoverageError CramersV
-    CriticalSuccessIndex DaviesBouldinScore DeepImageStructureAndTextureSimilarity
-    DeepNoiseSuppressionMeanOpinionScore DistanceIntersectionOverUnion DunnIndex EditDistance
-    ErrorRelativeGlobalDimensionlessSynthesis ExtendedEditDistance Fairness FeatureShare FleissKappa
-    FowlkesMallowsIndex FrechetInceptionDistance GeneralizedDiceScore GeneralizedIntersectionOverUnion GroupStatRates
-    HausdorffDistance HingeLoss HomogeneityScore InceptionScore InfoLM IntersectionOverUnion JensenShannonDivergence
-    KendallRankCorrCoef KernelInceptionDistance LambdaInputTransformer LearnedPerceptualImagePatchSimilarity
-    LipVertexError LogAUC MatchErrorRate MeanAveragePrecision MemorizationInformedFrechetInceptionDistance
-    MetricInputTransformer ModifiedPanopticQuality MultiScaleStructuralSimilarityIndexMeasure MutualInfoScore
-    NonIntrusiveSpeechQualityAssessment NormalizedMutualInfoScore PanopticQuality PeakSignalNoiseRatio
-    PeakSignalNoiseRatioWithBlockedEffect PearsonsContingencyCoefficient PerceptualEvaluationSpeechQuality
-    PerceptualPathLength PermutationInvariantTraining ProcrustesDisparity QualityWithNoReference ROUGEScore RandScore
-    RankingAveragePrecision RankingLoss RelativeAverageSpectralError RetrievalAUROC RetrievalFallOut RetrievalHitRate
-    RetrievalMAP RetrievalMRR RetrievalNormalizedDCG RetrievalPrecision RetrievalPrecisionRecallCurve
-    RetrievalRPrecision RetrievalRecall RetrievalRecallAtFixedPrecision RootMeanSquaredErrorUsingSlidingWindow SQuAD
-    SacreBLEUScore ScaleInvariantSignalDistortionRatio ScaleInvariantSignalNoiseRatio
-    ShortTimeObjectiveIntelligibility SignalDistortionRatio SignalNoiseRatio SourceAggregatedSignalDistortionRatio
-    SpatialCorrelationCoefficient SpatialDistortionIndex SpectralAngleMapper SpectralDistortionIndex
-    SpeechReverberationModulationEnergyRatio StructuralSimilarityIndexMeasure TargetTransformer TheilsU
-    TotalVariation TranslationEditRate TschuprowsT TweedieDevianceScore UniversalImageQualityIndex VMeasureScore
-    VideoMultiMethodAssessmentFusion VisualInformationFidelity WordErrorRate WordInfoLost WordInfoPreserved arniqa
-    check_forward_full_state_property cramers_v_matrix demographic_parity equal_opportunity groups_stat_rates
-    image_gradients pearsons_contingency_coefficient_matrix pit_permutate retrieval_average_precision
-    retrieval_reciprocal_rank theils_u_matrix tschuprows_t_matrix word_information_lost word_information_preserved
+    CalinskiHarabaszScore CharErrorRate ClusterAccuracy CompletenessScore ComplexScaleInvariantSignalNoiseRatio
+    CompositionalMetric ContinuousRankedProbabilityScore CoverageError CramersV CriticalSuccessIndex
+    DaviesBouldinScore DeepImageStructureAndTextureSimilarity DeepNoiseSuppressionMeanOpinionScore DunnIndex
+    EditDistance ErrorRelativeGlobalDimensionlessSynthesis ExtendedEditDistance Fairness FeatureShare FleissKappa
+    FowlkesMallowsIndex FrechetInceptionDistance GeneralizedDiceScore GroupStatRates HausdorffDistance HingeLoss
+    HomogeneityScore InceptionScore InfoLM JensenShannonDivergence KendallRankCorrCoef KernelInceptionDistance
+    LambdaInputTransformer LearnedPerceptualImagePatchSimilarity LipVertexError LogAUC MatchErrorRate
+    MemorizationInformedFrechetInceptionDistance MetricInputTransformer ModifiedPanopticQuality
+    MultiScaleStructuralSimilarityIndexMeasure MutualInfoScore NonIntrusiveSpeechQualityAssessment
+    NormalizedMutualInfoScore PanopticQuality PeakSignalNoiseRatio PeakSignalNoiseRatioWithBlockedEffect
+    PearsonsContingencyCoefficient PerceptualEvaluationSpeechQuality PerceptualPathLength PermutationInvariantTraining
+    ProcrustesDisparity QualityWithNoReference ROUGEScore RandScore RankingAveragePrecision RankingLoss
+    RelativeAverageSpectralError RetrievalAUROC RetrievalFallOut RetrievalHitRate RetrievalMAP RetrievalMRR
+    RetrievalNormalizedDCG RetrievalPrecision RetrievalPrecisionRecallCurve RetrievalRPrecision RetrievalRecall
+    RetrievalRecallAtFixedPrecision RootMeanSquaredErrorUsingSlidingWindow SQuAD SacreBLEUScore
+    ScaleInvariantSignalDistortionRatio ScaleInvariantSignalNoiseRatio ShortTimeObjectiveIntelligibility
+    SignalDistortionRatio SignalNoiseRatio SourceAggregatedSignalDistortionRatio SpatialCorrelationCoefficient
+    SpatialDistortionIndex SpectralAngleMapper SpectralDistortionIndex SpeechReverberationModulationEnergyRatio
+    StructuralSimilarityIndexMeasure TargetTransformer TheilsU TotalVariation TranslationEditRate TschuprowsT
+    TweedieDevianceScore UniversalImageQualityIndex VMeasureScore VideoMultiMethodAssessmentFusion
+    VisualInformationFidelity WordErrorRate WordInfoLost WordInfoPreserved arniqa check_forward_full_state_property
+    cramers_v_matrix demographic_parity equal_opportunity groups_stat_rates image_gradients
+    pearsons_contingency_coefficient_matrix pit_permutate retrieval_average_precision retrieval_reciprocal_rank
+    theils_u_matrix tschuprows_t_matrix word_information_lost word_information_preserved
 """

@@ -1,15 +1,27 @@
 """Box formats and intersection over union."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.detection.recording import is_recording, shape_of
 from torchmetrics_lite.devices import on_host, wide
 from torchmetrics_lite.inputs import as_tensor, one_of
 from torchmetrics_lite.kernels.boxes.overlap import pairwise_iou
 
-__all__ = ["FORMATS", "box_convert", "box_iou", "check_boxes", "check_format", "working_float"]
+__all__ = [
+    "FORMATS",
+    "box_convert",
+    "box_iou",
+    "check_boxes",
+    "check_format",
+    "check_pair",
+    "share",
+    "shared_and_union",
+    "working_float",
+]
 
 FORMATS = ("xyxy", "xywh", "cxcywh")
 
@@ -52,43 +64,69 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy", *, aligned: bool 
     tensor([[0.6000, 0.0000]])
     """
     one_of("fmt", fmt, FORMATS)
-    boxes1, boxes2 = check_boxes("box_iou", "boxes1", boxes1, fmt), check_boxes("box_iou", "boxes2", boxes2, fmt)
+    a, b, dtype = check_pair("box_iou", boxes1, boxes2, fmt, aligned)
+    if aligned:
+        result = _iou(a, b)
+    elif not is_recording() and _many_pairs(a, b) and _plain(a) and _plain(b):
+        batch = _leading(a, b, 2)
+        a, b = (boxes.expand(*batch, -1, 4).reshape(-1, *boxes.shape[-2:]) for boxes in (a, b))
+        result = pairwise_iou(a, b).view(*batch, a.shape[1], b.shape[1])
+    else:
+        result = _iou(a.unsqueeze(-2), b.unsqueeze(-3))
+    return result.to(dtype)
+
+
+def check_pair(caller: str, boxes1: Any, boxes2: Any, fmt: str, aligned: bool) -> tuple[Tensor, Tensor, torch.dtype]:
+    """The arguments of `box_iou` as corners of one floating type, and the type of the result."""
+    boxes1, boxes2 = check_boxes(caller, "boxes1", boxes1, fmt), check_boxes(caller, "boxes2", boxes2, fmt)
     if not aligned and min(boxes1.ndim, boxes2.ndim) < 2:
-        raise ValueError(f"box_iou: expected [..., n, 4] and [..., m, 4], but got {_shapes(boxes1, boxes2)}")
-    own = 1 if aligned else 2
-    batch = boxes1.shape[:-own]
-    if batch != boxes2.shape[:-own]:
-        try:
-            batch = torch.broadcast_shapes(batch, boxes2.shape[:-own])
-        except RuntimeError:
-            raise ValueError(f"box_iou: the leading dimensions of {_shapes(boxes1, boxes2)} do not broadcast") from None
+        raise ValueError(f"{caller}: expected [..., n, 4] and [..., m, 4], but got {_shapes(boxes1, boxes2)}")
+    try:
+        _leading(boxes1, boxes2, 1 if aligned else 2)
+    except RuntimeError:
+        raise ValueError(f"{caller}: the leading dimensions of {_shapes(boxes1, boxes2)} do not broadcast") from None
     dtype = working_float(boxes1, boxes2)
     a, b = boxes1.to(dtype), boxes2.to(dtype)
     if fmt != "xyxy":
         a, b = box_convert(a, fmt, "xyxy"), box_convert(b, fmt, "xyxy")
-
-    if aligned:
-        result = _iou(a, b)
-    elif a.shape[-2] * b.shape[-2] * batch.numel() >= 2**14 and _plain(a) and _plain(b):
-        a, b = (boxes.expand(*batch, -1, 4).reshape(-1, *boxes.shape[-2:]) for boxes in (a, b))
-        result = pairwise_iou(a, b).view(*batch, a.shape[1], b.shape[1])
-    else:
-        result = _iou(a[..., :, None, :], b[..., None, :, :])
-    return result.to(_result_float(boxes1, boxes2))
+    return a, b, _result_float(boxes1, boxes2)
 
 
-def _iou(a: Tensor, b: Tensor) -> Tensor:
+def _leading(a: Tensor, b: Tensor, own: int) -> tuple[int, ...]:
+    """The shape to which all but the last `own` dimensions broadcast."""
+    first, second = shape_of(a)[:-own], shape_of(b)[:-own]
+    same = len(first) == len(second) and first == second
+    return first if same else torch.broadcast_shapes(first, second)
+
+
+def _many_pairs(a: Tensor, b: Tensor) -> bool:
+    return a.shape[-2] * b.shape[-2] * math.prod(_leading(a, b, 2)) >= 2**14
+
+
+def shared_and_union(a: Tensor, b: Tensor, touch_has_slope: bool = True) -> tuple[Tensor, Tensor]:
+    """The areas [...] of the intersection and of the union of the corners `a` and `b` [..., 4], which broadcast.
+
+    Where boxes just touch, the gradient is that of overlapping boxes if `touch_has_slope`, or else of parted ones.
+    """
     (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = a.unbind(-1), b.unbind(-1)
     width = (torch.minimum(ax2, bx2) - torch.maximum(ax1, bx1)).clamp_min(0)
     height = (torch.minimum(ay2, by2) - torch.maximum(ay1, by1)).clamp_min(0)
-    shared = width * height
-    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
-    return shared / union.masked_fill(union <= 0, 1)  # dividing by zero first would make the gradient NaN
+    shared = width * height if touch_has_slope else (width * height).relu()
+    return shared, (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
+
+
+def share(part: Tensor, whole: Tensor) -> Tensor:
+    """`part / whole`, where a `whole` of nothing has a `part` of nothing."""
+    return part / whole.masked_fill(whole <= 0, 1)  # dividing by zero first would make the gradient NaN
+
+
+def _iou(a: Tensor, b: Tensor) -> Tensor:
+    return share(*shared_and_union(a, b))
 
 
 def _plain(boxes: Tensor) -> bool:
-    """Whether nothing follows the operations on `boxes`: no autograd of either mode, no transform and no tracer."""
-    if not on_host(boxes) or boxes.requires_grad or torch.jit.is_tracing():
+    """Whether nothing follows the operations on `boxes`: no autograd of either mode, and no transform."""
+    if not on_host(boxes) or boxes.requires_grad:
         return False
     try:
         boxes.data_ptr()  # raises inside `torch.func` transforms
@@ -98,7 +136,7 @@ def _plain(boxes: Tensor) -> bool:
 
 
 def _shapes(*tensors: Tensor) -> str:
-    return " and ".join(str(list(tensor.shape)) for tensor in tensors)
+    return " and ".join(str(list(shape_of(tensor))) for tensor in tensors)
 
 
 def _result_float(*tensors: Tensor) -> torch.dtype:
@@ -118,10 +156,11 @@ def check_boxes(caller: str, name: str, boxes: Any, fmt: str = "xyxy") -> Tensor
     if type(boxes) is not Tensor:
         check_format(f"{caller}: `{name}`", boxes, fmt)
     boxes = as_tensor(boxes, name)
-    if boxes.shape == (0,):
+    shape = shape_of(boxes)
+    if len(shape) == 1 and shape[0] == 0:
         return boxes.view(0, 4)
-    if boxes.shape[-1:] != (4,) or boxes.dtype == torch.bool:
-        raise ValueError(f"{caller}: `{name}` must be numbers [..., 4], but got {boxes.dtype} {list(boxes.shape)}")
+    if not shape or shape[-1] != 4 or boxes.dtype == torch.bool:
+        raise ValueError(f"{caller}: `{name}` must be numbers [..., 4], but got {boxes.dtype} {list(shape)}")
     return boxes
 
 

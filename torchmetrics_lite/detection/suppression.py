@@ -1,16 +1,20 @@
 """Non-maximum suppression: of one class, of labelled boxes, and of a detector's output for a whole batch."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.boxes import check_boxes, working_float
-from torchmetrics_lite.inputs import as_tensor, integer, number
-from torchmetrics_lite.kernels.boxes.nms import suppress
+from torchmetrics_lite.detection.boxes import check_boxes
+from torchmetrics_lite.detection.operators import recorded_soft_survivors, recorded_survivors
+from torchmetrics_lite.detection.recording import is_recording, shape_of
+from torchmetrics_lite.detection.survivors import soft_survivors, survivors
+from torchmetrics_lite.inputs import as_tensor, integer, number, one_of
 
-__all__ = ["batched_nms", "multiclass_nms", "nms"]
+__all__ = ["batched_nms", "multiclass_nms", "nms", "soft_nms"]
+
+_PAPER_THRESHOLDS = {"linear": 0.3, "gaussian": 0.0}
 
 
 def nms(
@@ -51,11 +55,40 @@ def batched_nms(
     tensor([0, 2])
     """
     labels = as_tensor(idxs, "idxs")
-    if labels.is_floating_point():  # detectors often carry the class in a column of their float output
-        if labels.isnan().any():
-            raise ValueError("batched_nms: `idxs` holds NaN")
-        labels = labels.unique(return_inverse=True)[1]
-    return _one_image("batched_nms", boxes, scores, labels.long(), iou_threshold, score_threshold, max_detections)
+    return _one_image("batched_nms", boxes, scores, labels, iou_threshold, score_threshold, max_detections)
+
+
+def soft_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float | None = None,
+    *,
+    method: Literal["linear", "gaussian"] = "linear",
+    sigma: float = 0.5,
+    idxs: Tensor | None = None,
+    score_threshold: float | None = 0.001,
+    max_detections: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Soft-NMS (Bodla et al., 2017): the indices of the `boxes` [n, 4] (xyxy) that are kept, and their decayed scores.
+
+    The best remaining box is kept, and the `scores` [n] of those whose IoU with it is above `iou_threshold` are
+    multiplied by `1 - IoU` if the `method` is "linear", or by `exp(-IoU**2 / sigma)` if it is "gaussian". That is
+    repeated until `max_detections` are kept, or the rest score below `score_threshold`. Ties go to the lower index.
+
+    By default `iou_threshold` is the paper's: 0.3 for "linear", and 0 for "gaussian". Given class ids `idxs` [n], a box
+    lowers only the scores of its own class. Scores must not be negative. The results have no gradient.
+
+    >>> boxes = torch.tensor([[0, 0, 10, 10], [0, 0, 10, 9], [20, 20, 30, 30]])
+    >>> soft_nms(boxes, torch.tensor([0.8, 0.9, 0.7]), 0.5)
+    (tensor([1, 2, 0]), tensor([0.9000, 0.7000, 0.0800]))
+    """
+    one_of("method", method, _PAPER_THRESHOLDS)
+    sigma = number("sigma", sigma, 0, math.inf, above=True)
+    iou_threshold = _PAPER_THRESHOLDS[method] if iou_threshold is None else iou_threshold
+    options = _options(iou_threshold, score_threshold, max_detections)
+    inputs = _check_one_image("soft_nms", boxes, scores, None if idxs is None else as_tensor(idxs, "idxs"))
+    run = recorded_soft_survivors if is_recording() else soft_survivors
+    return run(*inputs, *options, sigma if method == "gaussian" else 0.0)
 
 
 def multiclass_nms(
@@ -80,68 +113,65 @@ def multiclass_nms(
     >>> image["labels"], image["scores"]
     (tensor([0, 1]), tensor([0.9000, 0.3000]))
     """
-    caller = "multiclass_nms"
-    boxes, scores = check_boxes(caller, "boxes", boxes), as_tensor(scores, "scores")
-    if scores.ndim != 3 or boxes.shape[:-1] not in (scores.shape, scores.shape[:2], (*scores.shape[:2], 1)):
+    caller, options = "multiclass_nms", _options(iou_threshold, score_threshold, max_detections)
+    boxes, scores = _check_both(caller, boxes, scores)
+    rows, shape = shape_of(boxes)[:-1], shape_of(scores)
+    if len(shape) != 3 or rows[:2] != shape[:2] or rows[2:] not in ((), (1,), shape[2:]):
         raise ValueError(
             f"{caller}: expected `boxes` [images, n, 4] or [images, n, classes, 4] and `scores` [images, n, classes], "
-            f"but got {list(boxes.shape)} and {list(scores.shape)}"
+            f"but got {[*rows, 4]} and {list(shape)}"
         )
-    images, n, classes = scores.shape
-    boxes = boxes[:, :, None] if boxes.ndim == 3 else boxes
-    labels = torch.zeros(images, n, dtype=torch.int64, device=scores.device) if class_agnostic else None
-    kept, counts = _suppress(caller, boxes, scores, labels, iou_threshold, score_threshold, max_detections)
-
-    image, place = (kept[:, : max(counts, default=0)] >= 0).nonzero(as_tuple=True)
-    chosen = kept[image, place]
-    row, label = chosen // max(classes, 1), chosen % max(classes, 1)
-    columns = boxes.expand(images, n, classes, 4)[image, row, label], scores[image, row, label], label
-    per_image = zip(*(column.split(counts) for column in columns), strict=True)
+    boxes = boxes.unsqueeze(2) if boxes.ndim == 3 else boxes
+    labels = scores.new_zeros(scores.shape[:2], dtype=torch.int64) if class_agnostic else None
+    if is_recording():
+        each = recorded_survivors(caller, boxes, scores, labels, *options)
+        per_image = [_columns(boxes, scores, image, chosen) for image, chosen in enumerate(each)]
+    else:
+        kept, counts = survivors(caller, boxes, scores, labels, *options)
+        image, place = (kept[:, : max(counts, default=0)] >= 0).nonzero(as_tuple=True)
+        columns = _columns(boxes, scores, image, kept[image, place])
+        per_image = [*zip(*(column.split(counts) for column in columns), strict=True)]
     return [dict(zip(("boxes", "scores", "labels"), found, strict=True)) for found in per_image]
 
 
-def _one_image(caller: str, boxes: Tensor, scores: Tensor, labels: Tensor | None, *options: Any) -> Tensor:
-    boxes, scores = check_boxes(caller, "boxes", boxes), as_tensor(scores, "scores")
-    if boxes.ndim != 2:
-        raise ValueError(f"{caller}: `boxes` must be [n, 4], but got {list(boxes.shape)}; see `multiclass_nms`")
+def _columns(boxes: Tensor, scores: Tensor, image: Tensor | int, chosen: Tensor) -> tuple[Tensor, ...]:
+    """The boxes, scores and labels of the candidates that are `chosen` from `scores[image].flatten()`."""
+    row, label = chosen // scores.shape[2], chosen % scores.shape[2]
+    return boxes[image, row, 0 if shape_of(boxes)[2] == 1 else label], scores[image, row, label], label
+
+
+def _one_image(caller: str, boxes: Tensor, scores: Tensor, labels: Tensor | None, *given: Any) -> Tensor:
+    boxes, scores, labels = _check_one_image(caller, boxes, scores, labels)
     n = boxes.shape[0]
-    for name, column in (("scores", scores), ("idxs", labels)):
-        if column is not None and column.shape != (n,):
-            raise ValueError(f"{caller}: `{name}` must be [{n}], one for each box, but got {list(column.shape)}")
-    labels = None if labels is None else labels.to(boxes.device).view(1, n)
-    kept, (count,) = _suppress(caller, boxes.view(1, n, 1, 4), scores.view(1, n, 1), labels, *options)
+    batch = boxes.view(1, n, 1, 4), scores.view(1, n, 1), None if labels is None else labels.view(1, n)
+    if is_recording():
+        return recorded_survivors(caller, *batch, *_options(*given))[0]
+    kept, (count,) = survivors(caller, *batch, *_options(*given))
     return kept[0, :count]
 
 
-def _suppress(
-    caller: str,
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    iou_threshold: float,
-    score_threshold: float | None,
-    max_detections: int | None,
-) -> tuple[Tensor, list[int]]:
-    iou_threshold = number("iou_threshold", iou_threshold, 0, 1)
-    least = -math.inf if score_threshold is None else number("score_threshold", score_threshold, -math.inf, math.inf)
-    limit = scores.shape[1] * scores.shape[2]
-    if max_detections is not None:
-        limit = min(limit, integer("max_detections", max_detections, 0))
+def _check_one_image(
+    caller: str, boxes: Any, scores: Any, labels: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    boxes, scores = _check_both(caller, boxes, scores)
+    if len(shape := shape_of(boxes)) != 2:
+        raise ValueError(f"{caller}: `boxes` must be [n, 4], but got {list(shape)}; see `multiclass_nms`")
+    for name, column in (("scores", scores), ("idxs", labels)):
+        if column is not None and (found := shape_of(column)) != (shape[0],):
+            raise ValueError(f"{caller}: `{name}` must be [{shape[0]}], one for each box, but got {list(found)}")
+    return boxes, scores, None if labels is None else labels.to(boxes.device)
+
+
+def _check_both(caller: str, boxes: Any, scores: Any) -> tuple[Tensor, Tensor]:
+    boxes, scores = check_boxes(caller, "boxes", boxes), as_tensor(scores, "scores")
     if boxes.device != scores.device:
         raise ValueError(f"{caller}: `boxes` is on {boxes.device} but `scores` on {scores.device}")
-    kept, counts = suppress(_prepared(boxes), _prepared(scores), labels, iou_threshold, least, limit)
-    lengths = counts.tolist()
-    if -1 in lengths:
-        image = lengths.index(-1)
-        name, faulty = (
-            ("scores", scores[image].isnan()) if scores[image].isnan().any() else ("boxes", ~boxes[image].isfinite())
-        )
-        where = f"box {int(faulty.nonzero()[0, 0])}" + f" of image {image}" * (caller == "multiclass_nms")
-        fault = "NaN" if name == "scores" else "NaN or infinity"
-        raise ValueError(f"{caller}: `{name}` holds {fault} at {where}; check the model's output")
-    return kept, lengths
+    return boxes, scores
 
 
-def _prepared(values: Tensor) -> Tensor:
-    plain = values.dtype == torch.float32 and not values.requires_grad
-    return values if plain else values.detach().to(working_float(values))
+def _options(iou_threshold: Any, score_threshold: Any, max_detections: Any) -> tuple[float, float, int | None]:
+    return (
+        number("iou_threshold", iou_threshold, 0, 1),
+        -math.inf if score_threshold is None else number("score_threshold", score_threshold, -math.inf, math.inf),
+        None if max_detections is None else integer("max_detections", max_detections, 0),
+    )
