@@ -47,7 +47,7 @@ def _run(args: argparse.Namespace) -> None:
     else:
         print(metric.summary(findings))
         if args.per_class:
-            print_classes(findings, metric.max_detection_thresholds[-1])
+            print_classes(findings, metric.max_detection_thresholds[-1], metric.data.class_ids)
         if args.errors:
             print_errors(findings)
     if args.plot:

@@ -124,7 +124,7 @@ def test_names_stay_text_in_the_table_and_the_plots(data, run, tmp_path):
     assert (status, errors) == (0, "")
     assert r"[/b] $x^$ :cat: \x1b[2J" in output
     saved = sorted(path.name for path in (tmp_path / "new" / "plots").iterdir())
-    assert saved == ["confusion_matrix.png", "precision_recall.png"]
+    assert saved == ["confusion_matrix.png", "f1.png", "precision_recall.png"]
 
 
 @pytest.mark.filterwarnings("always")
@@ -202,3 +202,11 @@ def test_swapped_files_clashing_ids_and_the_size_limit(data, run, monkeypatch):
     assert '"images" must be a list' in run({**data[0], "images": {"id": 1}}, [])[2]
     monkeypatch.setattr(text, "MAX_BYTES", 1000)
     assert "gt.JSON: larger than the limit" in run(*data)[2]
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("猫狗数据", "gbk"), ("Данные", "cp1251")])
+def test_a_code_page_near_the_start_is_read_with_a_warning(word, encoding, data, tmp_path):
+    truth = {"info": {"description": word}, **{key: value for key, value in data[0].items() if key != "info"}}
+    (tmp_path / "truth.json").write_bytes(json.dumps(truth, ensure_ascii=False).encode(encoding, "replace"))
+    with pytest.warns(UserWarning, match="--encoding"):
+        assert figures(tmp_path / "truth.json", data[1]) == figures(*data)

@@ -111,12 +111,12 @@ def test_unicode_is_never_misread(name):
     mask = {"counts": "VQi31m>0O2N100O;<=?@[]^_`" * 400}
     for text in (name, name + " ", f"{name} 0.5 1 2 3 4\n" * 300):
         for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-            assert decode(text.encode(encoding), is_json=False)[0] == text
+            assert decode(text.encode(encoding))[0] == text
     for content in ([{"image_id": name}], [{"segmentation": mask, "name": name}]):
         for padding in ("", " "):
             text = json.dumps(content, ensure_ascii=False) + padding
             for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32-le"):
-                assert decode(text.encode(encoding), is_json=True)[0] == text
+                assert decode(text.encode(encoding))[0] == text
 
 
 @pytest.mark.parametrize(("name", "encoding"), [("niño", "cp1252"), ("汽车", "gbk"), ("человек", "cp1251")])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from tests.detection.reference import as_coco, coco_objects, pycocotools_eval, random_scene
 from tests.detection.shapes import as_coco_shapes, keypoint_scene, mask_scene
@@ -90,3 +91,38 @@ def test_no_results_and_calls_out_of_order():
         _ = evaluator.evalImgs
     with pytest.raises(ValueError, match="load_coco"):
         COCOeval("truth.json")
+
+
+def stats_of(evaluator, **params):
+    vars(evaluator.params).update(params)
+    evaluator.evaluate()
+    evaluator.accumulate()
+    evaluator.summarize()
+    return evaluator.stats
+
+
+def test_it_looks_at_the_records_that_pycocotools_does():
+    from pycocotools.cocoeval import COCOeval as Theirs
+
+    truth, results = as_coco(*random_scene(3, images=14))
+    for record in truth["annotations"] + results:
+        record["image_id"] = str(record["image_id"])  # "10" ranks before "2"
+    truth["images"] = [{"id": str(image["id"])} for image in truth["images"]]
+    truth["categories"].pop()
+    truth["annotations"] += [
+        {"id": 998, "image_id": "orphan", "category_id": 0},
+        {"id": 999, "image_id": "1", "category_id": 5},
+    ]
+    objects = coco_objects(truth, [{**record, "score": torch.tensor(record["score"])} for record in results])
+    objects[1].imgToAnns["4"].clear()
+    ours, theirs = (stats_of(cls(*objects, "bbox"), catIds=[0, 3, 7]) for cls in (COCOeval, Theirs))
+    assert_same(ours, theirs, 1e-12)
+
+
+def test_a_bad_record_is_named_or_left_out():
+    truth, results = FILES["bbox"](0)
+    objects = coco_objects(truth, [*results, {**results[0], "bbox": [1, 1, -0.4, 5]}])
+    with pytest.raises(ValueError, match="skip_invalid"):
+        COCOeval(*objects, "bbox").evaluate()
+    with pytest.warns(UserWarning, match="left out 1"):
+        assert_same(stats_of(COCOeval(*objects, "bbox", skip_invalid=True)), pycocotools_eval(truth, results).stats)

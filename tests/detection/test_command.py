@@ -98,6 +98,13 @@ def test_the_published_voc_figures(run):
     [
         ("too low by one", "category_id", lambda label, _: label - 1),
         ("from 0 to 1", "bbox", lambda box, size: [value / size[k % 2] for k, value in enumerate(box)]),
+        (
+            "640 pixels (a letterbox)",
+            "bbox",
+            lambda box, size: [
+                (value + (k < 2) * (max(size) - size[k % 2]) / 2) * 640 / max(size) for k, value in enumerate(box)
+            ],
+        ),
         ("corners", "bbox", lambda box, _: [*box[:2], box[0] + box[2], box[1] + box[3]]),
     ],
 )

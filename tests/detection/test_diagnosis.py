@@ -71,6 +71,8 @@ def test_worst_images():
         {"index": 2, "image_id": 10, "found": 1, "missed": 1, "false_alarms": 0},
     ]
     assert [one["index"] for one in metric.worst_images(3, score_threshold=0.1)] == [1, 2, 0]
+    hopeless = fed(MeanAveragePrecision(), ([image([FAR, FARTHER], scores=[0.9, 0.1])], [image([B])]))
+    assert hopeless.worst_images()[0]["false_alarms"] == 2
 
 
 def test_each_class_has_the_best_threshold_of_that_class_alone():
@@ -182,6 +184,26 @@ def test_a_weak_detector_gets_no_hint(seed):
         for figure, said in (hints(side, target), hints(*corners, "xyxy")):
             assert figure < 0.1
             assert not said
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_does_one_that_any_scale_would_flatter(seed):
+    """With one object an image, a fit can lay nearly any box on it."""
+    torch.manual_seed(seed)
+    true = torch.cat([150 + 340 * torch.rand(60, 2), 100 + 200 * torch.rand(60, 2)], 1)
+    biased = true + true[:, 2:].repeat(1, 2) * (0.1 * torch.randn(60, 4) + torch.tensor([0.3, 0.3, 0, 0]))
+    for found in (biased, torch.tensor([25.0, 25, 30, 30]).expand(60, 4)):
+        preds = [{"boxes": box[None], "labels": [0], "scores": torch.rand(1)} for box in found]
+        figure, said = hints(preds, [{"boxes": box[None], "labels": [0]} for box in true], "cxcywh")
+        assert figure < 0.1
+        assert not said
+
+
+def test_cocos_ids_against_counted_classes():
+    preds, target = detector(classes=(12, 24, 40, 60, 79))
+    ids = {12: 14, 24: 27, 40: 46, 60: 67, 79: 90}
+    preds = spoiled(preds, "labels", lambda labels, _: [ids[label] for label in labels.tolist()])
+    assert "count its classes from 0" in hints(preds, target)[1][0]
 
 
 @pytest.mark.parametrize(("kind", "scene"), [("segm", mask_scene), ("keypoints", keypoint_scene)])

@@ -79,6 +79,7 @@ def test_masks_of_every_form_give_one_value():
         lambda masks: masks.long() * 256,
         lambda masks: np.asfortranarray(masks.numpy()),
         lambda masks: torch.where(masks, 0.75, 0.5)[:, None].bfloat16().requires_grad_(),
+        lambda masks: masks * 1.3 - 0.15,  # as after a bicubic resize
         lambda masks: masks if len(masks) else [],
         RunLengthMasks.from_dense,
     ]

@@ -1,6 +1,7 @@
 """Showing the findings on a terminal."""
 
 from collections.abc import Iterable, Mapping
+from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 from torchmetrics_lite.detection.errors import KINDS
@@ -13,17 +14,17 @@ def printable(text: Any) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
 
 
-def print_classes(findings: dict[str, Any], limit: int) -> None:
+def print_classes(findings: dict[str, Any], limit: int, ids: Mapping[int, Any]) -> None:
     figures = {"AP": "map", "AP50": "map_50", f"AR{limit}": f"mar_{limit}"}
     _print_table(
         {
-            "id": findings["classes"],
+            "id": [ids[label] for label in findings["classes"]],
             "class": findings["names"],
             **{heading: map(_share, findings[f"{key}_per_class"]) for heading, key in figures.items()},
             "objects": findings["objects_per_class"],
             "detections": findings["detections_per_class"],
             "F1": map(_share, findings["best_f1_per_class"]),
-            "at score": ("-" if x is None else f"{x:.4g}" for x in findings["best_score_threshold_per_class"]),
+            "at score": map(_threshold, findings["best_score_threshold_per_class"]),
         },
         text=["class"],
     )
@@ -45,6 +46,11 @@ def print_errors(findings: dict[str, Any]) -> None:
 
 def _share(value: float | None) -> str:
     return "-" if value is None or value < 0 else f"{value:.3f}"
+
+
+def _threshold(score: float | None) -> str:
+    """Rounded down, so that the detection with that score still reaches it."""
+    return "-" if score is None else f"{float(Context(4, ROUND_FLOOR).create_decimal(repr(score))):g}"
 
 
 def _print_table(columns: Mapping[str, Iterable[Any]], text: list[str]) -> None:

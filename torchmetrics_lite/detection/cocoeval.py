@@ -1,8 +1,10 @@
 """`COCOeval`, for code that was written for pycocotools."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.files import read_coco
+from torchmetrics_lite.detection.files.coco_lists import is_coco_object
 from torchmetrics_lite.detection.keypoints import PERSON_SIGMAS
 from torchmetrics_lite.detection.protocols import Evaluation, Rules, areas_for
 from torchmetrics_lite.detection.scene import Objects, Scene
@@ -47,9 +50,17 @@ class COCOeval:
         cocoGt: the ground truth, as a `COCO` object of pycocotools or its like. It is not changed.
         cocoDt: the detections, as `cocoGt.loadRes` gives them; or the list or the path that it takes.
         iouType: "segm", "bbox" or "keypoints".
+        skip_invalid: True leaves bad records out with one warning, instead of raising.
+
+    >>> evaluator = COCOeval(iouType="keypoints")
+    >>> evaluator.params.maxDets, evaluator.params.areaRngLbl
+    ([20], ['all', 'medium', 'large'])
     """
 
-    def __init__(self, cocoGt: Any = None, cocoDt: Any = None, iouType: str = "segm") -> None:
+    def __init__(
+        self, cocoGt: Any = None, cocoDt: Any = None, iouType: str = "segm", *, skip_invalid: bool = False
+    ) -> None:
+        self.skip_invalid = skip_invalid
         self.cocoGt, self.cocoDt, self.params = cocoGt, cocoDt, Params(iouType or "segm")
         self.eval: dict[str, Any] = {}
         self.stats: Any = []
@@ -127,18 +138,24 @@ class COCOeval:
     def _scene(self, params: Params) -> Scene:
         """Of the images and the classes that are asked for."""
         kind = one_of("iouType", params.iouType, _KINDS)
-        results = self.cocoDt if getattr(self.cocoDt, "dataset", True) else []
-        data = read_coco(self.cocoGt, results, box_format="xywh", iou_type=kind)
-        wanted = {*map(canonical_id, params.imgIds)}
-        chosen = [place for place, image in enumerate(data.image_ids) if canonical_id(image) in wanted]
-        preds, target = ([side[place] for place in chosen] for side in (data.preds, data.target))
+        truth = {**self.cocoGt.dataset, "annotations": _annotations(self.cocoGt, params)}
+        listed = {canonical_id(category["id"]): category for category in truth.get("categories") or []}
+        truth["categories"] = [*({canonical_id(key): {"id": key} for key in params.catIds} | listed).values()]
+        results = self.cocoDt
+        if is_coco_object(results):
+            results = SimpleNamespace(dataset={"annotations": _annotations(results, params)})
+        data = read_coco(truth, results, box_format="xywh", iou_type=kind, skip_invalid=self.skip_invalid)
+        image_place = {canonical_id(image): place for place, image in enumerate(data.image_ids)}
+        chosen = [image_place[key] for key in map(canonical_id, params.imgIds) if key in image_place]
+        preds = [data.preds[place] for place in chosen]
+        target = [{**data.target[place], "image_id": None} for place in chosen]  # so `imgIds` decides the ties
         sigmas = getattr(params, "kpt_oks_sigmas", None) if kind == "keypoints" else None
         statistic = statistic_for(kind, "xywh", sigmas, True)
         parts = statistic.measure(preds, target)
         if faults := statistic.faults(parts):
             raise ValueError(" ".join(faults))
         scene = statistic.of_batch(parts).scene(kind)
-        if preds and "area" in preds[0]:  # the images are by rising id, so the scene has them in this order
+        if preds and "area" in preds[0]:
             scene = replace(scene, found=replace(scene.found, size=torch.cat([image["area"] for image in preds])))
 
         place_of = {canonical_id(key): place for place, key in enumerate(params.catIds)}
@@ -150,6 +167,16 @@ class COCOeval:
             return scene if (places >= 0).all() else scene.keeping(found.label >= 0, true.label >= 0)
         pooled = scene.keeping(*(_class_after_class(side, len(params.catIds)) for side in (found, true))).pooled()
         return replace(pooled, classes=places.new_zeros(1))
+
+
+def _annotations(coco: Any, params: Params) -> list[Any]:
+    """The records that pycocotools would look at. It goes by the index, which people change in order to filter."""
+    images, classes = ({*map(canonical_id, ids)} for ids in (params.imgIds, params.catIds))
+    if isinstance(index := getattr(coco, "imgToAnns", None), Mapping):
+        records = [record for image, own in index.items() if canonical_id(image) in images for record in own]
+    else:
+        records = [one for one in coco.dataset.get("annotations", ()) if canonical_id(one["image_id"]) in images]
+    return [record for record in records if canonical_id(record["category_id"]) in classes]
 
 
 def _class_after_class(objects: Objects, classes: int) -> Tensor:

@@ -69,7 +69,8 @@ class Diagnosis(BoxMetric):
         outcomes = self._outcomes(statistic, iou_type)
         scene = outcomes.scene
         if score_threshold is None:
-            kept = scene.scores >= outcomes.cuts().best()[1]
+            f1, best = outcomes.cuts().best()
+            kept = (scene.scores >= best) | (f1 == 0)
         else:
             kept = passing(scene.scores, number("score_threshold", score_threshold, -math.inf, math.inf))
         owners = scene.found.image[kept & outcomes.right], scene.found.image[kept], scene.true.image[outcomes.to_find]

@@ -12,4 +12,4 @@ __all__ = ["MAX_BYTES", "MAX_DEPTH", "read_json"]
 def read_json(path: str) -> Any:
     """The content of a file. Several values in a row, as in JSON Lines, are read as a list."""
     with Reading() as reading:
-        return parse_json(reading.text(path, is_json=True), path)
+        return parse_json(reading.text(path), path)

@@ -18,6 +18,7 @@ __all__ = ["mask_columns"]
 Masks = Tensor | RunLengthMasks | None  # of one image, which may have none
 
 _MOST_PIXELS = 2**31 - 1
+_OVERSHOOT = 0.5  # a resized probability may leave its range a little
 
 
 def mask_columns(found: Images, true: Images) -> Columns:
@@ -79,7 +80,7 @@ def _checked(areas: Tensor, masks: Tensor) -> Tensor:
     areas = areas.to(wide(areas.device))
     if not masks.is_floating_point() or not len(masks):
         return areas
-    return torch.where((masks.amin(1) >= 0) & (masks.amax(1) <= 1), areas, math.nan)
+    return torch.where((masks.amin(1) >= -_OVERSHOOT) & (masks.amax(1) <= 1 + _OVERSHOOT), areas, math.nan)
 
 
 @cache

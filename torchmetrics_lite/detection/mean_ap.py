@@ -234,7 +234,7 @@ def _gaps_of(evaluation: Evaluation) -> Gaps:
             "them, raise the greatest of `max_detection_thresholds` (--max-detections)."
         )
     if not evaluation.positives.any():
-        gaps["no truth"] = "no true object counts, so every figure is undefined, and is given as -1. Check the targets."
+        gaps["no truth"] = "no true box counts, so every figure is undefined, and is given as -1. Check the targets."
     return gaps
 
 

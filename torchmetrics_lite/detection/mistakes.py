@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ NEAR_ZERO = 0.1
 _TRIAL_IMAGES = 200  # each mistake is tried on about so many, and only the best on all
 _LAYOUTS = {"xyxy": "corners (xyxy)", "xywh": "a corner and a size (xywh)", "cxcywh": "a centre and a size (cxcywh)"}
 _WHOSE = {"found": "the detections' boxes", "true": "the true boxes"}
+_INPUT_SIDES = (320, 416, 512, 640, 1024, 1280)  # of the usual detectors
 _COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 
 
@@ -43,6 +44,7 @@ class Mistake(NamedTuple):
     cause: str
     mended: Callable[[Scene], Scene | None]  # None if it cannot be this
     exact: bool = True  # False if the mended scene is fitted to the truth
+    least: float = NEAR_ZERO  # the figure that mending must reach
     flatters: bool = False  # whether it makes boxes larger, which makes any two overlap more
 
 
@@ -69,7 +71,7 @@ def likely_mistake(scene: Scene, rules: Rules, source: Source) -> str | None:
             continue
         after = _tried(mended, rules)
         merit = after.figure * (1 if mistake.exact and not mistake.flatters else 0.5)
-        if _explains(before, after) and merit > best_merit:
+        if after.figure >= mistake.least and _explains(before, after) and merit > best_merit:
             best, best_merit = mistake, merit
     if best is None or (mended := best.mended(scene)) is None:
         return None
@@ -94,7 +96,7 @@ def _beyond_luck(before: int, after: int) -> bool:
 
 def _explains(before: _Trial, after: _Trial) -> bool:
     """Whether the gain is large, is no luck of a few detections, and is not that of one class."""
-    large = after.figure >= max(3 * before.figure, NEAR_ZERO)
+    large = after.figure >= 3 * before.figure
     gainers = int((after.by_class > before.by_class + 0.02).sum())
     return large and _beyond_luck(before.hits, after.hits) and gainers >= min(2, len(before.by_class))
 
@@ -107,6 +109,10 @@ def _mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
         for first in (0, 1) if ids[-1] - ids[0] >= len(ids) else ():
             cause = f"the detections' labels count the classes from {first}, where the true ids have gaps"
             yield Mistake(cause, partial(_looked_up, ids, first))
+    if listed[-1] <= len(_COCO_IDS) and listed[0] >= 0:
+        for first in (0, 1):
+            cause = f"the detections' labels are COCO's ids, where the true ones count its classes from {first}"
+            yield Mistake(cause, partial(_counted, first))
     if scene.of_boxes:
         yield from _box_mistakes(scene, source)
 
@@ -133,7 +139,10 @@ def _box_mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
         f"{_WHOSE['found']} have y before x", partial(_changed, "found", lambda boxes: boxes[:, [1, 0, 3, 2]])
     )
     cause = f"{_WHOSE['found']} are at another scale than the true ones, as if they were of a resized image"
-    yield Mistake(cause, partial(_rescaled, "found", sizes), exact=False)
+    yield Mistake(cause, partial(_rescaled, "found", sizes, False), least=2 * NEAR_ZERO, exact=False)
+    for side_length in _INPUT_SIDES if sizes is not None else ():
+        cause = f"{_WHOSE['found']} are those of the image in a padded square of {side_length} pixels (a letterbox)"
+        yield Mistake(cause, partial(_out_of_letterbox, side_length, sizes))
 
 
 def _are_fractions(objects: Objects) -> bool:
@@ -149,6 +158,12 @@ def _looked_up(ids: list[int], first: int, scene: Scene) -> Scene | None:
     return scene.relabelled(places.new_tensor(ids)[places]) if places.min() >= 0 and places.max() < len(ids) else None
 
 
+def _counted(first: int, scene: Scene) -> Scene | None:
+    if not set(ids := scene.classes[scene.found.label].tolist()) <= set(_COCO_IDS):
+        return None
+    return scene.relabelled(scene.classes.new_tensor(np.searchsorted(_COCO_IDS, ids) + first))
+
+
 def _changed(side: str, change: Callable[[Tensor], Tensor], scene: Scene) -> Scene:
     corners = change((objects := getattr(scene, side)).geometry)
     objects = replace(objects, geometry=corners, area=(corners[:, 2:] - corners[:, :2]).clamp_min(0).prod(1))
@@ -161,12 +176,19 @@ def _reread(side: str, taken: str, actual: str, scene: Scene) -> Scene:
 
 def _in_pixels(side: str, taken: str, actual: str, sizes: np.ndarray | None, scene: Scene) -> Scene | None:
     scene = _reread(side, taken, actual, scene)
-    return _rescaled(side, None, scene) if sizes is None else _scaled(side, sizes, scene)
+    return _rescaled(side, None, True, scene) if sizes is None else _scaled(side, sizes, scene)
 
 
-def _rescaled(side: str, sizes: np.ndarray | None, scene: Scene) -> Scene | None:
-    scales = fitted_scales(scene, sizes)
+def _rescaled(side: str, sizes: np.ndarray | None, certain: bool, scene: Scene) -> Scene | None:
+    scales = fitted_scales(scene, sizes, certain)
     return None if scales is None else _scaled(side, scales if side == "found" else 1 / scales, scene)
+
+
+def _out_of_letterbox(side_length: int, sizes: Any, scene: Scene) -> Scene:
+    longer = sizes.max(1, keepdims=True)
+    padding = torch.from_numpy(np.tile(side_length * (1 - sizes / longer) / 2, 2)).to(scene.scores.device)
+    unpadded = _changed("found", lambda boxes: boxes - padding[scene.found.image], scene)
+    return _scaled("found", np.tile(longer / side_length, 2), unpadded)
 
 
 def _scaled(side: str, scales: np.ndarray, scene: Scene) -> Scene:

@@ -93,7 +93,8 @@ class StoredBoxes(Statistic):
                 where = f"image {image} of {'all seen' if parts is None else 'the batch'}"
                 where += f" (image_id {int(table['id'][image])})" if table["has_id"][image] else ""
                 value = f'"{self._input_key(name)}"[{row - int(table[side][:image].sum())}]'
-                found.append(f"In {where}, `{side}` has {columns[name][row].tolist()} at {value}: {complaint}.")
+                what = "a bad value" if name.endswith("extents") else columns[name][row].tolist()
+                found.append(f"In {where}, `{side}` has {what} at {value}: {complaint}.")
         return found + totals
 
     def _checks(self, columns: Columns) -> Iterator[tuple[str, str, Tensor]]:

@@ -21,7 +21,7 @@ from torchmetrics_lite.statistic import Parts
 
 __all__ = ["StoredOverlaps", "statistic_for"]
 
-_BAD_MASK = "a mask of floats must hold probabilities, from 0 to 1. For logits, pass `masks > 0`"
+_BAD_MASK = "a mask of floats must hold probabilities, from 0 to 1. For logits, or 0 and 255, pass `masks > 0`"
 _BAD_POINTS = "keypoints must be finite, and a true object's box must be finite and in `box_format`"
 
 
@@ -84,7 +84,7 @@ class StoredOverlaps(StoredBoxes):
         return derived
 
     def _true_marks(self, columns: Columns) -> Tensor:
-        return columns["true_extents"][:, None]
+        return columns["true_boxes"] if self.boxed else columns["true_extents"][:, None]
 
     def _geometry(self, columns: Columns, prefix: str, iou_type: str) -> tuple[Tensor, Tensor, Tensor]:
         """As in COCO, a true object's size is its mask's, for its box too."""

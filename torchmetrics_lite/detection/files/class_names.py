@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from torchmetrics_lite._optional import require
 from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.files.folders import Folder, Path, list_folder
-from torchmetrics_lite.detection.files.reading import Reading, library
+from torchmetrics_lite.detection.files.reading import Reading
 
 __all__ = ["Names", "name_files", "read_names"]
 
@@ -51,7 +52,7 @@ def _from_lines(text: str, path: str) -> list[str]:
 
 
 def _from_yaml(text: str, path: str) -> Any:
-    yaml = library("yaml", "pyyaml", f"Reading {path}")
+    yaml = require("yaml", "yolo", "pyyaml")
     try:
         data = yaml.load(text, yaml.BaseLoader)  # which builds only text, so that a class called "no" stays so
     except (yaml.YAMLError, RecursionError) as error:

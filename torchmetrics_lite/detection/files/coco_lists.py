@@ -54,7 +54,7 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
     fields = _true_fields(iou_types)
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        text = reading.text(name, is_json=True)
+        text = reading.text(name)
         try:
             data = typed.decode_ground_truth(text, fields)
             return Records(reading, name, "annotations", fields).gather([data.pop("annotations")]), data
@@ -74,7 +74,7 @@ def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> R
     name, data, is_object = "detections", source, is_coco_object(source)
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        text = reading.text(name, is_json=True)
+        text = reading.text(name)
         if first := _first_of_list(text):
             fields = _result_fields(first, iou_types, is_object)
             blocks = typed.decode_blocks(text, fields)

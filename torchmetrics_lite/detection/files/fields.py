@@ -58,7 +58,8 @@ class Field:
 def _real(value: Any) -> float:
     """A number, also from text, that is not NaN."""
     if type(value) is not float:
-        numeric = isinstance(value, int | np.number) and not isinstance(value, bool)
+        value = value.item() if getattr(value, "shape", None) == () else value  # such as an element of a tensor
+        numeric = isinstance(value, int | float | np.number) and not isinstance(value, bool)
         if not (numeric or (isinstance(value, str) and _NUMBER.fullmatch(value))):
             raise ValueError("is not a number")
         value = float(str(value) if isinstance(value, int) else value)  # through text, a vast integer is infinite

@@ -1,8 +1,9 @@
 """The sizes of the images in a folder, from their headers."""
 
+from torchmetrics_lite._optional import require
 from torchmetrics_lite.detection.files.data_set import Size
 from torchmetrics_lite.detection.files.folders import Folder, Path, list_folder, require_files
-from torchmetrics_lite.detection.files.reading import Reading, library
+from torchmetrics_lite.detection.files.reading import Reading
 
 __all__ = ["list_images", "read_sizes"]
 
@@ -31,7 +32,7 @@ def list_images(folder: Path) -> Folder:
 
 def read_sizes(reading: Reading, folder: Folder) -> dict[str, Size]:
     """The (height, width) of each image that can be read, as it is shown: after the turn that EXIF asks for."""
-    pillow = library("PIL.Image", "pillow", "Reading the sizes of images")
+    pillow = require("PIL.Image", "yolo", "pillow")
     sizes = {}
     for stem, path in reading.track(folder.files.items(), folder.path):
         try:

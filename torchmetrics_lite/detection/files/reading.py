@@ -4,14 +4,12 @@ import codecs
 import gc
 from collections import Counter
 from collections.abc import Iterable
-from importlib import import_module
-from types import ModuleType
 from typing import TypeVar
 
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING, decode, read_bytes
 from torchmetrics_lite.notices import warn
 
-__all__ = ["Reading", "library"]
+__all__ = ["Reading"]
 
 T = TypeVar("T")
 
@@ -52,14 +50,14 @@ class Reading:
             counts = ", ".join(f"{count} in {source}" for source, count in self._skipped.items())
             warn(f"left out {total} invalid record{'s' * (total > 1)} ({counts}); the first is {self._first_fault}")
 
-    def text(self, path: str, is_json: bool = False) -> str:
+    def text(self, path: str) -> str:
         raw = read_bytes(path)
         if self.encoding is not None:
             try:
                 return raw.decode(self.encoding)
             except UnicodeError as error:
                 raise ValueError(f"{path}: not text in the encoding {self.encoding}: {error}") from None
-        if (decoded := decode(raw, is_json)) is None:
+        if (decoded := decode(raw)) is None:
             raise ValueError(f"{path}: not valid Unicode; unless it is binary or truncated, {NAME_THE_ENCODING}")
         text, encoding = decoded
         if not encoding.startswith("utf"):
@@ -86,11 +84,3 @@ class Reading:
             return items
         name = "".join(filter(str.isprintable, source))[-40:]
         return track(items, escape(f"Reading {name}"), total, console=console, transient=True)
-
-
-def library(module: str, package: str, purpose: str) -> ModuleType:
-    """Import an optional `module`, which pip knows by the name `package`."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(f"{purpose} needs {package}: run `pip install {package}`.") from error

@@ -1,8 +1,8 @@
 """From a file to its text, within a limit."""
 
+import json
 import math
 import os
-from typing import Any
 
 __all__ = ["MAX_BYTES", "NAME_THE_ENCODING", "decode", "read_bytes"]
 
@@ -11,14 +11,7 @@ NAME_THE_ENCODING = "give its encoding with --encoding NAME or encoding=NAME"
 
 # Annotations hold too few words to tell code pages apart, so the only one on offer is the commonest. Latin-1 is the
 # same but for a few bytes, and takes the five that Windows-1252 lacks.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-_WITHOUT_MARK = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-
-# charset-normalizer checks that every byte decodes, and then prefers the encoding in which a sample looks most like
-# prose. Numbers and run-length masks do not, and by its defaults some valid UTF-8 would lose to UTF-16. So one byte is
-# the sample of text. JSON may be UTF-16 without a byte order mark: its opening is the sample, and must look flawless.
-_FOR_TEXT: dict[str, Any] = {"chunk_size": 1, "threshold": math.inf, "cp_isolation": _ENCODINGS}
-_FOR_JSON: dict[str, Any] = {"chunk_size": 32, "threshold": 0.001, "cp_isolation": _ENCODINGS + _WITHOUT_MARK}
+_CODE_PAGES = ["cp1252", "latin_1"]
 
 
 def read_bytes(path: str) -> bytes:
@@ -37,9 +30,16 @@ def read_bytes(path: str) -> bytes:
     return raw
 
 
-def decode(raw: bytes, is_json: bool) -> tuple[str, str] | None:
-    """The text and the name of its encoding, or None if charset-normalizer finds none that fits."""
+def decode(raw: bytes) -> tuple[str, str] | None:
+    """The text and the name of its encoding, or None if charset-normalizer finds none that fits.
+
+    Left alone, it prefers the encoding in which a sample looks most like prose, and valid UTF-8 that holds numbers or
+    run-length masks can lose to UTF-16. So it is offered one form of Unicode, and a sample too short to judge by.
+    """
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, steps=1, preemptive_behaviour=False, **(_FOR_JSON if is_json else _FOR_TEXT)).best()
+    offered = [json.detect_encoding(raw).removesuffix("-sig"), *_CODE_PAGES]
+    match = from_bytes(
+        raw, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=offered, preemptive_behaviour=False
+    ).best()
     return None if match is None else (str(match), match.encoding)
