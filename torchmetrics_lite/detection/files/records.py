@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -45,15 +44,15 @@ class Records:
 
     def gather(self, blocks: Iterable[list[Any]]) -> "Records":
         """Fill the columns from blocks of typed records."""
+        from msgspec.structs import astuple
+
         parts = {field.key: [field.kind.column((), 0)] for field in self.fields}
         place_of: dict[str, dict[Id, int]] = {
             field.key: defaultdict(count().__next__) for field in self.fields if field.kind is ID
         }
         for block in blocks:
-            for field in self.fields:
-                values = map(attrgetter(field.key), block)
-                if field.kind is ID:
-                    values = map(place_of[field.key].__getitem__, values)
+            for field, written in zip(self.fields, zip(*map(astuple, block), strict=True), strict=False):
+                values = map(place_of[field.key].__getitem__, written) if field.kind is ID else written
                 parts[field.key].append(field.kind.column(values, len(block)))
         self.ids = {key: [*places] for key, places in place_of.items()}
         self.columns = {key: np.concatenate(arrays) for key, arrays in parts.items()}
