@@ -191,6 +191,7 @@ counted(1, {str(device)!r})
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize(("preds", "matrix"), [("*bf16", True), ("*i64", False)])
 def test_triton_compiles(capability, preds, matrix, tmp_path, monkeypatch):

@@ -28,6 +28,7 @@ def value_of_a_call(row, batch, stop):
     return row.make(**{"from_logits": True} if shown else {}).evaluate(*batch)
 
 
+@pytest.mark.sampled
 @for_rows()
 def test_a_loop_of_one_form(row):
     """From the third batch on, a CPU takes its shortest way, and a call's value comes from NumPy."""
@@ -39,6 +40,7 @@ def test_a_loop_of_one_form(row):
         assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
 
 
+@pytest.mark.sampled
 @for_rows()
 def test_a_loop_of_several_lengths(row):
     edges = [0, 1, 3, 4, 6, 7, 9, 10, 12]

@@ -99,6 +99,7 @@ def samples_in(metrics):
     return {int(metrics["counts"].compute()[:4].sum()), len(metrics["area"].statistic["labels"])}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("earlier", "step"), [(1, "update"), (3, "update"), (3, "forward"), (3, "compute")])
 def test_ctrl_c_at_every_line_of_a_collection(earlier, step):
     def attempt(point=None):
@@ -119,6 +120,7 @@ def test_ctrl_c_at_every_line_while_the_backlog_is_added():
         assert attempt(point)[0].compute().sum() == 160, point
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("earlier", [1, 3])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_out_of_memory_in_a_collection_leaves_the_batch_in_no_member(earlier, weighted):

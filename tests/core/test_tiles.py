@@ -19,6 +19,7 @@ def small_tiles(request, monkeypatch):
     monkeypatch.setattr(Statistic, "in_tiles", in_small_tiles)
 
 
+@pytest.mark.sampled
 @for_rows(lambda row: row.function or row.weighted)
 def test_values(row, small_tiles):
     data = row.draw()

@@ -19,6 +19,7 @@ def accelerator():
         yield stand_in
 
 
+@pytest.mark.sampled
 @for_rows()
 def test_11_updates(row, accelerator):
     metric, batch = row.make(), part(row.draw(accelerator.device), 0, 2)

@@ -292,6 +292,7 @@ def stands_for_its_statistic(row):
     return any(row is other for other in _DISTINCT.values())
 
 
+@pytest.mark.sampled
 @for_rows(lambda row: row.fixed_size and stands_for_its_statistic(row))
 def test_10_it_compiles(row, device):
     graphs = []

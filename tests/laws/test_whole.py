@@ -21,6 +21,7 @@ def equal(ours, expected):
     return True
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mishap", [interrupted, out_of_memory])
 @for_rows()
 def test_12_a_batch_is_wholly_in_or_out(row, mishap, device):
