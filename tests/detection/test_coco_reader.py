@@ -327,3 +327,11 @@ def test_the_published_mask_figures():
     expected = [0.3195452758576433, 0.5622883972521636, 0.29892653412086784]
     expected += [0.3873740315997837, 0.31018272403369485, 0.3269339071005138]
     assert_allclose([result[key] for key in KEYS[:6]], expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("last", [{}, {"image_id": 3.0}, {"image_id": "3"}, {"category_id": 2**53 + 1}, {"score": 1}])
+@pytest.mark.parametrize("count", [0, 14, 15, 16, 700])
+def test_results_of_nothing_but_numbers_read_as_any_others(last, count, data, save):
+    truth = {key: data[0][key] for key in ("images", "annotations")}
+    results = [*(data[1] * 40)[:count], {**data[1][0], **last}]
+    assert plain(load_coco(*save(truth, results))) == plain(load_coco(truth, results))

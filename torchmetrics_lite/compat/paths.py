@@ -5,6 +5,7 @@ A path such as `classification.accuracy` is an empty module that gives whatever 
 
 import re
 import sys
+from contextlib import suppress
 from functools import cache, partial
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -51,10 +52,14 @@ def _alias(path: str, parent: ModuleType) -> ModuleType:
 def _advise_in(module: ModuleType, parent: ModuleType | None) -> None:
     # With a `__path__`, `from module import Name` asks the finders, where a plain module would lose our message.
     vars(module).setdefault("__path__", [])
-    vars(module)["__getattr__"] = partial(_missing, module.__name__, parent)
+    late = vars(module).get("__getattr__")  # a module may import some of its own names at first use
+    vars(module)["__getattr__"] = partial(_missing, module.__name__, parent, late)
 
 
-def _missing(path: str, parent: ModuleType | None, name: str) -> Any:
+def _missing(path: str, parent: ModuleType | None, late: Any, name: str) -> Any:
+    if late is not None:
+        with suppress(AttributeError):
+            return late(name)
     if parent is not None and name in parent.__all__:
         return getattr(parent, name)
     raise AttributeError(_advice(path, name) or f"module {path!r} has no attribute {name!r}")

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.batches import Columns, Images, join_batch
 from torchmetrics_lite.detection.keypoints import PERSON_SIGMAS, keypoint_columns
-from torchmetrics_lite.detection.masks import mask_columns
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.detection.statistic import StoredBoxes, table_of
 from torchmetrics_lite.fields import Field, Rows
@@ -50,6 +49,8 @@ class StoredOverlaps(StoredBoxes):
         if self.sigmas:
             columns = keypoint_columns(found, true, tuple(self.sigmas), self.box_format)
         else:
+            from torchmetrics_lite.detection.masks import mask_columns  # with all that reads run lengths
+
             columns = mask_columns(found, true)
         return {**columns, "sizes": found.or_else("area", columns["extents"].nan_to_num(0))} if columns else {}
 

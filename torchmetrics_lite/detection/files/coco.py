@@ -85,16 +85,16 @@ def read_coco(
         true = true_columns(truths, true_sizes, points)
         found = result_columns(results, found_sizes, points, iou_types)
 
-    classes = categories or list_of_ids([*_classes_used(results), *_classes_used(truths)])
-    numbered = fit_int64(classes)
-    label_of = {key: int(key) if numbered else place for place, key in enumerate(classes)}
-    sides, unfiltered = [], None
-    for records, columns, where in ((truths, true, true_places), (results, found, places)):
-        labels, listed = _labels(records, label_of)
-        columns = {"boxes": columns["boxes"], "labels": labels, **columns}
-        sides.append(per_image(columns, np.where(records.valid & listed, where, -1), len(images), formats))
-        if records is results and numbered and not listed.all():
-            unfiltered = per_image(columns, np.where(records.valid, where, -1), len(images), formats)
+        classes = categories or list_of_ids([*_classes_used(results), *_classes_used(truths)])
+        numbered = fit_int64(classes)
+        label_of = {key: int(key) if numbered else place for place, key in enumerate(classes)}
+        sides, unfiltered = [], None
+        for records, columns, where in ((truths, true, true_places), (results, found, places)):
+            labels, listed = _labels(records, label_of)
+            columns = {"boxes": columns["boxes"], "labels": labels, **columns}
+            sides.append(per_image(columns, np.where(records.valid & listed, where, -1), len(images), formats))
+            if records is results and numbered and not listed.all():
+                unfiltered = per_image(columns, np.where(records.valid, where, -1), len(images), formats)
     target, preds = sides
     if fit_int64(images):  # otherwise the order of the list breaks ties, as the ids would
         for image, image_id in zip(target, images, strict=True):

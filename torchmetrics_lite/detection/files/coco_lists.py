@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, Protocol
 
 from torchmetrics_lite.detection.files.fields import (
@@ -77,13 +78,13 @@ def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> R
         text = reading.text(name)
         if first := _first_of_list(text):
             fields = _result_fields(first, iou_types, is_object)
-            blocks = typed.decode_blocks(text, fields)
-            try:
-                return Records(reading, name, "results", fields).gather(
-                    reading.track(blocks, name, len(text) // typed.BLOCK_CHARACTERS + 1)
-                )
-            except typed.DECLINED:
-                pass
+            records, steps = Records(reading, name, "results", fields), len(text) // typed.BLOCK_CHARACTERS + 1
+            if "id" not in first and {field.key for field in fields} == {"id", *(field.key for field in typed.PLAIN)}:
+                with suppress(*typed.DECLINED):
+                    blocks = reading.track(typed.decode_blocks(text, typed.PLAIN), name, steps)
+                    return records.fill(typed.plain_columns(blocks))
+            with suppress(*typed.DECLINED):
+                return records.gather(reading.track(typed.decode_blocks(text, fields), name, steps))
         data = parse_json(text, name)
     section, items = (
         ("annotations", source.dataset.get("annotations", [])) if is_object else _unwrap(name, data, iou_types)

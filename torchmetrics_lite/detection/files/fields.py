@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -39,19 +40,12 @@ class Kind:
 
     read: Callable[[Any], Any]
     dtype: type
-    width: int | None = None  # of a row, if a value is several floats, up to 15
+    width: int | None = None  # of a row, if a value is several numbers
 
     def column(self, values: Iterable[Any], count: int) -> np.ndarray:
         if self.width is None:
             return np.fromiter(values, self.dtype, count)
-        from msgspec.msgpack import encode
-
-        # Rows of floats have a fixed layout in MessagePack, and to read that is four times as quick as to visit each.
-        row = np.dtype([("header", "u1"), ("items", [("tag", "u1"), ("value", ">f8")], self.width)])
-        packed = encode([*values])
-        return np.frombuffer(packed, row, count, len(packed) - count * row.itemsize)["items"]["value"].astype(
-            self.dtype
-        )
+        return np.fromiter(chain.from_iterable(values), self.dtype, count * self.width).reshape(count, self.width)
 
 
 @dataclass(frozen=True)

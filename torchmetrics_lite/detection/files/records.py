@@ -59,6 +59,15 @@ class Records:
         self.valid = np.ones(len(self["id"]), bool)
         return self
 
+    def fill(self, columns: dict[str, np.ndarray]) -> "Records":
+        """Take the columns of records that have no "id" of their own, and whose other ids are integers."""
+        rows = len(next(iter(columns.values())))
+        self.columns, self.valid = {"id": np.empty(rows, object), **columns}, np.ones(rows, bool)
+        for key in (field.key for field in self.fields if field.kind is ID):
+            distinct, self.columns[key] = np.unique(columns[key], return_inverse=True)
+            self.ids[key] = distinct.tolist()
+        return self
+
     def reject(self, causes: Mapping[int, str]) -> None:
         """Raise for the first of these rows, or leave them all out."""
         if causes:

@@ -6,17 +6,27 @@ change. Anything else raises one of `DECLINED`, and is then read record by recor
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from torchmetrics_lite.detection.files import fields
 from torchmetrics_lite.detection.files.fields import REQUIRED, Field
 
-__all__ = ["BLOCK_CHARACTERS", "DECLINED", "convert", "decode_blocks", "decode_ground_truth", "record_type"]
+__all__ = [
+    "BLOCK_CHARACTERS",
+    "DECLINED",
+    "PLAIN",
+    "convert",
+    "decode_blocks",
+    "decode_ground_truth",
+    "plain_columns",
+    "record_type",
+]
 
 # msgspec 0.19 meets an integer beyond the range of floats with a SystemError.
 DECLINED = (msgspec.DecodeError, msgspec.ValidationError, RecursionError, UnicodeError, SystemError)
@@ -37,6 +47,16 @@ _TYPES: dict[fields.Kind, Any] = {
     fields.COUNT: Annotated[int, Meta(ge=0, lt=2**31)],
     fields.FLAG: Literal[0, 1],
 }
+
+# The commonest results: a box, a score and two ids, all read as floats.
+_WHOLE = fields.Kind(float, np.float64)
+_TYPES[_WHOLE] = Annotated[float, Meta(gt=-(2**53), lt=2**53)]
+PLAIN = (
+    Field("image_id", _WHOLE),
+    Field("category_id", _WHOLE),
+    Field("bbox", fields.BOX),
+    Field("score", fields.SCORE),
+)
 
 
 @cache
@@ -64,6 +84,28 @@ def decode_blocks(text: str, wanted: tuple[Field, ...]) -> Iterator[list[Any]]:
         yield decoder.decode(f"{opening}{text[start : cut.start(1)]}]")
         start, opening = cut.end(1), "["
     yield decoder.decode(opening + text[start:])
+
+
+def plain_columns(blocks: Iterable[list[Any]]) -> dict[str, np.ndarray]:
+    """The columns of `PLAIN` records. In MessagePack such records all have one layout, so NumPy reads them in place."""
+    tagged = [("tag", "u1"), ("value", ">f8")]
+    layout: list[Any] = [("map", "u1")]
+    for field in PLAIN:
+        width = field.kind.width
+        layout.append((f"before {field.key}", "u1", (1 + len(field.key) + bool(width),)))
+        layout.append((field.key, tagged, (width,) if width else ()))
+    row = np.dtype(layout)
+    packed = bytearray()
+    for block in blocks:
+        if block:
+            packed += msgspec.msgpack.encode(block)[-len(block) * row.itemsize :]  # without the list's own header
+    table = np.frombuffer(packed, row)
+    columns: dict[str, np.ndarray] = {field.key: table[field.key]["value"].astype(np.float64) for field in PLAIN}
+    for key in ("image_id", "category_id"):
+        if not np.array_equal(columns[key], whole := columns[key].astype(np.int64)):
+            raise msgspec.ValidationError("an id is no whole number")
+        columns[key] = whole
+    return columns
 
 
 def decode_ground_truth(text: str, wanted: tuple[Field, ...]) -> dict[str, Any]:
