@@ -210,3 +210,10 @@ def test_a_code_page_near_the_start_is_read_with_a_warning(word, encoding, data,
     (tmp_path / "truth.json").write_bytes(json.dumps(truth, ensure_ascii=False).encode(encoding, "replace"))
     with pytest.warns(UserWarning, match="--encoding"):
         assert figures(tmp_path / "truth.json", data[1]) == figures(*data)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_stray_byte_is_read_with_a_warning(encoding, data, tmp_path):
+    (tmp_path / "truth.json").write_bytes(json.dumps(data[0]).encode(encoding).replace(b"class 3", b"cl\xe1ss 3"))
+    with pytest.warns(UserWarning, match="cp1252 was assumed"):
+        assert figures(tmp_path / "truth.json", data[1]) == figures(*data)

@@ -1,5 +1,6 @@
 """From a file to its text, within a limit."""
 
+import codecs
 import json
 import math
 import os
@@ -38,6 +39,7 @@ def decode(raw: bytes) -> tuple[str, str] | None:
     """
     from charset_normalizer import from_bytes
 
+    raw = raw.removeprefix(codecs.BOM_UTF8)
     offered = [json.detect_encoding(raw).removesuffix("-sig"), *_CODE_PAGES]
     match = from_bytes(
         raw, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=offered, preemptive_behaviour=False
