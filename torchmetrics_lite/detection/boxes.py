@@ -18,6 +18,7 @@ __all__ = [
     "check_boxes",
     "check_format",
     "check_pair",
+    "result_float",
     "share",
     "shared_and_union",
     "working_float",
@@ -49,7 +50,7 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     else:
         parts = point - other / 2, (point + other / 2 if out_fmt == "xyxy" else other)
     converted = torch.cat(parts, dim=-1)
-    return converted if whole else converted.to(_result_float(boxes))
+    return converted if whole else converted.to(result_float(boxes))
 
 
 def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy", *, aligned: bool = False) -> Tensor:
@@ -89,7 +90,7 @@ def check_pair(caller: str, boxes1: Any, boxes2: Any, fmt: str, aligned: bool) -
     a, b = boxes1.to(dtype), boxes2.to(dtype)
     if fmt != "xyxy":
         a, b = box_convert(a, fmt, "xyxy"), box_convert(b, fmt, "xyxy")
-    return a, b, _result_float(boxes1, boxes2)
+    return a, b, result_float(boxes1, boxes2)
 
 
 def _leading(a: Tensor, b: Tensor, own: int) -> tuple[int, ...]:
@@ -139,7 +140,7 @@ def _shapes(*tensors: Tensor) -> str:
     return " and ".join(str(list(shape_of(tensor))) for tensor in tensors)
 
 
-def _result_float(*tensors: Tensor) -> torch.dtype:
+def result_float(*tensors: Tensor) -> torch.dtype:
     return torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32
 
 

@@ -111,22 +111,22 @@ class MeanAveragePrecision(Diagnosis):
 
     def _figures(self, statistic: StoredBoxes, scene: Scene, prefix: str) -> dict[str, Any]:
         limits = self.max_detection_thresholds
-        evaluation = Evaluation(scene.pooled() if self.average == "micro" else scene, self._rules())
+        averaged = scene.pooled() if self.average == "micro" else scene
+        evaluation = Evaluation(averaged, self._rules())
         keypoints, sizes = self.iou_type == ("keypoints",), list(self._areas())
         precision = _padded(evaluation.average_precision(), len(sizes))
         recalls = [_padded(evaluation.recall(limit), len(sizes)) for limit in limits]
         result: dict[str, Any] = {}
         for line in standard_lines(keypoints, limits):
             values = recalls[limits.index(line.limit)] if line.recall else precision
-            result[_key(line)] = (values if line.iou is None else values[self._at(line.iou)])[
-                ..., sizes.index(line.area)
-            ].nanmean()
+            at_thresholds = values if line.iou is None else values[self._at(line.iou)]
+            result[_key(line)] = at_thresholds[..., sizes.index(line.area)].nanmean()
         if keypoints:
             result |= {key: precision.new_full((), math.nan) for key in ("map_small", "mar_small")}
         gaps = statistic.once(_kept_gaps, id(self))
         gaps.update(_gaps_of(evaluation))
         a_step = statistic.follows is not None and len(scene.images) < _LARGE_BATCH
-        if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(scene, evaluation.rules)):
+        if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(averaged, evaluation.rules)):
             gaps[f"{prefix}mistake"] = f"{prefix.replace('_', ' ')}mAP is near zero, probably because {cause}"
         if self.extended_summary:
             sampled = [evaluation.precision(limit) for limit in [*limits[:-1], evaluation.rules.limit]]
@@ -202,7 +202,7 @@ class MeanAveragePrecision(Diagnosis):
         return areas_for(self.iou_type[0])
 
     def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
-        return likely_mistake(scene.pooled() if self.average == "micro" else scene, rules, Source(self.box_format))
+        return likely_mistake(scene, rules, Source(self.box_format))
 
     def _prefix(self, kind: str) -> str:
         return f"{kind}_" if len(self.iou_type) > 1 else ""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -121,7 +121,7 @@ def _box_mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
     sizes = source.sizes(scene)
     # Boxes may have been misread before they came, and then mostly as COCO's files have them.
     misreadings = [
-        (taken, actual) for taken in {source.box_format: 0, "xywh": 0} for actual in FORMATS if actual != taken
+        (taken, actual) for taken in dict.fromkeys([source.box_format, "xywh"]) for actual in FORMATS if actual != taken
     ]
     fractions = [side for side in _WHOSE if _are_fractions(getattr(scene, side))]
     if len(fractions) == 1:  # then nothing else can help, unless this is mended with it
@@ -140,7 +140,9 @@ def _box_mistakes(scene: Scene, source: Source) -> Iterator[Mistake]:
     )
     cause = f"{_WHOSE['found']} are at another scale than the true ones, as if they were of a resized image"
     yield Mistake(cause, partial(_rescaled, "found", sizes, False), least=2 * NEAR_ZERO, exact=False)
-    for side_length in _INPUT_SIDES if sizes is not None else ():
+    if sizes is None:
+        return
+    for side_length in _INPUT_SIDES:
         cause = f"{_WHOSE['found']} are those of the image in a padded square of {side_length} pixels (a letterbox)"
         yield Mistake(cause, partial(_out_of_letterbox, side_length, sizes))
 
@@ -184,7 +186,7 @@ def _rescaled(side: str, sizes: np.ndarray | None, certain: bool, scene: Scene) 
     return None if scales is None else _scaled(side, scales if side == "found" else 1 / scales, scene)
 
 
-def _out_of_letterbox(side_length: int, sizes: Any, scene: Scene) -> Scene:
+def _out_of_letterbox(side_length: int, sizes: np.ndarray, scene: Scene) -> Scene:
     longer = sizes.max(1, keepdims=True)
     padding = torch.from_numpy(np.tile(side_length * (1 - sizes / longer) / 2, 2)).to(scene.scores.device)
     unpadded = _changed("found", lambda boxes: boxes - padding[scene.found.image], scene)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.detection.boxes import result_float
 from torchmetrics_lite.detection.survivors import as_float, soft_survivors, survivors
 from torchmetrics_lite.kernels.boxes.nms_onnx import suppress_for_onnx
 
@@ -72,8 +73,7 @@ def _nms_shapes(caller: str, boxes: Tensor, scores: Tensor, *others: Any) -> lis
 
 def _soft_nms_shapes(boxes: Tensor, scores: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     count = _some_of(scores)
-    dtype = torch.float64 if scores.dtype == torch.float64 else torch.float32
-    return scores.new_empty(count, dtype=torch.int64), scores.new_empty(count, dtype=dtype)
+    return scores.new_empty(count, dtype=torch.int64), scores.new_empty(count, dtype=result_float(scores))
 
 
 def _some_of(scores: Tensor) -> int | torch.SymInt:

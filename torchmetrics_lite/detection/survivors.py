@@ -8,7 +8,7 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.boxes import working_float
+from torchmetrics_lite.detection.boxes import result_float, working_float
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.kernels.boxes.nms import suppress
 from torchmetrics_lite.kernels.boxes.nms_soft import decay
@@ -52,7 +52,7 @@ def soft_survivors(
     sigma: float,
 ) -> tuple[Tensor, Tensor]:
     """The results of `soft_nms`, for `boxes` [n, 4], `scores` [n] and `labels` [n]. `sigma` is as in `decay`."""
-    device, dtype = scores.device, torch.float64 if scores.dtype == torch.float64 else torch.float32
+    device, dtype = scores.device, result_float(scores)
     boxes, scores = boxes.detach().cpu().double(), scores.detach().cpu().double()
     if not (finite := boxes.isfinite()).all():
         _refuse("soft_nms", "`boxes` holds NaN or infinity", ~finite)
