@@ -10,7 +10,8 @@ import torch
 
 import profiler
 from benchmarks.harness import Race, peak_bytes, timed, workload
-from profiler import _shapes, _zoo
+from profiler._trace import shapes as _shapes
+from profiler._zoo import models as _zoo
 
 
 def race(name: str, device: torch.device, first_sight: bool = False) -> Race:

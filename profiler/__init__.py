@@ -10,14 +10,16 @@ Hooks say where the forward is, and operators say how much it does. A run yields
 folding and the roofline are functions of those.
 """
 
-from profiler._compare import Comparison, Entry, compare
-from profiler._folding import fold_batchnorm
-from profiler._formulas import Cost
-from profiler._hardware import Hardware
+from profiler import _moved  # noqa: F401
+from profiler._count.formulas import Cost
+from profiler._folding.rewrite import fold_batchnorm
 from profiler._profile import UncountedError, UncountedWarning, profile
-from profiler._report import Figures, Layer, Report
-from profiler._roofline import Roofline, RooflinePoint, roofline
-from profiler._timing import Measurement, measure
+from profiler._results.figures import Figures, Layer
+from profiler._results.report import Report
+from profiler._speed.hardware import Hardware
+from profiler._speed.roofline import Roofline, RooflinePoint, roofline
+from profiler._speed.timing import Measurement, measure
+from profiler._zoo.compare import Comparison, Entry, compare
 
 __all__ = [
     "Comparison",

@@ -7,12 +7,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from profiler._compare import Comparison, compare
-from profiler._hardware import Hardware
-from profiler._tables import check_depth
-from profiler._text import optional, printable
-
-__all__ = ["main"]
+from profiler._results.table import check_depth
+from profiler._results.text import optional, printable
+from profiler._speed.hardware import Hardware
+from profiler._zoo.compare import Comparison, compare
 
 _EXAMPLES = """examples:
   tml-profile resnet50 --depth 1

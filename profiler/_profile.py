@@ -7,14 +7,12 @@ from typing import Any
 
 from torch import nn
 
-from profiler._dataflow import Call
-from profiler._formulas import Cost
-from profiler._model import Tree, example_for, initialised, unwrap
-from profiler._recording import Recording, record
-from profiler._report import Layer, Report, total
-from profiler._tables import lineage
-
-__all__ = ["UncountedError", "UncountedWarning", "profile"]
+from profiler._count.formulas import Cost
+from profiler._results.figures import Layer, lineage, total
+from profiler._results.report import Report
+from profiler._trace.model import Tree, example_for, initialised, unwrap
+from profiler._trace.record import Recording, record
+from profiler._trace.records import Call
 
 
 class UncountedError(RuntimeError):

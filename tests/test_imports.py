@@ -46,6 +46,18 @@ def test_what_is_imported_from_outside_is_declared():
     assert imported - sys.stdlib_module_names - declared - own == set()
 
 
+def test_the_profiler_has_no_circle():
+    graph = imports_within("profiler")
+    TopologicalSorter(graph).prepare()  # it raises on a circle
+    folders = {}
+    for module, imported in graph.items():
+        folder = ".".join(module.split(".")[:2])
+        folders.setdefault(folder, set()).update({".".join(name.split(".")[:2]) for name in imported} - {folder})
+    order = list(TopologicalSorter(folders).static_order())
+    places = [order.index(f"profiler.{folder}") for folder in ("_count", "_trace", "_folding", "_profile", "_zoo")]
+    assert places == sorted(places)
+
+
 def test_the_metrics_have_no_circle():
     order = list(TopologicalSorter(imports_within("torchmetrics_lite")).static_order())  # it raises on a circle
     layers = ["fields", "statistic", "sharing", "checkpoint", "accumulator", "metric", "collections"]

@@ -11,11 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from profiler._formulas import CONVOLUTIONS
-from profiler._operators import PLAIN_TENSORS, describe
-from profiler._usage import Usage, usage_of
-
-__all__ = ["CannotDefer", "Layout", "Result", "freeze", "infer", "thaw"]
+from profiler._count.formulas import CONVOLUTIONS
+from profiler._count.operators import PLAIN_TENSORS, describe
+from profiler._count.traffic import Usage, usage_of
 
 _new: Any = tuple.__new__  # faster than a named tuple's own constructor
 _META = torch.device("meta")

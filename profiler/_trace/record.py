@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from profiler._dataflow import Call, decide_folding
-from profiler._deferred import MissingValues, Tape
-from profiler._formulas import Cost
-from profiler._model import Example, Tree
-from profiler._places import Places
-from profiler._recorder import Recorder
-from profiler._shapes import CannotDefer
-from profiler._state import evaluating, reachable_tensors
-
-__all__ = ["Recording", "record", "uncompiled"]
+from profiler._count.formulas import Cost
+from profiler._trace.deferred import MissingValues, Tape
+from profiler._trace.model import Example, Tree
+from profiler._trace.module_watch import Places
+from profiler._trace.operator_watch import Recorder
+from profiler._trace.records import Call, decide_folding
+from profiler._trace.shapes import CannotDefer
+from profiler._trace.snapshot import evaluating, reachable_tensors
 
 
 class Recording(NamedTuple):

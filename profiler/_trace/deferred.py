@@ -13,11 +13,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from profiler._operators import Operator, storage_of, tensors_in
-from profiler._shapes import CannotDefer, Layout, Result, freeze, infer, thaw
-from profiler._usage import Usage, usage_of
-
-__all__ = ["Deferred", "MissingValues", "Tape"]
+from profiler._count.operators import Operator, storage_of, tensors_in
+from profiler._count.traffic import Usage, usage_of
+from profiler._trace.shapes import CannotDefer, Layout, Result, freeze, infer, thaw
 
 _CPU = torch.device("cpu")
 _MAX_REPLAYS = 100  # each starts from the beginning, so a forward that keeps asking is cheaper to run

@@ -16,9 +16,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from profiler._text import optional
-
-__all__ = ["Built", "build", "expand", "is_library_model", "without_weights"]
+from profiler._results.text import optional
 
 _IMAGE = (3, 224, 224)
 

@@ -4,16 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from profiler._hardware import Hardware
-from profiler._text import PathLike, optional, printable, quantity
+from profiler._results.files import PathLike
+from profiler._results.text import optional, printable, quantity
+from profiler._speed.hardware import Hardware
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from profiler._roofline import Roofline, RooflinePoint
-
-__all__ = ["plot_layers", "plot_models"]
+    from profiler._speed.roofline import Roofline, RooflinePoint
 
 _COLOURS = {"memory": "#0072B2", "compute": "#D55E00"}
 _NAMED_LAYERS = 5

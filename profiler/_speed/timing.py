@@ -11,15 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from profiler._formulas import Cost
-from profiler._hardware import check_device, waiter
-from profiler._model import Example, example_for, initialised, unwrap
-from profiler._operators import OperatorMode, is_dense, tensors_in
-from profiler._recording import record, uncompiled
-from profiler._state import Snapshot, evaluating, reachable_tensors
-from profiler._text import duration, quantity
-
-__all__ = ["Measurement", "measure"]
+from profiler._count.formulas import Cost
+from profiler._count.operators import OperatorMode, is_dense, tensors_in
+from profiler._results.text import duration, quantity
+from profiler._speed.hardware import check_device, waiter
+from profiler._trace.model import Example, example_for, initialised, unwrap
+from profiler._trace.record import record, uncompiled
+from profiler._trace.snapshot import Snapshot, evaluating, reachable_tensors
 
 _LAYER_PASSES = 3
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from profiler._formulas import Cost
-
-__all__ = ["Call", "Memory", "Normalisation", "Scope", "decide_folding", "form_of"]
+from profiler._count.formulas import Cost
 
 
 @dataclass(eq=False, slots=True)

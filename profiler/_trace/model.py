@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from profiler._operators import is_dense, packed_tensors, storage_of
-from profiler._state import attributes, evaluating, reachable_tensors
-
-__all__ = ["Example", "Tree", "clone", "example_for", "initialised", "random_inputs", "shapes_of", "unwrap"]
+from profiler._count.operators import is_dense, packed_tensors, storage_of
+from profiler._trace.snapshot import attributes, evaluating, reachable_tensors
 
 # Children that only store their parent's weights.
 _STORES = ("parametrizations", "_packed_params", "_all_weight_values")

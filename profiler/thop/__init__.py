@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from profiler import _profile
-from profiler._formulas import Cost
+from profiler._count.formulas import Cost
 
 __all__ = ["clever_format", "profile"]
 

@@ -14,12 +14,10 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils._pytree import tree_leaves
 
-from profiler._dataflow import Call, form_of
-from profiler._model import Example, clone, example_for, initialised, unwrap
-from profiler._recording import Recording, record
-from profiler._state import evaluating, reachable_tensors
-
-__all__ = ["fold_batchnorm"]
+from profiler._trace.model import Example, clone, example_for, initialised, unwrap
+from profiler._trace.record import Recording, record
+from profiler._trace.records import Call, form_of
+from profiler._trace.snapshot import evaluating, reachable_tensors
 
 
 def fold_batchnorm(

@@ -11,9 +11,7 @@ from pathlib import Path
 
 import torch
 
-from profiler._text import quantity
-
-__all__ = ["Hardware", "check_device", "dtype_name", "torch_dtype", "waiter"]
+from profiler._results.text import quantity
 
 # name: (label, GB/s, {dtype: TFLOP/s}). Dense rates on tensor cores where there are any; docs/roofline.md has sources.
 _HOPPER = {"float64": 66.9, "float32": 66.9, "tfloat32": 494.7, "float16": 989.4, "bfloat16": 989.4}

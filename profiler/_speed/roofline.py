@@ -5,18 +5,18 @@ import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from profiler._hardware import Hardware, dtype_name
-from profiler._plots import plot_layers
-from profiler._report import Figures, Report
-from profiler._tables import uncounted_note
-from profiler._text import PathLike, Table, Tabular, duration, percent, quantity, table
-from profiler._timing import Measurement
+from profiler._results.figures import Figures
+from profiler._results.files import PathLike
+from profiler._results.report import Report
+from profiler._results.table import uncounted_note
+from profiler._results.text import Table, Tabular, duration, percent, quantity, table
+from profiler._speed.hardware import Hardware, dtype_name
+from profiler._speed.plot import plot_layers
+from profiler._speed.timing import Measurement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-__all__ = ["Roofline", "RooflinePoint", "roofline"]
 
 _ABOVE_ROOF = (
     "Above the roof: faster than the hardware's figures allow. A memory-bound layer's data stayed in cache; a "

@@ -14,9 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from profiler._operators import PLAIN_TENSORS, OperatorMode, describe, is_dense, storage_of, tensors_in
-
-__all__ = ["Snapshot", "attributes", "evaluating", "reachable_tensors"]
+from profiler._count.operators import PLAIN_TENSORS, OperatorMode, describe, is_dense, storage_of, tensors_in
 
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 _CONTAINERS = frozenset({dict, OrderedDict, list, set})

@@ -10,34 +10,23 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
-from profiler import _timing, _zoo
-from profiler._hardware import Hardware, check_device, torch_dtype
-from profiler._model import clone, random_inputs
-from profiler._plots import plot_models
 from profiler._profile import UncountedWarning, profile
-from profiler._report import Report
-from profiler._roofline import Roofline, roofline
-from profiler._state import reachable_tensors
-from profiler._tables import uncounted_note
-from profiler._text import (
-    CsvWriter,
-    JsonListWriter,
-    PathLike,
-    Table,
-    Tabular,
-    duration,
-    percent,
-    printable,
-    quantity,
-    table,
-)
-from profiler._timing import Measurement
+from profiler._results.files import CsvWriter, JsonListWriter, PathLike
+from profiler._results.report import Report
+from profiler._results.table import uncounted_note
+from profiler._results.text import Table, Tabular, duration, percent, printable, quantity, table
+from profiler._speed import timing
+from profiler._speed.hardware import Hardware, check_device, torch_dtype
+from profiler._speed.plot import plot_models
+from profiler._speed.roofline import Roofline, roofline
+from profiler._speed.timing import Measurement
+from profiler._trace.model import clone, random_inputs
+from profiler._trace.snapshot import reachable_tensors
+from profiler._zoo import models as zoo
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-__all__ = ["Comparison", "Entry", "compare"]
 
 _COUNTED = ("dtype", "params", "macs", "flops", "other_flops", "activations", "memory_bytes", "intensity")
 _BOUNDED = {"bound": "bound", "least_seconds": "seconds", "layer_seconds": "layer_seconds", "efficiency": "efficiency"}
@@ -153,7 +142,7 @@ def compare(
         hardware = Hardware.measure(**place)
     elif isinstance(hardware, str):
         Hardware.preset(hardware, dtype or "float32")  # a wrong name fails now; each report's dtype picks the rate
-    sources = [source for item in given for source in (_zoo.expand(item) if isinstance(item, str) else [item])]
+    sources = [source for item in given for source in (zoo.expand(item) if isinstance(item, str) else [item])]
     entries = []
     with _files(csv, json) as write, _progress_bar(len(sources) * len(batches), progress) as advance:
         for source in sources:
@@ -184,7 +173,7 @@ class _Run:
     hardware: Hardware | str | None
     measure: bool
     fold_bn: bool
-    _built: _zoo.Built | None = None
+    _built: zoo.Built | None = None
     _needs_weights: bool = False
 
     @property
@@ -196,7 +185,7 @@ class _Run:
         )
 
     def entry(self, batch: int | None) -> Entry:
-        if _zoo.is_library_model(self.source) and not self.measure and not self._needs_weights:
+        if zoo.is_library_model(self.source) and not self.measure and not self._needs_weights:
             try:
                 return self._profile(batch, weightless=True)
             except Exception:  # such as a detector, whose course depends on values; a true fault comes again below
@@ -210,9 +199,9 @@ class _Run:
     def _profile(self, batch: int | None, weightless: bool) -> Entry:
         place = {"dtype": self.place.get("dtype")} if weightless else self.place
         if self._built is None:
-            with torch.random.fork_rng(devices=[]), _zoo.without_weights() if weightless else contextlib.nullcontext():
+            with torch.random.fork_rng(devices=[]), zoo.without_weights() if weightless else contextlib.nullcontext():
                 torch.default_generator.manual_seed(0)  # a detector's cost depends on its weights
-                built = _zoo.build(self.source, self.size)
+                built = zoo.build(self.source, self.size)
             if any(place.values()):
                 built = built._replace(
                     model=(clone(built.model) if built.model is self.source else built.model).to(**place)
@@ -232,7 +221,7 @@ class _Run:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UncountedWarning)  # the table and the files say it
             report = profile(model, inputs, fold_bn=self.fold_bn)
-        timed = _timing.measure(model, inputs, batch_size=batch) if self.measure else None
+        timed = timing.measure(model, inputs, batch_size=batch) if self.measure else None
         roof = None if self.hardware is None else roofline(report, self.hardware, timed)
         return Entry(self.name, batch, shape, report, roof, timed)
 

@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 from torch import ScriptObject, Tensor
 
-from profiler._operators import Operator, packed_tensors, tensors_in
-
-__all__ = ["BATCH_NORMS", "CONVOLUTIONS", "Cost", "formula_for", "products", "updated"]
+from profiler._count.operators import Operator, packed_tensors, tensors_in
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from profiler._dataflow import Call, Memory, Normalisation, Scope, form_of
-from profiler._deferred import Tape
-from profiler._formulas import BATCH_NORMS, Cost, formula_for, products
-from profiler._model import Tree
-from profiler._operators import Operator, OperatorMode, describe, is_dense, storage_of, tensors_in
-from profiler._shapes import CannotDefer
-from profiler._state import Snapshot
-from profiler._usage import Usage, usage_of
-
-__all__ = ["Recorder", "checked"]
+from profiler._count.formulas import BATCH_NORMS, Cost, formula_for, products
+from profiler._count.operators import Operator, OperatorMode, describe, is_dense, storage_of, tensors_in
+from profiler._count.traffic import Usage, usage_of
+from profiler._trace.deferred import Tape
+from profiler._trace.model import Tree
+from profiler._trace.records import Call, Memory, Normalisation, Scope, form_of
+from profiler._trace.shapes import CannotDefer
+from profiler._trace.snapshot import Snapshot
 
 _NO_COST = Cost()
 # They ask about a tensor, or check it, and give no tensor back.

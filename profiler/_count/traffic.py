@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from profiler._formulas import BATCH_NORMS, CONVOLUTIONS, Cost, formula_for, updated
-from profiler._operators import Operator, is_dense, nbytes, packed_tensors, storage_of, tensors_in
-
-__all__ = ["Usage", "usage_of"]
+from profiler._count.formulas import BATCH_NORMS, CONVOLUTIONS, Cost, formula_for, updated
+from profiler._count.operators import Operator, is_dense, nbytes, packed_tensors, storage_of, tensors_in
 
 # These copy or not according to strides and devices, which are the back end's choice and not the model's.
 _RELAYOUTS = frozenset({"to", "_to_copy", "contiguous", "reshape", "reshape_as", "flatten", "ravel", "_unsafe_view"})

@@ -9,18 +9,6 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-__all__ = [
-    "PLAIN_TENSORS",
-    "Operator",
-    "OperatorMode",
-    "describe",
-    "is_dense",
-    "nbytes",
-    "packed_tensors",
-    "storage_of",
-    "tensors_in",
-]
-
 PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 

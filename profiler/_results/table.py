@@ -5,24 +5,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from profiler._text import Table, percent, quantity, table
+from profiler._results.figures import Figures, Layer, lineage, total
+from profiler._results.text import Table, percent, quantity, table
 
 if TYPE_CHECKING:
-    from profiler._report import Figures, Layer, Report
-
-__all__ = ["check_depth", "lineage", "module_table", "uncounted_note"]
+    from profiler._results.report import Report
 
 _MAX_ROWS = 200
 _COLUMNS = ("Layer", "Kind", "Output", "Params", "%", "MACs", "%", "FLOPs", "Other FLOPs", "Traffic", "%", "Note")
-
-
-def lineage(name: str) -> list[str]:
-    """
-    >>> lineage("layer1.0")
-    ['', 'layer1', 'layer1.0']
-    """
-    parts = name.split(".") if name else []
-    return [".".join(parts[:length]) for length in range(len(parts) + 1)]
 
 
 def check_depth(depth: int | None) -> None:
@@ -61,8 +51,6 @@ def module_table(report: "Report", depth: int | None) -> Table:
 
 def _rows(report: "Report") -> Iterator[tuple[int, list[str]]]:
     """Each module in the order of first calls, and between them the operators that their parent runs itself."""
-    from profiler._report import Figures, total
-
     figures = report.by_module()
     inside: dict[str, list[Layer]] = defaultdict(list)
     entries: dict[str, dict[str | tuple[str], list[Layer]]] = defaultdict(dict)  # a child's name, or (an operator,)

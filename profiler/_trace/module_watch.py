@@ -11,15 +11,13 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from profiler._dataflow import Call, Normalisation, Scope
-from profiler._formulas import Cost
-from profiler._model import Tree, shapes_of
-from profiler._operators import nbytes, tensors_in
-from profiler._recorder import Recorder, checked
-from profiler._state import reachable_tensors
-from profiler._tables import lineage
-
-__all__ = ["Places"]
+from profiler._count.formulas import Cost
+from profiler._count.operators import nbytes, tensors_in
+from profiler._results.figures import lineage
+from profiler._trace.model import Tree, shapes_of
+from profiler._trace.operator_watch import Recorder, checked
+from profiler._trace.records import Call, Normalisation, Scope
+from profiler._trace.snapshot import reachable_tensors
 
 _AFFINE = frozenset(
     f"aten.{name}{inplace}" for name in ("mul", "div", "add", "sub", "addcmul") for inplace in ("", "_")

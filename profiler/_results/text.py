@@ -1,31 +1,10 @@
-"""Figures as text: units, tables, CSV and JSON. Names come from users, so they are never read as markup or formulas."""
+"""Figures as text: units and tables. Names come from users, so they are never read as markup."""
 
-import csv
 import html
 import io
-import json
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
-from pathlib import Path
 from typing import Any
-
-__all__ = [
-    "CsvWriter",
-    "JsonListWriter",
-    "PathLike",
-    "Table",
-    "Tabular",
-    "duration",
-    "optional",
-    "percent",
-    "printable",
-    "quantity",
-    "save",
-    "table",
-]
-
-PathLike = str | os.PathLike[str]
 
 
 def optional(module: str, extra: str) -> Any:
@@ -127,50 +106,3 @@ def table(
     lines = [line.rstrip() for line in page.getvalue().splitlines()]
     footer = [printable(note) for note in notes]
     return Table("\n".join([*lines, *([""] if footer else []), *footer]))
-
-
-class CsvWriter:
-    """Writes rows with unrounded numbers, each as soon as it is given."""
-
-    def __init__(self, file: Any, columns: Sequence[str]) -> None:
-        self._file, self._writer = file, csv.DictWriter(file, columns)
-        self._writer.writeheader()
-        file.flush()
-
-    def write(self, row: Mapping[str, Any]) -> None:
-        self._writer.writerow({name: _inert(value) for name, value in row.items()})
-        self._file.flush()
-
-
-class JsonListWriter:
-    """Writes a JSON list to a binary file, item by item. Unless the file is a pipe, it is valid after each."""
-
-    def __init__(self, file: Any) -> None:
-        self._file, self._separator = file, b"\n"
-        self._append(b"[")
-
-    def write(self, item: Any) -> None:
-        self._append(self._separator + json.dumps(item).encode())
-        self._separator = b",\n"
-
-    def close(self) -> None:
-        self._file.write(b"\n]\n")
-
-    def _append(self, text: bytes) -> None:
-        self._file.write(text)
-        if self._file.seekable():
-            self.close()
-            self._file.seek(-3, os.SEEK_CUR)
-        self._file.flush()
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-    is_formula = isinstance(value, str) and (value.lstrip()[:1] in ("=", "+", "-", "@") or value[:1] in ("\t", "\r"))
-    return f"'{value}" if is_formula else value
-
-
-def save(text: str, path: PathLike | None) -> str:
-    if path is not None:
-        Path(path).write_text(text, encoding="utf-8", newline="")
-    return text

@@ -1,0 +1,1 @@
+"""Merging a BatchNorm into the layer before it: the rule, and the rewriting."""

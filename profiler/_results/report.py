@@ -1,0 +1,107 @@
+"""The results of a profile, as plain data."""
+
+import io
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from profiler._results.figures import Figures, Layer, lineage, total, with_children
+from profiler._results.files import CsvWriter, PathLike, save
+from profiler._results.table import module_table
+from profiler._results.text import Table, Tabular
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(Figures, Tabular):
+    """What one forward, or one training step, costs. `print(report)` shows it as a table.
+
+    Attributes:
+        name: The model's class.
+        dtype: The dtype in which most MACs are done, such as "float32"; None if there are none.
+        layers: The rows, in call order. Their figures add up to the report's, except that `params` also has the
+            parameters of modules that did not run.
+        uncounted: How often each operator without a formula was called. Its arithmetic is missing from the figures.
+        batch_size: The length of the first input: a tensor, or a list of images.
+        forward: Of a training step, the forward pass and the loss; None for a report that is not a step's.
+        backward: Of a training step, the backward pass. Its figures and the forward's add up to the step's, except
+            that each has all the parameters.
+        recomputed: Of a training step, the work that activation checkpointing does again. It is in no other figure.
+    """
+
+    name: str
+    dtype: str | None
+    layers: tuple[Layer, ...]
+    uncounted: dict[str, int]
+    _modules: dict[str, tuple[str, int]]  # each module's class and its own parameters
+    _trainable: dict[str, int] | None = field(default=None, compare=False)  # those that require gradients
+    batch_size: int | None = field(default=None, compare=False)
+    forward: "Report | None" = None
+    backward: "Report | None" = None
+    recomputed: "Report | None" = None
+
+    @property
+    def recomputed_macs(self) -> int:
+        """The MACs that activation checkpointing does a second time. They are not part of `macs`."""
+        return 0 if self.recomputed is None else self.recomputed.macs
+
+    @property
+    def batchnorms(self) -> tuple[Layer, ...]:
+        """The layers that are BatchNorms, folded or not."""
+        return tuple(layer for layer in self.layers if layer.folded or layer.reason is not None)
+
+    def by_module(self) -> dict[str, Figures]:
+        """The figures of every module, its children included, by its name in `named_modules()`."""
+        parts: dict[str, list[Figures]] = {name: [] for name in self._modules}
+        for layer in self.layers:
+            for name in lineage(layer.name):
+                parts[name].append(layer)
+        params = with_children({name: own for name, (_, own) in self._modules.items()})
+        trainable = with_children(self._trainable or {})
+        return {
+            name: Figures(**total(layers, params=params[name], trainable_params=trainable.get(name)))
+            for name, layers in parts.items()
+        }
+
+    def by_operator(self) -> dict[str, Figures]:
+        """The figures of every operator, the costliest first."""
+        parts = defaultdict(list)
+        for layer in self.layers:
+            if layer.operator:
+                parts[layer.operator].append(layer)
+        totals = {operator: Figures(**total(layers)) for operator, layers in parts.items()}
+        return dict(sorted(totals.items(), key=lambda item: (-item[1].flops, -item[1].other_flops)))
+
+    def table(self, depth: int | None = None) -> Table:
+        """The module tree down to `depth`, as text. By default it goes as deep as fits in 200 rows."""
+        return module_table(self, depth)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The totals, `uncounted` and the layers, in types that JSON has. A step's also has each phase's totals."""
+        whole = {"name": self.name, "dtype": self.dtype, **super().to_dict(), "trainable_params": self.trainable_params}
+        if self.forward is not None and self.backward is not None:
+            whole |= {"forward": Figures.to_dict(self.forward), "backward": Figures.to_dict(self.backward)}
+            whole["recomputed_macs"] = self.recomputed_macs
+        return {**whole, "uncounted": dict(self.uncounted), "layers": list(map(self._row, self.layers))}
+
+    def _row(self, layer: Layer) -> dict[str, Any]:
+        return layer.to_dict() if self.backward is None else {**layer.to_dict(), "phase": layer.phase}
+
+    def to_json(self, path: PathLike | None = None) -> str:
+        """`to_dict()` as JSON, also written to `path` if one is given."""
+        return save(json.dumps(self.to_dict(), indent=2) + "\n", path)
+
+    def to_csv(self, path: PathLike | None = None) -> str:
+        """One row for each layer, unrounded, also written to `path` if one is given."""
+        page = io.StringIO()
+        writer = CsvWriter(page, list(self._row(Layer(name="", kind="", operator="", output_shape=()))))
+        for layer in self.layers:
+            writer.write(self._row(layer))
+        return save(page.getvalue(), path)
+
+    def __str__(self) -> str:
+        return str(self.table())
+
+    def __repr__(self) -> str:
+        missing = f", uncounted={self.uncounted}" if self.uncounted else ""
+        return f"Report({self.name}, macs={self.macs}, flops={self.flops}, params={self.params}{missing})"

@@ -1,0 +1,1 @@
+"""From counts to time: machines, timing, the roofline and utilisation."""

@@ -1,0 +1,1 @@
+"""Models by name, and many models in one table."""
