@@ -2,9 +2,14 @@
 
 import html
 import io
+import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
+
+# An underscore within a word is no markup, so `q_proj` stays readable in the source too.
+_INLINE_MARKUP = re.compile(r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_MARKUP = re.compile(r"^\d+(?=[.)](?: |$))|^(?=[-+=])")
 
 
 def optional(module: str, extra: str) -> Any:
@@ -48,8 +53,24 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def markdown(text: str) -> str:
+    r"""The text as Markdown that shows it as it is, with its indentation.
+
+    >>> print(markdown("  q_proj | *new*"))
+    &nbsp;&nbsp;q_proj \| \*new\*
+    """
+    escaped = _INLINE_MARKUP.sub(r"\\\g<0>", printable(text))
+    return re.sub("^ +", lambda indent: "&nbsp;" * len(indent[0]), escaped)
+
+
 class Table(str):
     """A table as plain text, which also shows as one at a prompt, in a notebook and through `rich.print`."""
+
+    _markdown: str
+
+    def to_markdown(self) -> str:
+        """The same table and notes in GitHub's Markdown, for a pull request or a README."""
+        return self._markdown
 
     def __repr__(self) -> str:
         return str(self)
@@ -67,6 +88,10 @@ class Tabular:
     """A result that shows as its `table()`."""
 
     table: Callable[..., Table]
+
+    def to_markdown(self, *args: Any, **kwargs: Any) -> str:
+        """`table(...)` in GitHub's Markdown. It takes the same arguments."""
+        return self.table(*args, **kwargs).to_markdown()
 
     def __repr__(self) -> str:
         return str(self.table())
@@ -89,20 +114,33 @@ def table(
 
     The columns numbered in `left` are aligned left. A column with no entries is left out.
     """
+    body, left, notes = [*rows, *([total] if total else [])], set(left), list(notes)
+    shown = [index for index in range(len(columns)) if index == 0 or any(row[index] for row in body)]
+    head, *cells = [[row[index] for index in shown] for row in (columns, *body)]
+    is_left = [index in left for index in shown]
+    result = Table(_plain_table(head, cells, is_left, bool(total), notes))
+    result._markdown = _markdown_table(head, cells, is_left, notes)
+    return result
+
+
+def _plain_table(head: list[str], body: list[list[str]], is_left: list[bool], has_total: bool, notes: list[str]) -> str:
     from rich import box, console, text
     from rich import table as rich_table
 
-    body = [*rows, *([total] if total else [])]
-    shown = [index for index in range(len(columns)) if index == 0 or any(row[index] for row in body)]
     rules = box.Box("    \n    \n -  \n    \n -  \n -  \n    \n    \n", ascii=True)
     grid = rich_table.Table(box=rules, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index in shown:
-        grid.add_column(text.Text(columns[index]), justify="left" if index in left else "right", no_wrap=True)
+    for title, left in zip(head, is_left, strict=True):
+        grid.add_column(text.Text(printable(title)), justify="left" if left else "right", no_wrap=True)
     for number, row in enumerate(body, start=1):
-        cells = [text.Text(printable(row[index])) for index in shown]
-        grid.add_row(*cells, end_section=bool(total) and number == len(body) - 1)
+        grid.add_row(*(text.Text(printable(cell)) for cell in row), end_section=has_total and number == len(body) - 1)
     page = io.StringIO()
     console.Console(file=page, width=100_000, color_system=None, force_jupyter=False, legacy_windows=False).print(grid)
     lines = [line.rstrip() for line in page.getvalue().splitlines()]
-    footer = [printable(note) for note in notes]
-    return Table("\n".join([*lines, *([""] if footer else []), *footer]))
+    return "\n".join([*lines, *([""] if notes else []), *map(printable, notes)])
+
+
+def _markdown_table(head: list[str], body: list[list[str]], is_left: list[bool], notes: list[str]) -> str:
+    alignments = [":---" if left else "---:" for left in is_left]
+    rows = [map(markdown, head), alignments, *(map(markdown, row) for row in body)]
+    paragraphs = [_BLOCK_MARKUP.sub(r"\g<0>\\", markdown(note)) for note in notes]
+    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *paragraphs])
