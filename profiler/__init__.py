@@ -14,6 +14,7 @@ from profiler import _moved  # noqa: F401
 from profiler._count.formulas import Cost
 from profiler._folding.rewrite import fold_batchnorm
 from profiler._profile import UncountedError, UncountedWarning, profile
+from profiler._results.diff import Diff, diff
 from profiler._results.figures import Figures, Layer
 from profiler._results.report import Report
 from profiler._speed.hardware import Hardware
@@ -24,6 +25,7 @@ from profiler._zoo.compare import Comparison, Entry, compare
 __all__ = [
     "Comparison",
     "Cost",
+    "Diff",
     "Entry",
     "Figures",
     "Hardware",
@@ -35,6 +37,7 @@ __all__ = [
     "UncountedError",
     "UncountedWarning",
     "compare",
+    "diff",
     "fold_batchnorm",
     "measure",
     "profile",
