@@ -13,6 +13,7 @@ folding and the roofline are functions of those.
 from profiler import _moved  # noqa: F401
 from profiler._count.formulas import Cost
 from profiler._folding.rewrite import fold_batchnorm
+from profiler._lazy import __getattr__  # noqa: F401
 from profiler._profile import UncountedError, UncountedWarning, profile
 from profiler._results.diff import Diff, diff
 from profiler._results.figures import Figures, Layer
@@ -20,6 +21,7 @@ from profiler._results.report import Report
 from profiler._speed.hardware import Hardware
 from profiler._speed.roofline import Roofline, RooflinePoint, roofline
 from profiler._speed.timing import Measurement, measure
+from profiler._speed.utilization import Utilization
 from profiler._zoo.compare import Comparison, Entry, compare
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "RooflinePoint",
     "UncountedError",
     "UncountedWarning",
+    "Utilization",
     "compare",
     "diff",
     "fold_batchnorm",
