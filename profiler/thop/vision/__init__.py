@@ -1,0 +1,1 @@
+"""thop's rules for the layers of vision models."""
