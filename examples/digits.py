@@ -1,5 +1,6 @@
 """Train a small network on scikit-learn's digits, measure it, and see what it costs. Pictures go to out/."""
 
+from collections import OrderedDict
 from pathlib import Path
 
 import torch
@@ -23,10 +24,12 @@ train, validation = torch.arange(len(labels)).split(1300)
 
 
 def block(inputs, outputs, stride):
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+    conv = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+    return nn.Sequential(OrderedDict(conv=conv, norm=nn.BatchNorm2d(outputs), relu=nn.ReLU()))
 
 
-model = nn.Sequential(block(1, 16, 1), block(16, 32, 2), nn.Flatten(), nn.Linear(32 * 4 * 4, 10)).to(device)
+layers = OrderedDict(stem=block(1, 16, 1), body=block(16, 32, 2), flatten=nn.Flatten(), head=nn.Linear(32 * 4 * 4, 10))
+model = nn.Sequential(layers).to(device)
 optimiser = torch.optim.Adam(model.parameters(), 3e-3)
 running_loss = tml.MeanMetric()
 
@@ -60,7 +63,7 @@ for name, value in metrics.compute().items():
 metrics["confusion"].plot(labels=digits.target_names)[0].savefig(out / "confusion.png")
 
 report = profiler.profile(model, images[:64])
-print(report)
+print(f"\n{report}\n")
 resnet = profiler.profile(torchvision.models.resnet50(), input_size=(1, 3, 224, 224))
 print(f"ResNet-50: {resnet.macs / 1e9:.3f} G MACs, {resnet.flops / 1e9:.3f} G FLOPs, {resnet.params:,} parameters")
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from profiler._results.figures import Figures, Layer, lineage, total, with_children
 from profiler._results.files import CsvWriter, PathLike, save
-from profiler._results.table import module_table
+from profiler._results.table import check_depth, module_table
 from profiler._results.text import Table, Tabular
+from profiler._results.tree import collapsed, module_tree
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -72,9 +73,21 @@ class Report(Figures, Tabular):
         totals = {operator: Figures(**total(layers)) for operator, layers in parts.items()}
         return dict(sorted(totals.items(), key=lambda item: (-item[1].flops, -item[1].other_flops)))
 
-    def table(self, depth: int | None = None) -> Table:
-        """The module tree down to `depth`, as text. By default it goes as deep as fits in 200 rows."""
-        return module_table(self, depth)
+    def table(self, depth: int | None = None, *, collapse: bool = True) -> Table:
+        """The module tree down to `depth`, as text. By default it goes as deep as fits in 200 rows.
+
+        Identical blocks share one row, marked such as "x12", with the sum of their figures. With `collapse=False`
+        each has its own.
+        """
+        check_depth(depth)
+        is_step = self.backward is not None
+        kinds = {name: kind for name, (kind, _) in self._modules.items()}
+        tree = module_tree(self.layers, kinds, self.by_module(), is_step)
+        if collapse:
+            tree = collapsed(tree)
+        return module_table(
+            tree, depth, uncounted=self.uncounted, is_step=is_step, recomputed_macs=self.recomputed_macs
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The totals, `uncounted` and the layers, in types that JSON has. A step's also has each phase's totals."""

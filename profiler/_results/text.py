@@ -3,6 +3,7 @@
 import html
 import io
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
@@ -66,11 +67,11 @@ def markdown(text: str) -> str:
 class Table(str):
     """A table as plain text, which also shows as one at a prompt, in a notebook and through `rich.print`."""
 
-    _markdown: str
+    _markdown: str | None = None
 
     def to_markdown(self) -> str:
         """The same table and notes in GitHub's Markdown, for a pull request or a README."""
-        return self._markdown
+        return self._markdown or textwrap.indent(self, "    ")  # version 0.1.0 saved only the text: a code block
 
     def __repr__(self) -> str:
         return str(self)

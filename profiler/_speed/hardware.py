@@ -5,9 +5,10 @@ import math
 import numbers
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -30,6 +31,7 @@ _PRESETS: dict[str, tuple[str, float, dict[str, float]]] = {
         {"float32": 82.6, "tfloat32": 82.6, "float16": 165.2, "bfloat16": 165.2, "float8": 330.3, "int8": 660.6},
     ),
 }
+_MEASURABLE = ("float64", "float32", "tfloat32", "float16", "bfloat16")
 _ALIASES = {"fp64": "float64", "fp32": "float32", "tf32": "tfloat32", "fp16": "float16", "bf16": "bfloat16"}
 _ALIASES |= {"double": "float64", "float": "float32", "half": "float16", "fp8": "float8"}
 _ALIASES |= {"qint8": "int8", "quint8": "int8", "uint8": "int8"}
@@ -138,14 +140,45 @@ class Hardware:
 
     @classmethod
     def measure(cls, device: torch.device | str = "cpu", dtype: torch.dtype | str = torch.float32) -> "Hardware":
-        """The best rates that matrix products and a stream reach on a device, with torch's present thread count."""
-        device, kind = check_device(device), torch_dtype(dtype)
+        """The best rates that matrix products and a stream reach on a device, with torch's present thread count.
+
+        "tfloat32" times float32 products with TF32 allowed, and "float32" without, whatever torch is set to.
+        """
+        if (rate := dtype_name(dtype)) not in _MEASURABLE:
+            raise ValueError(f"dtype must be one of {', '.join(_MEASURABLE)}, not {dtype!r}")
+        device, kind = check_device(device), torch_dtype(rate.removeprefix("t"))
         if device.type == "cuda":
             name = torch.cuda.get_device_name(device)
         else:
             name = f"{torch.get_num_threads()}-thread CPU" if device.type == "cpu" else device.type
-        with torch.autocast(device.type, enabled=False):
-            return cls(_peak_flops(device, kind), _bandwidth(device), f"{name} (measured)", dtype_name(kind))
+        with torch.autocast(device.type, enabled=False), _matmul_precision("high" if rate == "tfloat32" else "highest"):
+            return cls(_peak_flops(device, kind), _bandwidth(device), f"{name} (measured)", rate)
+
+
+def with_tf32(hardware: Hardware) -> Hardware | None:
+    """The same machine at its TF32 rate, if `hardware` is a float32 preset that has one."""
+    for key, (_, _, rates) in _PRESETS.items():
+        if "tfloat32" in rates and hardware == Hardware.preset(key, "float32"):
+            return Hardware.preset(key, "tfloat32")
+    return None
+
+
+@contextlib.contextmanager
+def _matmul_precision(precision: str) -> Iterator[None]:
+    """Set the precision of float32 products for a while.
+
+    From torch 2.9 on, each back end also has a setting of its own. The general one overwrites those, and cannot be
+    read while they contradict it, which "ieee" never does.
+    """
+    backends: list[Any] = [torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None)]
+    with contextlib.ExitStack() as restore:
+        for backend in backends:
+            if hasattr(backend, "fp32_precision"):
+                restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "ieee"
+        restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision(precision)
+        yield
 
 
 def _best_seconds(job: Callable[[], object], device: torch.device, budget: float) -> float:

@@ -1,78 +1,115 @@
 """Roofline charts. All text is drawn with `parse_math=False`, since names may hold dollar signs."""
 
 import math
+import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from profiler._results.files import PathLike
 from profiler._results.text import optional, printable, quantity
 from profiler._speed.hardware import Hardware
+from profiler._speed.labels import place_labels, place_legend
+from profiler._speed.point import RooflinePoint, identical_layers, summed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from profiler._speed.roofline import Roofline, RooflinePoint
-
 _COLOURS = {"memory": "#0072B2", "compute": "#D55E00"}
 _NAMED_LAYERS = 5
+_NAMED_MODELS = 100
+_LONGEST_LABEL = 70
+_Labels = Sequence[tuple[str, RooflinePoint]]
 
 
-def plot_layers(roof: "Roofline", path: PathLike | None, ax: "Axes | None") -> "Figure":
-    layers = [layer for layer in roof.layers if _is_drawable(layer)]
-    whole = [roof] if _is_drawable(roof) else []
-    is_measured = roof.measured_seconds is not None
-    ax = _roofs(roof.hardware, [*layers, *whole], ax, roof.name)
-    longest = max(map(_cost, layers), default=1)
-    sizes = {id(layer): 12 + 260 * _cost(layer) / longest for layer in layers}
-    groups = [
-        (f"{bound}-bound layer", "o", [p for p in layers if p.bound == bound and not p.above_roof])
-        for bound in _COLOURS
-    ]
-    groups.append(("above its roof (cache, or a shortcut)", "^", [layer for layer in layers if layer.above_roof]))
-    for label, marker, points in groups:
-        if points:
-            _scatter(ax, points, [sizes[id(point)] for point in points], label, marker=marker, alpha=0.55)
-    if whole:
-        ax.scatter(*_position(roof), s=220, marker="*", c="black", edgecolors="white", label="whole model", zorder=4)
-    note = f"Area: {'measured' if is_measured else 'least'} time."
-    if others := sum(not layer.flops and layer.memory_bytes > 0 for layer in roof.layers):
-        note += f"\n{others} layers without FLOPs are not drawn."
-    costliest = sorted(layers, key=_cost, reverse=True)[:_NAMED_LAYERS]
-    return _finish(ax, [(layer.name or layer.kind, layer) for layer in costliest], note, path)
+def plot_layers(
+    whole: RooflinePoint, layers: Sequence[RooflinePoint], subject: str, path: PathLike | None, ax: "Axes | None"
+) -> "Figure":
+    """A model's or a step's layers, as `subject` says, with the costliest ones named."""
+    drawn = list(filter(_is_drawable, layers))
+    title = f"A training step of {whole.name}" if subject == "step" else whole.name
+    ax = _roofs(whole.hardware, list(filter(_is_drawable, [*drawn, whole])), ax or _new_axes(1), title)
+    longest = max(map(_cost, drawn), default=1)
+    series = defaultdict(list)
+    for layer in drawn:
+        series[_series(layer)].append(layer)
+    for (label, marker), points in sorted(series.items()):
+        _scatter(ax, points, [12 + 260 * _cost(point) / longest for point in points], label, marker=marker, alpha=0.55)
+    if _is_drawable(whole):
+        star: dict[str, Any] = {"s": 220, "marker": "*", "c": "black", "edgecolors": "white", "zorder": 4}
+        ax.scatter(*_position(whole), label=f"whole {subject}", **star)
+    note = f"Area: {'least' if whole.measured_seconds is None else 'measured'} time of one layer."
+    if others := sum(not layer.flops and layer.memory_bytes > 0 for layer in layers):
+        note += f"\nNot drawn: {others} layers without FLOPs."
+    return _finish(ax, _costliest(drawn), note, path)
 
 
-def plot_models(models: Sequence[tuple[str, "Roofline"]], path: PathLike | None, ax: "Axes | None") -> "Figure":
+def plot_models(models: _Labels, path: PathLike | None, ax: "Axes | None") -> "Figure":
     """Several labelled models under the first one's roof."""
-    drawn = [(label, roof) for label, roof in models if _is_drawable(roof)]
-    ax = _roofs(models[0][1].hardware, [roof for _, roof in drawn], ax, "")
+    drawn = [(label, point) for label, point in models if _is_drawable(point)]
+    named = drawn[:_NAMED_MODELS]
+    scale = max(1, math.sqrt(len(named) / 20))  # the same room for each label
+    ax = _roofs(models[0][1].hardware, [point for _, point in drawn], ax or _new_axes(scale), "")
     for bound in _COLOURS:
-        if points := [roof for _, roof in drawn if roof.bound == bound]:
+        if points := [point for _, point in drawn if point.bound == bound]:
             _scatter(ax, points, [55] * len(points), f"{bound}-bound", alpha=0.85)
-    return _finish(ax, drawn, "", path)
+    return _finish(ax, named, f"The first {len(named)} are named." if len(named) < len(drawn) else "", path)
 
 
-def _is_drawable(point: "RooflinePoint") -> bool:
+def _is_drawable(point: RooflinePoint) -> bool:
     return 0 < point.intensity < math.inf
 
 
-def _cost(point: "RooflinePoint") -> float:
+def _cost(point: RooflinePoint) -> float:
     return point.measured_seconds or point.seconds
 
 
-def _position(point: "RooflinePoint") -> tuple[float, float]:
+def _position(point: RooflinePoint) -> tuple[float, float]:
     return point.intensity, point.achieved_flops or point.attainable_flops
 
 
-def _scatter(ax: "Axes", points: Sequence["RooflinePoint"], sizes: list, label: str, **style: Any) -> None:
+def _series(layer: RooflinePoint) -> tuple[str, str]:
+    """The layer's entry in the legend, and its marker."""
+    phase, is_backward = f"{layer.phase} " if layer.phase else "", layer.phase == "backward"
+    if layer.above_roof:
+        return f"{phase}layer above its roof (cache, or a shortcut)", "v" if is_backward else "^"
+    return f"{layer.bound}-bound {phase}layer", "s" if is_backward else "o"
+
+
+def _costliest(layers: Sequence[RooflinePoint]) -> _Labels:
+    """Labels for the groups of identical layers that take the most time, and for that of the largest marker."""
+    groups = sorted(identical_layers(layers), key=lambda group: sum(map(_cost, group)), reverse=True)
+    named = groups[:_NAMED_LAYERS]
+    if groups and (largest := max(groups, key=lambda group: max(map(_cost, group)))) not in named:
+        named.append(largest)
+    points = [summed(group, group[0].kind) for group in named]
+    labels = []
+    for point, group in zip(points, named, strict=True):
+        details = ["backward"] if point.phase == "backward" else []
+        if any(other.name == point.name and other.kind != point.kind for other in points):
+            details.append(point.kind)
+        labels.append((f"{point.name} ({', '.join(details)})" if details else point.name, max(group, key=_cost)))
+    return labels
+
+
+def _shortened(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= _LONGEST_LABEL else f"...{text[3 - _LONGEST_LABEL :]}"
+
+
+def _scatter(ax: "Axes", points: Sequence[RooflinePoint], sizes: list, label: str, **style: Any) -> None:
     x, y = zip(*map(_position, points), strict=True)
     colours = [_COLOURS[point.bound or "memory"] for point in points]
     ax.scatter(x, y, s=sizes, c=colours, edgecolors="white", linewidths=0.5, label=label, zorder=3, **style)
 
 
-def _roofs(hardware: Hardware, points: Sequence["RooflinePoint"], ax: "Axes | None", subject: str) -> "Axes":
-    if ax is None:
-        ax = optional("matplotlib.pyplot", "plot").subplots(figsize=(8, 5), dpi=130, layout="constrained")[1]
+def _new_axes(scale: float) -> "Axes":
+    pyplot = optional("matplotlib.pyplot", "plot")
+    return pyplot.subplots(figsize=(8 * scale, 5 * scale), dpi=130, layout="constrained")[1]
+
+
+def _roofs(hardware: Hardware, points: Sequence[RooflinePoint], ax: "Axes", subject: str) -> "Axes":
     peak, ridge = hardware.peak_flops, hardware.ridge
     x, y = zip((ridge, peak), *map(_position, points), strict=True)
     left, right = min(x) / 3, max(x) * 3
@@ -89,61 +126,24 @@ def _roofs(hardware: Hardware, points: Sequence["RooflinePoint"], ax: "Axes | No
         axis.set_major_formatter(ticker.EngFormatter() if axis is ax.yaxis else ticker.StrMethodFormatter("{x:g}"))
         axis.set_minor_formatter(ticker.NullFormatter())
     ax.grid(alpha=0.25)
-    machine = ", ".join(filter(None, (hardware.name, hardware.dtype)))
+    machine = _shortened(", ".join(filter(None, (hardware.name, hardware.dtype))))
     rates = f"{quantity(float(peak), 'FLOP/s')}, {quantity(float(hardware.bandwidth), 'B/s')}, ridge at {ridge:.1f}"
-    ax.set_title(
-        f"{printable(f'{subject} on {machine}' if subject else machine)}\n{rates}", fontsize=11, parse_math=False
-    )
+    heading = f"{_shortened(subject)} on {machine}" if subject else machine
+    ax.set_title(f"{textwrap.fill(heading, 80)}\n{rates}", fontsize=11, parse_math=False)
     return ax
 
 
-def _finish(ax: "Axes", labels: Sequence[tuple[str, "RooflinePoint"]], note: str, path: PathLike | None) -> "Figure":
+def _finish(ax: "Axes", labels: _Labels, note: str, path: PathLike | None) -> "Figure":
     figure: Any = ax.figure
-    obstacles = []
+    roof = ax.lines[-2]
     if ax.get_legend_handles_labels()[0]:
-        legend = ax.legend(loc="lower right", fontsize=8, title=note or None, title_fontsize=8, alignment="left")
+        legend = place_legend(ax, roof, fontsize=8, title=note or None, title_fontsize=8, alignment="left")
+        handle: Any
         for handle in legend.legend_handles:
-            handle.set_sizes([45])  # type: ignore[union-attr]
-        obstacles.append(legend)
-    figure.draw_without_rendering()  # settles the layout, so that the labels can be measured
-    taken = [artist.get_window_extent() for artist in obstacles]
-    _label(ax, labels, taken)
+            if hasattr(handle, "set_sizes"):  # the user's axes may hold lines too
+                handle.set_sizes([55])
+    texts = [(_shortened(text), _position(point)) for text, point in labels]
+    place_labels(ax, texts, roof, fontsize=8 if len(labels) <= 25 else 7)
     if path is not None:
         figure.savefig(path)
     return figure
-
-
-def _label(ax: "Axes", labels: Sequence[tuple[str, "RooflinePoint"]], taken: list) -> None:
-    """Put each label at the nearest spot that is inside the axes, off the roof and free of others."""
-    box = optional("matplotlib.transforms", "plot").Bbox
-    frame, roof = ax.get_window_extent(), ax.lines[-2].get_path().transformed(ax.transData)
-    pixels = [ax.transData.transform(_position(point)) for _, point in labels]
-    for points in ax.collections:
-        taken += [box.from_bounds(x - 6, y - 6, 12, 12) for x, y in ax.transData.transform(points.get_offsets())]
-    for (text, point), (x, y) in zip(labels, pixels, strict=True):
-        style = {"fontsize": 8 if len(labels) <= 25 else 6, "parse_math": False, "zorder": 5}
-        label = ax.annotate(printable(text), _position(point), xytext=(0, 0), textcoords="offset points", **style)  # type: ignore[arg-type]
-        label.set_in_layout(False)
-        width, height = label.get_window_extent().size
-        step = height + 2
-        corners = [
-            (dx, row * step - height / 2)
-            for row in range(-30, 31)
-            for dx in (12, -12 - width, 24 + width, -24 - 2 * width)
-        ]
-        corners.sort(key=lambda corner: math.hypot(min(abs(corner[0]), abs(corner[0] + width)), corner[1] + height / 2))
-        for dx, dy in corners:
-            spot = box.from_bounds(x + dx, y + dy, width, height)
-            is_inside = frame.contains(*spot.min) and frame.contains(*spot.max)
-            if is_inside and not spot.count_overlaps(taken) and not roof.intersects_bbox(spot.padded(2), filled=False):
-                break
-        else:
-            dx, dy = corners[0]
-        taken.append(box.from_bounds(x + dx - 8, y + dy, width + 16, height))
-        to_points = 72 / ax.figure.dpi
-        label.set_position((dx * to_points, dy * to_points))
-        end = ((dx if dx > 0 else dx + width) * to_points, (dy + height / 2) * to_points)
-        leader = {"arrowstyle": "-", "color": "grey", "linewidth": 0.5, "shrinkA": 1, "shrinkB": 0}
-        ax.annotate("", _position(point), xytext=end, textcoords="offset points", arrowprops=leader).set_in_layout(
-            False
-        )

@@ -2,93 +2,45 @@
 
 import math
 import warnings
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from profiler._results.figures import Figures
 from profiler._results.files import PathLike
 from profiler._results.report import Report
 from profiler._results.table import uncounted_note
 from profiler._results.text import Table, Tabular, duration, percent, quantity, table
-from profiler._speed.hardware import Hardware, dtype_name
+from profiler._speed.hardware import Hardware, dtype_name, with_tf32
 from profiler._speed.plot import plot_layers
+from profiler._speed.point import RooflinePoint, identical_layers, summed
 from profiler._speed.timing import Measurement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_COLUMNS = (
+    *("Kind", "Pass", "FLOPs/byte", "Bound", "Attainable", "Least time"),
+    *("Measured", "Achieved", "Of bound", "Lost", "Note"),
+)
+_SUMS = "A row marked xN stands for N identical layers, and its times are the sum over all N."
 _ABOVE_ROOF = (
     "Above the roof: faster than the hardware's figures allow. A memory-bound layer's data stayed in cache; a "
     "compute-bound one did less arithmetic than counted (Winograd, a causal mask) or used a faster unit (TF32)."
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class RooflinePoint:
-    """A layer or a model under the roof. The figures that need a measurement are None without one."""
-
-    name: str
-    kind: str
-    hardware: Hardware
-    flops: int
-    memory_bytes: int
-    measured_seconds: float | None = None
-
-    @property
-    def intensity(self) -> float:
-        """FLOPs a byte."""
-        return self.flops / self.memory_bytes if self.memory_bytes else math.inf if self.flops else 0.0
-
-    @property
-    def attainable_flops(self) -> float:
-        """The most FLOP/s that this intensity allows."""
-        return min(self.hardware.peak_flops, self.hardware.bandwidth * self.intensity)
-
-    @property
-    def bound(self) -> Literal["compute", "memory"] | None:
-        """ "memory" below the ridge and "compute" from it on; None for a view or a folded BatchNorm."""
-        if not self.flops and not self.memory_bytes:
-            return None
-        return "compute" if self.intensity >= self.hardware.ridge else "memory"
-
-    @property
-    def seconds(self) -> float:
-        """The least time: that of the arithmetic or that of the traffic, whichever is longer."""
-        return max(self.flops / self.hardware.peak_flops, self.memory_bytes / self.hardware.bandwidth)
-
-    @property
-    def achieved_flops(self) -> float | None:
-        """The FLOP/s that were measured."""
-        return self.flops / self.measured_seconds if self.measured_seconds else None
-
-    @property
-    def efficiency(self) -> float | None:
-        """The share of the bound that was reached: the least time over the measured time. It is not clipped at 1."""
-        return self.seconds / self.measured_seconds if self.measured_seconds else None
-
-    @property
-    def lost_seconds(self) -> float | None:
-        """The measured time beyond the least time."""
-        return None if self.measured_seconds is None else self.measured_seconds - self.seconds
-
-    @property
-    def above_roof(self) -> bool:
-        """Whether it ran faster than its bound, which happens when its data stays in cache."""
-        return (self.efficiency or 0) > 1
-
-    def to_dict(self) -> dict[str, Any]:
-        names = ("name", "kind", "flops", "memory_bytes", "intensity", "bound", "attainable_flops", "seconds")
-        measured = ("measured_seconds", "achieved_flops", "efficiency", "lost_seconds", "above_roof")
-        return {name: getattr(self, name) for name in (*names, *measured)}
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Roofline(Tabular, RooflinePoint):
-    """A whole model under the roof, with a point in `layers` for each of the report's. `print` shows a summary."""
+    """A whole model under the roof, with a point in `layers` for each of the report's. `print` shows a summary.
+
+    `notes` are sentences on what the verdict leaves out, where that matters: reads of inputs, TF32, recomputed work.
+    """
 
     layers: tuple[RooflinePoint, ...]
     uncounted: dict[str, int]
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def ridge(self) -> float:
@@ -101,53 +53,110 @@ class Roofline(Tabular, RooflinePoint):
 
     def worst(self, count: int = 10) -> list[RooflinePoint]:
         """The layers that lose the most time against their bounds; without a measurement, that need the most."""
-        if type(count) is not int or count < 0:
-            raise ValueError(f"count must be a whole number from 0 up, not {count!r}")
-        working = [layer for layer in self.layers if layer.seconds or layer.measured_seconds]
-        return sorted(working, key=lambda p: p.seconds if p.lost_seconds is None else p.lost_seconds, reverse=True)[
-            :count
-        ]
+        _check_count(count)
+        return sorted(filter(_is_working, self.layers), key=_badness, reverse=True)[:count]
 
-    def table(self, count: int = 10) -> Table:
-        """The `count` worst layers, any others that are above the roof, and the whole model."""
-        shown = self.worst(count)
-        above = [layer for layer in self.layers if layer.above_roof]
-        shown += [layer for layer in above if not any(layer is other for other in shown)][:count]
-        bounds = [layer.bound for layer in self.layers if layer.flops]
-        notes = [
-            f"{self.hardware}.",
-            f"The model as a whole is {self.bound or 'not '}-bound and takes at least {duration(self.seconds)}; "
-            f"layer by layer, at least {duration(self.layer_seconds)}.",
-            f"{bounds.count('memory')} of its {len(bounds)} layers with FLOPs are memory-bound.",
-        ]
-        if above or self.above_roof:
-            notes.append(_ABOVE_ROOF)
-        if self.uncounted:
-            notes.append(uncounted_note(self.uncounted))
+    def table(self, count: int = 10, *, collapse: bool = True) -> Table:
+        """The `count` worst layers, any others that are above the roof, and the whole model.
+
+        Identical layers share one row, marked such as "x12", and are ranked by the sum of their times. With
+        `collapse=False` each has its own.
+        """
+        _check_count(count)
+        working = list(filter(_is_working, self.layers))
+        groups = identical_layers(working) if collapse else [[layer] for layer in working]
+        ranked = sorted(groups, key=lambda group: math.fsum(map(_badness, group)), reverse=True)
+        above = [group for group in ranked[count:] if any(layer.above_roof for layer in group)]
+        shown = ranked[:count] + above[:count]
+        rows = [[*_cells(summed(group, "(model)")), _remark(group)] for group in shown]
+        whole = [f"Whole {self._subject}", *_cells(self)[1:], _remark([self])]
+        notes = [_SUMS] if any(len(group) > 1 for group in shown) else []
         first = "Layers that need the most time" if self.measured_seconds is None else "Layers that lose the most time"
-        columns = (first, "Kind", "FLOPs/byte", "Bound", "Attainable", "Least time")
-        measured = ("Measured", "Achieved", "Of bound", "Lost", "Note")
-        whole = ["Whole model", *_cells(self)[1:]]
-        return table((*columns, *measured), map(_cells, shown), (0, 1, 3, 10), whole, notes)
+        columns = (first, *_COLUMNS)
+        left = [columns.index(title) for title in (first, "Kind", "Pass", "Bound", "Note")]
+        return table(columns, rows, left, whole, [*notes, *self._summary()])
+
+    @property
+    def _subject(self) -> str:
+        return "step" if {"forward", "backward"} <= {layer.phase for layer in self.layers} else "model"
+
+    def _summary(self) -> Iterator[str]:
+        yield f"{self.hardware}."
+        by_layers = duration(self.layer_seconds)
+        yield f"The {self._subject} as a whole {_verdict(self)}; layer by layer, at least {by_layers}."
+        if self._subject == "step":
+            backward = math.fsum(layer.seconds for layer in self.layers if layer.phase == "backward")
+            yield f"Of that, {duration(self.layer_seconds - backward)} are forward and {duration(backward)} backward."
+        bounds = [layer.bound for layer in self.layers if layer.flops]
+        yield f"{bounds.count('memory')} of its {len(bounds)} layers with FLOPs are memory-bound."
+        yield from self.notes
+        if any(point.above_roof for point in (self, *self.layers)):
+            yield _ABOVE_ROOF
+        if self.uncounted:
+            yield uncounted_note(self.uncounted)
 
     def plot(self, path: PathLike | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """The roofs on log-log axes, with each layer as a point sized by its time. It is saved to `path` if given."""
-        return plot_layers(self, path, ax)
+        return plot_layers(self, self.layers, self._subject, path, ax)
 
     def to_dict(self) -> dict[str, Any]:
         hardware = {**vars(self.hardware), "ridge": self.ridge}
         details = {"layer_seconds": self.layer_seconds, "uncounted": dict(self.uncounted), "hardware": hardware}
-        return {**super().to_dict(), **details, "layers": [layer.to_dict() for layer in self.layers]}
+        layers = [layer.to_dict() for layer in self.layers]
+        return {**super().to_dict(), **details, "notes": list(self.notes), "layers": layers}
+
+
+def _check_count(count: int) -> None:
+    if type(count) is not int or count < 0:
+        raise ValueError(f"count must be a whole number from 0 up, not {count!r}")
+
+
+def _is_working(layer: RooflinePoint) -> bool:
+    return bool(layer.seconds or layer.measured_seconds)
+
+
+def _badness(layer: RooflinePoint) -> float:
+    return layer.seconds if layer.lost_seconds is None else layer.lost_seconds
+
+
+def _verdict(point: RooflinePoint) -> str:
+    return f"is {point.bound}-bound and takes at least {duration(point.seconds)}" if point.bound else "does no work"
 
 
 def _cells(point: RooflinePoint) -> list[str]:
-    cells = [point.name or "(model)", point.kind, f"{point.intensity:.2f}" if point.flops else "-", point.bound or "-"]
+    cells = [point.name, point.kind, point.phase or ""]
+    cells += [f"{point.intensity:.2f}" if point.flops else "-", point.bound or "-"]
     cells += [quantity(float(point.attainable_flops), "FLOP/s") if point.flops else "-", duration(point.seconds)]
     if not point.measured_seconds:
-        return [*cells, *[""] * 5]
+        return [*cells, *[""] * 4]
     cells += [duration(point.measured_seconds), quantity(point.achieved_flops or 0, "FLOP/s") if point.flops else "-"]
-    cells += [percent(point.seconds, point.measured_seconds), duration(point.lost_seconds or 0)]
-    return [*cells, "above the roof" if point.above_roof else "" if point.bound else "counted as folded"]
+    return [*cells, percent(point.seconds, point.measured_seconds), duration(point.lost_seconds or 0)]
+
+
+def _remark(group: Sequence[RooflinePoint]) -> str:
+    if above := sum(point.above_roof for point in group):
+        return "above the roof" if above == len(group) else f"{above} of {len(group)} above the roof"
+    return "counted as folded" if group[0].measured_seconds and not group[0].bound else ""
+
+
+def _caveats(report: Report, whole: RooflinePoint) -> Iterator[str]:
+    """What a reader of the whole model's verdict should also know."""
+    subject = "model" if report.backward is None else "step"
+    with_inputs = replace(whole, memory_bytes=report.memory_bytes + report.input_bytes)
+    if with_inputs.bound != whole.bound or with_inputs.seconds > 2 * whole.seconds:
+        yield (
+            f"The traffic leaves out {quantity(report.input_bytes, 'B')} of input reads. "
+            f"With them (include_inputs=True) the {subject} {_verdict(with_inputs)}."
+        )
+    convolutions = sum(layer.flops for layer in report.layers if layer.macs and "conv" in layer.operator)
+    if convolutions and report.dtype == "float32" and (faster := with_tf32(whole.hardware)):
+        yield (
+            f"By default cuDNN runs float32 convolutions, {percent(convolutions, report.flops)} of these FLOPs, in "
+            f"TF32. With all FLOPs at the tfloat32 rate, the ridge is at {faster.ridge:.1f} and the {subject} "
+            f"{_verdict(replace(whole, hardware=faster))}."
+        )
+    if report.recomputed is not None and report.recomputed.flops:
+        yield f"Checkpointing recomputes {quantity(report.recomputed.flops)} FLOPs, which the least times leave out."
 
 
 def roofline(
@@ -192,11 +201,18 @@ def roofline(
         moved = figures.memory_bytes + (figures.input_bytes if include_inputs else 0)
         return {"hardware": hardware, "flops": figures.flops, "memory_bytes": moved}
 
+    is_training = any(layer.phase != "forward" for layer in report.layers)
     layers = tuple(
-        RooflinePoint(name=layer.name, kind=layer.kind, measured_seconds=seconds, **work(layer))
+        RooflinePoint(
+            name=layer.name,
+            kind=layer.kind,
+            operator=layer.operator,
+            phase=layer.phase if is_training else None,
+            measured_seconds=seconds,
+            **work(layer),
+        )
         for layer, seconds in zip(report.layers, times, strict=True)
     )
     latency = None if measurement is None else measurement.latency
-    return Roofline(
-        name=report.name, kind="", measured_seconds=latency, layers=layers, uncounted=report.uncounted, **work(report)
-    )
+    whole = RooflinePoint(name=report.name, kind="", measured_seconds=latency, **work(report))
+    return Roofline(**vars(whole), layers=layers, uncounted=report.uncounted, notes=tuple(_caveats(report, whole)))

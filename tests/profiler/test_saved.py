@@ -24,7 +24,7 @@ def test_saved_results_open(weights_only, tmp_path):
     assert saved["modules"] == old.by_module() == report.by_module()
     assert saved["roofline"] == profiler.roofline(old, "t4", saved["measurement"])
     assert saved["cost"] == profiler.Cost(macs=3)
-    assert saved["table"] == str(old) == str(report)
+    assert saved["table"] == str(old) == str(report).replace(" (all trainable)", "")
     assert saved["csv"] == report.to_csv()
     assert json.loads(saved["json"]).items() <= report.to_dict().items()
     assert all("Sequential" in str(saved[name]) or "Conv2d" in str(saved[name]) for name in ("roofline", "comparison"))

@@ -1,0 +1,96 @@
+"""Work under a machine's roof: one point, and groups of identical ones."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from profiler._results.blocks import shared_name, stem
+from profiler._speed.hardware import Hardware
+
+
+@dataclass(frozen=True, kw_only=True)
+class RooflinePoint:
+    """A layer or a model under the roof. The figures that need a measurement are None without one.
+
+    `phase` is "forward" or "backward" for a layer of a training step, and otherwise None.
+    """
+
+    name: str
+    kind: str
+    hardware: Hardware
+    flops: int
+    memory_bytes: int
+    measured_seconds: float | None = None
+    operator: str = field(default="", compare=False)
+    phase: str | None = None
+
+    @property
+    def intensity(self) -> float:
+        """FLOPs a byte."""
+        return self.flops / self.memory_bytes if self.memory_bytes else math.inf if self.flops else 0.0
+
+    @property
+    def attainable_flops(self) -> float:
+        """The most FLOP/s that this intensity allows."""
+        return min(self.hardware.peak_flops, self.hardware.bandwidth * self.intensity)
+
+    @property
+    def bound(self) -> Literal["compute", "memory"] | None:
+        """ "memory" below the ridge and "compute" from it on; None for a view or a folded BatchNorm."""
+        if not self.flops and not self.memory_bytes:
+            return None
+        return "compute" if self.intensity >= self.hardware.ridge else "memory"
+
+    @property
+    def seconds(self) -> float:
+        """The least time: that of the arithmetic or that of the traffic, whichever is longer."""
+        return max(self.flops / self.hardware.peak_flops, self.memory_bytes / self.hardware.bandwidth)
+
+    @property
+    def achieved_flops(self) -> float | None:
+        """The FLOP/s that were measured."""
+        return self.flops / self.measured_seconds if self.measured_seconds else None
+
+    @property
+    def efficiency(self) -> float | None:
+        """The share of the bound that was reached: the least time over the measured time. It is not clipped at 1."""
+        return self.seconds / self.measured_seconds if self.measured_seconds else None
+
+    @property
+    def lost_seconds(self) -> float | None:
+        """The measured time beyond the least time."""
+        return None if self.measured_seconds is None else self.measured_seconds - self.seconds
+
+    @property
+    def above_roof(self) -> bool:
+        """Whether it ran faster than its bound, which happens when its data stays in cache."""
+        return (self.efficiency or 0) > 1
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("name", "kind", "flops", "memory_bytes", "intensity", "bound", "attainable_flops", "seconds")
+        measured = ("measured_seconds", "achieved_flops", "efficiency", "lost_seconds", "above_roof")
+        phase = ("phase",) if self.phase else ()
+        return {name: getattr(self, name) for name in (*names, *measured, *phase)}
+
+
+def identical_layers(layers: Iterable[RooflinePoint]) -> list[list[RooflinePoint]]:
+    """Groups of layers that do the same work and whose names differ only in their numbers, in order of first calls."""
+    groups = defaultdict(list)
+    for layer in layers:
+        groups[stem(layer.name), layer.kind, layer.operator, layer.phase, layer.flops, layer.memory_bytes].append(layer)
+    return list(groups.values())
+
+
+def summed(group: Sequence[RooflinePoint], nameless: str) -> RooflinePoint:
+    """Identical layers as one point with all their work and time. `nameless` names what the model runs itself."""
+    first = group[0]
+    times = [layer.measured_seconds for layer in group if layer.measured_seconds is not None]
+    return replace(
+        first,
+        name=shared_name([layer.name or nameless for layer in group]),
+        flops=first.flops * len(group),
+        memory_bytes=first.memory_bytes * len(group),
+        measured_seconds=math.fsum(times) if times else None,
+    )
