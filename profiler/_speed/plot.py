@@ -41,7 +41,7 @@ def plot_layers(
         ax.scatter(*_position(whole), label=f"whole {subject}", **star)
     note = f"Area: {'least' if whole.measured_seconds is None else 'measured'} time of one layer."
     if others := sum(not layer.flops and layer.memory_bytes > 0 for layer in layers):
-        note += f"\nNot drawn: {others} layers without FLOPs."
+        note += f"\nLayers without FLOPs, not drawn: {others}."
     return _finish(ax, _costliest(drawn), note, path)
 
 
