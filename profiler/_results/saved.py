@@ -60,6 +60,7 @@ class _Row:
     input: str | None = None
     mode: str | None = None
     cached_tokens: int | None = None
+    batch: int | None = None
     trainable_params: int | None = None
     backward: dict | None = None
 
@@ -90,6 +91,7 @@ def _summary(row: _Row) -> Summary | None:
         modules=modules,
         dtype=row.dtype,
         input=row.input and input_text(row.input, row.cached_tokens),
+        batch_size=row.batch,
         uncounted=calls_text(row.uncounted) if isinstance(row.uncounted, dict) else row.uncounted or "",
     )
 
