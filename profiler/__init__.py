@@ -11,12 +11,14 @@ folding and the roofline are functions of those.
 """
 
 from profiler import _moved  # noqa: F401
-from profiler._count.formulas import Cost
+from profiler._count.cost import Cost
 from profiler._folding.rewrite import fold_batchnorm
 from profiler._lazy import __getattr__  # noqa: F401
+from profiler._memory import memory
 from profiler._profile import UncountedError, UncountedWarning, profile
 from profiler._results.diff import Diff, diff
 from profiler._results.figures import Figures, Layer
+from profiler._results.memory import Footprint, Memory
 from profiler._results.report import Report
 from profiler._speed.hardware import Hardware
 from profiler._speed.roofline import Roofline, RooflinePoint, roofline
@@ -30,9 +32,11 @@ __all__ = [
     "Diff",
     "Entry",
     "Figures",
+    "Footprint",
     "Hardware",
     "Layer",
     "Measurement",
+    "Memory",
     "Report",
     "Roofline",
     "RooflinePoint",
@@ -43,6 +47,7 @@ __all__ = [
     "diff",
     "fold_batchnorm",
     "measure",
+    "memory",
     "profile",
     "roofline",
 ]

@@ -5,7 +5,7 @@ from types import ModuleType
 
 import torch
 
-from profiler._count.formulas import Cost
+from profiler._count.cost import Cost
 from profiler._results.figures import Figures, Layer
 from profiler._results.report import Report
 from profiler._results.text import Table

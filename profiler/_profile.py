@@ -1,18 +1,23 @@
 """`profile`: from a model to its report."""
 
+import contextlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
-from profiler._count.formulas import Cost
+from profiler._count.cost import Cost
+from profiler._folding.rule import obstacles
 from profiler._results.figures import Layer, lineage, total
 from profiler._results.report import Report
-from profiler._trace.model import Tree, example_for, initialised, unwrap
-from profiler._trace.record import Recording, record
+from profiler._trace.model import Tree
+from profiler._trace.record import Recording, record, work_for
 from profiler._trace.records import Call
+from profiler._trace.undo import in_turn
+from profiler._trace.work import Loss, Work
 
 
 class UncountedError(RuntimeError):
@@ -23,6 +28,7 @@ class UncountedWarning(UserWarning):
     """The model runs an operator that has no formula, so the figures are too low."""
 
 
+@in_turn
 def profile(
     model: nn.Module | Any,
     inputs: Any = None,
@@ -33,13 +39,17 @@ def profile(
     strict: bool = False,
     formulas: Mapping[Any, Callable[..., Cost]] | None = None,
     execute: bool | None = None,
+    train: bool = False,
+    loss: Loss | None = None,
+    autocast: torch.dtype | str | None = None,
 ) -> Report:
-    """Count what one forward of the model costs in eval mode. The model and its inputs are left as they were.
+    """Count what one forward in eval mode, or one training step, costs. The model and its inputs are left as they were.
 
     Args:
         model: Any module, also a compiled, scripted, lazy, data-parallel or meta one, or an exported program.
         inputs: A tuple of the forward's positional arguments. Anything else is its one argument, except that a dict
-            whose keys all name parameters of the forward is taken as keyword arguments.
+            whose keys all name parameters of the forward is taken as keyword arguments. So is one that a forward
+            with `**kwargs` cannot take whole.
         kwargs: The forward's keyword arguments.
         input_size: In place of `inputs`: a shape, batch included, or several, for floating-point inputs.
         fold_bn: Whether a BatchNorm that can fold into the layer before it costs nothing.
@@ -48,55 +58,97 @@ def profile(
             `formula(module, args, output)`, which replaces everything inside it. Each returns a `Cost`.
         execute: By default the count comes from shapes alone, unless the forward needs the values of its layers.
             True always runs the arithmetic, and False raises rather than run it.
+        train: Count the forward in train mode, the loss and the backward pass. The optimiser's step is left out.
+        loss: From the model's output to a scalar. By default it is the output's own `loss`, or else the sum of its
+            tensors.
+        autocast: Run the forward and the loss under autocast to this dtype. The meta device follows CUDA's rules.
 
     >>> model = nn.Sequential(nn.Conv2d(4, 8, 3, bias=False), nn.BatchNorm2d(8), nn.ReLU())
     >>> report = profile(model, input_size=(1, 4, 10, 10))
     >>> report.macs, report.flops, report.params, [layer.folded for layer in report.layers]
     (18432, 36352, 304, [False, True, False])
+    >>> step = profile(model, input_size=(1, 4, 10, 10), train=True)
+    >>> step.forward.macs, step.backward.macs  # the input needs no gradient
+    (18432, 18432)
     """
-    model = unwrap(model)
-    example = example_for(model, inputs, kwargs, input_size)
-    report = _summarise(record(initialised(model, example), example, formulas, execute), fold_bn)
+    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
+    recording = record(work, formulas, execute)
+    if recording.doubts_experts and execute is None and not train:  # there are few tokens, so it costs little
+        with contextlib.suppress(RuntimeError):  # the device may have no such kernel
+            recording = record(work, formulas, execute=True)
+    report = _summarise(recording, work, fold_bn)
+    foreign = sum(call.cost.macs for call in recording.calls if call.is_foreign and call.cost)
+    if 2 * foreign > (report.forward or report).macs:
+        warnings.warn(
+            f"most of the work of {report.name} ran outside its own modules, so its parameters, layers and BatchNorms "
+            "are not those that ran, and its set-up may be counted. If it wraps a model, as ultralytics' YOLO does, "
+            "profile that one, such as `wrapper.model`; hold modules in an nn.ModuleList, not in a list",
+            stacklevel=3,
+        )
     if report.uncounted:
         missing = ", ".join(f"{name} (calls: {calls})" for name, calls in report.uncounted.items())
         message = f"{report.name}: no count for {missing}. Give one with formulas={{operator or module class: formula}}"
         if strict:
             raise UncountedError(message)
-        warnings.warn(message, UncountedWarning, stacklevel=2)
+        warnings.warn(message, UncountedWarning, stacklevel=3)
     return report
 
 
-def _summarise(recording: Recording, fold_bn: bool = True) -> Report:
-    tree, calls = recording
-    # A module's own parameters go on the first of its rows that reads weights.
+def _summarise(recording: Recording, work: Work, fold_bn: bool) -> Report:
+    tree, calls = recording.tree, recording.calls
+    own = {name: sum(map(torch.numel, tensors)) for name, tensors in tree.parameters.items()}
+    trainable = {name: sum(t.numel() for t in tensors if t.requires_grad) for name, tensors in tree.parameters.items()}
+    params = _params_by_row(tree, own, [call for call in calls if call.phase == "forward"])
+    if work.train:
+        reasons: dict[Call, str | None] = {call: "it is a training step" for call in calls if call.norm is not None}
+    else:
+        reasons = {
+            call: why or (None if fold_bn else "folding is turned off") for call, why in obstacles(calls).items()
+        }
+    layers = {call: _layer(call, tree, params[call], reasons) for call in calls}
+    modules, batch_size = {name: (tree.kind(name), count) for name, count in own.items()}, work.example.batch_size()
+
+    def report(*phases: str, **parts: Report) -> Report:
+        chosen = [call for call in calls if call.phase in phases]
+        rows = tuple(layers[call] for call in chosen)
+        uncounted = Counter(call.operator for call in chosen if call.cost is None)
+        uncounted.update(f"the parameters of {name!r}, a lazy module that never ran" for name in set(tree.unshaped))
+        macs: Counter[str] = Counter()
+        for call in chosen:
+            if call.dtype is not None and call.cost is not None:
+                macs[str(call.dtype).removeprefix("torch.")] += call.cost.macs
+        return Report(
+            **total(rows, params=sum(own.values()), trainable_params=sum(trainable.values())),
+            **parts,
+            name=tree.kind(""),
+            dtype=macs.most_common(1)[0][0] if macs else None,
+            layers=rows,
+            uncounted=dict(uncounted),
+            batch_size=batch_size,
+            _modules=modules,
+            _trainable=trainable,
+        )
+
+    parts = {phase: report(phase) for phase in ("forward", "backward", "recomputed")} if work.train else {}
+    return report("forward", "backward", **parts)
+
+
+def _params_by_row(tree: Tree, own: dict[str, int], calls: list[Call]) -> Counter[Call]:
+    """A module's own parameters go on the first of its rows that reads weights."""
     holders: dict[int, Call] = {}
     for call in sorted(calls, key=lambda call: not call.weight_bytes):
         holders.setdefault(id(call.scope.module), call)
     params: Counter[Call] = Counter()
-    for name, count in tree.params.items():
+    for name, count in own.items():
         if (holder := holders.get(id(tree.modules[name]))) is None and count:
             around = (holders.get(id(tree.modules[parent])) for parent in lineage(name))
             holder = next((call for call in around if call is not None and call.is_module), None)
         if holder is not None:
             params[holder] += count
-    layers = tuple(_layer(call, tree, params[call], fold_bn) for call in calls)
-    uncounted = Counter(call.operator for call in calls if call.cost is None)
-    uncounted.update(f"the parameters of {name!r}, a lazy module that never ran" for name in set(tree.unshaped))
-    macs: Counter[str] = Counter()
-    for call in calls:
-        if call.dtype is not None and call.cost is not None:
-            macs[str(call.dtype).removeprefix("torch.")] += call.cost.macs
-    return Report(
-        **total(layers, params=sum(tree.params.values())),
-        name=tree.kind(""),
-        dtype=macs.most_common(1)[0][0] if macs else None,
-        layers=layers,
-        uncounted=dict(uncounted),
-        _modules={name: (tree.kind(name), count) for name, count in tree.params.items()},
-    )
+    return params
 
 
-def _layer(call: Call, tree: Tree, params: int, fold_bn: bool) -> Layer:
+def _layer(call: Call, tree: Tree, params: int, reasons: dict[Call, str | None]) -> Layer:
     name = call.scope.name
     is_class = tree.is_leaf(name) and tree.kind(name) != "Module"  # exported programs keep weights in bare modules
     row: dict[str, Any] = {
@@ -105,10 +157,13 @@ def _layer(call: Call, tree: Tree, params: int, fold_bn: bool) -> Layer:
         "operator": call.operator,
         "output_shape": call.output_shape,
         "params": params,
+        "phase": call.phase,
     }
-    if call.norm is not None:
-        row["reason"] = call.norm.obstacle or (None if fold_bn else "folding is turned off")
+    if call in reasons:
+        row["reason"] = reasons[call]
         if row["reason"] is None:
             return Layer(**row, folded=True)
     row |= vars(call.cost) if call.cost else {}
+    if call.phase == "backward":
+        row["activations"] = 0  # its outputs are gradients
     return Layer(**row, weight_bytes=call.weight_bytes, output_bytes=call.output_bytes, input_bytes=call.input_bytes)

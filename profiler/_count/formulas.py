@@ -4,77 +4,20 @@ An output element that sums `k` products costs `k` MACs and `2k - 1` FLOPs, or `
 """
 
 import math
-import numbers
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 from torch import ScriptObject, Tensor
 
+from profiler._count.cost import FORMULAS, Cost, Formula, counts, other, products, words
 from profiler._count.operators import Operator, packed_tensors, tensors_in
 
-
-@dataclass(frozen=True)
-class Cost:
-    """What one call of an operator or a module costs. `flops` is twice `macs` unless it is given.
-
-    >>> Cost(macs=100).flops, Cost(other_flops=30).flops
-    (200, 0)
-    """
-
-    macs: int = 0
-    flops: int = field(default=None)  # type: ignore[assignment]
-    other_flops: int = 0
-    activations: int = 0
-
-    def __post_init__(self) -> None:
-        for name in _FIELDS:
-            count = getattr(self, name)
-            if name == "flops" and count is None:
-                count = 2 * self.macs
-            elif type(count) is int and count >= 0:
-                continue
-            elif not isinstance(count, numbers.Real) or not 0 <= float(count) < math.inf or count != int(count):  # type: ignore[call-overload]
-                raise ValueError(f"Cost: {name} must be a whole number that is not negative, not {count!r}")
-            object.__setattr__(self, name, int(count))
-
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(*(getattr(self, name) + getattr(other, name) for name in _FIELDS))
-
-
-_FIELDS = tuple(item.name for item in fields(Cost))
 _FREE = Cost()
 
-_Formula = Callable[[dict[str, Any], Any], Cost]  # of the arguments by name and the first output
-_FORMULAS: dict[str, _Formula] = {}
 
-
-def formula_for(operator: Operator) -> _Formula | None:
-    formula = _FORMULAS.get(operator.family)
+def formula_for(operator: Operator) -> Formula | None:
+    formula = FORMULAS.get(operator.family)
     return _elementwise if formula is None and operator.is_pointwise else formula
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-def _counts(families: str | Iterable[str], prefix: str = "") -> Callable[[_Formula], _Formula]:
-    def register(formula: _Formula) -> _Formula:
-        names = _words(families) if isinstance(families, str) else families
-        _FORMULAS.update({prefix + name: formula for name in names})
-        return formula
-
-    return register
-
-
-def products(outputs: int, macs: int, bias: bool = False) -> Cost:
-    """The cost of `outputs` elements that sum `macs` products between them."""
-    return Cost(macs, macs + max(macs - outputs, 0) + bias * outputs, activations=outputs)
-
-
-def _other(flops: int) -> Cost:
-    return Cost(0, 0, flops)
 
 
 def _weight_and_bias(args: dict[str, Any]) -> tuple[Tensor, bool]:
@@ -86,16 +29,16 @@ def _weight_and_bias(args: dict[str, Any]) -> tuple[Tensor, bool]:
 
 # Convolutions and matrix products
 
-CONVOLUTIONS = _words(
+CONVOLUTIONS = words(
     """conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution _convolution
     _convolution_mode cudnn_convolution cudnn_convolution_transpose mkldnn_convolution"""
 )
 
 
-@_counts("conv1d conv2d conv3d conv1d_dynamic conv2d_dynamic conv3d_dynamic", prefix="quantized.")
-@_counts("conv1d_relu conv2d_relu conv3d_relu conv2d_add conv2d_add_relu", prefix="quantized.")
-@_counts("torchvision.deform_conv2d")
-@_counts(name for name in CONVOLUTIONS if "transpose" not in name)
+@counts("conv1d conv2d conv3d conv1d_dynamic conv2d_dynamic conv3d_dynamic", prefix="quantized.")
+@counts("conv1d_relu conv2d_relu conv3d_relu conv2d_add conv2d_add_relu", prefix="quantized.")
+@counts("torchvision.deform_conv2d")
+@counts(name for name in CONVOLUTIONS if "transpose" not in name)
 def _convolution(args: dict[str, Any], out: Tensor) -> Cost:
     weight, bias = _weight_and_bias(args)  # [Cout, Cin / groups, *kernel], or [Cin, Cout / groups, *kernel]
     macs = (args["input"] if args.get("transposed") else out).numel() * math.prod(weight.shape[1:])
@@ -107,7 +50,7 @@ def _convolution(args: dict[str, Any], out: Tensor) -> Cost:
         return products(out.numel(), macs, bias)
     # Deformable: one bilinear sample of the input for each tap.
     samples = out.numel() // weight.shape[0] * args["input"].shape[1] * math.prod(weight.shape[2:])
-    return products(out.numel(), macs, bias) + _other(samples * (7 + args["use_mask"]))
+    return products(out.numel(), macs, bias) + other(samples * (7 + args["use_mask"]))
 
 
 def _reached(args: dict[str, Any], kernel: tuple[int, ...], out: Tensor) -> int:
@@ -126,55 +69,55 @@ def _reached(args: dict[str, Any], kernel: tuple[int, ...], out: Tensor) -> int:
     return reached
 
 
-@_counts([f"conv_transpose{n}d{kind}" for n in (1, 2, 3) for kind in ("", "_dynamic")], prefix="quantized.")
-@_counts(name for name in CONVOLUTIONS if "transpose" in name)
+@counts([f"conv_transpose{n}d{kind}" for n in (1, 2, 3) for kind in ("", "_dynamic")], prefix="quantized.")
+@counts(name for name in CONVOLUTIONS if "transpose" in name)
 def _transposed_convolution(args: dict[str, Any], out: Tensor) -> Cost:
     return _convolution({**args, "transposed": True}, out)
 
 
-@_counts("conv_tbc")
+@counts("conv_tbc")
 def _time_first_convolution(args: dict[str, Any], out: Tensor) -> Cost:
     return products(out.numel(), out.numel() * math.prod(args["weight"].shape[:2]), bias=True)
 
 
-@_counts("linear linear_relu linear_leaky_relu linear_tanh linear_dynamic linear_relu_dynamic", prefix="quantized.")
-@_counts("linear_dynamic_fp16 linear_relu_dynamic_fp16", prefix="quantized.")
-@_counts("linear mkldnn_linear")
+@counts("linear linear_relu linear_leaky_relu linear_tanh linear_dynamic linear_relu_dynamic", prefix="quantized.")
+@counts("linear_dynamic_fp16 linear_relu_dynamic_fp16", prefix="quantized.")
+@counts("linear mkldnn_linear")
 def _linear(args: dict[str, Any], out: Tensor) -> Cost:
     return products(out.numel(), out.numel() * args["input"].shape[-1], _weight_and_bias(args)[1])
 
 
-@_counts("matmul mm bmm mv dot vdot _int_mm _scaled_mm _scaled_mm_v2 quantized.matmul")
-@_counts("_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu")
+@counts("matmul mm bmm mv dot vdot _int_mm _scaled_mm _scaled_mm_v2 quantized.matmul")
+@counts("_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu")
 def _matmul(args: dict[str, Any], out: Tensor) -> Cost:
     return products(out.numel(), out.numel() * args["input"].shape[-1], args.get("bias") is not None)
 
 
-@_counts("_grouped_mm")
+@counts("_grouped_mm")
 def _grouped_matmul(args: dict[str, Any], out: Tensor) -> Cost:
     left, right = args["input"], args["mat2"]
     groups = out.shape[0] if left.dim() == right.dim() == 2 else 1  # then the groups divide the inner dimension
     return products(out.numel(), out.numel() // groups * left.shape[-1], args["bias"] is not None)
 
 
-@_counts("addmm addmv baddbmm addbmm _addmm_activation")
+@counts("addmm addmv baddbmm addbmm _addmm_activation")
 def _matmul_and_add(args: dict[str, Any], out: Tensor) -> Cost:
     _, left, right, *_ = args.values()
     macs = left.numel() * (right.shape[-1] if right.dim() > 1 else 1)
     return products(out.numel(), macs, bias=args["beta"] != 0)
 
 
-@_counts("outer ger addr")
+@counts("outer ger addr")
 def _outer(args: dict[str, Any], out: Tensor) -> Cost:
     return products(out.numel(), out.numel(), bias=args.get("beta", 0) != 0)
 
 
-@_counts("linalg_vecdot")
+@counts("linalg_vecdot")
 def _vecdot(args: dict[str, Any], out: Tensor) -> Cost:
     return products(out.numel(), math.prod(np.broadcast_shapes(args["input"].shape, args["y"].shape)))
 
 
-@_counts("bilinear")
+@counts("bilinear")
 def _bilinear(args: dict[str, Any], out: Tensor) -> Cost:
     _, left, right = args["weight"].shape
     halfway = out.numel() * right
@@ -186,19 +129,26 @@ def _bilinear(args: dict[str, Any], out: Tensor) -> Cost:
 
 def _attention(scores: int, key_size: int, outputs: int, value_size: int) -> Cost:
     """Two matrix products, with a scaling and a softmax between them. A mask changes nothing."""
-    return products(scores, scores * key_size) + products(outputs, scores * value_size) + _other(6 * scores)
+    return products(scores, scores * key_size) + products(outputs, scores * value_size) + other(6 * scores)
 
 
-@_counts("scaled_dot_product_attention _scaled_dot_product_attention_math _scaled_dot_product_attention_math_for_mps")
-@_counts("flash_attention flash_attention_for_cpu efficient_attention cudnn_attention", prefix="_scaled_dot_product_")
-@_counts("_scaled_dot_product_fused_attention_overrideable higher_order.flex_attention")
+ATTENTIONS = words("scaled_dot_product_attention higher_order.flex_attention") | {
+    f"_scaled_dot_product_{kind}"
+    for kind in words(
+        """attention_math attention_math_for_mps flash_attention flash_attention_for_cpu efficient_attention
+        cudnn_attention fused_attention_overrideable"""
+    )
+}
+
+
+@counts(ATTENTIONS)
 def _fused_attention(args: dict[str, Any], out: Tensor) -> Cost:
     query, key, value, *_ = args.values()
     scores = math.prod(out.shape[:-1]) * key.shape[-2]  # grouped queries: the output has the query's heads
     return _attention(scores, query.shape[-1], out.numel(), value.shape[-1])
 
 
-@_counts("_native_multi_head_attention")
+@counts("_native_multi_head_attention")
 def _multi_head_attention(args: dict[str, Any], out: Tensor) -> Cost:
     width, heads = args["embed_dim"], args.get("num_head") or args["num_heads"]
     projections = products(4 * out.numel(), 4 * out.numel() * width, bias=True)
@@ -206,16 +156,16 @@ def _multi_head_attention(args: dict[str, Any], out: Tensor) -> Cost:
     return projections + _attention(scores, width // heads, out.numel(), width // heads)
 
 
-@_counts("_transformer_encoder_layer_fwd")
+@counts("_transformer_encoder_layer_fwd")
 def _encoder_layer(args: dict[str, Any], out: Tensor) -> Cost:
     width = args["embed_dim"]
     hidden = out.numel() // width * args["ffn_weight_1"].shape[0]
     feed_forward = products(hidden, hidden * width, bias=True) + products(out.numel(), hidden * width, bias=True)
-    activation_skips_and_norms = _other(hidden + 2 * (1 + 7) * out.numel())
+    activation_skips_and_norms = other(hidden + 2 * (1 + 7) * out.numel())
     return _multi_head_attention(args, out) + feed_forward + activation_skips_and_norms
 
 
-def _recurrent(gate_flops: float) -> _Formula:
+def _recurrent(gate_flops: float) -> Formula:
     """Each step multiplies by every weight matrix, then spends `gate_flops` on each element of the gates."""
 
     def formula(args: dict[str, Any], out: Tensor) -> Cost:
@@ -234,31 +184,31 @@ def _recurrent(gate_flops: float) -> _Formula:
 
 # For each hidden unit: RNN 2 (add, activation), GRU 10 over three gates, LSTM 13 over four.
 for _name, _flops in {"rnn_tanh": 2, "rnn_relu": 2, "gru": 10 / 3, "lstm": 13 / 4}.items():
-    _counts(f"{_name} {_name}_cell quantized_{_name} quantized.quantized_{_name}_cell_dynamic")(_recurrent(_flops))
+    counts(f"{_name} {_name}_cell quantized_{_name} quantized.quantized_{_name}_cell_dynamic")(_recurrent(_flops))
 
 
 # Norms
 
-BATCH_NORMS = _words(
+BATCH_NORMS = words(
     """batch_norm native_batch_norm cudnn_batch_norm miopen_batch_norm _batch_norm_impl_index _batch_norm_no_update
     _native_batch_norm_legit _native_batch_norm_legit_no_training _native_batch_norm_legit_functional
     quantized_batch_norm"""
 ) | {f"quantized.batch_norm{rank}{relu}" for rank in ("", "1d", "2d", "3d") for relu in ("", "_relu")}
 
 
-@_counts(BATCH_NORMS)
+@counts(BATCH_NORMS)
 def _batch_norm(args: dict[str, Any], out: Tensor) -> Cost:
     return Cost(0, 2 * out.numel(), 4 * out.numel() if args.get("training") else 0)
 
 
-def _norm(flops: int) -> _Formula:
+def _norm(flops: int) -> Formula:
     """`flops` an element, and one more each for a weight and a bias."""
-    return lambda args, out: _other(out.numel() * (flops + len(tensors_in([args.get("weight"), args.get("bias")]))))
+    return lambda args, out: other(out.numel() * (flops + len(tensors_in([args.get("weight"), args.get("bias")]))))
 
 
-_counts("layer_norm group_norm instance_norm native_layer_norm native_group_norm")(_norm(5))
-_counts("layer_norm group_norm instance_norm", prefix="quantized.")(_norm(5))
-_counts("rms_norm _fused_rms_norm _weight_norm _weight_norm_interface renorm")(_norm(3))
+counts("layer_norm group_norm instance_norm native_layer_norm native_group_norm")(_norm(5))
+counts("layer_norm group_norm instance_norm", prefix="quantized.")(_norm(5))
+counts("rms_norm _fused_rms_norm _weight_norm _weight_norm_interface renorm")(_norm(3))
 
 
 # Element-wise work, reductions, pooling and resampling. Arithmetic on indices and masks is not floating-point work.
@@ -268,88 +218,88 @@ def _is_real(args: dict[str, Any], out: Any) -> bool:
     return any(t.is_floating_point() or t.is_complex() or t.is_quantized for t in tensors_in([out, *args.values()]))
 
 
-def _per_output(flops: int) -> _Formula:
-    return lambda args, out: _other(flops * out.numel()) if _is_real(args, out) else _FREE
+def _per_output(flops: int) -> Formula:
+    return lambda args, out: other(flops * out.numel()) if _is_real(args, out) else _FREE
 
 
-def _per_input(flops: int) -> _Formula:
+def _per_input(flops: int) -> Formula:
     def formula(args: dict[str, Any], out: Any) -> Cost:
         elements = max(tensor.numel() for tensor in tensors_in([args["input"], out]))
-        return _other(flops * elements) if _is_real(args, out) else _FREE
+        return other(flops * elements) if _is_real(args, out) else _FREE
 
     return formula
 
 
-_elementwise = _counts(
+_elementwise = counts(
     """gelu glu hardswish hardsigmoid hardtanh hardshrink softshrink softplus leaky_relu elu celu selu relu6 mish prelu
     _prelu_kernel rrelu rrelu_with_noise threshold log_sigmoid log_sigmoid_forward masked_fill rsub floor_divide
     copysign heaviside polar native_dropout quantize_per_tensor quantize_per_channel quantize_per_tensor_dynamic
     dequantize fake_quantize_per_tensor_affine fake_quantize_per_channel_affine fused_moving_avg_obs_fake_quant
     bucketize searchsorted isin __lshift__ __rshift__ __ilshift__ __irshift__"""
 )(_per_output(1))
-_counts("add add_relu add_scalar add_scalar_relu mul mul_relu mul_scalar mul_scalar_relu", "quantized.")(_elementwise)
-_counts("celu clamp elu hardswish leaky_relu prelu relu6 sigmoid threshold cat_relu", "quantized.")(_elementwise)
-_counts([f"{de}quantize_per_{unit}" for de in ("", "de") for unit in ("tensor", "channel")], "quantized_decomposed.")(
+counts("add add_relu add_scalar add_scalar_relu mul mul_relu mul_scalar mul_scalar_relu", "quantized.")(_elementwise)
+counts("celu clamp elu hardswish leaky_relu prelu relu6 sigmoid threshold cat_relu", "quantized.")(_elementwise)
+counts([f"{de}quantize_per_{unit}" for de in ("", "de") for unit in ("tensor", "channel")], "quantized_decomposed.")(
     _elementwise
 )
-_counts("addcmul addcdiv _add_relu")(_per_output(2))
-_counts("lerp linalg_cross")(_per_output(3))
-_counts("softmax log_softmax _softmax _log_softmax _safe_softmax _masked_softmax quantized.softmax")(_per_output(5))
-_counts(
+counts("addcmul addcdiv _add_relu")(_per_output(2))
+counts("lerp linalg_cross")(_per_output(3))
+counts("softmax log_softmax _softmax _log_softmax _safe_softmax _masked_softmax quantized.softmax")(_per_output(5))
+counts(
     """sum nansum mean prod max min amax amin aminmax argmax argmin all any count_nonzero cumsum cumprod cummax cummin
     topk kthvalue median nanmedian mode bincount histc equal allclose col2im _is_all_true _is_any_true segment_reduce
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d
     adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d"""
 )(_per_input(1))
-_counts("linalg_vector_norm norm")(_per_input(2))
-_counts("var std var_mean std_mean logsumexp logcumsumexp dist")(_per_input(4))
-_counts("mse_loss smooth_l1_loss huber_loss soft_margin_loss")(_per_input(3))
-_counts("binary_cross_entropy binary_cross_entropy_with_logits")(_per_input(6))
-_counts("nll_loss_forward nll_loss2d_forward")(lambda args, out: _other(args["target"].numel()))
-_counts("trace")(lambda args, out: _other(min(args["input"].shape)))
-_counts("cdist _cdist_forward pdist")(lambda args, out: _other(3 * out.numel() * args["input"].shape[-1]))
+counts("linalg_vector_norm norm")(_per_input(2))
+counts("var std var_mean std_mean logsumexp logcumsumexp dist")(_per_input(4))
+counts("mse_loss smooth_l1_loss huber_loss soft_margin_loss")(_per_input(3))
+counts("binary_cross_entropy binary_cross_entropy_with_logits")(_per_input(6))
+counts("nll_loss_forward nll_loss2d_forward")(lambda args, out: other(args["target"].numel()))
+counts("trace")(lambda args, out: other(min(args["input"].shape)))
+counts("cdist _cdist_forward pdist")(lambda args, out: other(3 * out.numel() * args["input"].shape[-1]))
 
 
-@_counts("sort argsort _unique _unique2 unique_dim unique_consecutive")
+@counts("sort argsort _unique _unique2 unique_dim unique_consecutive")
 def _sort(args: dict[str, Any], out: Tensor) -> Cost:
     values = args["input"]
     length = values.shape[args["dim"]] if values.dim() and args.get("dim") is not None else values.numel()
-    return _other(values.numel() * max(length - 1, 0).bit_length() * _is_real(args, out))
+    return other(values.numel() * max(length - 1, 0).bit_length() * _is_real(args, out))
 
 
-def _pool(rank: int) -> _Formula:
+def _pool(rank: int) -> Formula:
     def formula(args: dict[str, Any], out: Tensor) -> Cost:
         kernel = args["kernel_size"]
-        return _other(out.numel() * (kernel[0] ** rank if len(kernel) == 1 else math.prod(kernel)))
+        return other(out.numel() * (kernel[0] ** rank if len(kernel) == 1 else math.prod(kernel)))
 
     return formula
 
 
 for _rank in (1, 2, 3):
-    _counts(f"{kind}_pool{_rank}d" for kind in ("max", "avg", "fractional_max", "quantized_max"))(_pool(_rank))
-    _counts(f"max_pool{_rank}d_with_indices quantized.max_pool{_rank}d")(_pool(_rank))
+    counts(f"{kind}_pool{_rank}d" for kind in ("max", "avg", "fractional_max", "quantized_max"))(_pool(_rank))
+    counts(f"max_pool{_rank}d_with_indices quantized.max_pool{_rank}d")(_pool(_rank))
 
 # An interpolated element is a weighted sum of 2, 4, 8 or 16 neighbours.
-_counts("upsample_linear1d")(_per_output(3))
-_counts("upsample_bilinear2d _upsample_bilinear2d_aa")(_per_output(7))
-_counts("upsample_trilinear3d")(_per_output(15))
-_counts("upsample_bicubic2d _upsample_bicubic2d_aa")(_per_output(31))
-_counts("affine_grid_generator")(lambda args, out: _other(out.numel() * 2 * out.shape[-1]))
+counts("upsample_linear1d")(_per_output(3))
+counts("upsample_bilinear2d _upsample_bilinear2d_aa")(_per_output(7))
+counts("upsample_trilinear3d")(_per_output(15))
+counts("upsample_bicubic2d _upsample_bicubic2d_aa")(_per_output(31))
+counts("affine_grid_generator")(lambda args, out: other(out.numel() * 2 * out.shape[-1]))
 
 
-@_counts("grid_sampler grid_sampler_2d grid_sampler_3d")
+@counts("grid_sampler grid_sampler_2d grid_sampler_3d")
 def _grid_sample(args: dict[str, Any], out: Tensor) -> Cost:
     neighbours = (2, 0, 4)[args["interpolation_mode"]] ** (out.dim() - 2)  # linear, nearest, cubic
-    return _other(out.numel() * max(2 * neighbours - 1, 0))
+    return other(out.numel() * max(2 * neighbours - 1, 0))
 
 
-@_counts("roi_align ps_roi_align qroi_align", prefix="torchvision.")
+@counts("roi_align ps_roi_align qroi_align", prefix="torchvision.")
 def _roi_align(args: dict[str, Any], out: Tensor) -> Cost:
-    return _other(out.numel() * 8 * max(args["sampling_ratio"], 1) ** 2)
+    return other(out.numel() * 8 * max(args["sampling_ratio"], 1) ** 2)
 
 
-_counts("roi_pool ps_roi_pool", prefix="torchvision.")(_elementwise)
-_counts("nms qnms", prefix="torchvision.")(lambda args, out: _other(12 * math.comb(args["input"].shape[0], 2)))
+counts("roi_pool ps_roi_pool", prefix="torchvision.")(_elementwise)
+counts("nms qnms", prefix="torchvision.")(lambda args, out: other(12 * math.comb(args["input"].shape[0], 2)))
 
 
 def updated(args: dict[str, Any]) -> int:
@@ -367,26 +317,26 @@ def updated(args: dict[str, Any]) -> int:
     return math.prod([*np.broadcast_shapes(*(index.shape for index in indices)), *whole])  # the values broadcast
 
 
-@_counts("index_add index_reduce scatter scatter_reduce index_put _index_put_impl _unsafe_index_put")
+@counts("index_add index_reduce scatter scatter_reduce index_put _index_put_impl _unsafe_index_put")
 def _scatter(args: dict[str, Any], out: Tensor) -> Cost:
     """Writing is free; accumulating costs one addition for each value."""
     accumulates = args.get("accumulate", "reduce" in args or "source" in args)
-    return _other(updated(args) * accumulates * _is_real(args, out))
+    return other(updated(args) * accumulates * _is_real(args, out))
 
 
-_counts("scatter_add")(lambda args, out: _other(args["index"].numel() * _is_real(args, out)))
+counts("scatter_add")(lambda args, out: other(args["index"].numel() * _is_real(args, out)))
 
 
-@_counts("embedding_bag _embedding_bag _embedding_bag_forward_only")
-@_counts("embedding_bag_byte embedding_bag_4bit", prefix="quantized.")
+@counts("embedding_bag _embedding_bag _embedding_bag_forward_only")
+@counts("embedding_bag_byte embedding_bag_4bit", prefix="quantized.")
 def _embedding_bag(args: dict[str, Any], out: Tensor) -> Cost:
-    return _other(args["indices"].numel() * out.shape[-1])
+    return other(args["indices"].numel() * out.shape[-1])
 
 
-_counts("embedding_renorm")(lambda args, out: _other(3 * args["indices"].numel() * out.shape[-1]))
+counts("embedding_renorm")(lambda args, out: other(3 * args["indices"].numel() * out.shape[-1]))
 
 # Making, moving and inspecting data costs bytes but no arithmetic.
-_counts(
+counts(
     """empty empty_like empty_strided empty_permuted new_empty new_empty_strided _empty_affine_quantized zeros
     zeros_like new_zeros ones ones_like new_ones full full_like new_full scalar_tensor arange range linspace logspace
     eye tril_indices triu_indices hann_window hamming_window fill zero rand rand_like randn randn_like randint

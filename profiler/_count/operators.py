@@ -19,8 +19,15 @@ class OperatorMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, handler: Callable[[Any, tuple, dict], Any]) -> None:
-        super().__init__()
         self.handler = handler
+
+    # The base class also keeps global flags, which is slower, and which an interrupt could leave set.
+    def __enter__(self) -> "OperatorMode":
+        torch._C._push_on_torch_dispatch_stack(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        torch._C._pop_torch_dispatch_stack(None)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

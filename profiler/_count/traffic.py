@@ -1,11 +1,13 @@
 """What one operator call uses: its arithmetic, and the bytes that it reads and writes."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from profiler._count.formulas import BATCH_NORMS, CONVOLUTIONS, Cost, formula_for, updated
+from profiler._count.cost import Cost, other
+from profiler._count.formulas import ATTENTIONS, BATCH_NORMS, CONVOLUTIONS, formula_for, updated
 from profiler._count.operators import Operator, is_dense, nbytes, packed_tensors, storage_of, tensors_in
 
 # These copy or not according to strides and devices, which are the back end's choice and not the model's.
@@ -18,6 +20,8 @@ _UPDATES = frozenset(
 )
 # Their other outputs are saved for the backward pass, and differ between back ends.
 _ONE_OUTPUT = ("norm", "attention", "embedding_bag", "_forward", "_with_indices", "native_dropout")
+# The operands of a matrix product that may be keys or values, where attention is spelt out.
+_KEYS = {"matmul": (1,), "bmm": (1,), "baddbmm": (2,)} | dict.fromkeys(ATTENTIONS, (1, 2))
 
 
 class Usage(NamedTuple):
@@ -34,6 +38,7 @@ class Usage(NamedTuple):
     weights: tuple[int, ...] = ()  # of a convolution or linear layer: its weight and its bias
     channel_axis: int = 0  # of that layer's output
     statistics: int | None = None  # of a BatchNorm: its running mean
+    keys: tuple[int, ...] = ()  # the positions in `reads` of what may be the keys and values of attention
 
 
 def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) -> Usage:
@@ -54,6 +59,7 @@ def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) 
         packed_bytes=_packed_bytes(operator, named, outputs),
         output_bytes=_output_bytes(operator, named, outputs),
         dtype=operands[0].dtype if cost is not None and cost.macs else None,
+        keys=_KEYS.get(operator.family, ()),
     )
     if cost is None:
         return usage
@@ -82,6 +88,8 @@ def _cost(operator: Operator, named: dict[str, Any], operands: list[Tensor], out
         return None  # the formulas are for dense tensors
     if (formula := formula_for(operator)) is not None:
         return formula(named, outputs[0] if outputs else None)
+    if operator.family == "dropout":  # in eval mode it is split, into nothing
+        return other(outputs[0].numel())
     return Cost() if operator.is_view and operator.name.startswith("aten.") else None  # such as a cast
 
 
@@ -100,7 +108,23 @@ def _reads(operator: Operator, named: dict[str, Any], outputs: list[Tensor]) -> 
             sizes[0] = (table, elements * table.element_size())
         elif operator.written and operator.family in _UPDATES:
             sizes[0] = (table, 0)
+    if operator.family == "_grouped_mm" and has_experts(rows := named["input"], experts := named["mat2"]):
+        sizes[1] = (experts, nbytes(experts) // len(experts) * min(len(experts), len(rows)))  # a row chooses one
+    elif operator.family == "convolution_backward":  # the gradient of each factor reads only the other
+        for position, is_read in zip((2, 1), named["output_mask"], strict=False):
+            sizes[position] = (sizes[position][0], sizes[position][1] * is_read)
     return sizes
+
+
+def has_experts(rows: Tensor, experts: Tensor) -> bool:
+    """Whether a grouped product multiplies each of its rows by one of several matrices."""
+    return rows.dim() == 2 and experts.dim() == 3
+
+
+def with_chosen_experts(usage: Usage, experts: Tensor, ends: list[int]) -> Usage:
+    """The usage of such a product where it is known at which row each expert's share ends."""
+    rows, (index, _), *rest = usage.reads
+    return usage._replace(reads=(rows, (index, nbytes(experts) // len(ends) * len(set(ends) - {0})), *rest))
 
 
 def _packed_bytes(operator: Operator, named: dict[str, Any], outputs: list[Tensor]) -> int:
@@ -115,6 +139,9 @@ def _output_bytes(operator: Operator, named: dict[str, Any], outputs: list[Tenso
         return 0
     if operator.written and operator.family in _UPDATES:  # a few rows of a cache, not all of it
         return updated(named) * outputs[0].element_size()
+    if operator.family == "convolution_backward":  # some back ends also return what was not asked for
+        sizes = (named["input"].numel(), named["weight"].numel(), named["grad_output"].shape[1])
+        return sum(itertools.compress(sizes, named["output_mask"])) * named["grad_output"].element_size()
     if operator.family == "embedding_renorm":
         return named["indices"].numel() * outputs[0].shape[-1] * outputs[0].element_size()
     if len(outputs) > 1 and operator.name.startswith("aten.") and any(part in operator.name for part in _ONE_OUTPUT):

@@ -14,12 +14,17 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils._pytree import tree_leaves
 
-from profiler._trace.model import Example, clone, example_for, initialised, unwrap
-from profiler._trace.record import Recording, record
+from profiler._folding.rule import obstacles
+from profiler._trace.example import Example
+from profiler._trace.model import clone, unwrap
+from profiler._trace.record import Recording, record, work_for
 from profiler._trace.records import Call, form_of
-from profiler._trace.snapshot import evaluating, reachable_tensors
+from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
+from profiler._trace.undo import Undo, in_turn
+from profiler._trace.work import Run, Work
 
 
+@in_turn
 def fold_batchnorm(
     model: nn.Module,
     inputs: Any = None,
@@ -51,20 +56,20 @@ def fold_batchnorm(
         raise TypeError("a scripted or exported model cannot be rewritten: fold the module that it was made from")
     if any(parameter.is_meta for parameter in original.parameters()):
         raise ValueError("folding needs the values of the weights, and a model on the meta device has none")
-    example = example_for(original, inputs, kwargs, input_size)
-    original = initialised(original, example)
+    work = work_for(original, inputs, kwargs, input_size)
+    original, example = work.model, work.example.with_values()
     with torch.inference_mode(False), torch.no_grad():
         folded = clone(original)
         try:
             folded.eval()
         except NotImplementedError:
             raise TypeError("an exported model cannot be rewritten: fold the module that it was made from") from None
-        recording = record(folded, example)
+        recording = record(Work(folded, example))
         if [layer for _, layers in _pairs(recording) for layer in layers if _fix_weight(layer.scope.module)]:
-            recording = record(folded, example)
-        left = []
+            recording = record(Work(folded, example))
+        left, found = [], obstacles(recording.calls)
         for norm, layers in _pairs(recording):
-            if _is_removable(norm, recording) and all(map(_is_rewritable, layers)):
+            if _is_removable(norm, recording, found) and all(map(_is_rewritable, layers)):
                 for layer in {id(layer.scope.module): layer for layer in layers}.values():
                     _merge(norm.scope.module, layer)
                 _remove(norm.scope.module, folded)
@@ -84,8 +89,8 @@ def fold_batchnorm(
 def _pairs(recording: Recording) -> list[tuple[Call, list[Call]]]:
     """One call of each BatchNorm that folds, with the calls of the layers that it folds into."""
     groups = defaultdict(list)
-    for call in recording.calls:
-        if call.norm is not None and call.norm.obstacle is None and call.norm.layer is not None:
+    for call, obstacle in obstacles(recording.calls).items():
+        if obstacle is None and call.norm is not None and call.norm.layer is not None:
             groups[id(call.scope.module)].append((call, call.norm.layer))
     return [(group[0][0], [layer for _, layer in group]) for group in groups.values()]
 
@@ -111,7 +116,7 @@ def _fix_weight(module: nn.Module) -> bool:
     return True
 
 
-def _is_removable(norm: Call, recording: Recording) -> bool:
+def _is_removable(norm: Call, recording: Recording, found: dict[Call, str | None]) -> bool:
     """Whether the BatchNorm's module does nothing else, apart from passing the result on to its children."""
     module: Any = norm.scope.module
     own = [call for call in recording.calls if call.scope.module is module]
@@ -119,7 +124,7 @@ def _is_removable(norm: Call, recording: Recording) -> bool:
         all(isinstance(getattr(module, name, None), Tensor) for name in ("running_mean", "running_var"))
         and module.running_mean.shape == norm.output_shape[1:2]
         and not (module._forward_pre_hooks or module._forward_hooks)
-        and all(call.norm is not None and call.norm.obstacle is None for call in own)
+        and all(call in found and found[call] is None for call in own)
         and not any(call.norm.layer.scope.module in module.modules() for call in own)  # type: ignore[union-attr]
     )
 
@@ -135,7 +140,7 @@ def _is_rewritable(layer: Call) -> bool:
         and form_of(module.weight) == layer.weight_form
         and hasattr(module, "bias")
         and len(layer.weights) >= len(stored)
-        and all(module in memory.owners for memory in layer.weights[: len(stored)])
+        and all(module in block.owners for block in layer.weights[: len(stored)])
     )
 
 
@@ -173,8 +178,10 @@ def _remove(norm: nn.Module, model: nn.Module) -> None:
 
 
 def _outputs(model: nn.Module, example: Example) -> list[Tensor]:
-    with evaluating(model, example) as snapshot, snapshot.guard():
-        output = model(*example.args, **example.kwargs)
+    def numbers(snapshot: Snapshot, undo: Undo) -> list[Tensor]:
+        run = Run(Work(model, example), snapshot, undo)
+        with snapshot.guard():
+            output = run.forward()
         leaves = tree_leaves(output)
         arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
         # Plain numbers go together, so that one near zero is judged on the scale of them all.
@@ -182,6 +189,8 @@ def _outputs(model: nn.Module, example: Example) -> list[Tensor]:
             arrays.append(np.array([leaf for leaf in leaves if isinstance(leaf, kinds)]))
         numeric = [torch.from_numpy(array.copy()) for array in arrays if array.size and array.dtype.kind in "biufc"]
         return [tensor.clone() for tensor in reachable_tensors(output)] + numeric
+
+    return isolated((model, example), numbers)
 
 
 def _check(original: nn.Module, folded: nn.Module, example: Example, tolerance: float | None) -> None:

@@ -1,23 +1,26 @@
-"""Timing a model: the whole forward undisturbed, then each layer in passes of their own."""
+"""Timing a model: the whole undisturbed, then each layer in passes of their own."""
 
+import dataclasses
 import statistics
 import time
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from profiler._count.formulas import Cost
-from profiler._count.operators import OperatorMode, is_dense, tensors_in
+from profiler._count.cost import Cost
+from profiler._count.operators import OperatorMode, tensors_in
 from profiler._results.text import duration, quantity
 from profiler._speed.hardware import check_device, waiter
-from profiler._trace.model import Example, example_for, initialised, unwrap
-from profiler._trace.record import record, uncompiled
-from profiler._trace.snapshot import Snapshot, evaluating, reachable_tensors
+from profiler._trace.ledger import Ledger
+from profiler._trace.model import unwrap
+from profiler._trace.record import record, run_uncompiled, work_for
+from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
+from profiler._trace.undo import Undo, in_turn
+from profiler._trace.work import Loss, Run, Work, backward, summed
 
 _LAYER_PASSES = 3
 
@@ -31,7 +34,7 @@ class LayerTime(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Measurement:
-    """How long a forward takes.
+    """How long a forward takes, or a training step without its optimiser.
 
     Attributes:
         times: The seconds of each timed forward.
@@ -72,6 +75,7 @@ class Measurement:
         )
 
 
+@in_turn
 def measure(
     model: nn.Module | Any,
     inputs: Any = None,
@@ -82,10 +86,13 @@ def measure(
     repeats: int | None = None,
     batch_size: int | None = None,
     formulas: Mapping[Any, Callable[..., Cost]] | None = None,
+    train: bool = False,
+    loss: Loss | None = None,
+    autocast: torch.dtype | str | None = None,
 ) -> Measurement:
-    """Time the model's forward in eval mode, on the device where it lies. The model is left as it was.
+    """Time a forward in eval mode, or a training step, on the device where the model lies. It is left as it was.
 
-    `inputs`, `kwargs`, `input_size` and `formulas` are as for `profile`.
+    `inputs`, `kwargs`, `input_size`, `formulas`, `train`, `loss` and `autocast` are as for `profile`.
 
     Args:
         warmup: Forwards before the timed ones.
@@ -95,62 +102,98 @@ def measure(
     for name, count, least in (("warmup", warmup, 0), ("repeats", repeats, 1), ("batch_size", batch_size, 1)):
         if (count is not None or name == "warmup") and (type(count) is not int or count < least):
             raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}")
-    bare = unwrap(model)
-    example = example_for(bare, inputs, kwargs, input_size)
-    plain = initialised(bare, example)
-    timed = model if plain is bare and "_orig_mod" in getattr(model, "_modules", ()) else plain  # compiled stays so
-    devices = sorted(
-        {check_device(device) for device in {t.device for t in reachable_tensors(plain, example)}}, key=str
-    )
-    accelerators = [device for device in devices if device.type != "cpu"]
+    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
+    work = dataclasses.replace(work, example=work.example.with_values())
+    is_compiled = "_orig_mod" in getattr(model, "_modules", ()) and work.model is unwrap(model)
+    devices = {check_device(device) for device in {t.device for t in reachable_tensors(work.model, work.example)}}
+    accelerators = sorted((device for device in devices if device.type != "cpu"), key=str)
     waiters = [waiter(device) for device in accelerators]
 
     def wait() -> None:
         for until_idle in waiters:
             until_idle()
 
-    # These go first, since a recording explains a forward that fails.
-    passes = [record(plain, example, formulas, execute=True, synchronize=wait).calls for _ in range(_LAYER_PASSES)]
-    layers = tuple(
-        LayerTime(
-            calls[0].scope.name, calls[0].operator, calls[0].output_shape, statistics.median(c.seconds for c in calls)
-        )
-        for calls in zip(*passes, strict=False)
-    )
-    times: list[float] = []
-    with evaluating(plain, example) as snapshot:
-        given = Snapshot(example)  # a forward may fill a cache that it is given; each must start from the same one
-
-        def forward(module: nn.Module) -> float:
-            wait()
-            start = time.perf_counter()
-            module(*example.args, **example.kwargs)
-            wait()
-            seconds = time.perf_counter() - start
-            given.restore()
-            return seconds
-
-        # The guard saves what this forward overwrites, so that the timed ones need no watching.
-        with uncompiled(), snapshot.guard(), given.guard(), _LiveBytes() as live:
-            plain(*example.args, **example.kwargs)
-        given.restore()
+    def time_whole(snapshot: Snapshot, undo: Undo) -> tuple[list[float], int]:
+        steps = _Steps(work, snapshot, undo, model if is_compiled else work.model, wait)
+        peak = steps.watched()
         for _ in range(warmup):
-            forward(timed)
+            steps.timed()
+        times: list[float] = []
         while len(times) < (repeats or 1000) and (repeats or len(times) < 5 or sum(times) < 1):
-            times.append(forward(timed))
+            times.append(steps.timed())
         on_cuda = [device for device in accelerators if device.type == "cuda"]
-        peak = _cuda_peak(lambda: forward(timed), on_cuda) if on_cuda else live.peak
+        return times, _cuda_peak(steps.timed, on_cuda) if on_cuda else peak
+
+    layers = _layer_times(work, formulas, wait)  # these go first, since a recording explains a forward that fails
+    times, peak = isolated((work.model, work.example), time_whole)
     device = ", ".join(map(str, accelerators)) or "cpu"
-    return Measurement(tuple(times), batch_size or _batch_size(example), peak, device, layers)
+    return Measurement(tuple(times), batch_size or work.example.batch_size(), peak, device, layers)
 
 
-def _batch_size(example: Example) -> int:
-    for value in [*example.args, *example.kwargs.values()]:
-        if isinstance(value, list) and value and all(isinstance(item, Tensor) and item.dim() == 3 for item in value):
-            return len(value)
-        for tensor in reachable_tensors(value):
-            return len(tensor) if tensor.dim() > 1 else 1
-    return 1
+def _layer_times(
+    work: Work, formulas: Mapping[Any, Callable[..., Cost]] | None, wait: Callable[[], None]
+) -> tuple[LayerTime, ...]:
+    passes = [record(work, formulas, execute=True, synchronize=wait).calls for _ in range(_LAYER_PASSES)]
+    return tuple(
+        LayerTime(
+            call.scope.name, call.operator, call.output_shape, statistics.median(c.seconds for c in (call, *again))
+        )
+        for call, *again in zip(*passes, strict=False)
+        if call.phase != "recomputed"
+    )
+
+
+class _Steps:
+    """Does the work again and again, each time from the same inputs and without gradients from the time before."""
+
+    def __init__(self, work: Work, snapshot: Snapshot, undo: Undo, timed: nn.Module, wait: Callable[[], None]) -> None:
+        self._work, self._snapshot, self._timed, self._wait = work, snapshot, timed, wait
+        self._run = Run(work, snapshot, undo)
+        self._given = Snapshot(self._run.example)  # a forward may fill a cache that it is given
+
+    def watched(self) -> int:
+        """The first time, which saves what is overwritten, so that the others need no watching. It gives the peak."""
+        ledger, undo = Ledger(), Undo()
+
+        def note(func: Any, args: tuple, kwargs: dict) -> Any:
+            output = func(*args, **kwargs)
+            ledger.add(tensors_in(output), tensors_in([args, list(kwargs.values())]))
+            return output
+
+        def first() -> None:
+            run_uncompiled(undo)
+            with self._snapshot.guard(), self._given.guard(), OperatorMode(note):
+                self._step(self._work.model, is_first=True)
+
+        undo.after(first)
+        self._reset()
+        return ledger.peak
+
+    def timed(self) -> float:
+        self._wait()
+        start = time.perf_counter()
+        self._step(self._timed)
+        self._wait()
+        seconds = time.perf_counter() - start
+        self._reset()
+        return seconds
+
+    def _step(self, model: nn.Module, is_first: bool = False) -> None:
+        with self._run.autocasting():
+            output = self._run.forward(model)
+            if not self._work.train:
+                return
+            losses = summed(self._run.terms(output))
+            del output
+        if is_first:
+            self._run.fence(losses)
+        backward(losses)
+
+    def _reset(self) -> None:
+        with torch.no_grad():
+            self._given.restore()
+        for leaf in self._run.leaves:
+            leaf.grad = None
 
 
 def _cuda_peak(forward: Callable[[], object], devices: list[torch.device]) -> int:
@@ -159,25 +202,3 @@ def _cuda_peak(forward: Callable[[], object], devices: list[torch.device]) -> in
     before = sum(map(torch.cuda.memory_allocated, devices))
     forward()
     return sum(map(torch.cuda.max_memory_allocated, devices)) - before
-
-
-class _LiveBytes(OperatorMode):
-    """Follows the memory of the tensors that operators make, until each is freed."""
-
-    def __init__(self) -> None:
-        super().__init__(self._run)
-        self.peak = self._live = 0
-
-    def _run(self, func: Any, args: tuple, kwargs: dict) -> Any:
-        output = func(*args, **kwargs)
-        old = [tensor.untyped_storage() for tensor in tensors_in([args, list(kwargs.values())]) if is_dense(tensor)]
-        for tensor in tensors_in(output):
-            if is_dense(tensor) and not any(tensor.untyped_storage() is storage for storage in old):
-                old.append(storage := tensor.untyped_storage())
-                self._add(storage.nbytes())
-                weakref.finalize(storage, self._add, -storage.nbytes())
-        return output
-
-    def _add(self, size: int) -> None:
-        self._live += size
-        self.peak = max(self.peak, self._live)

@@ -1,4 +1,4 @@
-"""Running a forward without its arithmetic.
+"""Running a model without its arithmetic.
 
 Each operator is written on a tape and answered with `Deferred` tensors, which have a shape, a dtype and a device but
 no data. The model's own tensors are never read, written or copied. When the forward asks for a value (does this mask
@@ -6,6 +6,9 @@ hide anything?), only the steps that lead to that value are replayed. If they in
 that the model had better be run in earnest.
 """
 
+import contextlib
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +18,7 @@ from torch.utils._pytree import tree_map_only
 
 from profiler._count.operators import Operator, storage_of, tensors_in
 from profiler._count.traffic import Usage, usage_of
-from profiler._trace.shapes import CannotDefer, Layout, Result, freeze, infer, thaw
+from profiler._trace.shapes import CannotDefer, Layout, Result, infer, signature_of, thaw
 
 _CPU = torch.device("cpu")
 _MAX_REPLAYS = 100  # each starts from the beginning, so a forward that keeps asking is cheaper to run
@@ -36,6 +39,7 @@ class _Slot:
     layout: Layout
     device: torch.device
     storage: Any
+    tensor: weakref.ref | None = None
 
 
 class _Step(NamedTuple):
@@ -50,20 +54,22 @@ class _Step(NamedTuple):
 class Deferred(Tensor):
     """A tensor whose value has not been computed.
 
-    One that outlives the forward, in a global cache or in a hook's list, computes its value when first used.
+    One that outlives the run, in a hook's list, computes its value when first used.
     """
 
+    holder: Any  # shared with its views alone, so it lives as long as real memory would
     _deferred_slot: _Slot
     _tape: "Tape"
     _value: Tensor | None = None
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
-    def __new__(cls, slot: _Slot, tape: "Tape") -> "Deferred":
+    def __new__(cls, slot: _Slot, tape: "Tape", holder: Any = None) -> "Deferred":
         shape, stride, offset, dtype = slot.layout
         self = Tensor._make_wrapper_subclass(cls, shape, stride, offset, dtype=dtype, device=slot.device)
         torch._C._set_throw_on_mutable_data_ptr(self)  # else a C++ extension would crash
-        self._deferred_slot, self._tape = slot, tape
+        self._deferred_slot, self._tape, self.holder = slot, tape, _Storage() if holder is None else holder
+        slot.tensor = weakref.ref(self)
         return self
 
     def value(self) -> Tensor:
@@ -99,7 +105,7 @@ class Deferred(Tensor):
 
 
 class Tape:
-    """The operators of one forward. With `at_any_cost`, replaying never gives way to a real run."""
+    """The operators of one run. With `at_any_cost`, replaying never gives way to a real run."""
 
     def __init__(self, at_any_cost: bool) -> None:
         self.is_closed = False
@@ -115,7 +121,7 @@ class Tape:
         if operator.name.startswith("higher_order."):
             raise CannotDefer(f"it uses {operator.name}")
         operands: list[Tensor] = []
-        signature = freeze(args, operands), freeze(tuple(kwargs.items()), operands) if kwargs else ()
+        signature = signature_of(args, kwargs, operands)
         try:
             results, usage = infer(operator.func, signature, torch.get_default_dtype())
         except (RuntimeError, ValueError) as error:
@@ -130,6 +136,8 @@ class Tape:
             source = Layout.of(operands[0]).empty(_computable(operands[0].device))
             selected = self._call(operator.func, signature, [source, *self.replay(operands[1:])])
             results, usage = Result(Layout.of(selected), None, False), usage_of(operator, args, kwargs, selected)
+        if operator.is_random and not operands and type(results) is Result and not results.layout.shape:
+            return operator.func(*args, **kwargs), operands, usage  # a coin that decides whether a layer runs
         handles = [self._handle(tensor) for tensor in operands]
         output = self._build(results, operator, operands, _device(operator, args, kwargs, operands))
         made = [self._handle(tensor) for tensor in tensors_in(output)]
@@ -149,7 +157,10 @@ class Tape:
             return source if result.layout == Layout.of(source) else self._reshape(source, result.layout)
         if result.is_source and source.device == device:
             return source
-        return Deferred(_Slot(result.layout, device, storage_of(source)), self)
+        storage = storage_of(source)
+        return Deferred(
+            _Slot(result.layout, device, storage), self, source.holder if type(source) is Deferred else storage
+        )
 
     def _reshape(self, tensor: Tensor, layout: Layout) -> Tensor:
         """Follow an operator that changes its argument's shape in place, such as `unsqueeze_`."""
@@ -158,16 +169,38 @@ class Tape:
         slot = _Slot(layout, tensor.device, tensor._deferred_slot.storage)
         with torch._C._DisableTorchDispatch():
             tensor.data = Deferred(slot, self)
-        tensor._deferred_slot = slot
+        tensor._deferred_slot, slot.tensor = slot, weakref.ref(tensor)
         return tensor
 
     def _handle(self, tensor: Tensor) -> _Slot | Tensor:
         return tensor._deferred_slot if type(tensor) is Deferred and tensor._tape is self else tensor
 
+    def close(self, is_constant: Callable[[Tensor], bool]) -> None:
+        """Turn the constants that have outlived the run, such as a table in an `lru_cache`, into plain tensors."""
+        self.is_closed = True
+        slots = (slot for step in self._steps for slot in step.results if isinstance(slot, _Slot) and slot.tensor)
+        left = [tensor for slot in slots if (tensor := slot.tensor()) is not None]  # type: ignore[misc]
+        for tensor in left:
+            if type(tensor) is Deferred and not tensor.requires_grad and is_constant(tensor):
+                slot = tensor._deferred_slot
+                with contextlib.suppress(RuntimeError):  # it stays deferred if something in C++ holds it too
+                    value = slot.layout.empty(slot.device) if tensor.is_meta else tensor.value().detach()
+                    slot.tensor = None
+                    torch.utils.swap_tensors(tensor, value)
+
+    def value_if_cheap(self, tensor: Tensor) -> Tensor | None:
+        """A tensor's value, unless that needs a layer to run."""
+        try:
+            return self._replay([tensor], may_cost=False)[0]
+        except CannotDefer:
+            return None
+
     def replay(self, tensors: list[Tensor], at_any_cost: bool = False) -> list[Tensor]:
         """The values that these tensors have after all steps so far."""
-        at_any_cost = at_any_cost or self._at_any_cost
         self._replays += 1
+        return self._replay(tensors, at_any_cost or self._at_any_cost)
+
+    def _replay(self, tensors: list[Tensor], may_cost: bool) -> list[Tensor]:
         needed = {id(storage_of(tensor)) for tensor in tensors}
         steps: list[_Step] = []
         written: set[int] = set()
@@ -175,7 +208,7 @@ class Tape:
             changed = [_storage_id(step.operands[index]) for index in step.usage.writes]
             made = [id(result.storage) for result in step.results if isinstance(result, _Slot)]
             if not needed.isdisjoint(made + changed):
-                if not at_any_cost and (step.is_costly or self._replays > _MAX_REPLAYS):
+                if not may_cost and (step.is_costly or self._replays > _MAX_REPLAYS):
                     raise CannotDefer("its course depends on values that its layers compute")
                 steps.append(step)
                 needed.update(changed, (_storage_id(step.operands[index]) for index, _ in step.usage.reads))
@@ -215,6 +248,17 @@ class Tape:
         remaining = iter(operands)
         args, items = thaw(signature, lambda _: next(remaining), _computable)
         return func(*args, **dict(items))
+
+
+def promised(shape: Sequence[int], dtype: torch.dtype, device: torch.device, make: Callable[[], Tensor]) -> Deferred:
+    """A tensor that takes no memory unless its value is asked for, which `make` then gives."""
+    tape, slot = (
+        Tape(at_any_cost=True),
+        _Slot(Layout.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage()),
+    )
+    tape._steps.append(_Step(make, ((), ()), [], [slot], Usage(), is_costly=False))
+    tape.is_closed = True
+    return Deferred(slot, tape)
 
 
 def _storage_id(handle: _Slot | Tensor) -> int:

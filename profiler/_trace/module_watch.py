@@ -1,66 +1,70 @@
 """Following the forward from module to module: hooks say where."""
 
-import contextlib
 import sys
 import threading
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import Tensor, nn
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.nn.modules import module as hooks
 
-from profiler._count.formulas import Cost
+from profiler._count.cost import Cost
 from profiler._count.operators import nbytes, tensors_in
 from profiler._results.figures import lineage
-from profiler._trace.model import Tree, shapes_of
+from profiler._trace.example import shapes_of
+from profiler._trace.model import Tree
 from profiler._trace.operator_watch import Recorder, checked
-from profiler._trace.records import Call, Normalisation, Scope
+from profiler._trace.records import Call, Normalisation, Phase, Scope
 from profiler._trace.snapshot import reachable_tensors
+from profiler._trace.undo import Undo
 
+FAILED_IN = "_profiler_failed_in"  # the attribute of an exception that names the innermost module that it left
 _AFFINE = frozenset(
     f"aten.{name}{inplace}" for name in ("mul", "div", "add", "sub", "addcmul") for inplace in ("", "_")
 )
 
 
-class Places:
+class ModuleWatch:
     """Keeps the recorder's stack of scopes, and rewrites the calls of modules that are counted as a whole."""
 
     def __init__(self, tree: Tree, recorder: Recorder, formulas: Mapping[Any, Callable[..., Cost]]) -> None:
-        self.failure: tuple[BaseException, str] | None = None  # an exception, and the innermost module that it left
         self._tree, self._recorder, self._formulas = tree, recorder, formulas
         self._thread = threading.get_ident()
         self._entered: set[int] = set()
+        self._strangers: list[Scope] = []  # running modules that have weights but are not the model's
         self._turns: Counter[tuple[Scope, int]] = Counter()
         self._outer_error = sys.exc_info()[1]
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def watch(self, undo: Undo) -> None:
         """The hooks are global, so the model is not touched."""
-        with (
-            register_module_forward_pre_hook(self._enter),
-            register_module_forward_hook(self._exit, always_call=True),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", message=".*global hooks on modules")  # from compiled submodules
-            yield
+        undo.add(self._unwatch)
+        hooks.register_module_forward_pre_hook(self._enter)
+        hooks.register_module_forward_hook(self._exit, always_call=True)
+
+    def _unwatch(self) -> None:
+        for table in (hooks._global_forward_pre_hooks, hooks._global_forward_hooks):
+            for key in [key for key, hook in table.items() if getattr(hook, "__self__", None) is self]:
+                hooks._global_forward_hooks_always_called.pop(key, None)
+                del table[key]
 
     def _enter(self, module: nn.Module, args: tuple) -> None:
-        names, scopes = self._tree.names.get(id(module)), self._recorder.scopes
+        recorder, names = self._recorder, self._tree.names.get(id(module))
         if threading.get_ident() != self._thread:
             if names:
-                self._recorder.flag(f"{type(module).__name__} in another thread")
+                recorder.flag(f"{type(module).__name__} in another thread")
         elif names or self._formula(module):
             self._entered.add(id(module))
-            name = self._choose(names, module) if names else scopes[-1].name
-            scopes.append(Scope(name, module, len(self._recorder.calls)))
+            recorder.origins.claim(caller := recorder.scope)
+            name = self._choose(names, module, caller) if names else caller.name
+            recorder.scopes.append(Scope(name, module, len(recorder.calls)))
+        elif any(parameter is not None for parameter in module._parameters.values()):
+            self._strangers.append(Scope(recorder.scope.name, module, len(recorder.calls)))
 
-    def _choose(self, names: list[str], module: nn.Module) -> str:
+    def _choose(self, names: list[str], module: nn.Module, caller: Scope) -> str:
         """A shared module goes by the name nearest to its caller, and by equally near ones in turn."""
         if len(names) == 1:
             return names[0]
-        caller = self._recorder.scopes[-1]
         nearness = [len(set(lineage(name)) & set(lineage(caller.name))) for name in names]
         nearest = [name for name, near in zip(names, nearness, strict=True) if near == max(nearness)]
         self._turns[caller, id(module)] += 1
@@ -73,33 +77,41 @@ class Places:
 
     def _exit(self, module: nn.Module, args: tuple, output: Any) -> None:
         scopes, calls = self._recorder.scopes, self._recorder.calls
-        if threading.get_ident() != self._thread or len(scopes) == 1 or scopes[-1].module is not module:
+        if threading.get_ident() != self._thread:
             return
-        scope = scopes.pop()
+        if self._strangers and self._strangers[-1].module is module:
+            for call in calls[self._strangers.pop().start :]:
+                call.is_foreign |= call.scope is scopes[-1]
+        if len(scopes) == 1 or scopes[-1].module is not module:
+            return
+        self._recorder.origins.claim(scopes[-1])
+        phase, scope = self._recorder.phase, scopes.pop()
         if output is None and (error := sys.exc_info()[1]) is not None and error is not self._outer_error:
-            if self.failure is None or self.failure[0] is not error:
-                given = ", ".join(map(shapes_of, args))
-                place = f"{scope.name!r} ({type(module).__name__})" if scope.name else type(module).__name__
-                self.failure = (error, f"in {place}" + (f" with input {given}" if given else ""))
+            given = ", ".join(map(shapes_of, args))
+            place = f"{scope.name!r} ({type(module).__name__})" if scope.name else type(module).__name__
+            vars(error).setdefault(FAILED_IN, f"in {place}" + (f" with input {given}" if given else ""))
         elif (formula := self._formula(module)) is not None:
-            self._count_whole(scope, formula, args, output)
+            self._count_whole(scope, phase, formula, args, output)
         elif len(calls) == scope.start:
             if self._tree.is_leaf(scope.name):  # a view, or dropout: it gets a row of zeros
-                calls.append(Call(scope, "", Cost(), _shape(tensors_in(output))))
+                calls.append(Call(scope, phase, "", Cost(), _shape(tensors_in(output))))
         elif not isinstance(module, nn.modules.batchnorm._NormBase) and hasattr(module, "running_var"):
             self._merge_frozen_batch_norm(scope, args)
 
-    def _count_whole(self, scope: Scope, formula: Callable[..., Cost], args: tuple, output: Any) -> None:
+    def _count_whole(self, scope: Scope, phase: Phase, formula: Callable[..., Cost], args: tuple, output: Any) -> None:
         calls, kind = self._recorder.calls, type(scope.module).__name__
         inside, outputs = calls[scope.start :], reachable_tensors(output)
-        whole = Call(scope, kind, checked(formula(scope.module, args, output), kind), _shape(outputs), is_module=True)
+        whole = Call(
+            scope, phase, kind, checked(formula(scope.module, args, output), kind), _shape(outputs), is_module=True
+        )
         whole.dtype = next((call.dtype for call in inside if call.dtype is not None), None)
         whole.weight_bytes = sum(call.weight_bytes for call in inside) or sum(map(nbytes, scope.module.parameters()))
         whole.input_bytes = sum(map(nbytes, reachable_tensors(args)))
         whole.output_bytes = sum(map(nbytes, outputs))
+        whole.reads = [block for call in inside for block in call.reads + call.writes if not block.owners]
         whole.seconds = sum(call.seconds for call in inside)
         for tensor in outputs:
-            self._recorder.memory(tensor).is_blank = False
+            self._recorder.block(tensor).is_blank = False
         calls[scope.start :] = [whole]
 
     def _merge_frozen_batch_norm(self, scope: Scope, args: tuple) -> None:
@@ -108,8 +120,8 @@ class Places:
         if not isinstance(mean, Tensor) or not args or not isinstance(tensor := args[0], Tensor):
             return
         own = [call for call in recorder.calls[scope.start :] if call.scope is scope]
-        chain = [call for call in own if not all(memory.is_constant for memory in call.reads)]
-        source, statistics = recorder.memory(tensor), recorder.memory(mean)
+        chain = [call for call in own if not all(block.is_constant for block in call.reads)]
+        source, statistics = recorder.block(tensor), recorder.block(mean)
         if (
             not chain
             or any(c.operator not in _AFFINE or sum(not m.is_constant for m in c.reads) > 1 for c in chain)
@@ -123,7 +135,8 @@ class Places:
         merged.weight_bytes = sum(call.weight_bytes for call in own)
         merged.input_bytes = nbytes(tensor)
         merged.seconds = sum(call.seconds for call in own)
-        merged.norm = Normalisation.of(tensor, source, statistics, is_constant=True)
+        merged.norm = Normalisation.of(tensor, source, statistics, [])
+        merged.usage = None
         recorder.calls[scope.start :] = [
             c for c in recorder.calls[scope.start :] if c is merged or c.scope is not scope
         ]
@@ -131,10 +144,14 @@ class Places:
     def place_by_weights(self) -> None:
         """Move each call that reads the weights of a module whose hooks never ran into that module.
 
-        That finds the layers of scripted and exported models, of `child.forward(x)` and of `MultiheadAttention`.
+        That finds the layers of scripted and exported models, of `child.forward(x)` and of `MultiheadAttention`. A
+        backward call then follows the forward call that it came from.
         """
         for call in self._recorder.calls:
-            owners = [owner for memory in call.reads for owner in memory.owners]
+            if call.origin is not None:
+                call.scope = call.origin.scope
+                continue
+            owners = [owner for block in call.reads for owner in block.owners]
             if not owners or any(owner is call.scope.module for owner in owners):
                 continue
             inside = f"{call.scope.name}." if call.scope.name else ""

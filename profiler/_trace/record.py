@@ -1,43 +1,99 @@
-"""One watched forward: from shapes alone where that is possible, and in earnest where it is not."""
+"""One watched run: from shapes alone where that is possible, and in earnest where it is not."""
 
 import contextlib
+import dataclasses
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from profiler._count.formulas import Cost
+from profiler._count.cost import Cost
+from profiler._trace.as_gpu import Autocast
+from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
-from profiler._trace.model import Example, Tree
-from profiler._trace.module_watch import Places
+from profiler._trace.example import readings
+from profiler._trace.execution import AUTOGRAD_KEYS, Executor
+from profiler._trace.function_watch import FunctionWatch
+from profiler._trace.ledger import Ledger
+from profiler._trace.model import Tree, initialised, unwrap
+from profiler._trace.module_watch import FAILED_IN, ModuleWatch
 from profiler._trace.operator_watch import Recorder
-from profiler._trace.records import Call, decide_folding
+from profiler._trace.records import Call
 from profiler._trace.shapes import CannotDefer
-from profiler._trace.snapshot import evaluating, reachable_tensors
+from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
+from profiler._trace.undo import Undo
+from profiler._trace.work import Loss, Run, Work, backward, summed
+
+_AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-class Recording(NamedTuple):
+class Observer:
+    """Hears of the stages of a run, for more than its calls. Each attempt at the run gets a new one."""
+
+    ledger: Ledger | None = None
+
+    def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
+        """Called before the modes are entered. The result is the context of the forward and the loss."""
+        return contextlib.nullcontext()
+
+    def before_backward(self, losses: list[Tensor]) -> None:
+        pass
+
+    def finish(self, run: Run, tree: Tree) -> None:
+        pass
+
+
+@dataclass
+class Recording:
     tree: Tree
     calls: list[Call]
+    observer: Observer
+    doubts_experts: bool  # a real run may show that fewer are read
+
+
+def work_for(
+    model: Any,
+    inputs: Any,
+    kwargs: Mapping[str, Any] | None,
+    input_size: Any,
+    train: bool = False,
+    loss: Loss | None = None,
+    autocast: torch.dtype | str | None = None,
+) -> Work:
+    """The work that a public function's arguments describe."""
+    if loss is not None and not callable(loss):
+        raise TypeError(f"loss must be a function from the model's output to a scalar, not {type(loss).__name__}")
+    if loss is not None and not train:
+        raise ValueError("a loss is used only in a training step: pass train=True")
+    dtype = None if autocast is None else _AUTOCASTS.get(str(autocast).removeprefix("torch."))
+    if autocast is not None and dtype is None:
+        raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
+    model = unwrap(model)
+    *doubtful, last = readings(model, inputs, kwargs, input_size)
+    for example in doubtful:
+        with contextlib.suppress(Exception):
+            record(work := Work(initialised(model, example), example, train, loss, dtype))
+            return work
+    return Work(initialised(model, last), last, bool(train), loss, dtype)
 
 
 def record(
-    model: nn.Module,
-    example: Example,
+    work: Work,
     formulas: Mapping[Any, Callable[..., Cost]] | None = None,
     execute: bool | None = None,
     synchronize: Callable[[], None] | None = None,
+    observer: Callable[[], Observer] = Observer,
 ) -> Recording:
-    """The operator calls of `model(*example)` in eval mode, each with its place, its cost and its data flow."""
+    """The operator calls of the work, each with its place, its cost and its data flow."""
     formulas = _by_key(formulas or {})
     if not execute:
-        on_meta = any(
-            tensor.is_meta for tensor in [next(model.parameters(), torch.empty(0)), *reachable_tensors(example)]
-        )
+        on_meta = work.device.type == "meta"
         try:
-            return _record(model, example, formulas, Tape(at_any_cost=on_meta), None)
+            return _Attempt(work, formulas, Tape(at_any_cost=on_meta), None, observer()).run()
         except MissingValues as refusal:
             raise ValueError(str(refusal)) from None
         except CannotDefer as refusal:
@@ -47,7 +103,8 @@ def record(
             # The fault may be the model's or the deferred tensors'. A real run tells which, with PyTorch's own error.
             if on_meta or execute is False:
                 raise
-    return _record(model, example, formulas, None, synchronize)
+    real = dataclasses.replace(work, example=work.example.with_values())
+    return _Attempt(real, formulas, None, synchronize, observer()).run()
 
 
 def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[..., Cost]]:
@@ -70,62 +127,102 @@ def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[.
     return keyed
 
 
-def _record(
-    model: nn.Module,
-    example: Example,
-    formulas: Mapping[Any, Callable[..., Cost]],
-    tape: Tape | None,
-    synchronize: Callable[[], None] | None,
-) -> Recording:
-    tree = Tree(model)
-    if tape is not None and tree.has_frozen_code:
-        raise CannotDefer("frozen TorchScript may hand its tensors straight to oneDNN, which would crash without data")
-    with evaluating(model, example) as snapshot:
-        recorder = Recorder(tree, snapshot, tape, formulas, synchronize)
-        places = Places(tree, recorder, formulas)
-        recorder.mark_inputs(reachable_tensors(example))
+@dataclass
+class _Attempt:
+    work: Work
+    formulas: Mapping[Any, Callable[..., Cost]]
+    tape: Tape | None
+    synchronize: Callable[[], None] | None
+    observer: Observer
+    _recorder: Recorder | None = None
+
+    def run(self) -> Recording:
+        return isolated((self.work.model, self.work.example), self._watch, then=self._close_tape)
+
+    def _close_tape(self) -> None:
+        if self.tape is not None and (recorder := self._recorder) is not None:
+            self.tape.close(is_constant=lambda tensor: recorder.block(tensor).is_constant)
+
+    def _watch(self, snapshot: Snapshot, undo: Undo) -> Recording:
+        work = self.work
+        tree = None if work.train else Tree(work.model)  # before an overridden eval() changes it
+        run = Run(work, snapshot, undo)
+        tree = tree or Tree(work.model)
+        if self.tape is not None and tree.has_frozen_code:
+            raise CannotDefer("frozen TorchScript may hand its tensors to oneDNN, which would crash without data")
+        autocast = Autocast(work.autocast) if work.autocast is not None and work.device.type == "meta" else None
+        executor = Executor(snapshot, self.tape, self.observer.ledger, self.synchronize)
+        self._recorder = recorder = Recorder(tree, executor, self.formulas, autocast)
+        modules = ModuleWatch(tree, recorder, self.formulas)
+        recorder.mark_inputs(reachable_tensors(run.example))
+        modules.watch(undo)
+        _keep_operators_whole(undo)
         try:
-            with _whole_operators(), places.watching(), recorder.functions, recorder.operators:
-                output = model(*example.args, **example.kwargs)
+            self._run(run, tree, recorder, snapshot, autocast)
         except Exception as error:
-            where = f"{places.failure[1]}, " if places.failure and places.failure[0] is error else ""
-            _explain(recorder.refusal or error, f"{where}while profiling {tree.kind('')}({example})")
+            where = f"{place}, " if (place := vars(error).pop(FAILED_IN, None)) else ""
+            _explain(recorder.refusal or error, f"{where}while profiling {tree.kind('')}({work.example})")
             if recorder.refusal is None:
                 raise
-        finally:
-            recorder.close()
         if recorder.refusal is not None:
             raise recorder.refusal
-        stored = snapshot.additions()
+        self.observer.finish(run, tree)
+        modules.place_by_weights()
+        read_caches_as_weights(recorder.calls)
+        for call in recorder.calls:
+            call.backward = None  # it refers back to the call, and the cycle would keep the model alive
+        return Recording(tree, recorder.calls, self.observer, recorder.doubts_experts)
+
+    def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot, autocast: Autocast | None) -> None:
+        observing = self.observer.start(run, tree, recorder)
+        with (
+            warnings.catch_warnings(),
+            torch._C._ExcludeDispatchKeyGuard(AUTOGRAD_KEYS),
+            FunctionWatch(recorder),
+            recorder.operators(),
+        ):
+            warnings.filterwarnings("ignore", message=".*global hooks on modules")  # from compiled submodules
+            with run.autocasting(), observing:
+                output = run.forward()
+                _follow_output(recorder, output, snapshot)
+                if not self.work.train:
+                    return
+                terms = run.terms(output)
+                del output
+            if autocast is not None:
+                autocast.clear()
+            counted, losses = len(recorder.calls), summed(terms)
+            del terms, recorder.calls[counted:]  # the default loss is no work of the model's
+            run.fence(losses)
+            self.observer.before_backward(losses)
+            recorder.origins.claim(recorder.scope)
+            recorder.is_in_backward = True
+            backward(losses)
+
+
+def _follow_output(recorder: Recorder, output: Any, snapshot: Snapshot) -> None:
+    with torch._C.DisableTorchFunction():
         for tensor in reachable_tensors(output):
-            recorder.check_written(recorder.memory(tensor))
-        for tensor in reachable_tensors(output, stored):
-            recorder.memory(tensor).is_kept = True
-    places.place_by_weights()
-    decide_folding(recorder.calls)
-    recorder.forget_flow()
-    return Recording(tree, recorder.calls)
+            recorder.check_written(recorder.block(tensor))
+        for tensor in reachable_tensors(output, snapshot.additions()):
+            recorder.block(tensor).is_kept = True
 
 
-def uncompiled() -> Any:
-    """A context in which compiled modules and functions run their Python code."""
-    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else contextlib.nullcontext()
+def run_uncompiled(undo: Undo) -> None:
+    """Let compiled modules and functions run their Python code."""
+    if (compiler := sys.modules.get("torch._dynamo.eval_frame")) is not None:
+        undo.add(compiler._set_stance, compiler._stance)
+        torch.compiler.set_stance("force_eager")
 
 
-@contextlib.contextmanager
-def _whole_operators() -> Iterator[None]:
-    """Let the mode see operators as the model calls them, before anything splits, fuses or compiles them.
-
-    Autograd splits `linear`, `lstm` and attention into whatever the device prefers; below it they arrive whole.
-    """
-    cached = torch.is_autocast_cache_enabled()
-    with contextlib.ExitStack() as stack:
-        stack.callback(torch.set_autocast_cache_enabled, cached)
-        torch.set_autocast_cache_enabled(False)  # it would keep deferred copies of the weights
-        stack.enter_context(torch.jit.optimized_execution(False))
-        stack.enter_context(uncompiled())
-        stack.enter_context(torch._C._AutoDispatchBelowAutograd())
-        yield
+def _keep_operators_whole(undo: Undo) -> None:
+    """Let the mode see each operator as the model calls it, in this thread, before anything fuses or compiles it."""
+    undo.add(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
+    torch.set_autocast_cache_enabled(False)  # that of the caller's autocast would keep deferred copies of the weights
+    undo.add(torch._C._set_graph_executor_optimize, torch._C._get_graph_executor_optimize())
+    torch._C._set_graph_executor_optimize(False)
+    torch.autograd.set_multithreading_enabled(False)
+    run_uncompiled(undo)
 
 
 def _explain(error: Exception, context: str) -> None:

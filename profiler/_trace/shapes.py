@@ -79,6 +79,10 @@ def freeze(value: Any, tensors: list[Tensor]) -> Any:
     raise CannotDefer(f"it passes a {kind.__name__} to an operator")
 
 
+def signature_of(args: tuple, kwargs: dict, tensors: list[Tensor]) -> tuple:
+    return freeze(args, tensors), freeze(tuple(kwargs.items()), tensors) if kwargs else ()
+
+
 def thaw(frozen: Any, tensor: Callable[[Layout], Tensor], device: Callable[[torch.device], torch.device]) -> Any:
     """The arguments that `freeze` was given, with new tensors and devices."""
     kind = type(frozen)

@@ -1,26 +1,29 @@
 """Leaving a model and its inputs exactly as they were, whatever the forward does to them."""
 
-import contextlib
 import functools
 import operator
 import random
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from profiler._count.operators import PLAIN_TENSORS, OperatorMode, describe, is_dense, storage_of, tensors_in
+from profiler._trace.undo import Undo
 
+_T = TypeVar("_T")
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 _CONTAINERS = frozenset({dict, OrderedDict, list, set})
 _GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
 _MAX_ARRAY_BYTES = 2**20  # writes to an array cannot be seen coming, so each is copied; a data set should not be
-_HOPS = 2  # through plain objects: enough for a key-value cache and its layers, too few to crawl a trainer's data
+# Through plain objects: enough for a pair of key-value caches and their layers. A module counts as the first, which
+# leaves too few to crawl the data of a trainer that it refers to.
+_HOPS = 3
 
 
 class _Reachable:
@@ -59,9 +62,9 @@ class _Reachable:
             return (value.values() if isinstance(value, dict) else value), hops
         if isinstance(value, torch.jit.ScriptModule):
             self.scripted.append(value)
-            return [vars(value), *value.children(), *tensors_in(list(attributes(value).values()))], hops
+            return [vars(value), *value.children(), *tensors_in(list(attributes(value).values()))], max(hops, 1)
         elif isinstance(value, nn.Module):
-            return [vars(value)], hops
+            return [vars(value)], max(hops, 1)
         elif isinstance(value, tuple):
             return value, hops
         elif isinstance(value, (np.ndarray, *_GENERATORS)):
@@ -92,6 +95,24 @@ def attributes(module: nn.Module) -> dict[str, Any]:
 
 def _contents(container: Any) -> list:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _changed(containers: list[tuple[Any, list]]) -> list[tuple[Any, list]]:
+    """Of containers with what each held, those that now hold something else."""
+    return [
+        (container, before)
+        for container, before in containers
+        if len(now := _contents(container)) != len(before) or not all(map(operator.is_, now, before))
+    ]
+
+
+def _refill(container: Any, contents: list) -> None:
+    container.clear()
+    if isinstance(container, dict):
+        for key, value in zip(contents, contents[len(contents) // 2 :], strict=False):
+            container[key] = value
+    else:
+        (container.update if isinstance(container, set) else container.extend)(contents)
 
 
 def _bytes(storage: Any) -> Tensor:
@@ -151,14 +172,29 @@ class Snapshot:
         if (storage := self._unsaved.pop(id(storage_of(tensor)), None)) is not None:
             self._saved.append((storage, storage.clone()))
 
-    def _changed(self) -> list[tuple[Any, list]]:
-        """The containers whose contents differ from the snapshot's, each with what it held."""
-        changed: list[tuple[Any, list]] = [(container, []) for container in filter(None, self._empty)]
+    def replace(self, new: Mapping[int, Any]) -> None:
+        """Put other values in the place of those of these ids, in every dict and list."""
         for container, before in self._containers:
-            now = _contents(container)
-            if len(now) != len(before) or not all(map(operator.is_, now, before)):
-                changed.append((container, before))
-        return changed
+            if isinstance(container, (dict, list)) and not new.keys().isdisjoint(map(id, before)):
+                for key, value in list(container.items() if isinstance(container, dict) else enumerate(container)):
+                    if id(value) in new:
+                        container[key] = new[id(value)]
+
+    def rewinder(self) -> Callable[[], None]:
+        """A function that restores only attributes and `requires_grad`, and so holds no old data or gradients."""
+        containers = [*self._containers, *((container, []) for container in self._empty)]
+        flags = [(tensor, requires_grad) for tensor, _, requires_grad in self._aliases if tensor.is_leaf]
+
+        def rewind() -> None:
+            for container, before in _changed(containers):
+                _refill(container, before)
+            for tensor, requires_grad in flags:
+                tensor.requires_grad_(requires_grad)
+
+        return rewind
+
+    def _changed(self) -> list[tuple[Any, list]]:
+        return [*((container, []) for container in filter(None, self._empty)), *_changed(self._containers)]
 
     def additions(self) -> list:
         """The values that have been stored since the snapshot."""
@@ -169,13 +205,9 @@ class Snapshot:
         return added
 
     def restore(self) -> None:
+        """It may be interrupted and called again."""
         for container, before in self._changed():
-            container.clear()
-            if isinstance(container, dict):
-                for key, value in zip(before, before[len(before) // 2 :], strict=False):
-                    container[key] = value
-            else:
-                (container.update if isinstance(container, set) else container.extend)(before)
+            _refill(container, before)
         for module, values in self._scripted:
             for name, value in values.items():
                 if isinstance(value, (Tensor, bool, int, float, str, list, tuple, dict, type(None))):
@@ -198,36 +230,31 @@ class Snapshot:
             restore()
 
 
-@contextlib.contextmanager
-def _random_state(devices: set[torch.device]) -> Iterator[None]:
-    accelerators = [(torch.get_device_module(d), d) for d in devices if d.type not in ("cpu", "meta")]
-    saved = [(backend, d, backend.get_rng_state(d)) for backend, d in accelerators if backend.is_available()]
-    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(cpu)
-        for backend, device, state in saved:
-            backend.set_rng_state(state, device)
+def isolated(roots: tuple, job: Callable[[Snapshot, Undo], _T], then: Callable[[], None] = lambda: None) -> _T:
+    """Run a job outside inference mode; afterwards restore the roots, the random state and torch's own settings.
 
-
-@contextlib.contextmanager
-def evaluating(model: nn.Module, *inputs: Any) -> Iterator[Snapshot]:
-    """Put the model in eval mode without gradients; afterwards restore it, its inputs and the random state.
-
-    Operators that may write to the model's tensors must go through the snapshot's `guard` or `protect`.
+    Operators that may write to the roots' tensors must go through the snapshot's `guard` or `protect`. `then` is
+    called once the roots are restored, before the random state is.
     """
-    snapshot = Snapshot(model, *inputs)
-    with _random_state({tensor.device for tensor in snapshot.tensors}), torch.inference_mode(False), torch.no_grad():
-        try:
-            try:
-                with snapshot.guard():  # an overridden eval() may do anything, such as merge adapters into weights
-                    model.eval()
-            except NotImplementedError:  # exported graphs refuse it
-                for module in model.modules():
-                    module.training = False
-            yield snapshot
-        finally:
-            snapshot.restore()
+    snapshot, undo = Snapshot(*roots), Undo()
+    undo.add(random.setstate, random.getstate())
+    undo.add(np.random.set_state, np.random.get_state())
+    undo.add(torch.set_rng_state, torch.get_rng_state())
+    for device in {tensor.device for tensor in snapshot.tensors}:
+        if device.type not in ("cpu", "meta") and (backend := torch.get_device_module(device)).is_available():
+            undo.add(backend.set_rng_state, backend.get_rng_state(device), device)
+    undo.add(then)
+    undo.add(snapshot.restore)
+    undo.add(_pop_modes, torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack())
+    # Leaving this guard also restores the grad mode and the dispatch keys, in one step that nothing can interrupt.
+    with torch._C._InferenceMode(False):
+        torch.set_grad_enabled(False)
+        return undo.after(lambda: job(snapshot, undo))
+
+
+def _pop_modes(dispatch_modes: int, function_modes: int) -> None:
+    torch.set_grad_enabled(False)
+    while torch._C._len_torch_dispatch_stack() > dispatch_modes:
+        torch._C._pop_torch_dispatch_stack(None)
+    while torch._C._len_torch_function_stack() > function_modes:
+        torch._C._pop_torch_function_stack()

@@ -1,0 +1,184 @@
+"""`memory`: from a model to the bytes that it needs."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from profiler._count.operators import nbytes, storage_of
+from profiler._results.figures import with_children
+from profiler._results.memory import PARTS, Footprint, Memory
+from profiler._trace.ledger import Allocation, Ledger, holder_of
+from profiler._trace.model import Tree
+from profiler._trace.operator_watch import Recorder
+from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
+from profiler._trace.record import Observer, record, work_for
+from profiler._trace.resizing import batch_of, resized
+from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
+from profiler._trace.undo import Undo, in_turn
+from profiler._trace.work import Loss, Run, Work
+
+_Bytes = list[tuple[str, int]]  # each with the name of the module that it is charged to
+
+
+@in_turn
+def memory(
+    model: nn.Module | Any,
+    inputs: Any = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    input_size: Sequence[int] | Sequence[Sequence[int]] | None = None,
+    train: bool = False,
+    loss: Loss | None = None,
+    optimizer: OptimizerLike = "adamw",
+    autocast: torch.dtype | str | None = None,
+    execute: bool | None = None,
+) -> Memory:
+    """Predict the bytes that a forward in eval mode, or a training step, needs, without allocating them.
+
+    The prediction is for the kernels of the device where the model lies; the meta device stands for a GPU. The other
+    arguments are as for `profile`.
+
+    Args:
+        optimizer: Of a training step: "sgd" (without momentum), "adam" or "adamw"; your own optimiser, which is left as
+            it was; a function from parameters to one; its bytes for each parameter; or None.
+
+    >>> model = nn.Sequential(nn.Linear(100, 200, bias=False), nn.ReLU(), nn.Linear(200, 10, bias=False))
+    >>> need = memory(model, input_size=(8, 100), train=True, optimizer="adamw")
+    >>> need.weights, need.gradients, need.optimizer, need.activations  # it keeps the input, and the ReLU's output
+    (88000, 88000, 176000, 9600)
+    """
+    check_optimizer(optimizer)
+    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
+    books = _count(work, execute)
+    state, scratch = optimizer_bytes(optimizer, books.trained, on_cpu=work.device.type == "cpu")
+    peak, peak_at = books.peak(scratch)
+    parts = (books.weights, books.gradients, state, books.activations, books.weights + state + peak)
+    sums = {part: _by_module(books.kinds, entries) for part, entries in zip(PARTS, parts, strict=True)}
+    modules = {name: (kind, Footprint(**{p: sums[p][name] for p in PARTS})) for name, kind in books.kinds.items()}
+    rerun = functools.partial(_rerun, work, Snapshot(work.model).rewinder(), _total(books.weights + state), scratch)
+    return Memory(
+        **modules[""][1].to_dict(),
+        name=books.kinds[""],
+        setting=_setting(work, optimizer),
+        peak_at=peak_at,
+        _modules=modules,
+        _rerun=rerun,
+    )
+
+
+class _Books(Observer):
+    """What a run holds at each of its stages."""
+
+    ledger: Ledger
+
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        self.kinds: dict[str, str] = {}
+        self.trained: list[Trained] = []
+        self.weights: _Bytes = []
+        self.gradients: _Bytes = []
+        self.activations: _Bytes = []
+        self._inputs: dict[int, Allocation] = {}
+        self._saved_inputs: set[Allocation] = set()
+        self._backward_start: int | None = None
+        self._at_end: set[Allocation] = set()
+
+    def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
+        self.kinds = {name: tree.kind(name) for name in tree.modules}
+        for tensors in (tree.parameters, tree.buffers):
+            self.weights += [(name, nbytes(tensor)) for name, own in tensors.items() for tensor in own]
+        for tensor in reachable_tensors(run.example):
+            if id(storage_of(tensor)) not in tree.owners:
+                allocation = self._inputs.setdefault(id(holder_of(tensor)), Allocation(0, ""))
+                allocation.size = max(allocation.size, nbytes(tensor))
+
+        def note_input(tensor: Tensor) -> Tensor:
+            """The caller holds the inputs anyway, so their lives do not show which of them autograd keeps."""
+            if (given := self._inputs.get(id(holder_of(tensor)))) is not None and given not in self._saved_inputs:
+                given.place = recorder.scope.name
+                self._saved_inputs.add(given)
+            return tensor.detach()
+
+        if not torch.is_grad_enabled():
+            return contextlib.nullcontext()
+        return torch.autograd.graph.saved_tensors_hooks(note_input, lambda tensor: tensor)
+
+    def before_backward(self, losses: list[Tensor]) -> None:
+        self.activations = _entries((self.ledger.live() | self._saved_inputs) - set(map(self.ledger.find, losses)))
+        self._backward_start = len(self.ledger.events)
+
+    def finish(self, run: Run, tree: Tree) -> None:
+        self._at_end = self.ledger.live()
+        for name, parameters in tree.parameters.items() if self._backward_start is not None else ():
+            for parameter in filter(lambda tensor: tensor.requires_grad, parameters):
+                self.trained.append(Trained(name, parameter, parameter.grad is not None))
+                if parameter.grad is not None:
+                    self.gradients.append((name, nbytes(parameter.grad)))
+                    if (allocation := self.ledger.find(parameter.grad)) is not None:
+                        allocation.place = name
+
+    def peak(self, scratch: int) -> tuple[_Bytes, str]:
+        """What is live at the peak besides the weights and the optimiser's state, and when that is."""
+        moment, live = self.ledger.at_peak()
+        inputs, in_passes, in_step = _entries(self._inputs.values()), _entries(live), _entries(self._at_end)
+        if _total(in_step) + scratch > _total(in_passes):
+            return [*inputs, *in_step, ("", scratch)], "the optimiser's step"
+        is_forward = self._backward_start is None or moment <= self._backward_start
+        return inputs + in_passes, "the forward pass" if is_forward else "the backward pass"
+
+
+def _count(work: Work, execute: bool | None) -> _Books:
+    books = record(work, execute=execute, observer=_Books).observer
+    assert isinstance(books, _Books)
+    return books
+
+
+def _rerun(
+    work: Work, rewind: Callable[[], None], fixed: int, scratch: int, dim: int
+) -> tuple[int, Callable[[int], int]]:
+    """The batch size, and the peak at any other. `rewind` gives the model its settings of the first count."""
+
+    @in_turn
+    def peak_of(size: int) -> int:
+        def count(snapshot: Snapshot, _: Undo) -> int:
+            rewind()
+            return fixed + _total(_count(resized(work, snapshot, dim, size), execute=False).peak(scratch)[0])
+
+        try:
+            return isolated((work.model, work.example), count)
+        except Exception as error:
+            raise ValueError(f"a batch of {size} cannot be counted from shapes alone: {error}") from error
+
+    return batch_of(work, dim), peak_of
+
+
+def _entries(allocations: Iterable[Allocation | None]) -> _Bytes:
+    return [(allocation.place, allocation.size) for allocation in allocations if allocation is not None]
+
+
+def _total(entries: _Bytes) -> int:
+    return sum(size for _, size in entries)
+
+
+def _by_module(names: Iterable[str], entries: _Bytes) -> dict[str, int]:
+    own = Counter(dict.fromkeys(names, 0))
+    for name, size in entries:
+        own[name] += size
+    return with_children(own)
+
+
+def _setting(work: Work, optimizer: OptimizerLike) -> str:
+    cast = "" if work.autocast is None else f" under {str(work.autocast).removeprefix('torch.')} autocast"
+    if not work.train:
+        return f"a forward{cast}"
+    if optimizer is None:
+        return f"a training step{cast} without an optimiser"
+    if isinstance(optimizer, (int, float)):
+        return f"a training step{cast} with {optimizer:g} bytes of optimiser state a parameter"
+    name = type(optimizer).__name__ if isinstance(optimizer, torch.optim.Optimizer) else "your optimiser"
+    return f"a training step{cast} with {optimizer if isinstance(optimizer, str) else name}"

@@ -1,0 +1,145 @@
+"""The memory that a forward or a training step needs, as plain data."""
+
+import dataclasses
+import math
+import numbers
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from profiler._results.table import check_depth
+from profiler._results.text import Table, Tabular, quantity, table
+
+_LEFT_OUT = "Left out: the CUDA context, kernels' workspaces, fragmentation, and buffers for communication."
+_MAX_BATCH = 2**31
+_MAX_ROWS = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """The bytes of a model or of one of its modules.
+
+    Attributes:
+        weights: Parameters and buffers. A shared or tied one counts once.
+        gradients: Of the parameters that the backward pass reaches.
+        optimizer: The optimiser's state.
+        activations: What the forward keeps for the backward pass, each block of memory once.
+        peak: The most that is live at once, with the inputs and all temporary tensors. Gradients appear as activations
+            are freed, so it may be below the sum of the others. A module's is its share at that moment.
+    """
+
+    weights: int = 0
+    gradients: int = 0
+    optimizer: int = 0
+    activations: int = 0
+    peak: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in PARTS}
+
+
+PARTS = tuple(item.name for item in dataclasses.fields(Footprint))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Memory(Tabular, Footprint):
+    """What `profiler.memory` predicts. `print` shows it as a table.
+
+    Attributes:
+        name: The model's class.
+        setting: What was run, such as "a training step with AdamW".
+        peak_at: When the peak is reached: in "the forward pass", "the backward pass" or "the optimiser's step".
+    """
+
+    name: str
+    setting: str
+    peak_at: str
+    _modules: dict[str, tuple[str, Footprint]]  # each module's class, and its bytes with its children's
+    # From the batch dimension to the batch size, and a function from a batch size to its peak.
+    _rerun: Callable[[int], tuple[int, Callable[[int], int]]] | None = field(default=None, compare=False)
+
+    def by_module(self) -> dict[str, Footprint]:
+        """The bytes of every module, its children included, by its name in `named_modules()`."""
+        return {name: footprint for name, (_, footprint) in self._modules.items()}
+
+    def largest_batch(self, limit: float, *, dim: int = 0) -> int:
+        """The largest batch size whose `peak` is at most `limit` bytes; 0 if not even one sample fits.
+
+        The count is made again at a few sizes, from shapes alone. Each input, and each target that the loss holds,
+        grows if its size in dimension `dim` is that of the first input.
+        """
+        if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not 0 < limit < math.inf:
+            raise ValueError(f"limit must be a positive number of bytes, such as 80e9, not {limit!r}")
+        if self._rerun is None:
+            raise ValueError("a result that was saved or copied has no model to count again: call profiler.memory")
+        if self.weights + self.gradients + self.optimizer > limit:
+            return 0
+        batch, peak_of = self._rerun(dim)
+        if peak_of(batch) != self.peak:
+            raise RuntimeError(
+                "the model or torch's settings have changed since this count: call profiler.memory again"
+            )
+        return _largest({batch: self.peak}, peak_of, limit)
+
+    def table(self, depth: int | None = None) -> Table:
+        """The module tree down to `depth`, as text. By default it goes as deep as fits in 40 rows."""
+        check_depth(depth)
+        children = defaultdict(list)
+        for name, (_, footprint) in self._modules.items():
+            if name and footprint != Footprint():
+                children[name.rpartition(".")[0]].append(name)
+        rows = list(self._rows(children, "", 1))
+        if depth is None:
+            fitting = (limit for limit in range(2, 20) if sum(level <= limit for level, _ in rows) <= _MAX_ROWS)
+            depth = max(fitting, default=1)
+        notes = [f"The peak of {self.setting} is {quantity(self.peak, 'B')}, in {self.peak_at}.", _LEFT_OUT]
+        columns = ("Layer", "Kind", "Weights", "Gradients", "Optimiser", "Activations", "At the peak")
+        shown = [cells for level, cells in rows if level <= depth]
+        return table(columns, shown, (0, 1), ["Total", self.name, *_cells([self])], notes)
+
+    def _rows(self, children: dict[str, list[str]], parent: str, level: int) -> Iterator[tuple[int, list]]:
+        """Numbered neighbours that differ at most in their share of the peak take one row, with the bytes of all."""
+
+        def likeness(name: str) -> Any:
+            kind, footprint = self._modules[name]
+            return (kind, dataclasses.replace(footprint, peak=0)) if name.rpartition(".")[2].isdigit() else name
+
+        for _, group in groupby(children[parent], likeness):
+            names = list(group)
+            first, last = (name.rpartition(".")[2] for name in (names[0], names[-1]))
+            label = first if len(names) == 1 else f"{first}-{last} x{len(names)}"
+            kinds, footprints = zip(*(self._modules[name] for name in names), strict=True)
+            yield level, ["  " * (level - 1) + label, kinds[0], *_cells(footprints)]
+            if len(names) == 1:
+                yield from self._rows(children, names[0], level + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_rerun": None}
+
+
+def _cells(footprints: Sequence[Footprint]) -> list[str]:
+    sums = (sum(getattr(footprint, part) for footprint in footprints) for part in PARTS)
+    return [quantity(value, "B") if value else "" for value in sums]
+
+
+def _largest(peaks: dict[int, int], peak_of: Callable[[int], int], limit: float) -> int:
+    """The peak is made of a few straight pieces, so the line through two counts soon finds the answer."""
+    while True:
+        fits = max((size for size, peak in peaks.items() if peak <= limit), default=0)
+        fails = min((size for size, peak in peaks.items() if peak > limit and size > fits), default=None)
+        if fails == fits + 1:
+            return fits
+        if fits >= _MAX_BATCH:
+            raise ValueError("the peak does not grow with the batch size")
+        highest = 16 * fits if fails is None else fails - 1
+        a, b, *_ = *sorted(peaks, key=lambda size: abs(peaks[size] - limit)), None
+        if b is None:
+            guess = 2 * a if fails is None else a // 2
+        elif peaks[a] == peaks[b] or len(peaks) > 16:
+            guess = highest if fails is None else (fits + fails) // 2
+        else:
+            guess = math.floor(a + (limit - peaks[a]) * (b - a) / (peaks[b] - peaks[a]))
+        size = min(max(guess, fits + 1), highest)
+        peaks[size] = peak_of(size)

@@ -1,0 +1,126 @@
+"""Carrying an operator out: on the tape if there is one and in earnest if not, and through autograd if it needs that.
+
+A run keeps autograd's dispatch keys off, so that `linear`, `lstm` and attention arrive whole, and not as whatever the
+device splits them into. A call that needs a gradient is then made again with the keys on, and only its parts are run.
+"""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
+
+from profiler._count.cost import Cost
+from profiler._count.operators import Operator, OperatorMode, describe, tensors_in
+from profiler._count.traffic import Usage, usage_of
+from profiler._trace import as_gpu
+from profiler._trace.deferred import Tape
+from profiler._trace.ledger import Ledger
+from profiler._trace.shapes import signature_of
+from profiler._trace.snapshot import Snapshot
+
+
+def _key_set(*keys: DispatchKey) -> DispatchKeySet:
+    return functools.reduce(DispatchKeySet.add, keys, DispatchKeySet(DispatchKey.Undefined))
+
+
+AUTOGRAD_KEYS = _key_set(
+    DispatchKey.AutogradFunctionality,
+    DispatchKey.AutogradOther,
+    DispatchKey.AutogradNestedTensor,
+    DispatchKey.ADInplaceOrView,
+)
+_AUTOCAST_KEYS = _key_set(DispatchKey.AutocastCPU, DispatchKey.AutocastCUDA)
+
+
+class Outcome(NamedTuple):
+    output: Any
+    operands: list[Tensor]
+    usage: Usage
+
+
+class Executor:
+    """`seconds` adds up the time of real operators. `place` names the module to which the ledger charges them."""
+
+    def __init__(
+        self, snapshot: Snapshot, tape: Tape | None, ledger: Ledger | None, synchronize: Callable[[], None] | None
+    ) -> None:
+        self.tape, self.snapshot, self.ledger = tape, snapshot, ledger
+        self.seconds, self.place = 0.0, ""
+        self.has_autograd_above = False  # autograd has seen the calls that now arrive
+        self.parts: list[tuple[Operator, Usage]] = []  # of the last call that went through autograd
+        self._synchronize = synchronize
+        self._usages: dict[tuple, Usage] = {}
+
+    def run(self, operator: Operator, args: tuple, kwargs: dict) -> Outcome:
+        self.parts = []
+        if torch.is_grad_enabled() and not self.has_autograd_above and operator.family != "detach":
+            operands = tensors_in([args, list(kwargs.values())])
+            # Autograd must know every view, since a later write to it may need a gradient.
+            if operator.is_view or any(tensor.requires_grad for tensor in operands):
+                return self._differentiate(operator, args, kwargs, operands)
+        return self._run(operator, args, kwargs)
+
+    def _run(self, operator: Operator, args: tuple, kwargs: dict) -> Outcome:
+        if self.tape is not None:
+            output, operands, usage = self.tape.run(operator, args, kwargs)
+        else:
+            self.snapshot.protect(operator.func, args, kwargs)
+            start = time.perf_counter()
+            output = operator.func(*args, **kwargs)
+            if self._synchronize is not None:
+                self._synchronize()
+            self.seconds += time.perf_counter() - start
+            operands, usage = tensors_in([args, list(kwargs.values())]), usage_of(operator, args, kwargs, output)
+        if self.ledger is not None:
+            self.ledger.add(tensors_in(output), operands, self.place)
+        return Outcome(output, operands, usage)
+
+    def _run_part(self, func: Any, args: tuple, kwargs: dict) -> Any:
+        operator = describe(func)
+        output, _, usage = self._run(operator, args, kwargs)
+        self.parts.append((operator, usage))
+        return output
+
+    def _differentiate(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
+        fused = as_gpu.fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
+        with (
+            enabling(AUTOGRAD_KEYS),
+            OperatorMode(self._run_part),
+        ):
+            output = operator.func(*args, **kwargs) if fused is None else fused()
+        for part, usage in self.parts:
+            if part is operator:
+                return Outcome(output, operands, usage)
+        if self.tape is None:
+            return Outcome(output, operands, usage_of(operator, args, kwargs, output))
+        if (key := (operator.func, signature_of(args, kwargs, []))) not in self._usages:
+            self._usages[key] = usage_of(operator, args, kwargs, output)
+        return Outcome(output, operands, self._usages[key])
+
+    def cost_so_far(self) -> Cost:
+        """Of a call that was broken off, as checkpointing does once it has what it needs."""
+        return sum((usage.cost for _, usage in self.parts if usage.cost is not None), Cost())
+
+
+def autocast_keys() -> DispatchKeySet:
+    """Inside a dispatch mode: the keys of the autocasts that were on when the model made the call."""
+    with torch._C._RestorePythonTLSSnapshot():
+        return _AUTOCAST_KEYS - torch._C._dispatch_tls_local_exclude_set()
+
+
+def enabling(keys: DispatchKeySet) -> contextlib.AbstractContextManager:
+    """A context in which these dispatch keys are on."""
+    included, excluded = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
+    return torch._C._ForceDispatchKeyGuard(included, excluded - keys)
+
+
+@functools.cache
+def leaves_autocast_to_its_parts(func: Any) -> bool:
+    operator = describe(func)
+    has_own = torch._C._dispatch_has_kernel_for_dispatch_key
+    return operator.is_composite and not operator.is_view and not has_own(func.name(), DispatchKey.AutocastCPU)

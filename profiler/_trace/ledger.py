@@ -1,0 +1,66 @@
+"""The life of each block of memory that a run allocates, whether its tensors are real or deferred."""
+
+import functools
+import itertools
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from profiler._count.operators import is_dense, nbytes
+from profiler._trace.deferred import Deferred
+
+
+@dataclass(eq=False, slots=True)
+class Allocation:
+    size: int
+    place: str  # the name of the module that it is charged to
+
+
+def holder_of(tensor: Tensor) -> Any:
+    """An object that lives exactly as long as the tensor's memory does."""
+    if isinstance(tensor, Deferred):
+        return tensor.holder
+    return tensor.untyped_storage() if is_dense(tensor) else tensor
+
+
+class Ledger:
+    """`events` lists each allocation with +1 when it is made, and with -1 when it is freed."""
+
+    def __init__(self) -> None:
+        self.events: list[tuple[Allocation, int]] = []
+        self._live: dict[int, tuple[Allocation, weakref.ref]] = {}
+
+    def add(self, outputs: list[Tensor], operands: list[Tensor], place: str = "") -> None:
+        """Note those outputs of an operator that lie in new memory."""
+        old = {id(holder_of(tensor)) for tensor in operands}
+        for tensor in outputs:
+            holder = holder_of(tensor)
+            if (key := id(holder)) not in old and key not in self._live:
+                allocation = Allocation(nbytes(tensor), place)
+                self._live[key] = allocation, weakref.ref(holder, functools.partial(self._free, key))
+                self.events.append((allocation, 1))
+
+    def _free(self, key: int, _: weakref.ref) -> None:
+        if (entry := self._live.pop(key, None)) is not None:
+            self.events.append((entry[0], -1))
+
+    def find(self, tensor: Tensor) -> Allocation | None:
+        entry = self._live.get(id(holder_of(tensor)))
+        return None if entry is None else entry[0]
+
+    def live(self) -> set[Allocation]:
+        return {allocation for allocation, _ in list(self._live.values())}
+
+    def at_peak(self) -> tuple[int, set[Allocation]]:
+        """After how many events the most bytes were live, and what they were."""
+        events = list(self.events)
+        levels = [0, *itertools.accumulate(sign * allocation.size for allocation, sign in events)]
+        moment = levels.index(max(levels))
+        freed = {allocation for allocation, sign in events[:moment] if sign < 0}
+        return moment, {allocation for allocation, _ in events[:moment]} - freed
+
+    @property
+    def peak(self) -> int:
+        return sum(allocation.size for allocation in self.at_peak()[1])

@@ -1,0 +1,22 @@
+"""Which part of the forward made each node of autograd's graph. Nodes are numbered in the order of their making."""
+
+from typing import Any
+
+import torch
+
+from profiler._trace.records import Call, Scope
+
+
+class Origins:
+    def __init__(self) -> None:
+        self._next = torch.autograd._get_sequence_nr()
+        self._makers: dict[int, Call | Scope] = {}
+
+    def claim(self, maker: Call | Scope) -> None:
+        """Give it the nodes that have been made since the last claim."""
+        if (now := torch.autograd._get_sequence_nr()) != self._next:
+            self._makers.update(dict.fromkeys(range(self._next, now), maker))
+            self._next = now
+
+    def of(self, node: Any) -> Call | Scope | None:
+        return self._makers.get(node._sequence_nr())

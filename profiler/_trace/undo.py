@@ -1,0 +1,55 @@
+"""Putting things back even if Ctrl-C arrives meanwhile, and keeping threads from changing a model at once.
+
+A `with` block cannot promise the first, since an interrupt may fall inside its own exit. So each change is announced
+before it is made, with a step that undoes it and that may be run twice.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_TURN = threading.RLock()  # one for all models, since they share the hooks and the random state
+
+
+def in_turn(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Make calls from several threads wait for each other."""
+
+    @functools.wraps(function)
+    def locked(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        with _TURN:
+            return function(*args, **kwargs)
+
+    return locked
+
+
+class Undo:
+    """Steps that are run after a job, the last first."""
+
+    def __init__(self) -> None:
+        self._steps: list[Callable[[], object]] = []
+
+    def add(self, step: Callable[..., object], *args: Any) -> None:
+        self._steps.append(functools.partial(step, *args))
+
+    def after(self, job: Callable[[], _T]) -> _T:
+        try:
+            try:
+                return job()
+            finally:
+                self._unwind()
+        finally:
+            self._unwind()  # what an interrupt has left
+
+    def _unwind(self) -> None:
+        while self._steps:
+            try:
+                self._steps[-1]()
+            except BaseException as error:
+                if isinstance(error, Exception):  # it would fail again
+                    self._steps.pop()
+                self._unwind()
+                raise
+            self._steps.pop()

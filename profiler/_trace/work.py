@@ -1,0 +1,140 @@
+"""What is run: a forward in eval mode, or the forward, the loss and the backward of a training step."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from profiler._count.operators import PLAIN_TENSORS
+from profiler._trace.example import Example, shapes_of
+from profiler._trace.snapshot import Snapshot, reachable_tensors
+from profiler._trace.undo import Undo
+
+Loss = Callable[[Any], Tensor]
+
+
+@dataclass(frozen=True)
+class Work:
+    model: nn.Module
+    example: Example
+    train: bool = False
+    loss: Loss | None = None
+    autocast: torch.dtype | None = None
+
+    @property
+    def device(self) -> torch.device:
+        """Of the weights, or else of the inputs."""
+        first = next(self.model.parameters(), None)
+        devices = [tensor.device for tensor in [*([] if first is None else [first]), *reachable_tensors(self.example)]]
+        return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+
+
+class Run:
+    """A model that has been made ready for its work, inside a snapshot that will put it back."""
+
+    def __init__(self, work: Work, snapshot: Snapshot, undo: Undo) -> None:
+        self.example = work.example
+        self.leaves: list[Tensor] = []  # what gets a gradient
+        self._work, self._undo, self._device_type = work, undo, work.device.type
+        self._first_node = torch.autograd._get_sequence_nr()
+        if work.train:
+            self._use_stand_ins(snapshot)
+        try:
+            with snapshot.guard():  # an overridden eval() may do anything, such as merge adapters into weights
+                work.model.train() if work.train else work.model.eval()
+        except NotImplementedError:
+            if work.train:
+                raise TypeError("an exported model cannot train: give the module that it was made from") from None
+            for module in work.model.modules():
+                module.training = False
+        torch.set_grad_enabled(work.train)
+        if work.autocast is not None:
+            self._prepare_autocast()
+
+    def _use_stand_ins(self, snapshot: Snapshot) -> None:
+        """Replace whatever requires a gradient by a new tensor on the same memory.
+
+        So the backward pass reaches no gradient, hook, `DistributedDataParallel` reducer or graph of the caller's.
+        """
+        stand_ins: dict[int, Any] = {}
+        for tensor in snapshot.tensors:
+            if tensor.requires_grad and type(tensor) in PLAIN_TENSORS:
+                leaf = Tensor._make_subclass(type(tensor), tensor.detach(), True)
+                stand_ins[id(tensor)] = stand_in = leaf if tensor.is_leaf else leaf.clone()
+                vars(stand_in).update(vars(tensor))
+                for reference in weakref.getweakrefs(tensor):  # recurrent layers know their weights by these
+                    stand_ins[id(reference)] = weakref.ref(stand_in)
+                self.leaves.append(leaf)
+        snapshot.replace(stand_ins)
+        self.example = self.example.replaced(stand_ins)
+
+    def _prepare_autocast(self) -> None:
+        kind = "cuda" if self._device_type == "meta" else self._device_type
+        self._undo.add(torch.clear_autocast_cache)
+        self._undo.add(torch.set_autocast_dtype, kind, torch.get_autocast_dtype(kind))
+        if self._device_type == "meta":  # the operators' watch casts while these say so; they need no GPU
+            torch.set_autocast_enabled(kind, True)
+            torch.set_autocast_dtype(kind, self._work.autocast)  # type: ignore[arg-type]
+
+    def autocasting(self) -> contextlib.AbstractContextManager:
+        """The context of the forward and the loss."""
+        if self._work.autocast is None or self._device_type == "meta":
+            return contextlib.nullcontext()
+        return torch.autocast(self._device_type, self._work.autocast, cache_enabled=True)
+
+    def forward(self, model: nn.Module | None = None) -> Any:
+        return (self._work.model if model is None else model)(*self.example.args, **self.example.kwargs)
+
+    def terms(self, output: Any) -> list[Tensor]:
+        """The tensors whose elements add up to the loss."""
+        if self._work.loss is not None:
+            loss = self._work.loss(output)
+            if not isinstance(loss, Tensor) or loss.numel() != 1:
+                raise ValueError(f"loss must return a tensor of one element, not {shapes_of(loss)}")
+            terms = [loss]
+        else:
+            own = output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", None)
+            terms = [own] if isinstance(own, Tensor) else reachable_tensors(output)
+        if not (terms := [term for term in terms if term.requires_grad]):
+            raise ValueError("there is nothing to train: the loss depends on no tensor that requires a gradient")
+        return terms
+
+    def fence(self, losses: list[Tensor]) -> None:
+        """Protect what the backward pass will reach that has no stand-in, such as the parameters of a loss."""
+        known = set(map(id, self.leaves))
+        for node in _nodes(losses):
+            if (leaf := getattr(node, "variable", None)) is None or not isinstance(leaf, Tensor):
+                if node._sequence_nr() < self._first_node:
+                    raise ValueError(
+                        "the loss uses a tensor that was computed with gradients before this step, whose graph the "
+                        "backward pass would free: detach it"
+                    )
+            elif id(leaf) not in known:
+                self._undo.add(setattr, leaf, "grad", leaf.grad)
+                leaf.grad = None
+                self.leaves.append(leaf)
+
+
+def _nodes(losses: list[Tensor]) -> Iterator[Any]:
+    pending, seen = [torch.autograd.graph.get_gradient_edge(loss).node for loss in losses], set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            yield node
+            pending += [following for following, _ in node.next_functions]
+
+
+def summed(terms: list[Tensor]) -> list[Tensor]:
+    return [term if term.numel() == 1 else term.sum() for term in terms]
+
+
+def backward(losses: list[Tensor]) -> None:
+    """As `torch.autograd.backward`, which would turn the function modes off for its duration."""
+    seeds = tuple(map(torch.ones_like, losses))
+    torch.autograd.graph._engine_run_backward(
+        tuple(losses), seeds, False, False, (), allow_unreachable=True, accumulate_grad=True
+    )
