@@ -24,12 +24,16 @@ _IMAGE = (3, 224, 224)
 class Built(NamedTuple):
     model: Any
     sample: tuple[int, ...]  # the shape of one sample
-    arrange: Callable[[torch.Tensor], Any] = lambda batch: (batch,)  # from a batch of samples to the arguments
+    arrange: Callable[[torch.Tensor], Any] | None = None  # from a batch to the arguments, unless it is the only one
     inputs: Any = None  # a factory's own
 
 
 def is_library_model(name: Any) -> bool:
     return isinstance(name, str) and (":" not in name or name.startswith("timm:"))
+
+
+def is_hf_model(name: Any) -> bool:
+    return isinstance(name, str) and name.startswith("hf:")
 
 
 def expand(pattern: str) -> list[str]:
@@ -67,7 +71,7 @@ def build(source: Any, size: tuple[int, ...] | None) -> Built:
     return Built(model, size or _IMAGE, inputs=None if size else inputs)
 
 
-def _sample(default: tuple[int, ...], size: tuple[int, ...] | None) -> tuple[int, ...]:
+def sample_shape(default: tuple[int, ...], size: tuple[int, ...] | None) -> tuple[int, ...]:
     if size is None or len(size) == 1:
         return default if size is None else (*default[:-2], size[0], size[0])
     if len(size) not in (len(default), len(default) + 1):
@@ -87,7 +91,7 @@ def _timm(name: str, size: tuple[int, ...] | None) -> Built:
     if ":" in name or not timm.is_model(name):  # "hf-hub:..." would download a configuration
         raise _unknown(name, "timm", timm.list_models())
     config = timm.models.get_pretrained_cfg(name)
-    sample = _sample(tuple(config.input_size) if config else _IMAGE, size)
+    sample = sample_shape(tuple(config.input_size) if config else _IMAGE, size)
     options: dict[str, Any] = {"in_chans": sample[0]} if size else {}
     if size and config and config.fixed_input_size:
         options["img_size"] = sample[1] if sample[1] == sample[2] else sample[1:]
@@ -107,11 +111,13 @@ def _torchvision(name: str, size: tuple[int, ...] | None, weights: Any = None) -
     if family == "detection":
         side = next((side for side in (300, 320) if str(side) in name), 800)
         return Built(
-            models.get_model(name, weights_backbone=None), _sample((3, side, side), size), lambda batch: ([*batch],)
+            models.get_model(name, weights_backbone=None),
+            sample_shape((3, side, side), size),
+            lambda batch: ([*batch],),
         )
     if family == "optical_flow":
-        return Built(models.get_model(name), _sample((3, 520, 960), size), lambda batch: (batch, batch))
-    sample = _sample((3, 16, side, side) if family == "video" else (3, side, side), size)
+        return Built(models.get_model(name), sample_shape((3, 520, 960), size), lambda batch: (batch, batch))
+    sample = sample_shape((3, 16, side, side) if family == "video" else (3, side, side), size)
     if family == "segmentation":
         options = {"weights_backbone": None} | ({} if name.startswith("lraspp") else {"aux_loss": True})
     elif family == "vision_transformer":

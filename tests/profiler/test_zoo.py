@@ -10,7 +10,7 @@ from torch import nn
 
 import profiler
 from profiler.__main__ import main
-from tests.profiler.helpers import Net, fc
+from tests.profiler.helpers import Net, conv, fc
 
 pytest.importorskip("torchvision")
 
@@ -168,6 +168,19 @@ def test_an_interrupt_or_a_kill_loses_no_rows(monkeypatch):
         ("--csv absent/out.csv", "does not exist"),
         ("--csv out --json out", "different files"),
         ("--plot out.txt", "ends in one of"),
+        ("--max-macs lots", "such as 4100000000"),
+        ("--max-params nan", "such as 4100000000"),
+        ("--baseline absent.json", "no baseline 'absent.json'"),
+        ("--tolerance 5", "needs --baseline"),
+        ("--tolerance -1", "from 0 up"),
+        ("--optimizer sgd", "needs --train and --memory"),
+        ("--autocast float64", "one of float16, bfloat16"),
+        ("--decode", "is for hf: models"),
+        ("--tokens 8", "is for hf: models"),
+        ("hf:./model --tokens 0", "from 1 up"),
+        ("hf:./model --decode --train", "do not go together"),
+        ("hf:./model --measure", "meta device"),
+        ("hf:./model --device cpu", "meta device"),
     ],
 )
 def test_bad_options_fail_before_any_work(options, message, capsys):
@@ -187,3 +200,50 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_a_file_without_a_factory_says_what_is_missing():
     assert "train.py:make_model" in profiler.compare("train.py")[0].error
+
+
+def test_the_keys_of_a_dict_name_the_rows():
+    entries = profiler.compare(
+        {"before": fc(), "after": lambda: nn.Linear(16, 4), "id": "torch.nn:Identity"}, input_size=16
+    )
+    assert [(entry.model, entry.report.macs) for entry in entries] == [("before", 256), ("after", 64), ("id", 0)]
+    assert [entry.model for entry in profiler.compare({"s": "squeeze*"})] == ["s: squeezenet1_0", "s: squeezenet1_1"]
+
+
+def test_a_count_allocates_no_input():
+    (entry,) = profiler.compare(fc, input_size=(2**20, 16), batch=2**20)  # 70 TB
+    assert (entry.error, entry.report.macs) == (None, 2**40 * 256)
+
+
+def test_a_training_step_and_its_memory(capsys):
+    assert main(["nets.py:small", "--input", "4x10x10", "--csv", "plain.csv"]) == 0
+    options = "--input 4x10x10 --batch 2 --train --memory --optimizer adam --measure --hardware t4 --csv out.csv"
+    assert main(["nets.py:small", *options.split()]) == 0
+    assert "nets.py:small, train, input 2x4x10x10" in capsys.readouterr().out
+    (plain,), (row,) = rows("plain.csv"), rows()
+    assert ([*row][:22], [*plain][-1]) == ([*plain], "error")
+    # The input needs no gradient, so the backward pass has one product, for the weight.
+    assert [int(row[name]) for name in ("macs", "forward_macs", "backward_macs")] == [4 * 18_432, *[2 * 18_432] * 2]
+    assert (row["mode"], row["trainable_params"], int(row["memory_gradients"])) == ("train", "304", 4 * 304)
+    assert int(row["memory_optimizer"]) == pytest.approx(2 * 4 * 304, abs=16)
+
+
+def test_the_optimizer_and_autocast_are_passed_on():
+    model, options = nn.Sequential(fc(), fc()), {"train": True, "optimizer": "sgd"}
+    entries = profiler.compare([model, "absent:f"], input_size=16, batch=4, memory=True, autocast="bf16", **options)
+    expected = profiler.memory(model, input_size=(4, 16), autocast=torch.bfloat16, **options)
+    assert (entries[0].memory.to_dict(), entries[0].report.dtype) == (expected.to_dict(), "bfloat16")
+    assert entries[0].to_dict()["memory_peak"] == expected.peak
+    assert "Memory needed" in str(entries)
+    with pytest.raises(ValueError, match="optimizer"):
+        profiler.compare("nets.py:interrupted", train=True, memory=True, optimizer="adamx")
+
+
+def test_a_comparison_keeps_what_qualifies_its_roofline():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    models = {"full": conv(), "half": conv().half()}
+    entries = profiler.compare(models, input_size=(4, 10, 10), hardware="a100")
+    assert entries[0].roofline.notes
+    assert all(note in str(entries) for note in entries[0].roofline.notes)
+    with pytest.warns(UserWarning, match="another roof: half"):
+        pyplot.close(entries.plot())

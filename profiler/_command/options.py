@@ -1,0 +1,129 @@
+"""The command's options, and the checks that come before any work, so that none is lost."""
+
+import argparse
+import itertools
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from profiler._results.table import check_depth
+from profiler._results.text import optional
+from profiler._speed.hardware import Hardware
+
+_DESCRIPTION = "Count, bound and time PyTorch models. One model prints its layers; several print a comparison."
+_EXAMPLES = """examples:
+  tml-profile resnet50 --depth 1
+  tml-profile 'resnet*' timm:convnext_tiny --hardware a100 --csv zoo.csv --plot zoo.png
+  tml-profile train.py:make_model --input 1x28x28 --batch 1 32 --measure
+  tml-profile vit_b_16 --batch 64 --train --memory --autocast bfloat16
+  tml-profile hf:openai-community/gpt2 --tokens 1000 --decode --hardware h100
+  tml-profile train.py:make_model --strict --max-macs 4.1G --baseline main.json --markdown
+"""
+_DECIMAL = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?"
+_SCALES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12, "p": 10**15}
+
+
+def _numbers(text: str) -> list[int]:
+    if not re.fullmatch(r"0*[1-9]\d*([x,]0*[1-9]\d*)*", text.lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up, or several joined by x or commas")
+    return [int(part) for part in re.split("[x,]", text.lower())]
+
+
+def _limit(text: str) -> int:
+    """Exact, where a float would make 4.1G one too few.
+
+    >>> _limit("4100000000") == _limit("4.1e9") == _limit("4.1G") == 4_100_000_000
+    True
+    """
+    if not (match := re.fullmatch(rf"({_DECIMAL}) ?([kmgbtp]?)", text.lower().replace("_", ""))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count such as 4100000000, 4.1e9 or 4.1G")
+    return int(Fraction(match[1]) * _SCALES[match[2]])
+
+
+def _percentage(text: str) -> Fraction:
+    if not (match := re.fullmatch(rf"({_DECIMAL}) ?%?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 up, such as 2.5")
+    return Fraction(match[1])
+
+
+def _hardware(text: str) -> Hardware | str:
+    if "," not in text:
+        return text
+    try:
+        peak, bandwidth = map(float, text.split(","))
+        return Hardware(peak, bandwidth)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not FLOP/s and bytes/s, such as 19.5e12,2e12") from None
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "tml-profile", description=_DESCRIPTION, epilog=_EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="a torchvision name, timm:NAME, a glob of either, hf:ORG/NAME, hf:FOLDER, package.module:factory or "
+        "file.py:factory",
+    )
+
+    add = parser.add_argument_group("what to count").add_argument
+    add(
+        "--input", nargs="+", type=_numbers, metavar="SHAPE", help="of one sample, such as 3x224x224 (default: its own)"
+    )
+    add("--batch", nargs="+", type=_numbers, metavar="N", help="batch size; several make a sweep (default: 1)")
+    add("--tokens", type=int, metavar="N", help="the length of one sample of an hf: model (default: 512)")
+    add("--decode", action="store_true", help="add one step of each hf: model on a cache of that many tokens")
+    add("--train", action="store_true", help="count a training step: forward and backward")
+    add("--memory", action="store_true", help="predict the memory needed")
+    add("--optimizer", type=str.lower, choices=("sgd", "adam", "adamw"), help="for --train --memory (default: adamw)")
+    add("--autocast", metavar="DTYPE", help="mixed precision in float16 or bfloat16")
+    add("--dtype", help="float32, float16, bfloat16 or float64")
+    add("--device", help="where to run the models, such as cuda (default: cpu)")
+    add(
+        "--hardware",
+        type=_hardware,
+        help="for a roofline: v100, t4, a100, a100-40gb, h100, h200, l4, rtx4090, 'FLOP/s,bytes/s', or 'measure' "
+        "(the default with --measure or --plot)",
+    )
+    add("--measure", action="store_true", help="time the models")
+    add("--no-fold", action="store_true", help="count BatchNorms that could fold")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--depth", type=int, help="how deep the tables of modules go")
+    add("--markdown", action="store_true", help="print Markdown, as for a pull request")
+    add("--csv", type=Path, metavar="FILE", help="write a row for each model and batch size")
+    add("--json", type=Path, metavar="FILE", help="write the same rows, each with its layers")
+    add("--plot", type=Path, metavar="FILE", help="draw the roofline, as .png, .svg or .pdf")
+
+    add = parser.add_argument_group("limits, each of which gives exit status 1 when it is broken").add_argument
+    add("--strict", action="store_true", help="nothing may be uncounted")
+    add("--max-macs", type=_limit, metavar="N", help="the most MACs, as 4100000000, 4.1e9 or 4.1G")
+    add("--max-params", type=_limit, metavar="N", help="the most parameters")
+    add("--baseline", type=Path, metavar="FILE", help="an earlier --json: print the diff; MACs and params may not grow")
+    add("--tolerance", type=_percentage, metavar="PERCENT", help="the growth that --baseline allows (default: 0)")
+    return parser
+
+
+def check_options(args: argparse.Namespace) -> None:
+    check_depth(args.depth)
+    if args.optimizer is not None and not (args.train and args.memory):
+        raise ValueError("--optimizer needs --train and --memory")
+    if args.tolerance is not None and args.baseline is None:
+        raise ValueError("--tolerance needs --baseline")
+    outputs = [path for path in (args.csv, args.json, args.plot) if path is not None]
+    if any(first.resolve() == second.resolve() for first, second in itertools.combinations(outputs, 2)):
+        raise ValueError("--csv, --json and --plot need different files")
+    if args.baseline is not None and not args.baseline.exists():
+        raise ValueError(f"there is no baseline {str(args.baseline)!r}; an earlier run writes it with --json")
+    for path in outputs:
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {str(path)!r}: it is a folder, or its folder does not exist")
+        if args.baseline is not None and path.exists() and path.samefile(args.baseline):
+            raise ValueError(f"writing {str(path)!r} would overwrite the baseline; write to a different file")
+    if args.plot is not None:
+        optional("matplotlib", "plot").use("Agg")
+        formats = optional("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
+        if args.plot.suffix[1:].lower() not in formats:
+            raise ValueError(f"--plot needs a file that ends in one of: {', '.join(formats)}")

@@ -1,0 +1,117 @@
+"""One model of a comparison: built once, and counted at each batch size."""
+
+import contextlib
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from profiler._memory import memory
+from profiler._profile import UncountedWarning, profile
+from profiler._speed.hardware import Hardware
+from profiler._speed.roofline import roofline
+from profiler._speed.timing import measure
+from profiler._trace.model import clone, random_inputs
+from profiler._trace.optimizer import OptimizerLike
+from profiler._trace.snapshot import reachable_tensors
+from profiler._zoo import decoding, hf
+from profiler._zoo import models as zoo
+from profiler._zoo.entries import Entry, Mode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `compare` that hold for all its models, after they were checked."""
+
+    size: tuple[int, ...] | None
+    tokens: int | None
+    place: dict[str, Any]  # the dtype and the device, where they are given
+    hardware: Hardware | str | None
+    measure: bool
+    fold_bn: bool
+    train: bool
+    decode: bool
+    memory: bool
+    optimizer: OptimizerLike
+    autocast: torch.dtype | None
+
+    def modes(self, source: Any) -> list[Mode]:
+        if self.decode and zoo.is_hf_model(source):
+            return ["prefill", "decode"]
+        return ["train" if self.train else "forward"]
+
+
+class Run:
+    def __init__(self, name: str, source: Any, settings: Settings) -> None:
+        self._name, self._source, self._settings = name, source, settings
+        self._built: zoo.Built | None = None
+        needs_device = settings.measure or (settings.memory and "device" in settings.place)  # its kernels decide memory
+        self._weightless = zoo.is_library_model(source) and not needs_device
+
+    def entry(self, batch: int | None, mode: Mode) -> Entry:
+        if self._weightless:
+            try:
+                return self._count(batch, mode)
+            except Exception:  # such as a detector, whose course depends on values; a true fault comes again below
+                self._built, self._weightless = None, False
+        try:
+            return self._count(batch, mode)
+        except (Exception, SystemExit) as error:
+            message = " ".join(f"{type(error).__name__}: {error} {' '.join(getattr(error, '__notes__', ()))}".split())
+            return Entry(self._name, batch or 1, error=message, mode=mode)
+
+    def _count(self, batch: int | None, mode: Mode) -> Entry:
+        settings = self._settings
+        built = self._built = self._built or self._build()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UncountedWarning)  # the table and the files say it
+            entry, given = self._example(built, batch, mode)
+            given |= {"train": settings.train, "autocast": settings.autocast}
+            report = profile(built.model, **given, fold_bn=settings.fold_bn)
+            need = memory(built.model, **given, optimizer=settings.optimizer) if settings.memory else None
+        timed = measure(built.model, **given, batch_size=entry.batch) if settings.measure else None
+        roof = None if settings.hardware is None else roofline(report, settings.hardware, timed)
+        return replace(entry, report=report, roofline=roof, measurement=timed, memory=need)
+
+    def _build(self) -> zoo.Built:
+        size, place = self._settings.size, self._settings.place
+        if zoo.is_hf_model(self._source):
+            model = hf.build(self._source, place.get("dtype"))
+            return zoo.Built(model, hf.sample(model, size, self._settings.tokens))
+        with torch.random.fork_rng(devices=[]), zoo.without_weights() if self._weightless else contextlib.nullcontext():
+            torch.default_generator.manual_seed(0)  # a detector's cost depends on its weights
+            built = zoo.build(self._source, size)
+        if self._weightless:
+            place = {"dtype": place.get("dtype")}
+        if not any(place.values()):
+            return built
+        return built._replace(model=(clone(built.model) if built.model is self._source else built.model).to(**place))
+
+    def _example(self, built: zoo.Built, batch: int | None, mode: Mode) -> tuple[Entry, dict[str, Any]]:
+        """An entry that has no results yet, and the arguments that give `profile` the model's inputs."""
+        settings = self._settings
+        if built.inputs is not None:
+            if batch is not None:
+                raise ValueError("the factory gives its own inputs, so a batch size needs an input size too")
+            inputs = tree_map_only(torch.Tensor, self._moved, built.inputs)
+            shape = next((tuple(tensor.shape) for tensor in reachable_tensors(inputs)), ())
+            return Entry(self._name, None, shape, mode=mode), {"inputs": inputs}
+        if batch is None:
+            size = settings.size
+            batch = size[0] if size and size[1:] == built.sample else 1
+        shape = (batch, *built.sample)
+        entry = Entry(self._name, batch, shape, mode=mode)
+        if mode == "decode":
+            step = decoding.step_arguments(built.model, batch, shape[1], settings.autocast)
+            return replace(entry, input_shape=(batch, 1), cached_tokens=shape[1]), {"kwargs": step}
+        if zoo.is_hf_model(self._source):
+            return entry, {"kwargs": hf.arguments(built.model, shape, settings.tokens, settings.train)}
+        if built.arrange is None:
+            return entry, {"input_size": shape}
+        return entry, {"inputs": built.arrange(*random_inputs(built.model, shape))}
+
+    def _moved(self, tensor: torch.Tensor) -> torch.Tensor:
+        place = self._settings.place
+        return tensor.to(place.get("device"), place.get("dtype") if tensor.is_floating_point() else None)
