@@ -24,6 +24,7 @@ class RooflinePoint:
     memory_bytes: int
     measured_seconds: float | None = None
     operator: str = field(default="", compare=False)
+    output_shape: tuple[int, ...] = field(default=(), compare=False)
     phase: str | None = None
 
     @property
@@ -79,7 +80,8 @@ def identical_layers(layers: Iterable[RooflinePoint]) -> list[list[RooflinePoint
     """Groups of layers that do the same work and whose names differ only in their numbers, in order of first calls."""
     groups = defaultdict(list)
     for layer in layers:
-        groups[stem(layer.name), layer.kind, layer.operator, layer.phase, layer.flops, layer.memory_bytes].append(layer)
+        work = (layer.kind, layer.operator, layer.output_shape, layer.phase, layer.flops, layer.memory_bytes)
+        groups[stem(layer.name), work].append(layer)
     return list(groups.values())
 
 

@@ -207,6 +207,7 @@ def roofline(
             name=layer.name,
             kind=layer.kind,
             operator=layer.operator,
+            output_shape=layer.output_shape,
             phase=layer.phase if is_training else None,
             measured_seconds=seconds,
             **work(layer),

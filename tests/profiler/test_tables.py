@@ -123,6 +123,13 @@ def test_the_slowest_layers_are_ranked_as_groups():
         roof.table(-1)
 
 
+def test_folded_batchnorms_of_other_widths_are_not_identical():
+    model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Linear(3, 2), nn.BatchNorm1d(2))
+    x = torch.ones(2, 4)
+    roof = profiler.roofline(profiler.profile(model, x), MACHINE, profiler.measure(model, x, repeats=1))
+    assert sorted(columns(roof, "Layers that lose the most time")) == ["0", "1", "2", "3", "Whole model"]
+
+
 def test_trainable_parameters():
     assert "32 parameters (all trainable)" in str(profile(block()))
     assert "Trainable" not in str(profile(block()))
