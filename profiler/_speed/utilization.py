@@ -106,7 +106,7 @@ class Utilization:
 
     >>> import profiler
     >>> model, x = torch.nn.Linear(64, 64), torch.ones(8, 64)
-    >>> meter = Utilization(profiler.profile(model, x), "h100", batch_size=8)
+    >>> meter = Utilization(profiler.profile(model, x), "h100")
     >>> for _ in range(10):
     ...     y = model(x)
     ...     meter.step()

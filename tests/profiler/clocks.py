@@ -1,7 +1,6 @@
 """A host's clock and a GPU that move only when a test says so."""
 
 import weakref
-from dataclasses import replace
 from types import SimpleNamespace
 
 import torch
@@ -15,7 +14,7 @@ FLOPS_A_SAMPLE = 2 * 5 * 2  # of `linear_report`
 
 
 def linear_report(batch_size=4):
-    return replace(profiler.profile(nn.Linear(5, 2), torch.ones(batch_size, 5)), batch_size=batch_size)
+    return profiler.profile(nn.Linear(5, 2), torch.ones(batch_size, 5))
 
 
 def figures(samples, seconds, devices=1):

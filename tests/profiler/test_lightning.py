@@ -129,6 +129,17 @@ def test_samples_of_your_own_and_a_prefix(monkeypatch):
     assert fit(Module(Clock(monkeypatch)), callback, 10) == [(2, pytest.approx(result))]
 
 
+def test_the_module_is_profiled_within_the_fit(monkeypatch):
+    plain, measured = Module(Clock(monkeypatch)), Module(Clock(monkeypatch))
+    measured.load_state_dict(plain.state_dict())
+    callback = UtilizationCallback(lambda module, batch: profiler.profile(module, batch[0], train=True), MACHINE)
+    ((_, row),) = fit(measured, callback, 5 * 4)
+    forward, weight_gradient = 4 * 2 * (2 * 5), 5 * 2 * (2 * 4 - 1)
+    assert row["flops_per_second"] == (forward + weight_gradient) / 2
+    fit(plain, lightning.Callback(), 5 * 4)
+    torch.testing.assert_close(measured.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
 def test_a_run_that_ends_in_its_warm_up_logs_nothing(monkeypatch):
     assert fit(Module(Clock(monkeypatch)), UtilizationCallback(step_report(), MACHINE), 8, log_every_n_steps=1) == []
 

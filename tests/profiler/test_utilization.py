@@ -4,11 +4,14 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.distributed as dist
+from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import profiler
 from profiler import Utilization
 from tests.distributed.ranks import collectives, run_on_ranks
 from tests.profiler.clocks import MACHINE, Clock, Gpu, figures, linear_report
+from tests.profiler.helpers import Net
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -38,6 +41,16 @@ def test_warm_up_is_left_out(clock):
     clock.run(50)  # after the last step
     assert meter.compute() == {"mfu": 0.16, "flops_per_second": 160.0, "samples_per_second": 8.0}
     assert {type(value) for value in meter.compute().values()} == {float}
+
+
+def test_recomputed_work_is_left_out(clock):
+    layers = nn.Sequential(nn.Linear(5, 2), nn.Tanh())
+    model = Net(lambda m, x: checkpoint(m.layers, x, use_reentrant=False), layers=layers)
+    step = profiler.profile(model, torch.ones(4, 5), train=True)
+    meter = Utilization(step, MACHINE, warmup=0)
+    run(meter, clock, 1)
+    forward, weight_gradient = 4 * 2 * (2 * 5), 5 * 2 * (2 * 4 - 1)
+    assert (step.recomputed_macs, meter.compute()["flops_per_second"]) == (4 * 2 * 5, forward + weight_gradient)
 
 
 def test_reset(clock):
