@@ -84,7 +84,7 @@ class _Books(Observer):
         self.gradients: _Bytes = []
         self.activations: _Bytes = []
         self._inputs: dict[int, Allocation] = {}
-        self._saved_inputs: set[Allocation] = set()
+        self._saved: set[Allocation] = set()
         self._backward_start: int | None = None
         self._at_end: set[Allocation] = set()
 
@@ -97,19 +97,22 @@ class _Books(Observer):
                 allocation = self._inputs.setdefault(id(holder_of(tensor)), Allocation(0, ""))
                 allocation.size = max(allocation.size, nbytes(tensor))
 
-        def note_input(tensor: Tensor) -> Tensor:
-            """The caller holds the inputs anyway, so their lives do not show which of them autograd keeps."""
-            if (given := self._inputs.get(id(holder_of(tensor)))) is not None and given not in self._saved_inputs:
-                given.place = recorder.scope.name
-                self._saved_inputs.add(given)
+        def note_saved(tensor: Tensor) -> Tensor:
+            """Charge it to the first module that saves it."""
+            allocation = self._inputs.get(id(holder_of(tensor))) or self.ledger.find(tensor)
+            if allocation is not None and allocation not in self._saved:
+                allocation.place = recorder.scope.name
+                self._saved.add(allocation)
             return tensor.detach()
 
         if not torch.is_grad_enabled():
             return contextlib.nullcontext()
-        return torch.autograd.graph.saved_tensors_hooks(note_input, lambda tensor: tensor)
+        return torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
 
     def before_backward(self, losses: list[Tensor]) -> None:
-        self.activations = _entries((self.ledger.live() | self._saved_inputs) - set(map(self.ledger.find, losses)))
+        """Now only the graph holds what the forward made. The caller holds the inputs too, so those must be saved."""
+        kept = self.ledger.live() | self._saved.intersection(self._inputs.values())
+        self.activations = _entries(kept - (set(map(self.ledger.find, losses)) - self._saved))
         self._backward_start = len(self.ledger.events)
 
     def finish(self, run: Run, tree: Tree) -> None:

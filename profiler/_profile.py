@@ -108,7 +108,7 @@ def _summarise(recording: Recording, work: Work, fold_bn: bool) -> Report:
     layers = {call: _layer(call, tree, params[call], reasons) for call in calls}
     modules, batch_size = {name: (tree.kind(name), count) for name, count in own.items()}, work.example.batch_size()
 
-    def report(*phases: str, **parts: Report) -> Report:
+    def report(*phases: str, **parts: Any) -> Report:
         chosen = [call for call in calls if call.phase in phases]
         rows = tuple(layers[call] for call in chosen)
         uncounted = Counter(call.operator for call in chosen if call.cost is None)

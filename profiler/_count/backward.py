@@ -44,6 +44,7 @@ def _per_element(flops: int, of: Callable[..., int] = max) -> Formula:
 counts(
     """elu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid softplus softshrink rrelu_with_noise
     _prelu_kernel mse_loss huber_loss smooth_l1_loss soft_margin_loss binary_cross_entropy unfold _segment_reduce
+    multi_margin_loss multilabel_margin_loss
     avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_avg_pool3d
     reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d
     upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d
@@ -82,14 +83,21 @@ counts("_embedding_bag _embedding_bag_dense _embedding_bag_per_sample_weights", 
 )
 counts("nll_loss_backward nll_loss2d_backward")(lambda args, _: other(args["target"].numel()))
 counts("_cdist_backward _pdist_backward")(lambda args, out: other(3 * args["input"].numel() * out.shape[-1]))
+counts("_ctc_loss_backward")(lambda args, _: other(6 * args["log_alpha"].numel()))
 counts("select slice diagonal masked_scatter", suffix="_backward")(lambda args, out: Cost())
 
 
 # Backward passes that are counted whole
 
 
+def is_counted_whole(operator: Operator, output: Any) -> bool:
+    if operator.family == "matmul":
+        return not output.dim()  # of two vectors
+    return operator.family in ATTENTIONS or operator.family in _RECURRENT or operator.family in _FACTORS
+
+
 def whole_backward(operator: Operator, args: tuple, kwargs: dict, output: Tensor, forward: Cost) -> Cost:
-    """The cost of the backward of a call of one of `COUNTED_WHOLE`, by which of its arguments require gradients."""
+    """The cost of the backward of such a call, by which of its arguments require gradients."""
     named = operator.bind(args, kwargs)
     if operator.family in ATTENTIONS:
         query, key, value, *rest = tensors_in(list(named.values()))
@@ -143,6 +151,7 @@ _RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
 # Products whose gradients autograd computes by other means, each with the names of its factors after the first.
 _FACTORS = {
     "dot": ("tensor",),
+    "matmul": ("other",),
     "vdot": ("other",),
     "linalg_vecdot": ("y",),
     "outer": ("vec2",),
@@ -151,4 +160,3 @@ _FACTORS = {
     "conv_tbc": ("weight",),
     "torchvision.deform_conv2d": ("weight",),
 }
-COUNTED_WHOLE = ATTENTIONS | _RECURRENT | frozenset(_FACTORS)

@@ -253,11 +253,20 @@ counts(
 )(_per_input(1))
 counts("linalg_vector_norm norm")(_per_input(2))
 counts("var std var_mean std_mean logsumexp logcumsumexp dist")(_per_input(4))
-counts("mse_loss smooth_l1_loss huber_loss soft_margin_loss")(_per_input(3))
+counts("mse_loss smooth_l1_loss huber_loss soft_margin_loss multi_margin_loss multilabel_margin_loss_forward")(
+    _per_input(3)
+)
 counts("binary_cross_entropy binary_cross_entropy_with_logits")(_per_input(6))
 counts("nll_loss_forward nll_loss2d_forward")(lambda args, out: other(args["target"].numel()))
 counts("trace")(lambda args, out: other(min(args["input"].shape)))
 counts("cdist _cdist_forward pdist")(lambda args, out: other(3 * out.numel() * args["input"].shape[-1]))
+
+
+@counts("ctc_loss _ctc_loss")
+def _ctc_loss(args: dict[str, Any], out: Tensor) -> Cost:
+    """For each frame, a log-sum-exp of three values at each label and each blank between them."""
+    frames, labels = args["input"].shape[0], args["targets"].numel()
+    return other(6 * frames * (2 * labels + math.prod(args["input"].shape[1:-1])))
 
 
 @counts("sort argsort _unique _unique2 unique_dim unique_consecutive")

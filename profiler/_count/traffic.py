@@ -88,7 +88,7 @@ def _cost(operator: Operator, named: dict[str, Any], operands: list[Tensor], out
         return None  # the formulas are for dense tensors
     if (formula := formula_for(operator)) is not None:
         return formula(named, outputs[0] if outputs else None)
-    if operator.family == "dropout":  # in eval mode it is split, into nothing
+    if operator.family == "dropout":  # it has no formula, so that in eval mode it is split, into nothing
         return other(outputs[0].numel())
     return Cost() if operator.is_view and operator.name.startswith("aten.") else None  # such as a cast
 

@@ -25,7 +25,8 @@ class Footprint:
         weights: Parameters and buffers. A shared or tied one counts once.
         gradients: Of the parameters that the backward pass reaches.
         optimizer: The optimiser's state.
-        activations: What the forward keeps for the backward pass, each block of memory once.
+        activations: What the forward keeps for the backward pass, each block of memory once, under the first
+            module that keeps it.
         peak: The most that is live at once, with the inputs and all temporary tensors. Gradients appear as activations
             are freed, so it may be below the sum of the others. A module's is its share at that moment.
     """

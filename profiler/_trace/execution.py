@@ -109,7 +109,7 @@ class Executor:
 
 def autocast_keys() -> DispatchKeySet:
     """Inside a dispatch mode: the keys of the autocasts that were on when the model made the call."""
-    with torch._C._RestorePythonTLSSnapshot():
+    with torch.overrides.enable_reentrant_dispatch():
         return _AUTOCAST_KEYS - torch._C._dispatch_tls_local_exclude_set()
 
 

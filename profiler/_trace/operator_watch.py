@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from profiler._count.backward import COUNTED_WHOLE, whole_backward
+from profiler._count.backward import is_counted_whole, whole_backward
 from profiler._count.cost import Cost, products
 from profiler._count.formulas import BATCH_NORMS, formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, nbytes, storage_of, tensors_in
@@ -19,6 +19,7 @@ from profiler._trace.model import Tree
 from profiler._trace.origins import Origins
 from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, form_of
 from profiler._trace.shapes import CannotDefer
+from profiler._trace.work import Work
 
 _NO_COST = Cost()
 # They ask about a tensor, or check it, and give no tensor back.
@@ -45,22 +46,27 @@ def _is_contraction(equation: str) -> bool:
 class Recorder:
     """Has each operator carried out, and appends a `Call` to `calls`."""
 
-    def __init__(
-        self, tree: Tree, executor: Executor, formulas: Mapping[Any, Callable[..., Cost]], autocast: Autocast | None
-    ) -> None:
+    def __init__(self, work: Work, tree: Tree, executor: Executor, formulas: Mapping[Any, Callable[..., Cost]]) -> None:
         self.calls: list[Call] = []
         self.scopes = [Scope("", tree.modules[""])]
         self.refusal: CannotDefer | None = None  # kept, since the forward may swallow the exception
         self.is_in_backward = False
         self.doubts_experts = False  # a real run may show that fewer are read than were counted
         self.executor, self.origins = executor, Origins()
-        self._tree, self._formulas, self._autocast = tree, formulas, autocast
+        self._work, self._tree, self._formulas = work, tree, formulas
+        self._autocast = Autocast(work.autocast) if work.autocast is not None and work.device.type == "meta" else None
         self._composite: str | None = None  # the operator that the model called, while its parts run
         self._contracts = False  # whether that is an einsum of two operands that sums over an index of both
         self._blocks: dict[int, tuple[weakref.ref, Block]] = {}
 
     def operators(self) -> OperatorMode:
         return OperatorMode(self._dispatch)
+
+    def start_backward(self) -> None:
+        self.origins.claim(self.scope)
+        self.is_in_backward = True
+        if self._autocast is not None:
+            self._autocast.clear()
 
     # Where the run is
 
@@ -148,7 +154,9 @@ class Recorder:
                 return args[1 if args[0] else 2](*args[3])
         custom = self._formulas.get(operator.name)
         is_known = not operator.is_composite or operator.is_view or custom or formula_for(operator)
-        if not is_known and not _drops(operator, args) and all(map(is_dense, tensors_in(args))):
+        if operator.family == "dropout" and self._work.train:  # at work, devices split it in different ways
+            is_known = is_known or (args[2] and args[1] > 0)
+        if not is_known and all(map(is_dense, tensors_in(args))):
             return self._decompose(operator, args, kwargs)
 
         scope, phase, executor = self.scope, self.phase, self.executor
@@ -168,7 +176,7 @@ class Recorder:
                 outcome = outcome._replace(usage=self._choose_experts(usage, *operands[:3]))
             call = Call(scope, phase, self._composite or operator.name, usage.cost, seconds=executor.seconds)
             self._record(call, operator, outcome)
-            if executor.parts and operator.family in COUNTED_WHOLE and call.cost is not None:
+            if executor.parts and call.cost is not None and is_counted_whole(operator, output):
                 cost = whole_backward(operator, args, kwargs, tensors_in(output)[0], call.cost)
                 call.backward = _backward_row(call, cost, operands)
             if custom is not None:
@@ -198,8 +206,9 @@ class Recorder:
 
     def _keep(self, call: Call) -> None:
         if call.phase == "backward":
-            if (node := _running_node()) is None:  # it seeds the pass
-                return
+            node = _running_node()
+            if node is None or (hasattr(node, "variable") and call.cost == _NO_COST):
+                return  # it seeds the pass, or copies a gradient into its parameter's layout, as a back end may need
             if isinstance(origin := self.origins.of(node), Call):
                 call.origin = origin
                 if (whole := origin.backward) is not None:
@@ -266,11 +275,6 @@ class Recorder:
         elif operator.family == "torchvision.deform_conv2d" and call.cost and not call.weights[1].is_weight:
             # Its wrapper passes zeros where there is no bias.
             call.cost = dataclasses.replace(call.cost, flops=call.cost.flops - call.cost.activations)
-
-
-def _drops(operator: Operator, args: tuple) -> bool:
-    """Whether it is dropout at work, which devices split in different ways."""
-    return operator.family == "dropout" and args[2] and args[1] > 0
 
 
 def _backward_row(forward: Call, cost: Cost, operands: list[Tensor]) -> Call:

@@ -102,7 +102,9 @@ def _twin_of(optimizer: Optimizer, twins: dict[tuple, nn.Parameter]) -> Optimize
     if not any(_key(parameter) in twins for parameter in parameters):
         raise ValueError("the optimiser has none of the model's trainable parameters")
     twin = object.__new__(type(optimizer))
-    own = {name: OrderedDict() if name.endswith("_hooks") else value for name, value in vars(optimizer).items()}
+    own: dict[str, Any] = {
+        name: OrderedDict() if name.endswith("_hooks") else value for name, value in vars(optimizer).items()
+    }
     own.pop("step", None)
     memo: dict[int, Any] = {id(t): _blank(t) if t.dim() else t.detach().cpu().clone() for t in _with_values(own)}
     memo |= {id(p): twins[_key(p)] if _key(p) in twins else _twin(p, has_gradient=False) for p in parameters}

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from profiler._count.cost import Cost
-from profiler._trace.as_gpu import Autocast
 from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
 from profiler._trace.example import readings
@@ -150,15 +149,14 @@ class _Attempt:
         tree = tree or Tree(work.model)
         if self.tape is not None and tree.has_frozen_code:
             raise CannotDefer("frozen TorchScript may hand its tensors to oneDNN, which would crash without data")
-        autocast = Autocast(work.autocast) if work.autocast is not None and work.device.type == "meta" else None
         executor = Executor(snapshot, self.tape, self.observer.ledger, self.synchronize)
-        self._recorder = recorder = Recorder(tree, executor, self.formulas, autocast)
+        self._recorder = recorder = Recorder(work, tree, executor, self.formulas)
         modules = ModuleWatch(tree, recorder, self.formulas)
         recorder.mark_inputs(reachable_tensors(run.example))
         modules.watch(undo)
         _keep_operators_whole(undo)
         try:
-            self._run(run, tree, recorder, snapshot, autocast)
+            self._run(run, tree, recorder, snapshot)
         except Exception as error:
             where = f"{place}, " if (place := vars(error).pop(FAILED_IN, None)) else ""
             _explain(recorder.refusal or error, f"{where}while profiling {tree.kind('')}({work.example})")
@@ -173,7 +171,7 @@ class _Attempt:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
         return Recording(tree, recorder.calls, self.observer, recorder.doubts_experts)
 
-    def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot, autocast: Autocast | None) -> None:
+    def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot) -> None:
         observing = self.observer.start(run, tree, recorder)
         with (
             warnings.catch_warnings(),
@@ -189,14 +187,11 @@ class _Attempt:
                     return
                 terms = run.terms(output)
                 del output
-            if autocast is not None:
-                autocast.clear()
             counted, losses = len(recorder.calls), summed(terms)
             del terms, recorder.calls[counted:]  # the default loss is no work of the model's
             run.fence(losses)
+            recorder.start_backward()
             self.observer.before_backward(losses)
-            recorder.origins.claim(recorder.scope)
-            recorder.is_in_backward = True
             backward(losses)
 
 

@@ -120,7 +120,8 @@ class Run:
 
 
 def _nodes(losses: list[Tensor]) -> Iterator[Any]:
-    pending, seen = [torch.autograd.graph.get_gradient_edge(loss).node for loss in losses], set()
+    pending: list[Any] = [torch.autograd.graph.get_gradient_edge(loss).node for loss in losses]
+    seen = set()
     while pending:
         if (node := pending.pop()) is not None and node not in seen:
             seen.add(node)

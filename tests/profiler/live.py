@@ -1,0 +1,46 @@
+"""The memory of a real training loop, watched without any of the profiler's code."""
+
+import weakref
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+class LiveTensors(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.live = self.peak = 0
+        self._seen = set()
+
+    def follow(self, values):
+        for storage in (value.untyped_storage() for value in tree_leaves(values) if isinstance(value, torch.Tensor)):
+            if id(storage) not in self._seen:
+                self._seen.add(id(storage))
+                self.live += storage.nbytes()
+                weakref.finalize(storage, self._free, id(storage), storage.nbytes())
+        self.peak = max(self.peak, self.live)
+
+    def _free(self, key, size):
+        self._seen.remove(key)
+        self.live -= size
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        output = func(*args, **(kwargs or {}))
+        self.follow(output)
+        return output
+
+
+def real_peak(model, inputs, loss, optimizer=None, autocast=None):
+    """The most bytes of live tensors in a loop that has settled. `inputs` is a tensor, or the forward's keywords."""
+    model.train().zero_grad()
+    with LiveTensors() as watch:
+        watch.follow([*model.parameters(), *model.buffers(), inputs])
+        for _ in range(1 if optimizer is None else 2):
+            with torch.autocast("cpu", autocast, enabled=autocast is not None):
+                value = loss(model(**inputs) if isinstance(inputs, dict) else model(inputs))
+            value.backward()
+            if optimizer is not None:
+                optimizer.step()
+            model.zero_grad()
+    return watch.peak
