@@ -1,88 +1,67 @@
 """The profiler beside other counters, on a very large model, and against torchvision's published figures."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 
 import profiler
+from benchmarks import counters
 from benchmarks.harness import Race, peak_bytes, timed, workload
-from profiler._trace import shapes as _shapes
-from profiler._zoo import models as _zoo
+from profiler._trace import shapes
+from profiler._zoo import models as zoo_models
+
+MODELS = {"resnet50": "ResNet-50", "vit_b_16": "ViT-B/16"}
 
 
-def race(name: str, device: torch.device, first_sight: bool = False) -> Race:
-    import thop
-    import torchvision
-    from fvcore.nn import FlopCountAnalysis
-    from torch.utils.flop_counter import FlopCounterMode
-
-    model = torchvision.models.get_model(name).eval().to(device)
-    image = torch.randn(1, 3, 224, 224, device=device)
-
-    stem, _ = next(model.named_children())
-
-    # Each runner gives the whole model's MACs and those of its first convolution.
-    def ours():
-        if first_sight:
-            _shapes.infer.cache_clear()
-        report = profiler.profile(model, image)
-        return report.macs, report.layers[0].macs
-
-    def with_thop():
-        macs, _, layers = thop.profile(model, (image,), verbose=False, ret_layer_info=True)
-        return macs, layers[stem][0]
-
-    def with_fvcore():
-        with torch.no_grad():
-            analysis = FlopCountAnalysis(model, image).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
-            return analysis.total(), analysis.total(stem)
-
-    def with_torch():
-        with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            model(image)
-        first = counter.get_flop_counts()[f"{type(model).__name__}.{stem}"]
-        return counter.get_total_flops() / 2, sum(first.values()) / 2
-
-    peers = {"thop": with_thop, "fvcore": with_fvcore, "FlopCounterMode": with_torch}
-    published = next(iter(torchvision.models.get_model_weights(name))).meta["_ops"]
-    assert round(ours()[0] / 1e9, 3) == published
-    # The peers add norms or lose attention, so the totals are shown, and only the first convolution must agree.
-    totals = ", ".join(f"{runner} {count()[0] / 1e9:.3f}" for runner, count in {"ours": ours, **peers}.items())
-    print(f"  G MACs: published {published}, {totals}")
-    return Race(lambda: ours()[1], {peer: lambda count=count: count()[1] for peer, count in peers.items()}, goal=3)
+def race(name: str, train: bool) -> Race:
+    """Each peer runs on real tensors and on the meta device. Some add norms or lose attention, so the totals are
+    shown, and only the first convolution must agree."""
+    runners = {"ours": counters.runner("ours", name, "cpu", train)}
+    for peer, place in counters.peers(train):
+        runners[f"{peer}, {place}"] = counters.runner(peer, name, place, train)
+    print("  G MACs: " + "; ".join(f"{label} {count()[0] / 1e9:.3f}" for label, count in runners.items()))
+    stems = {label: lambda count=count: count()[1] for label, count in runners.items()}
+    return Race(stems.pop("ours"), stems, goal=3)
 
 
-@workload("profile-resnet50")
-def resnet50(device: torch.device) -> Race:
-    """Count ResNet-50 on one 224 x 224 image."""
-    return race("resnet50", device)
+for _name, _title in MODELS.items():
+    for _train, _kind, _what in ((False, "forward", "a forward"), (True, "step", "a training step")):
+
+        def build(device: torch.device, name: str = _name, train: bool = _train) -> Race:
+            return race(name, train)
+
+        build.__doc__ = f"Count {_what} of {_title} on one 224 x 224 image, again and again in one process."
+        workload(f"profile-{_kind}-{_name}")(build)
 
 
-@workload("profile-vit")
-def vit(device: torch.device) -> Race:
-    """Count ViT-B/16 on one 224 x 224 image."""
-    return race("vit_b_16", device)
-
-
-@workload("profile-resnet50-unseen")
-def resnet50_unseen(device: torch.device) -> Race:
-    """Count ResNet-50 with no shapes remembered from earlier calls."""
-    return race("resnet50", device, first_sight=True)
-
-
-@workload("profile-vit-unseen")
-def vit_unseen(device: torch.device) -> Race:
-    """Count ViT-B/16 with no shapes remembered from earlier calls."""
-    return race("vit_b_16", device, first_sight=True)
+@workload("profile-first-call")
+def first_call(device: torch.device) -> None:
+    """The first count in a new process that has built the model, with the counter's import: the median of three."""
+    for name, title in MODELS.items():
+        for train in (False, True):
+            routes = [("ours", "cpu"), *counters.peers(train)]
+            times: dict[tuple, list[float]] = {route: [] for route in routes}
+            for counter, place in routes * 3:
+                command = [sys.executable, "-m", "benchmarks.counters", counter, name, place, "step" * train]
+                times[counter, place].append(float(subprocess.run(command, check=True, capture_output=True).stdout))
+            ours, *others = map(statistics.median, times.values())
+            best, route = min(zip(others, routes[1:], strict=True))
+            print(
+                f"  {title}, {'step' if train else 'forward'}: ours {ours * 1e3:.0f} ms; "
+                f"the fastest peer, {', '.join(route)}, {best * 1e3:.0f} ms: {best / ours:.1f}x"
+            )
 
 
 @workload("profile-llama-70b")
 def llama(device: torch.device) -> None:
-    """Count a 70-billion-parameter Llama on the meta device, on 2048 tokens."""
+    """A forward, and a step with its memory, of a 70-billion-parameter Llama on the meta device, on 2048 tokens."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     width, hidden, layers, vocabulary, tokens = 8192, 28672, 80, 128256, 2048
@@ -92,16 +71,65 @@ def llama(device: torch.device) -> None:
     )
     with torch.device("meta"):
         model = LlamaForCausalLM(config)
-    ids, cpu, runs = torch.zeros(1, tokens, dtype=torch.long), torch.device("cpu"), []
-    _shapes.infer.cache_clear()
-    peak = peak_bytes(lambda: runs.append(timed(lambda: profiler.profile(model, ids, strict=True), cpu)), cpu) or 0
-    seconds, report = runs[0]
+    ids, cpu = torch.zeros(1, tokens, dtype=torch.long), torch.device("cpu")
+    batch = {"input_ids": ids, "labels": ids}
+
+    def first_time(label, job):
+        runs = []
+        shapes.infer.cache_clear()
+        peak = peak_bytes(lambda: runs.append(timed(job, cpu)), cpu) or 0
+        seconds, result = runs[0]
+        verdict = "met" if seconds < 5 and peak < 500e6 else "MISSED"
+        print(f"  {label}: first call {seconds:.2f} s, peak +{peak / 1e6:.0f} MB; goal 5 s and 500 MB {verdict}")
+        return result
+
+    step, need = first_time(
+        "a step and its memory",
+        lambda: (profiler.profile(model, batch, train=True, strict=True), profiler.memory(model, batch, train=True)),
+    )
+    report = first_time("a forward", lambda: profiler.profile(model, ids, strict=True))
     layer = 2 * width * width + 2 * width * 1024 + 3 * width * hidden + 2 * tokens * width
-    rotary = report.by_module()["model.rotary_emb"].macs
-    assert report.macs == tokens * (layers * layer + width * vocabulary) + rotary
-    print(f"  {report.params:,} parameters, {report.macs / 1e12:.1f} T MACs, equal to the arithmetic written out")
-    verdict = "met" if seconds < 5 and peak < 500e6 else "MISSED"
-    print(f"  first call {seconds:.2f} s, peak +{peak / 1e6:.0f} MB; goal 5 s and 500 MB {verdict}")
+    products, rotary = tokens * (layers * layer + width * vocabulary), report.by_module()["model.rotary_emb"].macs
+    assert (report.macs, step.macs, need.optimizer) == (products + rotary, 3 * products + rotary, 8 * report.params)
+    print(f"  {report.params:,} parameters, {step.macs / 1e12:.1f} T MACs a step, equal to the arithmetic written out")
+
+
+@workload("profile-memory")
+def memory(device: torch.device) -> None:
+    """Predicted peaks of a step with AdamW beside the live tensors of a real loop, on the CPU."""
+    from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import apply_activation_checkpointing
+    from torchvision import models
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    from tests.profiler.live import real_peak
+
+    def classifier(name, batch):
+        labels = torch.randint(1000, (batch,))
+        return models.get_model(name), torch.randn(batch, 3, 224, 224), lambda y: F.cross_entropy(y, labels)
+
+    def gpt2():
+        ids = torch.randint(50257, (2, 512))
+        return GPT2LMHeadModel(GPT2Config(use_cache=False)), {"input_ids": ids, "labels": ids}, lambda y: y.loss
+
+    builders = {
+        "ResNet-50, batch 16": lambda: classifier("resnet50", 16),
+        "ViT-B/16, batch 8": lambda: classifier("vit_b_16", 8),
+        "GPT-2, 2 x 512 tokens": gpt2,
+    }
+    blocks = ("Bottleneck", "EncoderBlock", "GPT2Block")
+    for (title, build), checkpointing, autocast in product(builders.items(), (False, True), (None, torch.bfloat16)):
+        model, inputs, loss = build()
+        if checkpointing:
+            apply_activation_checkpointing(model, check_fn=lambda module: type(module).__name__ in blocks)
+        need = profiler.memory(model, inputs, train=True, loss=loss, autocast=autocast, execute=False)
+        real = real_peak(model, inputs, loss, torch.optim.AdamW(model.parameters()), autocast)
+        setting = title + ", checkpointing" * checkpointing + ", autocast" * bool(autocast)
+        verdict = "met" if abs(need.peak / real - 1) < 0.1 else "MISSED"
+        print(
+            f"  {setting:<48}predicted {need.peak / 1e6:7.1f} MB, real {real / 1e6:7.1f} MB, "
+            f"{need.peak / real - 1:+.2%}, in {need.peak_at}; goal 10% {verdict}",
+            flush=True,
+        )
 
 
 @workload("profile-published")
@@ -113,8 +141,8 @@ def published(device: torch.device) -> None:
         weights = [(name, each) for name in models.list_models(family) for each in models.get_model_weights(name)]
         agreeing = 0
         for name, each in weights:
-            with _zoo.without_weights():
-                built = _zoo._torchvision(name, None, each)
+            with zoo_models.without_weights():
+                built = zoo_models._torchvision(name, None, each)
             report = profiler.profile(built.model, input_size=(1, *built.sample), strict=True)
             ours, theirs = (round(report.macs / 1e9, 3), report.params), (each.meta["_ops"], each.meta["num_params"])
             agreeing += ours == theirs

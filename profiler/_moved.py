@@ -7,6 +7,7 @@ import torch
 
 from profiler._count.cost import Cost
 from profiler._results.figures import Figures, Layer
+from profiler._results.memory import Footprint, Memory
 from profiler._results.report import Report
 from profiler._results.text import Table
 from profiler._speed.hardware import Hardware
@@ -29,3 +30,4 @@ for _path, _kinds in _CLASSES.items():
     vars(sys.modules[_path]).update({kind.__name__: kind for kind in _kinds})
     # They are plain data, so `torch.load` may build them under either path.
     torch.serialization.add_safe_globals([*_kinds, *((kind, f"{_path}.{kind.__name__}") for kind in _kinds)])
+torch.serialization.add_safe_globals([Footprint, Memory])

@@ -67,6 +67,13 @@ class Operator:
     def writes(self, named: dict[str, Any]) -> list[Tensor]:
         return tensors_in([named[name] for name in self.written])
 
+    def changes(self, args: tuple | list, kwargs: dict) -> list[Tensor]:
+        """What it may write. The norms' schemas do not admit that they update their statistics."""
+        if not self.written and "running_mean" not in self.arguments:
+            return []
+        named = self.bind(args, kwargs)
+        return self.writes(named) + tensors_in([named.get("running_mean"), named.get("running_var")])
+
     def decompose(self, args: tuple, kwargs: dict) -> Any:
         # Not func.decompose, which prefers Python versions that exist only once the compiler has been imported.
         return self.func._op_dk(_COMPOSITE, *args, **kwargs)

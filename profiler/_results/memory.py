@@ -6,10 +6,10 @@ import numbers
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
-from profiler._results.table import check_depth
+from profiler._results.blocks import repeats, shared_name, stem
+from profiler._results.table import SUMS_NOTE, check_depth
 from profiler._results.text import Table, Tabular, quantity, table
 
 _LEFT_OUT = "Left out: the CUDA context, kernels' workspaces, fragmentation, and buffers for communication."
@@ -89,32 +89,34 @@ class Memory(Tabular, Footprint):
         check_depth(depth)
         children = defaultdict(list)
         for name, (_, footprint) in self._modules.items():
-            if name and footprint != Footprint():
+            if name and dataclasses.replace(footprint, peak=0) != Footprint():
                 children[name.rpartition(".")[0]].append(name)
-        rows = list(self._rows(children, "", 1))
+        rows = list(self._rows(children, [""], 1))
         if depth is None:
-            fitting = (limit for limit in range(2, 20) if sum(level <= limit for level, _ in rows) <= _MAX_ROWS)
+            fitting = (limit for limit in range(2, 20) if sum(level <= limit for level, _, _ in rows) <= _MAX_ROWS)
             depth = max(fitting, default=1)
         notes = [f"The peak of {self.setting} is {quantity(self.peak, 'B')}, in {self.peak_at}.", _LEFT_OUT]
         columns = ("Layer", "Kind", "Weights", "Gradients", "Optimiser", "Activations", "At the peak")
-        shown = [cells for level, cells in rows if level <= depth]
+        shown = [cells for level, _, cells in rows if level <= depth]
+        if any(level <= depth and copies > 1 for level, copies, _ in rows):
+            notes.insert(0, SUMS_NOTE)
         return table(columns, shown, (0, 1), ["Total", self.name, *_cells([self])], notes)
 
-    def _rows(self, children: dict[str, list[str]], parent: str, level: int) -> Iterator[tuple[int, list]]:
-        """Numbered neighbours that differ at most in their share of the peak take one row, with the bytes of all."""
+    def _rows(self, children: dict[str, list[str]], twins: list[str], level: int) -> Iterator[tuple[int, int, list]]:
+        """The children of identical modules. Those that differ at most in their share of the peak take one row."""
 
-        def likeness(name: str) -> Any:
+        def likeness(name: str) -> tuple:
             kind, footprint = self._modules[name]
-            return (kind, dataclasses.replace(footprint, peak=0)) if name.rpartition(".")[2].isdigit() else name
+            inside = tuple((child.rpartition(".")[2], likeness(child)[1:]) for child in children[name])
+            return stem(name), kind, dataclasses.replace(footprint, peak=0), inside
 
-        for _, group in groupby(children[parent], likeness):
-            names = list(group)
-            first, last = (name.rpartition(".")[2] for name in (names[0], names[-1]))
-            label = first if len(names) == 1 else f"{first}-{last} x{len(names)}"
+        first = children[twins[0]]
+        for group in repeats(list(map(likeness, first))):
+            label = shared_name([first[index].rpartition(".")[2] for index in group])
+            names = [children[twin][index] for twin in twins for index in group]
             kinds, footprints = zip(*(self._modules[name] for name in names), strict=True)
-            yield level, ["  " * (level - 1) + label, kinds[0], *_cells(footprints)]
-            if len(names) == 1:
-                yield from self._rows(children, names[0], level + 1)
+            yield level, len(group), ["  " * (level - 1) + label, kinds[0], *_cells(footprints)]
+            yield from self._rows(children, names, level + 1)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_rerun": None}

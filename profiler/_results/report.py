@@ -92,6 +92,7 @@ class Report(Figures, Tabular):
     def to_dict(self) -> dict[str, Any]:
         """The totals, `uncounted` and the layers, in types that JSON has. A step's also has each phase's totals."""
         whole = {"name": self.name, "dtype": self.dtype, **super().to_dict(), "trainable_params": self.trainable_params}
+        whole["batch"] = self.batch_size
         if self.forward is not None and self.backward is not None:
             whole |= {"forward": Figures.to_dict(self.forward), "backward": Figures.to_dict(self.backward)}
             whole["recomputed_macs"] = self.recomputed_macs

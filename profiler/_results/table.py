@@ -13,7 +13,7 @@ _COLUMNS = (
     *("FLOPs", "Other FLOPs", "Traffic", "%", "Note"),
 )
 _LEFT = [_COLUMNS.index(title) for title in ("Layer", "Kind", "Output", "Note")]
-_SUMS = "A row marked xN stands for N identical blocks. It and the rows under it give the sum over all N."
+SUMS_NOTE = "A row marked xN stands for N identical blocks. It and the rows under it give the sum over all N."
 
 
 def check_depth(depth: int | None) -> None:
@@ -44,7 +44,7 @@ def module_table(
         ]
         for level, branch in shown
     ]
-    notes = [_SUMS] if any(branch.copies > 1 for _, branch in shown) else []
+    notes = [SUMS_NOTE] if any(branch.copies > 1 for _, branch in shown) else []
     notes.append(_summary(model.figures))
     if is_step:
         forward, backward = map(quantity, _macs_by_pass(model))

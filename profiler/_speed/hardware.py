@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,6 +154,17 @@ class Hardware:
             name = f"{torch.get_num_threads()}-thread CPU" if device.type == "cpu" else device.type
         with torch.autocast(device.type, enabled=False), _matmul_precision("high" if rate == "tfloat32" else "highest"):
             return cls(_peak_flops(device, kind), _bandwidth(device), f"{name} (measured)", rate)
+
+
+def hardware_for(given: Hardware | str, dtype: str | None, stacklevel: int) -> Hardware:
+    """The machine for work that was profiled in `dtype`, at which a preset's name is taken."""
+    hardware = Hardware.preset(given, dtype or "float32") if isinstance(given, str) else given
+    if not isinstance(hardware, Hardware):
+        raise TypeError(f"hardware must be a profiler.Hardware or a preset's name, not {type(hardware).__name__}")
+    if dtype and hardware.dtype and dtype_name(dtype) != hardware.dtype.removeprefix("t"):
+        message = f"the model was profiled in {dtype}, but the peak of {hardware.name} is for {hardware.dtype}"
+        warnings.warn(message, stacklevel=stacklevel + 1)
+    return hardware
 
 
 def with_tf32(hardware: Hardware) -> Hardware | None:

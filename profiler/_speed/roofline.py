@@ -1,7 +1,6 @@
 """The roofline: what limits a model on a machine, and how close it comes to that limit."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from profiler._results.files import PathLike
 from profiler._results.report import Report
 from profiler._results.table import uncounted_note
 from profiler._results.text import Table, Tabular, duration, percent, quantity, table
-from profiler._speed.hardware import Hardware, dtype_name, with_tf32
+from profiler._speed.hardware import Hardware, hardware_for, with_tf32
 from profiler._speed.plot import plot_layers
 from profiler._speed.point import RooflinePoint, identical_layers, summed
 from profiler._speed.timing import Measurement
@@ -178,13 +177,7 @@ def roofline(
     """
     if not isinstance(report, Report):
         raise TypeError(f"report must be what profiler.profile returns, not {type(report).__name__}")
-    if isinstance(hardware, str):
-        hardware = Hardware.preset(hardware, report.dtype or "float32")
-    if not isinstance(hardware, Hardware):
-        raise TypeError(f"hardware must be a profiler.Hardware or a preset's name, not {type(hardware).__name__}")
-    if report.dtype and hardware.dtype and dtype_name(report.dtype) != hardware.dtype.removeprefix("t"):
-        message = f"the model was profiled in {report.dtype}, but the peak of {hardware.name} is for {hardware.dtype}"
-        warnings.warn(message, stacklevel=2)
+    hardware = hardware_for(hardware, report.dtype, stacklevel=2)
     times: list[float | None] = [None] * len(report.layers)
     if measurement is not None:
         if not isinstance(measurement, Measurement):

@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from profiler._profile import UncountedWarning
 from profiler._results.report import Report
-from profiler._speed.hardware import Hardware, check_device, dtype_name
+from profiler._speed.hardware import Hardware, check_device, hardware_for
 from profiler._speed.stopwatch import Stopwatch, busiest_device
 
 WARMUP = 3
@@ -67,17 +67,11 @@ class Workload:
     def __init__(self, step: Report, hardware: Hardware | str, batch_size: int | None) -> None:
         if not isinstance(step, Report):
             raise TypeError(f"step must be what profiler.profile returns, not {type(step).__name__}")
-        if isinstance(hardware, str):
-            hardware = Hardware.preset(hardware, step.dtype or "float32")
-        if not isinstance(hardware, Hardware):
-            raise TypeError(f"hardware must be a profiler.Hardware or a preset's name, not {type(hardware).__name__}")
+        hardware = hardware_for(hardware, step.dtype, stacklevel=3)
         if batch_size is None and not step.batch_size:
             raise ValueError("the report does not say how many samples it is of: give batch_size")
         self.batch_size = whole_number("batch_size", step.batch_size if batch_size is None else batch_size, 1)
         self.hardware, self._flops = hardware, step.flops
-        if step.dtype and hardware.dtype and dtype_name(step.dtype) != hardware.dtype.removeprefix("t"):
-            message = f"the model was profiled in {step.dtype}, but the peak of {hardware.name} is for {hardware.dtype}"
-            warnings.warn(message, stacklevel=3)
         if step.uncounted:
             message = f"the MFU and the FLOP/s will be too low: the report has no count for {', '.join(step.uncounted)}"
             warnings.warn(message, UncountedWarning, stacklevel=3)

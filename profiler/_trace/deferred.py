@@ -47,6 +47,7 @@ class _Step(NamedTuple):
     signature: tuple
     operands: list[_Slot | Tensor]
     results: list[_Slot | Tensor]
+    changed: list[_Slot | Tensor]
     usage: Usage
     is_costly: bool  # real work, which a replay should leave to a real run; or random, and so not repeatable
 
@@ -142,7 +143,8 @@ class Tape:
         output = self._build(results, operator, operands, _device(operator, args, kwargs, operands))
         made = [self._handle(tensor) for tensor in tensors_in(output)]
         is_costly = operator.is_random or usage.cost is None or usage.cost.macs > 0
-        self._steps.append(_Step(operator.func, signature, handles, made, usage, is_costly))
+        changed = [self._handle(tensor) for tensor in operator.changes(args, kwargs)]
+        self._steps.append(_Step(operator.func, signature, handles, made, changed, usage, is_costly))
         return output, operands, usage
 
     def _build(self, result: Any, operator: Operator, operands: list[Tensor], device: torch.device) -> Any:
@@ -205,7 +207,7 @@ class Tape:
         steps: list[_Step] = []
         written: set[int] = set()
         for step in reversed(self._steps):
-            changed = [_storage_id(step.operands[index]) for index in step.usage.writes]
+            changed = list(map(_storage_id, step.changed))
             made = [id(result.storage) for result in step.results if isinstance(result, _Slot)]
             if not needed.isdisjoint(made + changed):
                 if not may_cost and (step.is_costly or self._replays > _MAX_REPLAYS):
@@ -256,7 +258,7 @@ def promised(shape: Sequence[int], dtype: torch.dtype, device: torch.device, mak
         Tape(at_any_cost=True),
         _Slot(Layout.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage()),
     )
-    tape._steps.append(_Step(make, ((), ()), [], [slot], Usage(), is_costly=False))
+    tape._steps.append(_Step(make, ((), ()), [], [slot], [], Usage(), is_costly=False))
     tape.is_closed = True
     return Deferred(slot, tape)
 

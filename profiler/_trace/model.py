@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from profiler._count.operators import is_dense, packed_tensors, storage_of
-from profiler._trace.example import Example, random_inputs  # noqa: F401
+from profiler._trace.example import Example
 from profiler._trace.snapshot import Snapshot, attributes, isolated, reachable_tensors
 from profiler._trace.undo import Undo
 

@@ -103,6 +103,10 @@ class Recorder:
         is_weight = bool(owners) or _running_node() is None
         return self._assign(tensor, Block(is_weight, is_weight, owners=owners))
 
+    def has_made_constant(self, tensor: Tensor) -> bool:
+        block = self.block(tensor)
+        return block.is_constant and (bool(block.owners) or not block.is_weight)
+
     def _assign(self, tensor: Tensor, block: Block) -> Block:
         storage = storage_of(tensor)
         self._blocks[id(storage)] = (weakref.ref(storage), block)

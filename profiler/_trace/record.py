@@ -140,7 +140,7 @@ class _Attempt:
 
     def _close_tape(self) -> None:
         if self.tape is not None and (recorder := self._recorder) is not None:
-            self.tape.close(is_constant=lambda tensor: recorder.block(tensor).is_constant)
+            self.tape.close(recorder.has_made_constant)
 
     def _watch(self, snapshot: Snapshot, undo: Undo) -> Recording:
         work = self.work
@@ -185,7 +185,9 @@ class _Attempt:
                 _follow_output(recorder, output, snapshot)
                 if not self.work.train:
                     return
-                terms = run.terms(output)
+                start, terms = len(recorder.calls), run.terms(output)
+                for call in recorder.calls[start:]:
+                    call.is_foreign = False  # the loss may well have modules of its own
                 del output
             counted, losses = len(recorder.calls), summed(terms)
             del terms, recorder.calls[counted:]  # the default loss is no work of the model's

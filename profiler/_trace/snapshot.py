@@ -160,13 +160,8 @@ class Snapshot:
 
     def protect(self, func: Any, args: tuple, kwargs: dict) -> None:
         """Save those of the snapshot's tensors that an operator is about to write."""
-        called = describe(func)
-        if called.written or "running_mean" in called.arguments:
-            named = called.bind(args, kwargs)
-            # The norms' schemas do not admit that they update their statistics.
-            statistics = [named.get("running_mean"), named.get("running_var")]
-            for tensor in called.writes(named) + tensors_in(statistics):
-                self.save(tensor)
+        for tensor in describe(func).changes(args, kwargs):
+            self.save(tensor)
 
     def save(self, tensor: Tensor) -> None:
         if (storage := self._unsaved.pop(id(storage_of(tensor)), None)) is not None:

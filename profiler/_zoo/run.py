@@ -1,6 +1,7 @@
 """One model of a comparison: built once, and counted at each batch size."""
 
 import contextlib
+import copy
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,8 @@ from profiler._profile import UncountedWarning, profile
 from profiler._speed.hardware import Hardware
 from profiler._speed.roofline import roofline
 from profiler._speed.timing import measure
-from profiler._trace.model import clone, random_inputs
+from profiler._trace.example import random_inputs
+from profiler._trace.model import clone
 from profiler._trace.optimizer import OptimizerLike
 from profiler._trace.snapshot import reachable_tensors
 from profiler._zoo import decoding, hf
@@ -71,6 +73,13 @@ class Run:
             given |= {"train": settings.train, "autocast": settings.autocast}
             report = profile(built.model, **given, fold_bn=settings.fold_bn)
             need = memory(built.model, **given, optimizer=settings.optimizer) if settings.memory else None
+        if (
+            need is not None
+            and not self._weightless
+            and built.model is not self._source
+            and not zoo.is_hf_model(self._source)
+        ):
+            need = copy.copy(need)  # which lets go of the model, or a comparison would hold the weights of all
         timed = measure(built.model, **given, batch_size=entry.batch) if settings.measure else None
         roof = None if settings.hardware is None else roofline(report, settings.hardware, timed)
         return replace(entry, report=report, roofline=roof, measurement=timed, memory=need)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from profiler import _profile
-from profiler._count.formulas import Cost
+from profiler._count.cost import Cost
 from profiler.thop import rnn_hooks
 from profiler.thop.rnn_hooks import *  # noqa: F403
 from profiler.thop.utils import prGreen, prRed, prYellow  # noqa: F401

@@ -22,12 +22,12 @@ def settings():
 
 
 def interrupted_at(action, line):
-    """Run it with a KeyboardInterrupt at the given line, counted over the profiler's files. Gives the lines that ran."""
+    """Run it with a KeyboardInterrupt at the given line, counted over the files that trace. Gives that count."""
     lines = 0
 
     def trace(frame, event, _):
         nonlocal lines
-        # The last two of these walk over the model before anything is changed, and would take most of the lines.
+        # These two walk over the model before anything is changed, and would take most of the lines.
         if "profiler/_trace" not in frame.f_code.co_filename or frame.f_code.co_name in ("__init__", "_visit"):
             return None
         lines += event == "line"
@@ -59,6 +59,14 @@ def test_an_interrupt_at_any_moment(options):
         assert (state_of(model, x), settings()) == before, line
         assert (log, model.history) == ([], {"outputs": []})
     assert action() == expected
+
+
+def test_the_value_of_a_kept_tensor_moves_no_statistics():
+    model, x, kept = nn.Sequential(nn.BatchNorm2d(4), conv()), image(), []
+    model[0].register_forward_hook(lambda module, args, output: kept.append(output.detach()))
+    profiler.profile(model, x, train=True, execute=False)
+    torch.testing.assert_close(kept[0] + 0, nn.BatchNorm2d(4)(x))
+    assert not model[0].running_mean.any()
 
 
 def test_threads_take_turns():
@@ -108,7 +116,8 @@ def test_a_dict_with_more_keys_than_a_forward_names(takes_dict):
     assert profiler.profile(model, {"features": torch.ones(1, 16), "token_type_ids": torch.ones(1)}).macs == 256
 
 
-def test_work_outside_the_models_own_modules_is_named(recwarn):
+@pytest.mark.filterwarnings("error")
+def test_work_outside_the_models_own_modules_is_named():
     def predict(m, x):
         return m.predictor[0](x)
 
@@ -117,5 +126,5 @@ def test_work_outside_the_models_own_modules_is_named(recwarn):
         profiler.profile(Net(predict, model=inner, predictor=[profiler.fold_batchnorm(inner, image())]), image())
     assert caught[0].filename == __file__
     profiler.profile(Net(predict, model=inner, predictor=[nn.Sequential(inner, nn.Conv2d(8, 1, 1))]), image())
-    profiler.profile(nn.Linear(16, 1), torch.ones(16), train=True, loss=lambda y: nn.Linear(1, 99)(y).sum())
-    assert not recwarn
+    critic = nn.Linear(1, 99)
+    profiler.profile(nn.Linear(16, 1), torch.ones(16), train=True, loss=lambda y: critic(y).sum())

@@ -112,8 +112,8 @@ def test_nothing_is_uncounted(name):
     if name == "mixtral" and not hasattr(nn.functional, "grouped_mm"):
         pytest.skip("transformers then uses an operator of its own")
     report = step(*VARIED[name]())
-    assert 2 * (report.forward.macs - next(row.macs for row in report.layers if row.macs)) < report.backward.macs
-    assert report.backward.macs <= 2 * report.forward.macs
+    first = next(row.macs for row in report.layers if row.macs)
+    assert 0.97 * (3 * report.forward.macs - first) < report.macs <= 3 * report.forward.macs  # some multiply constants
 
 
 def test_a_detector_with_its_own_losses():
