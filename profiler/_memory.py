@@ -19,13 +19,14 @@ from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, o
 from profiler._trace.record import Observer, record, work_for
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
-from profiler._trace.undo import Undo, in_turn
+from profiler._trace.undo import Undo, in_turn, without_full_collections
 from profiler._trace.work import Loss, Run, Work
 
 _Bytes = list[tuple[str, int]]  # each with the name of the module that it is charged to
 
 
 @in_turn
+@without_full_collections
 def memory(
     model: nn.Module | Any,
     inputs: Any = None,
@@ -147,6 +148,7 @@ def _rerun(
     """The batch size, and the peak at any other. `rewind` gives the model its settings of the first count."""
 
     @in_turn
+    @without_full_collections
     def peak_of(size: int) -> int:
         def count(snapshot: Snapshot, _: Undo) -> int:
             rewind()

@@ -16,8 +16,10 @@ from profiler._results.report import Report
 from profiler._trace.model import Tree
 from profiler._trace.record import Recording, record, work_for
 from profiler._trace.records import Call
-from profiler._trace.undo import in_turn
+from profiler._trace.undo import in_turn, without_full_collections
 from profiler._trace.work import Loss, Work
+
+_CALLER = 6  # frames up from `profile`, through its decorators
 
 
 class UncountedError(RuntimeError):
@@ -29,6 +31,7 @@ class UncountedWarning(UserWarning):
 
 
 @in_turn
+@without_full_collections
 def profile(
     model: nn.Module | Any,
     inputs: Any = None,
@@ -83,14 +86,14 @@ def profile(
             f"most of the work of {report.name} ran outside its own modules, so its parameters, layers and BatchNorms "
             "are not those that ran, and its set-up may be counted. If it wraps a model, as ultralytics' YOLO does, "
             "profile that one, such as `wrapper.model`; hold modules in an nn.ModuleList, not in a list",
-            stacklevel=3,
+            stacklevel=_CALLER,
         )
     if report.uncounted:
         missing = ", ".join(f"{name} (calls: {calls})" for name, calls in report.uncounted.items())
         message = f"{report.name}: no count for {missing}. Give one with formulas={{operator or module class: formula}}"
         if strict:
             raise UncountedError(message)
-        warnings.warn(message, UncountedWarning, stacklevel=3)
+        warnings.warn(message, UncountedWarning, stacklevel=_CALLER)
     return report
 
 

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_AUTOCAST = torch._C.DispatchKey.AutocastCPU
 
 
 class OperatorMode(TorchDispatchMode):
@@ -37,7 +38,7 @@ class OperatorMode(TorchDispatchMode):
         return self.handler(func, args, kwargs or {})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
     """The facts about one overload of an operator, read from its schema."""
 
@@ -49,7 +50,9 @@ class Operator:
     written: tuple[str, ...] = ()  # the arguments that it changes
     unread: tuple[str, ...] = ()  # those of which it takes only the shape
     is_view: bool = False
+    is_plain_view: bool = False  # one of torch's own, which never copies
     is_composite: bool = False  # defined in terms of other operators
+    leaves_autocast_to_its_parts: bool = False  # it is composite, and has no rule of its own
     is_pointwise: bool = False
     is_random: bool = False
     is_allocation: bool = False  # it leaves its output unwritten
@@ -102,6 +105,8 @@ def describe(func: Any) -> Operator:
             unread.append("other")
     plain = getattr(torch.ops.aten, family, None) if func.namespace == "aten" else None
     relatives = [getattr(plain, overload) for overload in plain.overloads()] if plain is not None else []
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    is_view = bool(func.is_view) or torch.Tag.inplace_view in func.tags
     return Operator(
         func,
         name,
@@ -110,8 +115,10 @@ def describe(func: Any) -> Operator:
         defaults=tuple((key, arg.default_value) for key, arg in arguments.items() if arg.has_default_value()),
         written=tuple(key for key, arg in arguments.items() if arg.alias_info and arg.alias_info.is_write),
         unread=tuple(unread),
-        is_view=bool(func.is_view) or torch.Tag.inplace_view in func.tags,
-        is_composite=torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE),
+        is_view=is_view,
+        is_plain_view=is_view and func.namespace == "aten" and not has_kernel(_COMPOSITE) and family != "lift_fresh",
+        is_composite=has_kernel(_COMPOSITE),
+        leaves_autocast_to_its_parts=has_kernel(_COMPOSITE) and not is_view and not has_kernel(_AUTOCAST),
         is_pointwise=any(torch.Tag.pointwise in relative.tags for relative in [func, *relatives]),
         is_random=torch.Tag.nondeterministic_seeded in func.tags,
         is_allocation=func.namespace == "aten" and "empty" in family,

@@ -79,7 +79,7 @@ def fold_batchnorm(
         warnings.warn(
             f"left in place: {', '.join(left)}. They could fold, but they or the layers before them have hooks, or a "
             "forward of their own that cannot be rewritten",
-            stacklevel=2,
+            stacklevel=3,
         )
     if tolerance != math.inf:
         _check(original, folded, example, tolerance)
@@ -196,7 +196,7 @@ def _outputs(model: nn.Module, example: Example) -> list[Tensor]:
 def _check(original: nn.Module, folded: nn.Module, example: Example, tolerance: float | None) -> None:
     expected = _outputs(original, example)
     if not expected:
-        warnings.warn("the folded copy is not checked, since the forward returns no numbers", stacklevel=3)
+        warnings.warn("the folded copy is not checked, since the forward returns no numbers", stacklevel=4)
     try:
         actual = _outputs(folded, example)
     except Exception as error:

@@ -78,7 +78,7 @@ class Memory(Tabular, Footprint):
         if self.weights + self.gradients + self.optimizer > limit:
             return 0
         batch, peak_of = self._rerun(dim)
-        if peak_of(batch) != self.peak:
+        if not math.isclose(peak_of(batch), self.peak, rel_tol=0.01):  # the garbage collector has its say
             raise RuntimeError(
                 "the model or torch's settings have changed since this count: call profiler.memory again"
             )

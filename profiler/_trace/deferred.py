@@ -10,7 +10,7 @@ import contextlib
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -42,7 +42,8 @@ class _Slot:
     tensor: weakref.ref | None = None
 
 
-class _Step(NamedTuple):
+@dataclass(slots=True)
+class _Step:
     func: Any
     signature: tuple
     operands: list[_Slot | Tensor]
@@ -65,11 +66,11 @@ class Deferred(Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
-    def __new__(cls, slot: _Slot, tape: "Tape", holder: Any = None) -> "Deferred":
+    def __new__(cls, slot: _Slot, tape: "Tape", holder: Any) -> "Deferred":
         shape, stride, offset, dtype = slot.layout
         self = Tensor._make_wrapper_subclass(cls, shape, stride, offset, dtype=dtype, device=slot.device)
         torch._C._set_throw_on_mutable_data_ptr(self)  # else a C++ extension would crash
-        self._deferred_slot, self._tape, self.holder = slot, tape, _Storage() if holder is None else holder
+        self._deferred_slot, self._tape, self.holder = slot, tape, holder
         slot.tensor = weakref.ref(self)
         return self
 
@@ -124,7 +125,7 @@ class Tape:
         operands: list[Tensor] = []
         signature = signature_of(args, kwargs, operands)
         try:
-            results, usage = infer(operator.func, signature, torch.get_default_dtype())
+            results, usage = infer(operator, signature, torch.get_default_dtype())
         except (RuntimeError, ValueError) as error:
             if not isinstance(error, NotImplementedError) and "meta" not in str(error).lower():
                 raise
@@ -139,40 +140,41 @@ class Tape:
             results, usage = Result(Layout.of(selected), None, False), usage_of(operator, args, kwargs, selected)
         if operator.is_random and not operands and type(results) is Result and not results.layout.shape:
             return operator.func(*args, **kwargs), operands, usage  # a coin that decides whether a layer runs
-        handles = [self._handle(tensor) for tensor in operands]
-        output = self._build(results, operator, operands, _device(operator, args, kwargs, operands))
-        made = [self._handle(tensor) for tensor in tensors_in(output)]
+        handles = list(map(self._handle, operands))
+        made: list[_Slot | Tensor] = []
+        output = self._build(results, operator, operands, _device(operator, args, kwargs, operands), made)
         is_costly = operator.is_random or usage.cost is None or usage.cost.macs > 0
-        changed = [self._handle(tensor) for tensor in operator.changes(args, kwargs)]
+        changed = list(map(self._handle, operator.changes(args, kwargs)))
         self._steps.append(_Step(operator.func, signature, handles, made, changed, usage, is_costly))
         return output, operands, usage
 
-    def _build(self, result: Any, operator: Operator, operands: list[Tensor], device: torch.device) -> Any:
+    def _build(self, result: Any, operator: Operator, operands: list[Tensor], device: torch.device, made: list) -> Any:
+        """The output that `infer` has described. The handles of its tensors are appended to `made`."""
         if type(result) is not Result:
             if isinstance(result, (list, tuple)):
-                return type(result)(self._build(item, operator, operands, device) for item in result)
+                return type(result)(self._build(item, operator, operands, device, made) for item in result)
             return result
-        if result.source is None:
-            return Deferred(_Slot(result.layout, device, _Storage()), self)
-        source = operands[result.source]
-        if result.is_source and operator.written:
-            return source if result.layout == Layout.of(source) else self._reshape(source, result.layout)
-        if result.is_source and source.device == device:
+        layout, index, is_source = result
+        if index is None:
+            made.append(slot := _Slot(layout, device, _Storage()))
+            return Deferred(slot, self, _Storage())
+        source = operands[index]
+        if is_source and (operator.written or source.device == device):
+            if layout != Layout.of(source):
+                self._reshape(source, layout)
+            made.append(self._handle(source))
             return source
-        storage = storage_of(source)
-        return Deferred(
-            _Slot(result.layout, device, storage), self, source.holder if type(source) is Deferred else storage
-        )
+        made.append(slot := _Slot(layout, device, storage_of(source)))
+        return Deferred(slot, self, source.holder if type(source) is Deferred else slot.storage)
 
-    def _reshape(self, tensor: Tensor, layout: Layout) -> Tensor:
+    def _reshape(self, tensor: Tensor, layout: Layout) -> None:
         """Follow an operator that changes its argument's shape in place, such as `unsqueeze_`."""
         if not isinstance(tensor, Deferred) or tensor._tape is not self:
             raise CannotDefer("it changes the shape of an input or a weight in place")
         slot = _Slot(layout, tensor.device, tensor._deferred_slot.storage)
         with torch._C._DisableTorchDispatch():
-            tensor.data = Deferred(slot, self)
+            tensor.data = Deferred(slot, self, tensor.holder)
         tensor._deferred_slot, slot.tensor = slot, weakref.ref(tensor)
-        return tensor
 
     def _handle(self, tensor: Tensor) -> _Slot | Tensor:
         return tensor._deferred_slot if type(tensor) is Deferred and tensor._tape is self else tensor
@@ -260,7 +262,7 @@ def promised(shape: Sequence[int], dtype: torch.dtype, device: torch.device, mak
     )
     tape._steps.append(_Step(make, ((), ()), [], [slot], [], Usage(), is_costly=False))
     tape.is_closed = True
-    return Deferred(slot, tape)
+    return Deferred(slot, tape, _Storage())
 
 
 def _storage_id(handle: _Slot | Tensor) -> int:

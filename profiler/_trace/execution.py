@@ -117,10 +117,3 @@ def enabling(keys: DispatchKeySet) -> contextlib.AbstractContextManager:
     """A context in which these dispatch keys are on."""
     included, excluded = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
     return torch._C._ForceDispatchKeyGuard(included, excluded - keys)
-
-
-@functools.cache
-def leaves_autocast_to_its_parts(func: Any) -> bool:
-    operator = describe(func)
-    has_own = torch._C._dispatch_has_kernel_for_dispatch_key
-    return operator.is_composite and not operator.is_view and not has_own(func.name(), DispatchKey.AutocastCPU)

@@ -14,7 +14,7 @@ from profiler._count.formulas import BATCH_NORMS, formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, nbytes, storage_of, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
 from profiler._trace.as_gpu import Autocast
-from profiler._trace.execution import Executor, Outcome, autocast_keys, enabling, leaves_autocast_to_its_parts
+from profiler._trace.execution import Executor, Outcome, autocast_keys, enabling
 from profiler._trace.model import Tree
 from profiler._trace.origins import Origins
 from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, form_of
@@ -130,23 +130,28 @@ class Recorder:
     # Calls
 
     def _dispatch(self, func: Any, args: tuple, kwargs: dict) -> Any:
-        operator = describe(func)
         try:
-            if self._autocast is not None and self._autocast.has_rule(operator) and self._is_under_meta_autocast():
-                with self.operators():
-                    args, kwargs = self._autocast(operator, args, kwargs)
-            elif leaves_autocast_to_its_parts(func):
-                with enabling(autocast_keys()):
-                    return self._call(operator, args, kwargs)
-            return self._call(operator, args, kwargs)
+            with torch._C.DisableTorchFunction():  # in the backward pass, its modes would see each look at a shape
+                return self._autocast_and_call(describe(func), args, kwargs)
         except CannotDefer as refusal:
             self.refusal = refusal
             raise
+
+    def _autocast_and_call(self, operator: Operator, args: tuple, kwargs: dict) -> Any:
+        if self._autocast is not None and self._autocast.has_rule(operator) and self._is_under_meta_autocast():
+            with self.operators():
+                args, kwargs = self._autocast(operator, args, kwargs)
+        elif operator.leaves_autocast_to_its_parts:
+            with enabling(autocast_keys()):
+                return self._call(operator, args, kwargs)
+        return self._call(operator, args, kwargs)
 
     def _is_under_meta_autocast(self) -> bool:
         return self.phase != "backward" and autocast_keys().has(torch._C.DispatchKey.AutocastCUDA)
 
     def _call(self, operator: Operator, args: tuple, kwargs: dict) -> Any:
+        if operator.is_plain_view and self.phase == "backward" and operator.name not in self._formulas:
+            return self.executor.run(operator, args, kwargs).output  # most of that pass, and nothing to record
         if operator.name.startswith("profiler."):
             return operator.func(*args, **kwargs)
         if operator.name == "aten._nested_tensor_from_mask_left_aligned":

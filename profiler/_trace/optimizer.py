@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from profiler._count.operators import OperatorMode, describe, nbytes, storage_of, tensors_in
+from profiler._trace.deferred import Tape
 from profiler._trace.ledger import Ledger
 from profiler._trace.snapshot import reachable_tensors
 
@@ -65,7 +66,7 @@ def optimizer_bytes(optimizer: OptimizerLike, trained: list[Trained], on_cpu: bo
             group["foreach"] = not on_cpu
         group.update({option: False for option in ("fused", "capturable") if option in group})
     try:
-        _step(twin)
+        _step(twin)  # the first makes the state
         scratch = _step(twin)
     except Exception as error:
         raise ValueError(
@@ -118,17 +119,18 @@ def _with_values(holder: Any) -> list[Tensor]:
 
 def _step(optimizer: Optimizer) -> int:
     """Take a step, and give the most bytes that it allocated at once."""
-    ledger = Ledger()
+    ledger, tape = Ledger(), Tape(at_any_cost=True)
 
     def run(func: Any, args: tuple, kwargs: dict) -> Any:
         operator, operands = describe(func), tensors_in([args, list(kwargs.values())])
-        if operands and operands[0].is_meta:
-            if operator.family == "_local_scalar_dense":  # such as a norm, which scales the update
-                return True if operands[0].dtype == torch.bool else 1
-            if operator.written == ("input",) and not operator.is_view:
-                return args[0] if isinstance(args[0], Tensor) else None
-        output = func(*args, **kwargs)
-        ledger.add([tensor for tensor in tensors_in(output) if tensor.is_meta], operands)
+        if not any(tensor.is_meta for tensor in operands):  # such as the count of steps
+            return func(*args, **kwargs)
+        if operator.family == "_local_scalar_dense":  # such as a norm, which scales the update
+            return True if operands[0].dtype == torch.bool else 1
+        if operator.written == ("input",) and not operator.is_view:
+            return args[0] if isinstance(args[0], Tensor) else None
+        output = tape.run(operator, args, kwargs)[0]
+        ledger.add(tensors_in(output), operands)
         return output
 
     with OperatorMode(run):

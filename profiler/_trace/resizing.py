@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from profiler._trace.deferred import Deferred, promised
 from profiler._trace.snapshot import Snapshot, reachable_tensors
@@ -65,5 +64,10 @@ class _Resize(torch.overrides.TorchFunctionMode):
             return promised(shape, tensor.dtype, tensor.device, values).requires_grad_(tensor.requires_grad)
 
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        args, kwargs = tree_map_only(Tensor, lambda t: t if isinstance(t, Deferred) else self(t), (args, kwargs or {}))
-        return func(*args, **(kwargs or {}))
+        return func(*self._within(args), **{name: self._within(value) for name, value in (kwargs or {}).items()})
+
+    def _within(self, value: Any) -> Any:
+        """Not by pytree, whose cycles of references would keep the tensors alive."""
+        if type(value) in (list, tuple):
+            return type(value)(map(self._within, value))
+        return self(value) if isinstance(value, Tensor) and not isinstance(value, Deferred) else value

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from profiler._count.formulas import CONVOLUTIONS
-from profiler._count.operators import PLAIN_TENSORS, describe
+from profiler._count.operators import PLAIN_TENSORS, Operator
 from profiler._count.traffic import Usage, usage_of
 
 _new: Any = tuple.__new__  # faster than a named tuple's own constructor
@@ -70,7 +70,16 @@ def freeze(value: Any, tensors: list[Tensor]) -> Any:
     if kind in _PLAIN:
         return value
     if isinstance(value, (list, tuple)):
-        return tuple([item if type(item) in _PLAIN else freeze(item, tensors) for item in value])
+        frozen = []
+        for item in value:
+            if type(item) in _PLAIN:
+                frozen.append(item)
+            elif (slot := getattr(item, "_deferred_slot", None)) is not None:
+                tensors.append(item)
+                frozen.append(slot.layout)
+            else:
+                frozen.append(freeze(item, tensors))
+        return tuple(frozen)
     if isinstance(value, (int, float, complex)):
         return _new(_Number, (value, kind))
     if isinstance(value, Tensor):
@@ -96,8 +105,8 @@ def thaw(frozen: Any, tensor: Callable[[Layout], Tensor], device: Callable[[torc
 
 
 @functools.lru_cache(maxsize=16384)
-def infer(func: Any, signature: tuple, default_dtype: torch.dtype) -> tuple[Any, Usage]:
-    """What `func` returns for the frozen `(args, kwargs.items())`, a `Result` for each tensor, and what it uses."""
+def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> tuple[Any, Usage]:
+    """What it returns for the frozen `(args, kwargs.items())`, a `Result` for each tensor, and what it uses."""
     operands: list[Tensor] = []
 
     def operand(layout: Layout) -> Tensor:
@@ -110,13 +119,13 @@ def infer(func: Any, signature: tuple, default_dtype: torch.dtype) -> tuple[Any,
         if not isinstance(value, Tensor):
             return value
         if not value.is_meta:
-            raise NotImplementedError(f"{func} has no meta kernel")
+            raise NotImplementedError(f"{operator.func} has no meta kernel")
         storage = value.untyped_storage()
         source = next((index for index, tensor in enumerate(operands) if tensor.untyped_storage() is storage), None)
         return Result(Layout.of(value), source, source is not None and value is operands[source])
 
     args, items = thaw(signature, operand, lambda _: _META)
-    operator = describe(func)
+    func = operator.func
     kwargs = {name: value for name, value in items if name != "pin_memory"}
     if not operands and "device" in operator.arguments:
         kwargs["device"] = _META

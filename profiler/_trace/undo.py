@@ -5,6 +5,7 @@ before it is made, with a step that undoes it and that may be run twice.
 """
 
 import functools
+import gc
 import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -53,3 +54,20 @@ class Undo:
                 self._unwind()
                 raise
             self._steps.pop()
+
+
+def without_full_collections(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """A count's many records would have the garbage collector walk the whole process, over and over."""
+
+    @functools.wraps(function)
+    def spared(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        def job() -> _T:
+            young, middle, old = gc.get_threshold()
+            undo.add(gc.set_threshold, young, middle, old)
+            gc.set_threshold(young, middle, 2**30)
+            return function(*args, **kwargs)
+
+        undo = Undo()
+        return undo.after(job)
+
+    return spared

@@ -1,6 +1,7 @@
 """The model is left as it was, and usable, after an interrupt, beside other threads, and with caches of its own."""
 
 import functools
+import gc
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,14 @@ def settings():
     hooks = nn.modules.module._global_forward_hooks_always_called
     modes = torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()
     keys = str(torch._C._dispatch_tls_local_exclude_set()), str(torch._C._dispatch_tls_local_include_set())
-    return len(hooks), modes, keys, torch.is_autocast_cache_enabled(), torch._C._is_multithreading_enabled()
+    return (
+        gc.get_threshold(),
+        len(hooks),
+        modes,
+        keys,
+        torch.is_autocast_cache_enabled(),
+        torch._C._is_multithreading_enabled(),
+    )
 
 
 def interrupted_at(action, line):
