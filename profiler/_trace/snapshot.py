@@ -241,8 +241,8 @@ def isolated(roots: tuple, job: Callable[[Snapshot, Undo], _T], then: Callable[[
     undo.add(then)
     undo.add(snapshot.restore)
     undo.add(_pop_modes, torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack())
-    # Leaving this guard also restores the grad mode and the dispatch keys, in one step that nothing can interrupt.
-    with torch._C._InferenceMode(False):
+    # Leaving these guards restores the grad mode, the dispatch keys and more, in steps that nothing can interrupt.
+    with torch._C._EnableTorchFunction(), torch._C._InferenceMode(False):
         torch.set_grad_enabled(False)
         return undo.after(lambda: job(snapshot, undo))
 

@@ -18,6 +18,7 @@ from tests.profiler.test_laws import Restless, state_of
 def settings():
     hooks = nn.modules.module._global_forward_hooks_always_called
     modes = torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()
+    modes += (torch._C._is_torch_function_enabled(),)
     keys = str(torch._C._dispatch_tls_local_exclude_set()), str(torch._C._dispatch_tls_local_include_set())
     return (
         gc.get_threshold(),
