@@ -45,7 +45,7 @@ from torchmetrics_lite.wrappers import (
 
 _paths.install()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BootStrapper",
