@@ -6,6 +6,7 @@ import os
 import pkgutil
 import platform
 from importlib import import_module
+from pathlib import Path
 
 import torch
 
@@ -30,6 +31,15 @@ def report(race: Race, device: torch.device) -> None:
         )
 
 
+def cpu_model() -> str:
+    """With its numbers, since a virtual machine may give no more than the brand as its name."""
+    info = Path("/proc/cpuinfo")
+    lines = (line.partition(":") for line in info.read_text().splitlines()) if info.exists() else ()
+    facts = {key.strip(): value.strip() for key, _, value in lines}
+    numbers = [f"{key} {facts[key]}" for key in ("cpu family", "model", "stepping", "cpu MHz") if key in facts]
+    return ", ".join([facts.get("model name") or platform.processor() or platform.machine(), *numbers])
+
+
 def main() -> None:
     for module in pkgutil.iter_modules(benchmarks.__path__):
         if not module.name.startswith("_"):
@@ -43,7 +53,7 @@ def main() -> None:
         if not fnmatch.filter(WORKLOADS, pattern):
             parser.error(f"no workload matches {pattern!r}; there are: {', '.join(WORKLOADS)}")
 
-    hardware = torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else platform.machine()
+    hardware = torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else cpu_model()
     print(f"torch {torch.__version__}, {hardware}, {os.cpu_count()} cores, {torch.get_num_threads()} threads")
     for name, build in WORKLOADS.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in args.names):

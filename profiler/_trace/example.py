@@ -78,18 +78,15 @@ def readings(model: nn.Module, inputs: Any, kwargs: Mapping[str, Any] | None, in
     whole = Example((inputs,), kwargs)
     if not isinstance(inputs, Mapping) or not inputs:
         return [whole]
-    parameters, keywords = _parameters(model), Example((), {**inputs, **kwargs})
-    if set(inputs) <= set(parameters):
-        return [keywords]
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    return [whole, keywords] if takes_any and all(isinstance(key, str) for key in inputs) else [whole]
-
-
-def _parameters(model: nn.Module) -> Mapping[str, inspect.Parameter]:
+    keywords = Example((), {**inputs, **kwargs})
     try:
-        return inspect.signature(model.forward).parameters
-    except (TypeError, ValueError):  # a scripted forward
-        return {}
+        signature = inspect.signature(model.forward)
+        if set(inputs) <= set(signature.parameters):
+            return [keywords]
+        signature.bind(**keywords.kwargs)
+    except (TypeError, ValueError):  # a scripted forward, or one that does not take these keywords
+        return [whole]
+    return [whole, keywords]
 
 
 def random_inputs(model: nn.Module, input_size: Any) -> tuple[Tensor, ...]:

@@ -16,7 +16,7 @@ from profiler._count.traffic import Usage, has_experts, with_chosen_experts
 from profiler._trace.as_gpu import Autocast
 from profiler._trace.execution import Executor, Outcome, autocast_keys, enabling
 from profiler._trace.model import Tree
-from profiler._trace.origins import Origins
+from profiler._trace.origins import Origins, leaf_of
 from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, form_of
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.work import Work
@@ -85,7 +85,7 @@ class Recorder:
             return self.scopes[-1]
         if (origin := self.origins.of(node)) is not None:
             return origin.scope if isinstance(origin, Call) else origin
-        owners = self.block(node.variable).owners if hasattr(node, "variable") else []  # it stores a gradient
+        owners = [] if (leaf := leaf_of(node)) is None else self.block(leaf).owners
         return Scope(self._tree.names[id(owners[0])][0], owners[0]) if owners else self.scopes[0]
 
     # Memory
@@ -216,7 +216,7 @@ class Recorder:
     def _keep(self, call: Call) -> None:
         if call.phase == "backward":
             node = _running_node()
-            if node is None or (hasattr(node, "variable") and call.cost == _NO_COST):
+            if node is None or (leaf_of(node) is not None and call.cost == _NO_COST):
                 return  # it seeds the pass, or copies a gradient into its parameter's layout, as a back end may need
             if isinstance(origin := self.origins.of(node), Call):
                 call.origin = origin

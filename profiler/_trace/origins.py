@@ -7,6 +7,11 @@ import torch
 from profiler._trace.records import Call, Scope
 
 
+def leaf_of(node: Any) -> torch.Tensor | None:
+    """The tensor whose gradient a node stores, if that is its job."""
+    return node.variable if type(node).__name__ == "AccumulateGrad" else None
+
+
 class Origins:
     def __init__(self) -> None:
         self._next = torch.autograd._get_sequence_nr()

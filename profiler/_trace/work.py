@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from profiler._count.operators import PLAIN_TENSORS
 from profiler._trace.example import Example, shapes_of
+from profiler._trace.origins import leaf_of
 from profiler._trace.snapshot import Snapshot, reachable_tensors
 from profiler._trace.undo import Undo
 
@@ -42,7 +43,8 @@ class Run:
         self._work, self._undo, self._device_type = work, undo, work.device.type
         self._first_node = torch.autograd._get_sequence_nr()
         if work.train:
-            self._use_stand_ins(snapshot)
+            with torch.enable_grad():
+                self._use_stand_ins(snapshot)
         try:
             with snapshot.guard():  # an overridden eval() may do anything, such as merge adapters into weights
                 work.model.train() if work.train else work.model.eval()
@@ -107,7 +109,7 @@ class Run:
         """Protect what the backward pass will reach that has no stand-in, such as the parameters of a loss."""
         known = set(map(id, self.leaves))
         for node in _nodes(losses):
-            if (leaf := getattr(node, "variable", None)) is None or not isinstance(leaf, Tensor):
+            if (leaf := leaf_of(node)) is None:
                 if node._sequence_nr() < self._first_node:
                     raise ValueError(
                         "the loss uses a tensor that was computed with gradients before this step, whose graph the "

@@ -4,7 +4,9 @@ import weakref
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+PRODUCTS = {getattr(torch.ops.aten, name) for name in ("mm", "addmm", "bmm", "convolution", "convolution_backward")}
 
 
 class LiveTensors(TorchDispatchMode):
@@ -26,7 +28,11 @@ class LiveTensors(TorchDispatchMode):
         self.live -= size
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        output = func(*args, **(kwargs or {}))
+        if func.overloadpacket in PRODUCTS and args[0].dtype == torch.bfloat16:  # or most CPUs would take minutes
+            wide = func(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **(kwargs or {}))
+            output = tree_map_only(torch.Tensor, torch.Tensor.bfloat16, wide)
+        else:
+            output = func(*args, **(kwargs or {}))
         self.follow(output)
         return output
 

@@ -81,6 +81,10 @@ def test_a_gradient_counts_only_if_it_is_needed(frozen, needs_input, expected):
     assert report.by_module()["1"].trainable_params == 256 * (1 not in frozen)
 
 
+def test_an_input_that_has_a_graph_needs_its_gradient():
+    assert step(fc(), fc()(rows())).backward.macs == 2 * FC
+
+
 def test_work_without_gradients_and_unused_outputs_have_no_backward():
     def forward(m, x):
         with torch.no_grad():
