@@ -1,4 +1,4 @@
-"""Count, bound and time PyTorch models. One model prints its layers; several print a comparison."""
+"""The entry point of `tml-profile` and of `python -m profiler`."""
 
 import argparse
 import contextlib

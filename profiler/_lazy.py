@@ -1,4 +1,4 @@
-"""The subpackages that `import profiler` leaves until their first use."""
+"""The modules that `import profiler` leaves until their first use. The package imports this `__getattr__`."""
 
 import importlib
 from types import ModuleType

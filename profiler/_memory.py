@@ -55,16 +55,16 @@ def memory(
     """
     check_optimizer(optimizer)
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    books = _count(work, execute)
-    state, scratch = optimizer_bytes(optimizer, books.trained, on_cpu=work.device.type == "cpu")
-    peak, peak_at = books.peak(scratch)
-    parts = (books.weights, books.gradients, state, books.activations, books.weights + state + peak)
-    sums = {part: _by_module(books.kinds, entries) for part, entries in zip(PARTS, parts, strict=True)}
-    modules = {name: (kind, Footprint(**{p: sums[p][name] for p in PARTS})) for name, kind in books.kinds.items()}
-    rerun = functools.partial(_rerun, work, Snapshot(work.model).rewinder(), _total(books.weights + state), scratch)
+    held = _count(work, execute)
+    state, scratch = optimizer_bytes(optimizer, held.trained, on_cpu=work.device.type == "cpu")
+    peak, peak_at = held.peak(scratch)
+    parts = (held.weights, held.gradients, state, held.activations, held.weights + state + peak)
+    sums = {part: _by_module(held.kinds, entries) for part, entries in zip(PARTS, parts, strict=True)}
+    modules = {name: (kind, Footprint(**{p: sums[p][name] for p in PARTS})) for name, kind in held.kinds.items()}
+    rerun = functools.partial(_rerun, work, Snapshot(work.model).rewinder(), _total(held.weights + state), scratch)
     return Memory(
         **modules[""][1].to_dict(),
-        name=books.kinds[""],
+        name=held.kinds[""],
         setting=_setting(work, optimizer),
         peak_at=peak_at,
         _modules=modules,
@@ -72,7 +72,7 @@ def memory(
     )
 
 
-class _Books(Observer):
+class _Holdings(Observer):
     """What a run holds at each of its stages."""
 
     ledger: Ledger
@@ -136,10 +136,10 @@ class _Books(Observer):
         return inputs + in_passes, "the forward pass" if is_forward else "the backward pass"
 
 
-def _count(work: Work, execute: bool | None) -> _Books:
-    books = record(work, execute=execute, observer=_Books).observer
-    assert isinstance(books, _Books)
-    return books
+def _count(work: Work, execute: bool | None) -> _Holdings:
+    held = record(work, execute=execute, observer=_Holdings).observer
+    assert isinstance(held, _Holdings)
+    return held
 
 
 def _rerun(

@@ -10,11 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from profiler._checks import whole_number
 from profiler._results.report import Report
 from profiler._results.text import optional
 from profiler._speed.hardware import Hardware
 from profiler._speed.stopwatch import Stopwatch
-from profiler._speed.utilization import WARMUP, Work, Workload, of_all_ranks, rates, whole_number
+from profiler._speed.utilization import WARMUP, Progress, Workload, of_all_ranks, rates
+from profiler._trace.example import is_list_of_images
 from profiler._trace.snapshot import reachable_tensors
 
 __all__ = ["UtilizationCallback"]
@@ -116,8 +118,8 @@ class UtilizationCallback(_Callback):
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         watch = self._watch
         watch.wait()
-        work = self._work(trainer, watch.samples, watch.seconds)
-        figures = rates(of_all_ranks(work, watch.device) if trainer.world_size > 1 else [work])
+        progress = self._progress(trainer, watch.samples, watch.seconds)
+        figures = rates(of_all_ranks(progress, watch.device) if trainer.world_size > 1 else [progress])
         if not math.isnan(figures["mfu"]):
             # The ranks agree already, but Lightning warns about an epoch's value that it has not reduced itself.
             self._log(pl_module, figures, sync_dist=True, reduce_fx="max")
@@ -144,19 +146,20 @@ class UtilizationCallback(_Callback):
             )
         return workload
 
-    def _work(self, trainer: Any, samples: int, seconds: float) -> Work:
+    def _progress(self, trainer: Any, samples: int, seconds: float) -> Progress:
         """This rank's share. With tensor parallelism, several ranks are given the same batch and split its work."""
         if self._workload is None:
-            return Work()
+            return Progress()
         replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", trainer.world_size)
-        return self._workload.work(samples * replicas / trainer.world_size, seconds)
+        return self._workload.progress(samples * replicas / trainer.world_size, seconds)
 
     def _log_finished_steps(self, trainer: Any, pl_module: Any) -> None:
         watch = self._watch
         if watch.seconds > self._logged_seconds:
-            work = self._work(trainer, watch.samples - self._logged_samples, watch.seconds - self._logged_seconds)
+            samples, seconds = watch.samples - self._logged_samples, watch.seconds - self._logged_seconds
+            progress = self._progress(trainer, samples, seconds)
             self._logged_samples, self._logged_seconds = watch.samples, watch.seconds
-            figures = rates([work] * trainer.world_size)  # the exchange of gradients keeps the ranks in step
+            figures = rates([progress] * trainer.world_size)  # the exchange of gradients keeps the ranks in step
             # Lightning would copy a float to the device and read it back, and both make the host wait.
             on_host = {key: torch.tensor(value, dtype=torch.float64, device="cpu") for key, value in figures.items()}
             self._log(pl_module, on_host)
@@ -174,7 +177,7 @@ def _samples_in(batch: Any) -> int:
     """
     parts = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, list | tuple) else [batch]
     for part in parts:
-        if isinstance(part, list | tuple) and part and all(isinstance(x, Tensor) and x.dim() == 3 for x in part):
+        if is_list_of_images(list(part) if isinstance(part, tuple) else part):
             return len(part)
         for tensor in [part] if isinstance(part, Tensor) else reachable_tensors(part):
             if tensor.dim():

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from profiler._count.cost import Cost, Formula, counts, other, products
-from profiler._count.formulas import ATTENTIONS
+from profiler._count.formulas import ATTENTIONS, RECURRENT
 from profiler._count.operators import Operator, tensors_in
 
 
@@ -93,7 +93,7 @@ counts("select slice diagonal masked_scatter", suffix="_backward")(lambda args, 
 def is_counted_whole(operator: Operator, output: Any) -> bool:
     if operator.family == "matmul":
         return not output.dim()  # of two vectors
-    return operator.family in ATTENTIONS or operator.family in _RECURRENT or operator.family in _FACTORS
+    return operator.family in ATTENTIONS or operator.family in RECURRENT or operator.family in _FACTORS
 
 
 def whole_backward(operator: Operator, args: tuple, kwargs: dict, output: Tensor, forward: Cost) -> Cost:
@@ -103,7 +103,7 @@ def whole_backward(operator: Operator, args: tuple, kwargs: dict, output: Tensor
         query, key, value, *rest = tensors_in(list(named.values()))
         needs = [tensor.requires_grad for tensor in (query, key, value, *rest)]
         return _attention_gradients(output, query, key, value, needs)
-    if operator.family in _RECURRENT:
+    if operator.family in RECURRENT:
         return _recurrent_gradients(named, forward)
     # The offsets of a deformable convolution get their gradient from that of the samples, as its input does.
     sampled = tensors_in([named["input"], named.get("offset"), named.get("mask")])
@@ -147,7 +147,6 @@ def _recurrent_gradients(args: dict[str, Any], forward: Cost) -> Cost:
     return cost
 
 
-_RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
 # Products whose gradients autograd computes by other means, each with the names of its factors after the first.
 _FACTORS = {
     "dot": ("tensor",),

@@ -37,6 +37,8 @@ class Cost:
 
 _FIELDS = tuple(item.name for item in fields(Cost))
 
+FREE = Cost()
+
 Formula = Callable[[dict[str, Any], Any], Cost]  # of the arguments by name and the first output
 FORMULAS: dict[str, Formula] = {}
 
@@ -62,4 +64,5 @@ def products(outputs: int, macs: int, bias: bool = False) -> Cost:
 
 
 def other(flops: int) -> Cost:
+    """The cost of work that has only `other_flops`."""
     return Cost(0, 0, flops)

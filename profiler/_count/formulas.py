@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from torch import ScriptObject, Tensor
 
-from profiler._count.cost import FORMULAS, Cost, Formula, counts, other, products, words
+from profiler._count.cost import FORMULAS, FREE, Cost, Formula, counts, other, products, words
 from profiler._count.operators import Operator, packed_tensors, tensors_in
-
-_FREE = Cost()
 
 
 def formula_for(operator: Operator) -> Formula | None:
@@ -165,6 +163,9 @@ def _encoder_layer(args: dict[str, Any], out: Tensor) -> Cost:
     return _multi_head_attention(args, out) + feed_forward + activation_skips_and_norms
 
 
+RECURRENT = words("rnn_tanh rnn_relu gru lstm")
+
+
 def _recurrent(gate_flops: float) -> Formula:
     """Each step multiplies by every weight matrix, then spends `gate_flops` on each element of the gates."""
 
@@ -214,18 +215,18 @@ counts("rms_norm _fused_rms_norm _weight_norm _weight_norm_interface renorm")(_n
 # Element-wise work, reductions, pooling and resampling. Arithmetic on indices and masks is not floating-point work.
 
 
-def _is_real(args: dict[str, Any], out: Any) -> bool:
+def _has_floats(args: dict[str, Any], out: Any) -> bool:
     return any(t.is_floating_point() or t.is_complex() or t.is_quantized for t in tensors_in([out, *args.values()]))
 
 
 def _per_output(flops: int) -> Formula:
-    return lambda args, out: other(flops * out.numel()) if _is_real(args, out) else _FREE
+    return lambda args, out: other(flops * out.numel()) if _has_floats(args, out) else FREE
 
 
 def _per_input(flops: int) -> Formula:
     def formula(args: dict[str, Any], out: Any) -> Cost:
         elements = max(tensor.numel() for tensor in tensors_in([args["input"], out]))
-        return other(flops * elements) if _is_real(args, out) else _FREE
+        return other(flops * elements) if _has_floats(args, out) else FREE
 
     return formula
 
@@ -273,7 +274,7 @@ def _ctc_loss(args: dict[str, Any], out: Tensor) -> Cost:
 def _sort(args: dict[str, Any], out: Tensor) -> Cost:
     values = args["input"]
     length = values.shape[args["dim"]] if values.dim() and args.get("dim") is not None else values.numel()
-    return other(values.numel() * max(length - 1, 0).bit_length() * _is_real(args, out))
+    return other(values.numel() * max(length - 1, 0).bit_length() * _has_floats(args, out))
 
 
 def _pool(rank: int) -> Formula:
@@ -330,10 +331,10 @@ def updated(args: dict[str, Any]) -> int:
 def _scatter(args: dict[str, Any], out: Tensor) -> Cost:
     """Writing is free; accumulating costs one addition for each value."""
     accumulates = args.get("accumulate", "reduce" in args or "source" in args)
-    return other(updated(args) * accumulates * _is_real(args, out))
+    return other(updated(args) * accumulates * _has_floats(args, out))
 
 
-counts("scatter_add")(lambda args, out: other(args["index"].numel() * _is_real(args, out)))
+counts("scatter_add")(lambda args, out: other(args["index"].numel() * _has_floats(args, out)))
 
 
 @counts("embedding_bag _embedding_bag _embedding_bag_forward_only")
@@ -360,4 +361,4 @@ counts(
     diagonal_copy one_hot _efficientzerotensor
     _pack_padded_sequence int_repr _make_per_tensor_quantized_tensor
     quantized.cat quantized.dropout quantized.embedding_byte quantized.embedding_4bit"""
-)(lambda args, out: _FREE)
+)(lambda args, out: FREE)

@@ -137,12 +137,13 @@ def _largest(peaks: dict[int, int], peak_of: Callable[[int], int], limit: float)
         if fits >= _MAX_BATCH:
             raise ValueError("the peak does not grow with the batch size")
         highest = 16 * fits if fails is None else fails - 1
-        a, b, *_ = *sorted(peaks, key=lambda size: abs(peaks[size] - limit)), None
-        if b is None:
-            guess = 2 * a if fails is None else a // 2
-        elif peaks[a] == peaks[b] or len(peaks) > 16:
+        nearest, *others = sorted(peaks, key=lambda size: abs(peaks[size] - limit))
+        if not others:
+            guess = 2 * nearest if fails is None else nearest // 2
+        elif peaks[nearest] == peaks[others[0]] or len(peaks) > 16:  # no line, or none that has helped: bisect
             guess = highest if fails is None else (fits + fails) // 2
         else:
-            guess = math.floor(a + (limit - peaks[a]) * (b - a) / (peaks[b] - peaks[a]))
+            bytes_a_sample = (peaks[others[0]] - peaks[nearest]) / (others[0] - nearest)
+            guess = math.floor(nearest + (limit - peaks[nearest]) / bytes_a_sample)
         size = min(max(guess, fits + 1), highest)
         peaks[size] = peak_of(size)

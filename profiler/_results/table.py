@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from profiler._checks import check_optional_number
 from profiler._results.figures import Figures, Layer
-from profiler._results.text import Table, percent, quantity, table
+from profiler._results.text import Table, percent, quantity, shape_text, table
 from profiler._results.tree import Branch
 
 _MAX_ROWS = 200
@@ -17,8 +18,7 @@ SUMS_NOTE = "A row marked xN stands for N identical blocks. It and the rows unde
 
 
 def check_depth(depth: int | None) -> None:
-    if depth is not None and (type(depth) is not int or depth < 0):
-        raise ValueError(f"depth must be a whole number from 0 up, or None, not {depth!r}")
+    check_optional_number("depth", depth, 0)
 
 
 def uncounted_note(uncounted: dict[str, int]) -> str:
@@ -65,7 +65,7 @@ def _walk(parent: Branch, level: int) -> Iterator[tuple[int, Branch]]:
 
 def _output(layers: Sequence[Layer]) -> str:
     shape = next((layer.output_shape for layer in reversed(layers) if layer.phase != "backward"), ())
-    return "x".join(map(str, shape))
+    return shape_text(shape)
 
 
 def _macs_by_pass(branch: Branch) -> tuple[int, int]:

@@ -45,6 +45,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e9:#.4g} ns"
 
 
+def shape_text(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
 def percent(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if part and whole else ""
 

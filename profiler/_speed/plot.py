@@ -135,7 +135,7 @@ def _roofs(hardware: Hardware, points: Sequence[RooflinePoint], ax: "Axes", subj
 
 def _finish(ax: "Axes", labels: _Labels, note: str, path: PathLike | None) -> "Figure":
     figure: Any = ax.figure
-    roof = ax.lines[-2]
+    *_, roof, _ridge = ax.lines  # the user's own axes may have had lines before these
     if ax.get_legend_handles_labels()[0]:
         legend = place_legend(ax, roof, fontsize=8, title=note or None, title_fontsize=8, alignment="left")
         handle: Any

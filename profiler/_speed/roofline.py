@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from profiler._checks import whole_number
 from profiler._results.figures import Figures
 from profiler._results.files import PathLike
 from profiler._results.report import Report
@@ -28,6 +30,7 @@ _ABOVE_ROOF = (
     "Above the roof: faster than the hardware's figures allow. A memory-bound layer's data stayed in cache; a "
     "compute-bound one did less arithmetic than counted (Winograd, a causal mask) or used a faster unit (TF32)."
 )
+_identity = attrgetter("name", "operator", "output_shape")  # of a layer, in a report and in a measurement
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -52,7 +55,7 @@ class Roofline(Tabular, RooflinePoint):
 
     def worst(self, count: int = 10) -> list[RooflinePoint]:
         """The layers that lose the most time against their bounds; without a measurement, that need the most."""
-        _check_count(count)
+        count = whole_number("count", count, 0)
         return sorted(filter(_is_working, self.layers), key=_badness, reverse=True)[:count]
 
     def table(self, count: int = 10, *, collapse: bool = True) -> Table:
@@ -61,7 +64,7 @@ class Roofline(Tabular, RooflinePoint):
         Identical layers share one row, marked such as "x12", and are ranked by the sum of their times. With
         `collapse=False` each has its own.
         """
-        _check_count(count)
+        count = whole_number("count", count, 0)
         working = list(filter(_is_working, self.layers))
         groups = identical_layers(working) if collapse else [[layer] for layer in working]
         ranked = sorted(groups, key=lambda group: math.fsum(map(_badness, group)), reverse=True)
@@ -103,11 +106,6 @@ class Roofline(Tabular, RooflinePoint):
         details = {"layer_seconds": self.layer_seconds, "uncounted": dict(self.uncounted), "hardware": hardware}
         layers = [layer.to_dict() for layer in self.layers]
         return {**super().to_dict(), **details, "notes": list(self.notes), "layers": layers}
-
-
-def _check_count(count: int) -> None:
-    if type(count) is not int or count < 0:
-        raise ValueError(f"count must be a whole number from 0 up, not {count!r}")
 
 
 def _is_working(layer: RooflinePoint) -> bool:
@@ -182,9 +180,7 @@ def roofline(
     if measurement is not None:
         if not isinstance(measurement, Measurement):
             raise TypeError(f"measurement must be what profiler.measure returns, not {type(measurement).__name__}")
-        if [row[:3] for row in measurement.layers] != [
-            (row.name, row.operator, row.output_shape) for row in report.layers
-        ]:
+        if list(map(_identity, measurement.layers)) != list(map(_identity, report.layers)):
             raise ValueError(
                 "the measurement has other layers than the report: use the same model, inputs and formulas"
             )

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from profiler._checks import check_optional_number, whole_number
 from profiler._count.cost import Cost
 from profiler._count.operators import OperatorMode, tensors_in
 from profiler._results.text import duration, quantity
@@ -20,7 +21,7 @@ from profiler._trace.model import unwrap
 from profiler._trace.record import record, run_uncompiled, work_for
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
-from profiler._trace.work import Loss, Run, Work, backward, summed
+from profiler._trace.work import Loss, Run, Work, as_scalars, backward
 
 _LAYER_PASSES = 3
 
@@ -99,9 +100,9 @@ def measure(
         repeats: Timed forwards. By default, as many as fit in a second, from 5 to 1000.
         batch_size: For the throughput. By default, the length of the first input: a tensor, or a list of images.
     """
-    for name, count, least in (("warmup", warmup, 0), ("repeats", repeats, 1), ("batch_size", batch_size, 1)):
-        if (count is not None or name == "warmup") and (type(count) is not int or count < least):
-            raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}")
+    warmup = whole_number("warmup", warmup, 0)
+    check_optional_number("repeats", repeats, 1)
+    check_optional_number("batch_size", batch_size, 1)
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
     work = dataclasses.replace(work, example=work.example.with_values())
     is_compiled = "_orig_mod" in getattr(model, "_modules", ()) and work.model is unwrap(model)
@@ -119,7 +120,7 @@ def measure(
         for _ in range(warmup):
             steps.timed()
         times: list[float] = []
-        while len(times) < (repeats or 1000) and (repeats or len(times) < 5 or sum(times) < 1):
+        while not _are_enough(times, repeats):
             times.append(steps.timed())
         on_cuda = [device for device in accelerators if device.type == "cuda"]
         return times, _cuda_peak(steps.timed, on_cuda) if on_cuda else peak
@@ -127,7 +128,13 @@ def measure(
     layers = _layer_times(work, formulas, wait)  # these go first, since a recording explains a forward that fails
     times, peak = isolated((work.model, work.example), time_whole)
     device = ", ".join(map(str, accelerators)) or "cpu"
-    return Measurement(tuple(times), batch_size or work.example.batch_size(), peak, device, layers)
+    return Measurement(tuple(times), int(batch_size or work.example.batch_size()), peak, device, layers)
+
+
+def _are_enough(times: list[float], repeats: int | None) -> bool:
+    if repeats is not None:
+        return len(times) >= repeats
+    return len(times) >= 1000 or (len(times) >= 5 and sum(times) >= 1)
 
 
 def _layer_times(
@@ -183,10 +190,10 @@ class _Steps:
             output = self._run.forward(model)
             if not self._work.train:
                 return
-            losses = summed(self._run.terms(output))
+            losses = as_scalars(self._run.terms(output))
             del output
         if is_first:
-            self._run.fence(losses)
+            self._run.protect_other_leaves(losses)
         backward(losses)
 
     def _reset(self) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import numbers
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
+from profiler._checks import whole_number
 from profiler._profile import UncountedWarning
 from profiler._results.report import Report
 from profiler._speed.hardware import Hardware, check_device, hardware_for
@@ -18,7 +18,7 @@ from profiler._speed.stopwatch import Stopwatch, busiest_device
 WARMUP = 3
 
 
-class Work(NamedTuple):
+class Progress(NamedTuple):
     """What one rank has done in its timed steps, and the FLOP/s that it could reach."""
 
     flops: float = 0.0
@@ -27,42 +27,37 @@ class Work(NamedTuple):
     peak_flops: float = 0.0
 
 
-def rates(ranks: Sequence[Work]) -> dict[str, float]:
+def rates(ranks: Sequence[Progress]) -> dict[str, float]:
     """The figures of ranks that work side by side: all their work, over the time of the one that took longest."""
-    seconds = max(work.seconds for work in ranks) or math.nan
-    flops_per_second = sum(work.flops for work in ranks) / seconds
-    mfu = flops_per_second / (sum(work.peak_flops for work in ranks) or math.nan)
+    seconds = max(rank.seconds for rank in ranks) or math.nan
+    flops_per_second = sum(rank.flops for rank in ranks) / seconds
+    mfu = flops_per_second / (sum(rank.peak_flops for rank in ranks) or math.nan)
     if mfu > 1:
         warnings.warn(
             "the MFU is above 1, which no device can reach. Check the hardware, its dtype (float32 may run as "
             "tfloat32, or under autocast), and that the report is of the work that each step does",
             stacklevel=3,
         )
-    samples_per_second = sum(work.samples for work in ranks) / seconds
+    samples_per_second = sum(rank.samples for rank in ranks) / seconds
     return {"mfu": mfu, "flops_per_second": flops_per_second, "samples_per_second": samples_per_second}
 
 
-def of_all_ranks(work: Work, device: torch.device | None, group: Any = None) -> list[Work]:
+def of_all_ranks(progress: Progress, device: torch.device | None, group: Any = None) -> list[Progress]:
     """Each rank's work, by one collective. `device` carries the message if the group cannot send from the CPU."""
     size = dist.get_world_size(group) if dist.is_available() and dist.is_initialized() else 1
     if size <= 1:
-        return [work]
+        return [progress]
     served = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
     choices = [torch.device("cpu"), device or busiest_device(), torch.device(served[0])]
-    ours = torch.tensor(work, dtype=torch.float64, device=next(choice for choice in choices if choice.type in served))
+    carrier = next(choice for choice in choices if choice.type in served)
+    ours = torch.tensor(progress, dtype=torch.float64, device=carrier)
     everyone = [torch.empty_like(ours) for _ in range(size)]
     dist.all_gather(everyone, ours, group=group)
-    return [Work(*row) for row in torch.stack(everyone).tolist()]
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
-    return int(value)
+    return [Progress(*row) for row in torch.stack(everyone).tolist()]
 
 
 class Workload:
-    """A report on a piece of hardware, checked: it turns samples and seconds into `Work`."""
+    """A report on a piece of hardware, checked: it turns samples and seconds into `Progress`."""
 
     def __init__(self, step: Report, hardware: Hardware | str, batch_size: int | None) -> None:
         if not isinstance(step, Report):
@@ -76,8 +71,8 @@ class Workload:
             message = f"the MFU and the FLOP/s will be too low: the report has no count for {', '.join(step.uncounted)}"
             warnings.warn(message, UncountedWarning, stacklevel=3)
 
-    def work(self, samples: float, seconds: float, devices: int = 1) -> Work:
-        return Work(self._flops * samples / self.batch_size, samples, seconds, self.hardware.peak_flops * devices)
+    def progress(self, samples: float, seconds: float, devices: int = 1) -> Progress:
+        return Progress(self._flops * samples / self.batch_size, samples, seconds, self.hardware.peak_flops * devices)
 
 
 class Utilization:
@@ -167,8 +162,8 @@ class Utilization:
         """
         watch = self._watch
         watch.wait()
-        work = self._workload.work(watch.samples, watch.seconds, self._devices)
-        return rates(of_all_ranks(work, watch.device, self._group) if self._sync else [work])
+        progress = self._workload.progress(watch.samples, watch.seconds, self._devices)
+        return rates(of_all_ranks(progress, watch.device, self._group) if self._sync else [progress])
 
     def reset(self, *, warmup: int | None = None) -> None:
         """Forget all steps and warm up again, for `warmup` steps if that is given. With 0, the clock starts now."""

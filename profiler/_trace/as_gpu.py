@@ -74,8 +74,9 @@ def _is_castable(value: Any, dtype: torch.dtype) -> bool:
 
 def fused_kernel(operator: Operator, args: tuple, kwargs: dict) -> Callable[[], Tensor] | None:
     """What a GPU would run for this call, if that keeps less for the backward pass than the meta device's way."""
-    if operator.family == "dropout" and not operator.written and args[2] and 0 < args[1] < 1:
-        return lambda: torch.native_dropout(*args)[0]
+    if operator.family == "dropout" and not operator.written:
+        _, probability, is_training = args
+        return (lambda: torch.native_dropout(*args)[0]) if is_training and 0 < probability < 1 else None
     is_attention = operator.family == "scaled_dot_product_attention"
     if is_attention and args[0].dim() == 4 and args[0].dtype != torch.float64 and _may_fuse_attention():
         return functools.partial(_FusedAttention.apply, *args[:3], operator.bind(args, kwargs)["attn_mask"])

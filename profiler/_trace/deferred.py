@@ -205,6 +205,7 @@ class Tape:
         return self._replay(tensors, at_any_cost or self._at_any_cost)
 
     def _replay(self, tensors: list[Tensor], may_cost: bool) -> list[Tensor]:
+        """Walk the tape backwards to find the steps that these tensors depend on, and then run those forwards."""
         needed = {id(storage_of(tensor)) for tensor in tensors}
         steps: list[_Step] = []
         written: set[int] = set()
@@ -256,11 +257,10 @@ class Tape:
 
 def promised(shape: Sequence[int], dtype: torch.dtype, device: torch.device, make: Callable[[], Tensor]) -> Deferred:
     """A tensor that takes no memory unless its value is asked for, which `make` then gives."""
-    tape, slot = (
-        Tape(at_any_cost=True),
-        _Slot(Layout.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage()),
-    )
-    tape._steps.append(_Step(make, ((), ()), [], [slot], [], Usage(), is_costly=False))
+    tape = Tape(at_any_cost=True)
+    slot = _Slot(Layout.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage())
+    step = _Step(make, signature=((), ()), operands=[], results=[slot], changed=[], usage=Usage(), is_costly=False)
+    tape._steps.append(step)
     tape.is_closed = True
     return Deferred(slot, tape, _Storage())
 

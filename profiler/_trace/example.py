@@ -41,11 +41,16 @@ class Example(NamedTuple):
     def batch_size(self) -> int:
         """The length of the first input: a tensor, or a list of images."""
         for value in [*self.args, *self.kwargs.values()]:
-            if isinstance(value, list) and value and all(isinstance(v, Tensor) and v.dim() == 3 for v in value):
+            if is_list_of_images(value):
                 return len(value)
             for tensor in reachable_tensors(value):
                 return tensor.size(0) if tensor.dim() > 1 else 1
         return 1
+
+
+def is_list_of_images(value: Any) -> bool:
+    """Detectors take their batch so."""
+    return isinstance(value, list) and bool(value) and all(isinstance(v, Tensor) and v.dim() == 3 for v in value)
 
 
 def shapes_of(value: Any) -> str:

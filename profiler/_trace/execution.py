@@ -88,10 +88,7 @@ class Executor:
 
     def _differentiate(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
         fused = as_gpu.fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
-        with (
-            enabling(AUTOGRAD_KEYS),
-            OperatorMode(self._run_part),
-        ):
+        with enabling(AUTOGRAD_KEYS), OperatorMode(self._run_part):
             output = operator.func(*args, **kwargs) if fused is None else fused()
         for part, usage in self.parts:
             if part is operator:

@@ -45,7 +45,7 @@ class FunctionWatch(torch.overrides.TorchFunctionMode):
         block, tape = recorder.block(tensor), recorder.executor.tape
         block.is_kept = True
         if func is not Tensor.tolist and tensor.is_floating_point() and not block.is_constant:
-            recorder.flag(f"work outside PyTorch, after Tensor.{func.__name__}")
+            recorder.note_unseen(f"work outside PyTorch, after Tensor.{func.__name__}")
         with torch.utils._python_dispatch._disable_current_modes():
             if tape is not None:
                 try:

@@ -52,7 +52,7 @@ class ModuleWatch:
         recorder, names = self._recorder, self._tree.names.get(id(module))
         if threading.get_ident() != self._thread:
             if names:
-                recorder.flag(f"{type(module).__name__} in another thread")
+                recorder.note_unseen(f"{type(module).__name__} in another thread")
         elif names or self._formula(module):
             self._entered.add(id(module))
             recorder.origins.claim(caller := recorder.scope)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from profiler._count.backward import is_counted_whole, whole_backward
-from profiler._count.cost import Cost, products
+from profiler._count.cost import FREE, Cost, products
 from profiler._count.formulas import BATCH_NORMS, formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, nbytes, storage_of, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
@@ -21,7 +21,6 @@ from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, fo
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.work import Work
 
-_NO_COST = Cost()
 # They ask about a tensor, or check it, and give no tensor back.
 _QUESTIONS = (
     *("aten._assert", "aten.sym_", "aten.is_", "aten.q_", "aten.qscheme", "aten._local_scalar_dense"),
@@ -118,14 +117,14 @@ class Recorder:
                 size = max(nbytes(tensor), self.block(tensor).input_bytes or 0)  # several may share their memory
                 self._assign(tensor, Block(input_bytes=size))
 
-    def flag(self, what: str) -> None:
+    def note_unseen(self, what: str) -> None:
         """Record work that cannot be seen, so that it is reported as uncounted."""
         self.calls.append(Call(self.scope, self.phase, what, None))
 
     def check_written(self, block: Block) -> None:
         if block.is_blank:
             block.is_blank = False
-            self.flag("a kernel outside PyTorch's dispatcher")
+            self.note_unseen("a kernel outside PyTorch's dispatcher")
 
     # Calls
 
@@ -159,12 +158,14 @@ class Recorder:
         if operator.name == "aten._has_compatible_shallow_copy_type" and self.executor.tape is not None:
             raise CannotDefer("it assigns to a tensor's `data`")
         if operator.name == "higher_order.cond":
+            condition, if_true, if_false, operands = args
             with self.operators():
-                return args[1 if args[0] else 2](*args[3])
+                return (if_true if condition else if_false)(*operands)
         custom = self._formulas.get(operator.name)
         is_known = not operator.is_composite or operator.is_view or custom or formula_for(operator)
         if operator.family == "dropout" and self._work.train:  # at work, devices split it in different ways
-            is_known = is_known or (args[2] and args[1] > 0)
+            _, probability, is_training = args
+            is_known = is_known or (is_training and probability > 0)
         if not is_known and all(map(is_dense, tensors_in(args))):
             return self._decompose(operator, args, kwargs)
 
@@ -216,7 +217,7 @@ class Recorder:
     def _keep(self, call: Call) -> None:
         if call.phase == "backward":
             node = _running_node()
-            if node is None or (leaf_of(node) is not None and call.cost == _NO_COST):
+            if node is None or (leaf_of(node) is not None and call.cost == FREE):
                 return  # it seeds the pass, or copies a gradient into its parameter's layout, as a back end may need
             if isinstance(origin := self.origins.of(node), Call):
                 call.origin = origin
@@ -226,7 +227,7 @@ class Recorder:
                         whole.origin = origin
                         self.calls.append(whole)
                     return
-        if call.output_bytes or call.reads or call.cost != _NO_COST:
+        if call.output_bytes or call.reads or call.cost != FREE:
             self.calls.append(call)
 
     def _follow_view(self, operator: Operator, usage: Usage, source: Tensor, view: Tensor) -> None:
@@ -280,7 +281,7 @@ class Recorder:
             if self._contracts or all(elements > operand.numel() for operand in operands):  # k = 1, or an outer product
                 call.cost = products(elements, elements)
                 gradients = (products(factor.numel(), elements) for factor in operands if factor.requires_grad)
-                call.backward = _backward_row(call, sum(gradients, _NO_COST), operands)
+                call.backward = _backward_row(call, sum(gradients, FREE), operands)
         elif operator.family == "torchvision.deform_conv2d" and call.cost and not call.weights[1].is_weight:
             # Its wrapper passes zeros where there is no bias.
             call.cost = dataclasses.replace(call.cost, flops=call.cost.flops - call.cost.activations)

@@ -13,6 +13,8 @@ def leaf_of(node: Any) -> torch.Tensor | None:
 
 
 class Origins:
+    """For each node's number, the call that made it, or the module if that was no operator."""
+
     def __init__(self) -> None:
         self._next = torch.autograd._get_sequence_nr()
         self._makers: dict[int, Call | Scope] = {}

@@ -25,7 +25,7 @@ from profiler._trace.records import Call
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo
-from profiler._trace.work import Loss, Run, Work, backward, summed
+from profiler._trace.work import Loss, Run, Work, as_scalars, backward
 
 _AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -73,7 +73,7 @@ def work_for(
         raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
     model = unwrap(model)
     *doubtful, last = readings(model, inputs, kwargs, input_size)
-    for example in doubtful:
+    for example in doubtful:  # a reading holds if the forward runs with it
         with contextlib.suppress(Exception):
             record(work := Work(initialised(model, example), example, train, loss, dtype))
             return work
@@ -189,9 +189,9 @@ class _Attempt:
                 for call in recorder.calls[start:]:
                     call.is_foreign = False  # the loss may well have modules of its own
                 del output
-            counted, losses = len(recorder.calls), summed(terms)
+            counted, losses = len(recorder.calls), as_scalars(terms)
             del terms, recorder.calls[counted:]  # the default loss is no work of the model's
-            run.fence(losses)
+            run.protect_other_leaves(losses)
             recorder.start_backward()
             self.observer.before_backward(losses)
             backward(losses)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from profiler._count.formulas import CONVOLUTIONS
+from profiler._count.formulas import CONVOLUTIONS, RECURRENT
 from profiler._count.operators import PLAIN_TENSORS, Operator
 from profiler._count.traffic import Usage, usage_of
 
@@ -129,7 +129,7 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
     kwargs = {name: value for name, value in items if name != "pin_memory"}
     if not operands and "device" in operator.arguments:
         kwargs["device"] = _META
-    if operator.family in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+    if operator.family in RECURRENT:
         output: Any = tuple(_recurrent(operator.bind(args, kwargs)))
     elif operator.family == "batch_norm" and _is_well_formed_norm(operands):
         output = torch.empty_like(operands[0])  # its meta kernel takes longer than all a ResNet's others together

@@ -54,6 +54,7 @@ class _Reachable:
                         pending.append(found)
 
     def _visit(self, value: Any, hops: int) -> tuple[Any, int] | None:
+        """Note the value, and give those inside it with the number of plain objects that lead to them."""
         if type(value) in PLAIN_TENSORS or isinstance(value, Tensor):
             self.tensors.append(value)
             return None
@@ -63,11 +64,11 @@ class _Reachable:
         if isinstance(value, torch.jit.ScriptModule):
             self.scripted.append(value)
             return [vars(value), *value.children(), *tensors_in(list(attributes(value).values()))], max(hops, 1)
-        elif isinstance(value, nn.Module):
+        if isinstance(value, nn.Module):
             return [vars(value)], max(hops, 1)
-        elif isinstance(value, tuple):
+        if isinstance(value, tuple):
             return value, hops
-        elif isinstance(value, (np.ndarray, *_GENERATORS)):
+        if isinstance(value, (np.ndarray, *_GENERATORS)):
             self.opaque.append(value)
         elif hops < _HOPS and _is_plain_object(value):
             slots = [name for base in type(value).__mro__ for name in getattr(base, "__slots__", ())]
@@ -94,6 +95,7 @@ def attributes(module: nn.Module) -> dict[str, Any]:
 
 
 def _contents(container: Any) -> list:
+    """A flat list, which is quick to compare: of a dict, its keys and then its values."""
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
@@ -188,20 +190,20 @@ class Snapshot:
 
         return rewind
 
-    def _changed(self) -> list[tuple[Any, list]]:
+    def _changed_containers(self) -> list[tuple[Any, list]]:
         return [*((container, []) for container in filter(None, self._empty)), *_changed(self._containers)]
 
     def additions(self) -> list:
         """The values that have been stored since the snapshot."""
         added = []
-        for container, before in self._changed():
+        for container, before in self._changed_containers():
             old = set(map(id, before))
             added += [value for value in _contents(container) if id(value) not in old]
         return added
 
     def restore(self) -> None:
         """It may be interrupted and called again."""
-        for container, before in self._changed():
+        for container, before in self._changed_containers():
             _refill(container, before)
         for module, values in self._scripted:
             for name, value in values.items():

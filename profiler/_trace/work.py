@@ -105,7 +105,7 @@ class Run:
             raise ValueError("there is nothing to train: the loss depends on no tensor that requires a gradient")
         return terms
 
-    def fence(self, losses: list[Tensor]) -> None:
+    def protect_other_leaves(self, losses: list[Tensor]) -> None:
         """Protect what the backward pass will reach that has no stand-in, such as the parameters of a loss."""
         known = set(map(id, self.leaves))
         for node in _nodes(losses):
@@ -131,7 +131,7 @@ def _nodes(losses: list[Tensor]) -> Iterator[Any]:
             pending += [following for following, _ in node.next_functions]
 
 
-def summed(terms: list[Tensor]) -> list[Tensor]:
+def as_scalars(terms: list[Tensor]) -> list[Tensor]:
     return [term if term.numel() == 1 else term.sum() for term in terms]
 
 
@@ -139,5 +139,5 @@ def backward(losses: list[Tensor]) -> None:
     """As `torch.autograd.backward`, which would turn the function modes off for its duration."""
     seeds = tuple(map(torch.ones_like, losses))
     torch.autograd.graph._engine_run_backward(
-        tuple(losses), seeds, False, False, (), allow_unreachable=True, accumulate_grad=True
+        tuple(losses), seeds, keep_graph=False, create_graph=False, inputs=(), allow_unreachable=True, accumulate_grad=True
     )

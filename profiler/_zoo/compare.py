@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from profiler._checks import whole_number
 from profiler._results.files import CsvWriter, JsonListWriter, PathLike
 from profiler._results.text import printable
 from profiler._speed.hardware import Hardware, check_device, torch_dtype
 from profiler._trace.optimizer import OptimizerLike, check_optimizer
 from profiler._zoo import models as zoo
 from profiler._zoo.entries import Comparison, Entry, columns, row
-from profiler._zoo.run import Run, Settings
+from profiler._zoo.run import Contender, Settings
 
 Source = str | nn.Module | Callable[[], Any]
 
@@ -65,6 +66,7 @@ def compare(
     sources = _named(models)
     size = _whole_numbers("input_size", input_size)
     batches: Sequence[int | None] = _whole_numbers("batch", batch) or [None]
+    tokens = None if tokens is None else whole_number("tokens", tokens, 1)
     hf_models = [source for _, source in sources if zoo.is_hf_model(source)]
     _check_language_options(hf_models, tokens, decode, train, measure, device)
     check_optimizer(optimizer)
@@ -73,10 +75,8 @@ def compare(
     mixed = None if autocast is None else torch_dtype(autocast, ("float16", "bfloat16"))
     if hardware == "measure":
         hardware = Hardware.measure(**(place if mixed is None else place | {"dtype": mixed}))
-    elif isinstance(hardware, str):
-        Hardware.preset(
-            hardware, mixed or dtype or "float32"
-        )  # a wrong name fails now; a report's dtype picks the rate
+    elif isinstance(hardware, str):  # a wrong name fails now; later, each report's dtype picks the rate
+        Hardware.preset(hardware, mixed or dtype or "float32")
     settings = Settings(
         size=size,
         tokens=tokens,
@@ -96,11 +96,11 @@ def compare(
         _progress_bar(len(sources) * len(batches), progress) as advance,
     ):
         for name, source in sources:
-            run = Run(name, source, settings)
+            contender = Contender(name, source, settings)
             for count in batches:
                 advance(name)
                 for mode in settings.modes(source):
-                    entries.append(run.entry(count, mode))
+                    entries.append(contender.entry(count, mode))
                     write(entries[-1])
     return Comparison(entries)
 
@@ -131,8 +131,6 @@ def _name(source: Source) -> str:
 def _check_language_options(
     hf_models: list[Source], tokens: int | None, decode: bool, train: bool, measure: bool, device: Any
 ) -> None:
-    if tokens is not None and (type(tokens) is not int or tokens < 1):
-        raise ValueError(f"tokens must be a whole number from 1 up, not {tokens!r}")
     if decode and train:
         raise ValueError("decode and train do not go together: a decoding step has no backward pass")
     if not hf_models and (decode or tokens is not None):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from profiler._results.files import PathLike
-from profiler._results.memory import Memory
+from profiler._results.memory import PARTS, Memory
 from profiler._results.report import Report
 from profiler._results.saved import calls_text, input_text
 from profiler._results.table import uncounted_note
-from profiler._results.text import Table, Tabular, duration, percent, quantity, table
+from profiler._results.text import Table, Tabular, duration, percent, quantity, shape_text, table
 from profiler._speed.plot import plot_models
 from profiler._speed.roofline import Roofline
 from profiler._speed.timing import Measurement
@@ -23,7 +23,6 @@ Mode = Literal["forward", "train", "prefill", "decode"]
 _COUNTED = ("dtype", "params", "macs", "flops", "other_flops", "activations", "memory_bytes", "intensity")
 _BOUNDED = {"bound": "bound", "least_seconds": "seconds", "layer_seconds": "layer_seconds", "efficiency": "efficiency"}
 _MEASURED = ("latency", "spread", "throughput", "peak_bytes")
-_NEEDED = ("weights", "gradients", "optimizer", "activations", "peak")
 _TITLES = (
     *("Model", "Mode", "Input", "Params", "MACs", "FLOPs", "Traffic", "FLOPs/byte", "Bound", "Least time", "By layers"),
     *("Weights", "Gradients", "Optimiser", "Activations", "Memory needed"),
@@ -66,7 +65,7 @@ def columns(train: bool, decode: bool, memory: bool) -> list[str]:
     if decode:
         names += ["mode", "cached_tokens"]
     if memory:
-        names += [f"memory_{name}" for name in _NEEDED]
+        names += [f"memory_{name}" for name in PARTS]
     return names
 
 
@@ -74,7 +73,7 @@ def row(entry: Entry, names: list[str]) -> dict[str, Any]:
     report = entry.report
     values = {
         **{name: getattr(entry, name) for name in ("model", "batch", "error", "mode", "cached_tokens")},
-        "input": "x".join(map(str, entry.input_shape)) or None,
+        "input": shape_text(entry.input_shape) or None,
         **{name: getattr(report, name, None) for name in (*_COUNTED, "trainable_params", "recomputed_macs")},
         "forward_macs": report.forward.macs if report and report.forward else None,
         "backward_macs": report.backward.macs if report and report.backward else None,
@@ -82,13 +81,13 @@ def row(entry: Entry, names: list[str]) -> dict[str, Any]:
         "hardware": entry.roofline.hardware.name if entry.roofline else None,
         **{column: getattr(entry.roofline, name, None) for column, name in _BOUNDED.items()},
         **{name: getattr(entry.measurement, name, None) for name in _MEASURED},
-        **{f"memory_{name}": getattr(entry.memory, name, None) for name in _NEEDED},
+        **{f"memory_{name}": getattr(entry.memory, name, None) for name in PARTS},
     }
     return {name: values[name] for name in names}
 
 
 def input_of(entry: Entry) -> str:
-    return input_text("x".join(map(str, entry.input_shape)), entry.cached_tokens) if entry.input_shape else ""
+    return input_text(shape_text(entry.input_shape), entry.cached_tokens) if entry.input_shape else ""
 
 
 def label(entry: Entry) -> str:
@@ -105,7 +104,7 @@ class Comparison(Tabular, tuple[Entry, ...]):
     """The entries of `compare`, in order. `print` shows them as a table."""
 
     def table(self) -> Table:
-        notes = [f"{hardware}." for hardware in {entry.roofline.hardware: 0 for entry in self if entry.roofline}]
+        notes = [f"{entry.roofline.hardware}." for entry in self if entry.roofline]
         for entry in self:
             if entry.error is not None:
                 notes.append(f"{label(entry)}: {entry.error}")

@@ -45,7 +45,9 @@ class Settings:
         return ["train" if self.train else "forward"]
 
 
-class Run:
+class Contender:
+    """A model of a comparison. One from torchvision or timm is first tried without weights, which is much quicker."""
+
     def __init__(self, name: str, source: Any, settings: Settings) -> None:
         self._name, self._source, self._settings = name, source, settings
         self._built: zoo.Built | None = None
@@ -73,13 +75,9 @@ class Run:
             given |= {"train": settings.train, "autocast": settings.autocast}
             report = profile(built.model, **given, fold_bn=settings.fold_bn)
             need = memory(built.model, **given, optimizer=settings.optimizer) if settings.memory else None
-        if (
-            need is not None
-            and not self._weightless
-            and built.model is not self._source
-            and not zoo.is_hf_model(self._source)
-        ):
-            need = copy.copy(need)  # which lets go of the model, or a comparison would hold the weights of all
+        has_made_weights = not (self._weightless or built.model is self._source or zoo.is_hf_model(self._source))
+        if has_made_weights:
+            need = copy.copy(need)  # a copy lets go of the model, or a comparison would hold the weights of all
         timed = measure(built.model, **given, batch_size=entry.batch) if settings.measure else None
         roof = None if settings.hardware is None else roofline(report, settings.hardware, timed)
         return replace(entry, report=report, roofline=roof, measurement=timed, memory=need)
