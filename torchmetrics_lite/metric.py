@@ -191,9 +191,9 @@ class Metric(Compatible):
         return self._plot(val, ax)
 
     def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
-        from torchmetrics_lite.plots.values import plot_values
+        from torchmetrics_lite.plots.values import name_of, plot_values
 
-        return plot_values(self.compute() if val is None else val, type(self).__name__, ax)
+        return plot_values(self.compute() if val is None else val, name_of(self), ax)
 
     @property
     def dtype(self) -> torch.dtype:

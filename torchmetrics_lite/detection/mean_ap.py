@@ -246,10 +246,14 @@ def _padded(values: Tensor, areas: int, dim: int = -1) -> Tensor:
 
 
 def _means(result: Any) -> Any:
-    """The means in a result, whose keys may have a collection's prefix and postfix. A bare value stays as it is."""
+    """The means in a result, with NaN for the mark -1. A bare value stays as it is.
+
+    The keys may have a collection's prefix and postfix.
+    """
     if not isinstance(result, Mapping):
         return result
-    return {key: value for key, value in result.items() if re.search("map|mar_", key) and "class" not in key}
+    means = {key: value for key, value in result.items() if re.search("map|mar_", key) and "class" not in key}
+    return {key: math.nan if np.ndim(value) == 0 and value == -1 else value for key, value in means.items()}
 
 
 def _listed(name: str, given: Any, default: Any) -> list[Any]:

@@ -105,12 +105,12 @@ class MetricTracker(nn.ModuleList):
 
     def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
         """Draw the values over the steps, or the given result of `compute_all`. Returns the figure and the axes."""
-        from torchmetrics_lite.plots.values import plot_values
+        from torchmetrics_lite.plots.values import name_of, plot_values
 
         values = self.compute_all() if val is None else val
         if isinstance(values, dict):
             values = [dict(zip(values, step, strict=True)) for step in zip(*values.values(), strict=True)]
-        return plot_values(list(values), type(self._base_metric).__name__, ax)
+        return plot_values(list(values), name_of(self._base_metric), ax)
 
     def _current(self, method: str) -> Any:
         if not self.n_steps:
