@@ -24,11 +24,11 @@ def report(race: Race, device: torch.device) -> None:
         + ("" if peak is None else f"   peak +{peak / 1e6:.1f} MB")
     )
     for name, theirs in sorted(seconds.items(), key=lambda item: item[1]):
-        print(f"  {name:<40}{theirs * 1e3:>11.2f} ms {theirs / ours:>7.1f}x")
+        print(f"  {name:<40}{theirs * 1e3:>11.2f} ms {theirs / ours:>7.2f}x")
     if race.goal is not None:
-        print(
-            f"  results agree; goal {race.goal:g}x {'met' if min(seconds.values()) >= race.goal * ours else 'MISSED'}"
-        )
+        peer = race.against or min(seconds, key=seconds.__getitem__)
+        verdict = "met" if seconds[peer] >= race.goal * ours else "MISSED"
+        print(f"  results agree; goal of {race.goal:.3g}x {peer} {verdict}")
 
 
 def cpu_model() -> str:

@@ -1,15 +1,19 @@
-"""Epochs of counting metrics, with default arguments and so with input checks on."""
+"""Epochs of counting metrics. Ours have default arguments, and so input checks on."""
+
+from functools import partial
 
 import torch
 
 import torchmetrics_lite as tml
 from benchmarks.harness import Race, epoch, peak_bytes, workload
+from benchmarks.peers import Together, Torcheval, best_class, torchmetrics_jobs
+
+FIVE = ["Accuracy", "Precision", "Recall", "F1Score", "ConfusionMatrix"]
 
 
-def five_metrics(library, classes):
+def five_metrics(library, classes, **options):
     task = {"task": "multiclass", "num_classes": classes}
-    names = ["Accuracy", "Precision", "Recall", "F1Score", "ConfusionMatrix"]
-    return library.MetricCollection({name: getattr(library, name)(**task) for name in names})
+    return library.MetricCollection({name: getattr(library, name)(**task, **options) for name in FIVE})
 
 
 def logits(steps, batch, classes, device):
@@ -21,11 +25,11 @@ def logits(steps, batch, classes, device):
 
 
 def collection_race(batches, goal, step="update"):
-    import torchmetrics
-
     classes, device = batches[0][0].shape[1], batches[0][0].device
-    ours, theirs = (epoch(five_metrics(library, classes).to(device), batches, step) for library in (tml, torchmetrics))
-    return Race(ours, {"torchmetrics": theirs}, goal)
+    peers = torchmetrics_jobs(partial(five_metrics, classes=classes), batches, step)
+    members = {name: Torcheval(f"Multiclass{name}", device, num_classes=classes) for name in FIVE}
+    peers["torcheval"] = epoch(Together(members, best_class), batches, step)
+    return Race(epoch(five_metrics(tml, classes).to(device), batches, step), peers, goal, against="torchmetrics")
 
 
 @workload("collection-small")
@@ -67,9 +71,11 @@ def segmentation_race(batches, goal):
 
     options = {"task": "multiclass", "num_classes": 21, "ignore_index": 255}
     theirs = torchmetrics.ConfusionMatrix(**options, validate_args=False).to(batches[0][0].device)
-    return Race(
-        epoch(tml.ConfusionMatrix(**options), batches), {"torchmetrics, checks off": epoch(theirs, batches)}, goal
-    )
+    peers = {"torchmetrics, checks off": epoch(theirs, batches)}
+    if batches[0][0].is_floating_point():
+        labelled = epoch(Together({"matrix": theirs}, best_class), batches)
+        peers["the same, given labels"] = lambda: labelled()["matrix"]
+    return Race(epoch(tml.ConfusionMatrix(**options), batches), peers, goal)
 
 
 @workload("segmentation")
@@ -88,17 +94,13 @@ def segmentation_logits(device):
 @workload("agreement")
 def agreement(device):
     """Accuracy, macro F1, MCC and kappa together; 500 batches of 256 x 10 logits."""
-    import torchmetrics
-
     batches, task = logits(500, 256, 10, device), {"task": "multiclass", "num_classes": 10}
 
-    def job(library, **options):
+    def four(library, **options):
         members = [cls(**task, **options) for cls in (library.Accuracy, library.MatthewsCorrCoef, library.CohenKappa)]
-        members.append(library.F1Score(**task, average="macro", **options))
-        return epoch(library.MetricCollection(members).to(device), batches)
+        return library.MetricCollection([*members, library.F1Score(**task, average="macro", **options)])
 
-    peers = {"torchmetrics": job(torchmetrics), "torchmetrics, unchecked": job(torchmetrics, validate_args=False)}
-    return Race(job(tml), peers, 6, 1e-5)
+    return Race(epoch(four(tml).to(device), batches), torchmetrics_jobs(four, batches), 6, 1e-5)
 
 
 @workload("dice")
@@ -108,8 +110,13 @@ def dice(device):
 
     batches = [(torch.randn(4, 19, 256, 256, device=device), torch.randint(19, (4, 256, 256), device=device))] * 5
 
-    def job(collection, package):
-        members = [cls(19, input_format="mixed") for cls in (package.DiceScore, package.MeanIoU)]
-        return epoch(collection(members).to(device), batches)
+    def both(package, input_format):
+        return {
+            name: getattr(package, name)(19, input_format=input_format).to(device) for name in ("DiceScore", "MeanIoU")
+        }
 
-    return Race(job(tml.MetricCollection, tml.segmentation), {"torchmetrics": job(MetricCollection, segmentation)})
+    peers = {
+        "torchmetrics": epoch(MetricCollection(both(segmentation, "mixed")), batches),
+        "torchmetrics, given labels": epoch(Together(both(segmentation, "index"), best_class), batches),
+    }
+    return Race(epoch(tml.MetricCollection(both(tml.segmentation, "mixed")), batches), peers)

@@ -10,6 +10,7 @@ import torch
 import torchmetrics_lite as tml
 from benchmarks.classification import logits
 from benchmarks.harness import Race, epoch, workload
+from benchmarks.peers import Together, Torcheval, torchmetrics_jobs
 
 
 def binary_batches(size, steps, device):
@@ -29,8 +30,6 @@ def auroc_exact(device):
     """Exact binary AUROC; 10 million scores in 100 batches."""
     import rapidstats.metrics
     import scors
-    import torcheval.metrics
-    import torchmetrics
     from sklearn.metrics import roc_auc_score
 
     batches = binary_batches(10_000_000, 100, device)
@@ -40,8 +39,8 @@ def auroc_exact(device):
         ),
         "scors": on_arrays(lambda scores, target: scors.roc_auc(target.astype(np.uint8), scores), batches),
         "scikit-learn": on_arrays(lambda scores, target: roc_auc_score(target, scores), batches),
-        "torchmetrics": epoch(torchmetrics.AUROC("binary").to(device), batches),
-        "torcheval": epoch(torcheval.metrics.BinaryAUROC(device=device), batches),
+        "torcheval": epoch(Torcheval("BinaryAUROC", device), batches),
+        **torchmetrics_jobs(lambda library, **options: library.AUROC("binary", **options), batches),
     }
     return Race(epoch(tml.AUROC("binary"), batches), peers, 4)
 
@@ -56,13 +55,16 @@ def auroc_exact_slow_sort(device):
     print(*(line for line in report.splitlines() if line.startswith("  ")), sep="\n")
 
 
-def multiclass_race(batches):
-    import torchmetrics
+def multiclass_race(batches, prepare=lambda *batch: batch):
+    """`prepare` makes the probabilities that torcheval needs."""
 
-    ours, theirs = (
-        library.AUROC("multiclass", num_classes=200).to(batches[0][0].device) for library in (tml, torchmetrics)
-    )
-    return Race(epoch(ours, batches), {"torchmetrics": epoch(theirs, batches)}, 8)
+    def auroc(library, **options):
+        return library.AUROC("multiclass", num_classes=200, **options)
+
+    device = batches[0][0].device
+    torcheval = epoch(Together({"area": Torcheval("MulticlassAUROC", device, num_classes=200)}, prepare), batches)
+    peers = {**torchmetrics_jobs(auroc, batches), "torcheval": lambda: torcheval()["area"]}
+    return Race(epoch(auroc(tml).to(device), batches), peers, 8, against="torchmetrics")
 
 
 @workload("auroc-multiclass")
@@ -74,25 +76,24 @@ def auroc_multiclass(device):
 @workload("auroc-multiclass-logits")
 def auroc_multiclass_logits(device):
     """The same from logits, which we rank in float64."""
-    return multiclass_race(logits(100, 500, 200, device))
+    return multiclass_race(logits(100, 500, 200, device), lambda scores, target: (scores.softmax(1), target))
 
 
-def binned_areas(library):
+def binned_areas(library, **options):
     names = ("AUROC", "AveragePrecision")
-    return library.MetricCollection({name: getattr(library, name)("binary", thresholds=200) for name in names})
+    return library.MetricCollection(
+        {name: getattr(library, name)("binary", thresholds=200, **options) for name in names}
+    )
 
 
 @workload("auroc-binned")
 def auroc_binned(device):
     """Binned AUROC and AP; 1 million scores in 100 batches, 200 thresholds."""
-    import torcheval.metrics
-    import torchmetrics
-
     batches = binary_batches(1_000_000, 100, device)
-    roc = epoch(torcheval.metrics.BinaryBinnedAUROC(threshold=200, device=device), batches)
-    precision = epoch(torcheval.metrics.BinaryBinnedAUPRC(threshold=200, device=device), batches)
+    roc = epoch(Torcheval("BinaryBinnedAUROC", device, threshold=200), batches)
+    precision = epoch(Torcheval("BinaryBinnedAUPRC", device, threshold=200), batches)
     peers = {
-        "torchmetrics": epoch(binned_areas(torchmetrics).to(device), batches),
+        **torchmetrics_jobs(binned_areas, batches),
         "torcheval": lambda: {"AUROC": roc()[0], "AveragePrecision": precision()},
     }
     return Race(epoch(binned_areas(tml), batches), peers, 4)
@@ -117,4 +118,8 @@ def regression(device):
 
     batches = regression_batches(1000, device)
     ours, theirs = (epoch(four_errors(library).to(device), batches) for library in (tml, torchmetrics))
-    return Race(ours, {"torchmetrics": theirs}, 5, 1e-5)
+    # torcheval has no absolute error, and its RMSE is the root of its MSE.
+    members = {"mse": Torcheval("MeanSquaredError", device), "r2": Torcheval("R2Score", device)}
+    members["mae"] = torchmetrics.MeanAbsoluteError().to(device)
+    peers = {"torchmetrics": theirs, "torcheval, with torchmetrics' MAE": epoch(Together(members), batches)}
+    return Race(ours, peers, 5, 1e-5, against="torchmetrics")

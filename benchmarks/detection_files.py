@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -108,22 +107,37 @@ def hotcoco(truth: str, results: str, iou_type: str) -> list[float]:
     return evaluated(COCOeval(annotations, annotations.load_res(results), iou_type))
 
 
-def race(files: tuple[str, str], iou_type: str, within: float) -> Race | None:
-    if not find_spec("hotcoco"):
-        print("  hotcoco is not installed")
-        return None
-    peers = {"hotcoco": quietly(hotcoco, *files, iou_type)}
-    return Race(lambda: ours(*files, iou_type), peers, goal=1 / within, tolerance=1e-12)
+def ultrafast(truth: str, results: str, iou_type: str) -> list[float]:
+    from ultrafast_pycocotools import COCO, COCOeval
+
+    annotations = COCO(truth, verbose=False)
+    return evaluated(COCOeval(annotations, annotations.loadRes(results), iou_type))
+
+
+def vernier(truth: str, results: str, iou_type: str) -> list[float]:
+    from vernier.instance import Evaluator
+
+    evaluator = Evaluator(parity_mode="strict")
+    contents = Path(truth).read_bytes(), Path(results).read_bytes()
+    return list(evaluator.evaluate(*contents, num_threads=torch.get_num_threads()).stats)
+
+
+def race(files: tuple[str, str], iou_type: str, within: float) -> Race:
+    routes = {"hotcoco": hotcoco, "ultrafast_pycocotools": ultrafast}
+    if iou_type == "bbox":  # vernier refuses masks that come without boxes
+        routes["vernier"] = vernier
+    peers = {name: quietly(route, *files, iou_type) for name, route in routes.items()}
+    return Race(lambda: ours(*files, iou_type), peers, goal=1 / within, tolerance=1e-12, against="hotcoco")
 
 
 @workload("coco-files")
-def boxes_from_files(device: torch.device) -> Race | None:
+def boxes_from_files(device: torch.device) -> Race:
     """Box mAP from files: 5000 images, 37,000 annotations with polygons, 500,000 detections. On the CPU."""
     return race(coco_files(5000), "bbox", within=1.5)
 
 
 @workload("coco-files-masks")
-def masks_from_files(device: torch.device) -> Race | None:
+def masks_from_files(device: torch.device) -> Race:
     """Mask mAP from files: 5000 images of 480 x 640, 37,000 polygons, 140,000 run-length masks. On the CPU."""
     return race(coco_files(5000, 28, masks=True), "segm", within=2)
 

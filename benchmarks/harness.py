@@ -21,6 +21,7 @@ class Race:
     peers: dict[str, Callable[[], Any]]
     goal: float | None = None  # the least ratio of the fastest peer's time to ours
     tolerance: float | None = 1e-6  # relative and absolute, since most peers work in float32; None compares nothing
+    against: str | None = None  # the peer that the goal is set against, if not the fastest
 
 
 # A workload builds its inputs on a device. It returns a Race, or None if it is a study that prints its own findings.

@@ -5,6 +5,7 @@ from scipy import stats
 
 import torchmetrics_lite as tml
 from benchmarks.harness import Race, epoch, workload
+from benchmarks.peers import Torcheval
 
 EIGHT = [
     *("MeanSquaredError", "MeanAbsoluteError", "R2Score", "MeanAbsolutePercentageError"),
@@ -62,4 +63,5 @@ def perplexity(device):
         return torch.stack(losses).mean().exp()
 
     peers = {"torchmetrics": epoch(torchmetrics.text.Perplexity().to(device), batches), "cross_entropy": cross_entropy}
+    peers["torcheval"] = epoch(Torcheval("Perplexity", device), batches)
     return Race(epoch(tml.Perplexity().to(device), batches), peers, None, 1e-4)

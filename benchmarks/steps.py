@@ -13,6 +13,7 @@ import torchmetrics_lite as tml
 from benchmarks.classification import logits
 from benchmarks.curves import binary_batches
 from benchmarks.harness import Race, epoch, run_race, workload
+from benchmarks.peers import Torcheval, torchmetrics_jobs
 from tests.detection.reference import random_scene
 from tests.detection.shapes import mask_scene
 from tests.laws.table import all_rows
@@ -20,16 +21,22 @@ from tests.laws.table import all_rows
 STEPS = 1000
 
 
-def register_step(name, about, make, draw, goal):
+def register_step(name, about, make, torcheval, draw, goal):
+    """`torcheval` names that library's class. Of the others, only classification has checks to turn off."""
     for suffix, step, verb in (("update", "update", "updated"), ("call", "__call__", "called")):
 
         def race(device, step=step):
             import torchmetrics
 
             batches = draw(device)
-            ours, theirs = (epoch(make(library).to(device), batches, step) for library in (tml, torchmetrics))
-            on_accelerator = 5 if step == "update" else 2
-            return Race(ours, {"torchmetrics": theirs}, goal if device.type == "cpu" else on_accelerator, 1e-5)
+            if hasattr(make(torchmetrics), "validate_args"):
+                peers = torchmetrics_jobs(make, batches, step)
+            else:
+                peers = {"torchmetrics": epoch(make(torchmetrics).to(device), batches, step)}
+            flat = [[tensor.flatten() if tensor.ndim > 2 else tensor for tensor in batch] for batch in batches]
+            peers["torcheval"] = epoch(Torcheval(torcheval, device), flat, step)
+            least = goal if device.type == "cpu" else 5 if step == "update" else 2
+            return Race(epoch(make(tml).to(device), batches, step), peers, least, 1e-5, against="torchmetrics")
 
         race.__doc__ = f"{about}, {verb} at each step."
         workload(f"step-{name}-{suffix}")(race)
@@ -42,22 +49,32 @@ def pairs(steps, *shape):
 register_step(
     "accuracy",
     "Accuracy; 1000 batches of 64 x 10 logits",
-    lambda library: library.Accuracy("multiclass", num_classes=10),
+    lambda library, **options: library.Accuracy("multiclass", num_classes=10, **options),
+    "MulticlassAccuracy",
     partial(logits, STEPS, 64, 10),
     3,
 )
 register_step(
     "f1",
     "Binary F1; 1000 batches of 256",
-    lambda library: library.F1Score("binary"),
+    lambda library, **options: library.F1Score("binary", **options),
+    "BinaryF1Score",
     partial(binary_batches, 256 * STEPS, STEPS),
     3,
 )
-register_step("mse", "MSE; 1000 batches of 256", lambda library: library.MeanSquaredError(), pairs(STEPS, 256), 3)
+register_step(
+    "mse",
+    "MSE; 1000 batches of 256",
+    lambda library: library.MeanSquaredError(),
+    "MeanSquaredError",
+    pairs(STEPS, 256),
+    3,
+)
 register_step(
     "mean",
     "MeanMetric; 1000 losses",
     lambda library: library.MeanMetric(),
+    "Mean",
     lambda device: [(loss,) for loss in torch.rand(STEPS, device=device)],
     3,
 )
@@ -65,6 +82,7 @@ register_step(
     "mean-samples",
     "MeanMetric; 1000 batches of 64 losses",
     lambda library: library.MeanMetric(),
+    "Mean",
     lambda device: [(losses,) for losses in torch.rand(STEPS, 64, device=device)],
     3,
 )
@@ -72,6 +90,7 @@ register_step(
     "mse-images",
     "MSE; 10 batches of 8 x 3 x 512 x 512",
     lambda library: library.MeanSquaredError(),
+    "MeanSquaredError",
     pairs(10, 8, 3, 512, 512),
     1.5,
 )

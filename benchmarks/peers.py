@@ -1,0 +1,61 @@
+"""The other metric libraries, each by its quickest route, behind the interface that `epoch` drives."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from benchmarks.harness import epoch
+
+
+def torchmetrics_jobs(make: Callable[..., Any], batches: list[Any], step: str = "update") -> dict[str, Callable]:
+    """Epochs of `make(torchmetrics, **options)`: as it comes, and with its input checks off."""
+    import torchmetrics
+
+    routes = {"torchmetrics": {}, "torchmetrics, checks off": {"validate_args": False}}
+    device = batches[0][0].device
+    return {name: epoch(make(torchmetrics, **options).to(device), batches, step) for name, options in routes.items()}
+
+
+class Torcheval:
+    """One metric of torcheval. It has no call, so a batch's own value comes from its function of the same name."""
+
+    def __init__(self, name: str, device: torch.device, **options: Any) -> None:
+        from torcheval import metrics
+
+        self.metric, self.options = getattr(metrics, name)(**options, device=device), options
+        self.function = getattr(metrics.functional, re.sub(r"(?<=.)(?=[A-Z][a-z]|F1)", "_", name).lower(), None)
+        self.reset, self.update, self.compute = self.metric.reset, self.metric.update, self.metric.compute
+
+    def __call__(self, *batch: torch.Tensor) -> torch.Tensor:
+        self.update(*batch)
+        return self.function(*batch, **self.options)
+
+
+class Together:
+    """Several metrics, for a library with no collection. `prepare` does once the work on a batch that all would do."""
+
+    def __init__(self, members: dict[str, Any], prepare: Callable[..., Sequence[Any]] = lambda *batch: batch) -> None:
+        self.members, self.prepare = members, prepare
+
+    def reset(self) -> None:
+        for member in self.members.values():
+            member.reset()
+
+    def update(self, *batch: torch.Tensor) -> None:
+        prepared = self.prepare(*batch)
+        for member in self.members.values():
+            member.update(*prepared)
+
+    def __call__(self, *batch: torch.Tensor) -> dict[str, Any]:
+        prepared = self.prepare(*batch)
+        return {name: member(*prepared) for name, member in self.members.items()}
+
+    def compute(self) -> dict[str, Any]:
+        return {name: member.compute() for name, member in self.members.items()}
+
+
+def best_class(scores: torch.Tensor, target: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """`max` is several times quicker than `argmax` on the CPU."""
+    return scores.max(1).indices, target
