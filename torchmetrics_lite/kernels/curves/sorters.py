@@ -1,7 +1,7 @@
 """Ways to sort float32 or float64 scores in place, and which of them suits this processor.
 
 NumPy's vectorised sort is the quickest by far on most. Where it has no vectors it is ten times slower, and on AMD Zen 4
-its AVX-512 path is seven times slower than its AVX2 one. A radix sort takes the same time on all. No flag tells these
+its AVX-512 path is several times slower than its AVX2 one. A radix sort takes the same time on all. No flag tells these
 cases apart, so they are told apart by a trial of a few milliseconds. Every way gives the same order.
 """
 
@@ -19,6 +19,7 @@ Sorter = Callable[[np.ndarray], None]
 
 RADIX_FROM = 2**15  # torch sorts fewer integers than this by comparing them
 _WORTH_A_TRIAL = 2**18
+_SLOW = 1.6  # times the yardstick; a good vectorised sort takes under 1, and the others about 3 or more
 
 
 def radix_pays(scores: Tensor) -> bool:
@@ -43,6 +44,10 @@ def flip_negative(bits: np.ndarray) -> None:
 
 @cache
 def _numpy_is_slow(itemsize: int) -> bool:
+    """The yardstick is NumPy's own radix sort of the same bytes, which it has for 16-bit integers.
+
+    torch's would not do: it starts threads, and on a busy machine waits far longer for them than the trial takes.
+    """
     sample = np.random.default_rng(0).standard_normal(RADIX_FROM).astype(f"f{itemsize}")
 
     def seconds(sort: Sorter) -> float:
@@ -50,5 +55,8 @@ def _numpy_is_slow(itemsize: int) -> bool:
         sort(values)
         return time.perf_counter() - start
 
-    numpy, radix = (min(seconds(sort) for _ in range(3)) for sort in (np.ndarray.sort, sort_as_integers))
-    return numpy > radix
+    def by_radix(values: np.ndarray) -> None:
+        values.view(np.uint16).sort(kind="stable")
+
+    numpy, radix = (min(seconds(sort) for _ in range(3)) for sort in (np.ndarray.sort, by_radix))
+    return numpy > _SLOW * radix
