@@ -37,7 +37,8 @@ def test_it_equals_pycocotools(kind, seed):
         ]
         theirs = pycocotools_eval({**files[0], "annotations": pooled[0]}, pooled[1], kind, catIds=[0])
     assert_same(ours.stats, theirs.stats, 1e-12)
-    assert_same(ours.eval, {key: theirs.eval[key] for key in ("precision", "recall", "scores", "counts")}, 1e-12)
+    for key in ("precision", "recall", "scores", "counts"):
+        assert_same(ours.eval[key], theirs.eval[key], 1e-12)
     assert ours.printed == theirs.printed
 
 
@@ -117,6 +118,13 @@ def test_it_looks_at_the_records_that_pycocotools_does():
     objects[1].imgToAnns["4"].clear()
     ours, theirs = (stats_of(cls(*objects, "bbox"), catIds=[0, 3, 7]) for cls in (COCOeval, Theirs))
     assert_same(ours, theirs, 1e-12)
+
+
+@pytest.mark.parametrize("step", ["_prepare", "computeIoU", "computeOks", "evaluateImg"])
+def test_an_override_that_would_be_ignored_is_refused(step):
+    evaluator = type("Own", (COCOeval,), {step: lambda *_: None})(*coco_objects(*FILES["bbox"](0)), "bbox")
+    with pytest.raises(NotImplementedError, match=f"Own has its own {step}.*pycocotools"):
+        evaluator.evaluate()
 
 
 def test_a_bad_record_is_named_or_left_out():

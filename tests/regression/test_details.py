@@ -39,7 +39,14 @@ def uneven(*data):
 
 
 def assert_close(ours, expected):
+    assert np.shape(ours) == np.shape(expected)
     np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["", "Symmetric", "Weighted"])
+def test_a_percentage_error_refuses_num_outputs(kind):
+    with pytest.raises(ValueError, match=r"no `num_outputs`.*MultioutputWrapper"):
+        getattr(tml, f"{kind}MeanAbsolutePercentageError")(num_outputs=2)
 
 
 @pytest.mark.parametrize(("name", "options"), ALL, ids=str)

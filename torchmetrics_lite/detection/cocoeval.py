@@ -25,6 +25,7 @@ __all__ = ["COCOeval", "Params"]
 
 _KINDS = ("segm", "bbox", "keypoints")
 _LARGEST = 1e10  # pycocotools' upper end of an open range of areas
+_INNER_STEPS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")  # of pycocotools' `evaluate`, and not of ours
 
 
 class Params:
@@ -76,6 +77,11 @@ class COCOeval:
     def evaluate(self) -> None:
         """Match the detections. As in pycocotools, this sorts the ids and the limits in `params`."""
         params = self.params
+        if overridden := [name for name in _INNER_STEPS if hasattr(self, name)]:
+            raise NotImplementedError(
+                f"{type(self).__name__} has its own {', '.join(overridden)}, which this COCOeval would never call. "
+                "Derive it from pycocotools' COCOeval instead."
+            )
         if self.cocoGt is None or self.cocoDt is None:
             raise ValueError("set `cocoGt` and `cocoDt` before evaluate().")
         if params.useSegm is not None:

@@ -36,6 +36,8 @@ class _Percentage(MeanError):
     """
 
     def __init__(self, **kwargs: Unpack[CheckedOptions]) -> None:
+        if "num_outputs" in kwargs:
+            raise ValueError(f"{type(self).__name__} has no `num_outputs`. For each column, use MultioutputWrapper.")
         super().__init__(**kwargs)
 
 
