@@ -205,7 +205,7 @@ def test_same_keys(affixes):
 
 
 PAGE = (Path(__file__).parents[1] / "docs/migration.md").read_text(encoding="utf-8")
-LISTED = re.findall(r"^\| `(\w+\(.*\))` \| (.*?) \| (.*?) \|", PAGE, re.MULTILINE)
+LISTED = re.findall(r"^\| `(\w+\(.*?)` \| (.*?) \| (.*?) \|", PAGE, re.MULTILINE)
 
 
 @pytest.mark.parametrize(("call", "theirs", "ours"), LISTED, ids=[row[0] for row in LISTED])

@@ -42,7 +42,8 @@ def test_they_share_the_counts(classes):
     together = fed(tml.MetricCollection({name: getattr(tml, name)(**task) for name in names}), data)
     assert len(together.compute_groups) == 1
     assert together["CohenKappa"].statistic["counts"].numel() == (9 if classes == 3 else 900)
-    assert_same(together.compute(), {name: count_metric(name, *data, **task) for name in names[2:4]})
+    averages = {name: {} if name in ("MatthewsCorrCoef", "CohenKappa") else {"average": "micro"} for name in names}
+    assert_same(together.compute(), {name: count_metric(name, *data, **task, **averages[name]) for name in names})
 
 
 def test_huge_counts_do_not_overflow():

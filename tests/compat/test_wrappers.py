@@ -86,7 +86,10 @@ def test_a_call_adds_what_an_update_does_also_in_a_collection(name, inner):
     called, updated = (build(tml.wrappers, INNER[inner]) for _ in range(2))
     values, totals = zip(*run(called, batches, "call"), strict=True)
     expected = run(updated, batches)[-1][1]
-    assert_same(totals[-1], {"raw": expected["raw"]} if name == "MinMaxMetric" else expected, 1e-6)
+    if name == "MinMaxMetric":  # whose extremes include the values of calls
+        assert_same(totals[-1]["raw"], expected["raw"], 1e-6)
+    else:
+        assert_same(totals[-1], expected, 1e-6)
     assert called.update_count == updated.update_count == 3
     assert_same(called._forward_cache, values[-1])
     member = tml.MetricCollection({"w": build(tml.wrappers, INNER[inner])})

@@ -79,10 +79,12 @@ def test_each_class_has_the_best_threshold_of_that_class_alone():
     scene = random_scene(7, images=20)
     found = fed(MeanAveragePrecision(), scene).score_thresholds()
     confusion = fed(DetectionConfusionMatrix(), scene)
-    assert_same(found, {key: confusion.precision_recall_f1()[key] for key in ("best_f1", "best_score_threshold")})
+    for key in ("best_f1", "best_score_threshold"):
+        assert_same(found[key], confusion.precision_recall_f1()[key])
     thresholds = np.arange(8, -1, -1) / 8
     f1 = torch.stack([confusion.precision_recall_f1(threshold)["f1_per_class"] for threshold in thresholds])
-    assert_same(found, {"best_f1_per_class": f1.amax(0), "best_score_threshold_per_class": thresholds[f1.argmax(0)]})
+    assert_same(found["best_f1_per_class"], f1.amax(0))
+    assert_same(found["best_score_threshold_per_class"], thresholds[f1.argmax(0)])
     for key, counted in zip(("detections", "objects"), error_reference.judged(*scene), strict=True):
         assert found[f"{key}_per_class"].tolist() == [sum(x["labels"] == c for x in counted) for c in (0, 3, 7)]
 

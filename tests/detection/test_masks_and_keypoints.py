@@ -32,7 +32,8 @@ def test_it_equals_pycocotools_from_tensors_and_from_files(kind, seed):
     metric = MeanAveragePrecision(iou_type=kind, extended_summary=True)
     result = fed(metric, (without(preds[:3], "boxes"), target[:3]), (preds[3:], target[3:])).compute()
     assert_same([result[key] for key in FIGURES[kind]], expected.stats, 1e-12)
-    assert_same(result, {key: expected.eval[key] for key in ("precision", "recall", "scores")}, 1e-12)
+    for key in ("precision", "recall", "scores"):
+        assert_same(result[key], expected.eval[key], 1e-12)
     assert seed or metric.summary(result) == expected.printed  # elsewhere a figure lies on a border of rounding
 
     files = as_coco_shapes(preds, target, boxed=seed % 4 < 2)
@@ -60,6 +61,9 @@ def test_it_has_torchmetrics_keys_and_values(kind, options):
         cls(iou_type=kind, **grids, **options)(*data)
         for cls in (MeanAveragePrecision, torchmetrics.detection.MeanAveragePrecision)
     )
+    prefixes = [""] if kind == "segm" else ["bbox_", "segm_"]
+    for prefix in prefixes if options.get("class_metrics") else ():  # the one figure that torchmetrics lacks
+        assert ours.pop(f"{prefix}map_50_per_class").shape == theirs["classes"].shape
     assert_same(ours, theirs, 1e-6)
 
 

@@ -23,6 +23,7 @@ def evaluate(preds, target, **options):
 
 
 def assert_exact(ours, expected):
+    assert np.shape(ours) == np.shape(expected)
     assert_allclose(ours.cpu() if torch.is_tensor(ours) else ours, expected, rtol=0, atol=1e-12)
 
 
