@@ -3,8 +3,6 @@
 from importlib import import_module
 from types import ModuleType
 
-__all__ = ["require"]
-
 
 def require(module: str, extra: str, package: str | None = None) -> ModuleType:
     """Import `module`, or raise an ImportError that gives the install command. `package` is pip's name, if another."""

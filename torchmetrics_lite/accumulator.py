@@ -19,8 +19,6 @@ from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.writes import commit
 
-__all__ = ["Accumulator"]
-
 
 class Accumulator(nn.Module):
     """Resets, merges, moves and saves the state of its members."""

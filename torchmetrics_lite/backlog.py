@@ -16,8 +16,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.writes import Write
 
-__all__ = ["Backlog", "Entry", "Form", "Kind", "joined"]
-
 # For each column its type, its trailing shape and its device, which is None for an array. None for a missing column.
 Kind = list[tuple[Any, tuple[int, ...], torch.device | None] | None]
 

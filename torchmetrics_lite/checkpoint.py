@@ -19,8 +19,6 @@ from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 
-__all__ = ["is_key", "load", "save"]
-
 
 def is_key(key: str) -> bool:
     return key in ("format_version", "layout") or (key.startswith("state.") and key.split(".")[1].isdigit())

@@ -20,7 +20,7 @@ from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.results import as_chosen
 from torchmetrics_lite.sharing import Holder
 
-__all__ = ["MetricCollection", "affix"]
+__all__ = ["MetricCollection"]
 
 _Values = tuple[dict[str, Any], dict[str, Any]]  # each member's value, and the collection's result
 

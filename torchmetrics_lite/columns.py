@@ -15,18 +15,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import array_of
 from torchmetrics_lite.kernels.arrays import all_labels
 
-__all__ = [
-    "Batch",
-    "CannotWait",
-    "Column",
-    "keep",
-    "keep_finite",
-    "keep_finite_pair",
-    "keep_labels",
-    "keep_scores",
-    "keep_weights",
-]
-
 Column = Any  # a NumPy array or a tensor
 Batch = tuple[Column, ...]  # any column but the first may be None
 

@@ -16,8 +16,6 @@ from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.writes import commit
 
-__all__ = ["condensed", "postpone", "repeated"]
-
 _MOST_FORMS = 512
 
 

@@ -10,20 +10,6 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-__all__ = [
-    "Constants",
-    "any_derivative",
-    "array_of",
-    "capturing",
-    "fetch",
-    "has_derivative",
-    "on_host",
-    "send",
-    "wide",
-    "widen",
-    "without_autocast",
-]
-
 # Device types with no float64, where a copy from the host that does not block can read freed memory.
 _LIKE_MPS = {"mps"}
 _WITH_AUTOCAST = {"cpu", "cuda", "mps", "xpu"}

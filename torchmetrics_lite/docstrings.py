@@ -10,8 +10,6 @@ import sys
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
-__all__ = ["for_function", "parameters_of", "put_together"]
-
 _TASKS = ("binary", "multiclass", "multilabel")
 _SECTION = re.compile(r"^(Inputs|Returns|Args):\n((?:    .*\n?)+)", re.MULTILINE)
 _ENTRY = re.compile(r"^    ([\w, ]+): (.*(?:\n        .*)*)", re.MULTILINE)

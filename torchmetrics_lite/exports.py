@@ -3,8 +3,6 @@
 import sys
 from types import ModuleType
 
-__all__ = ["classes_in", "export_classes", "is_ours"]
-
 
 def is_ours(defined: object) -> bool:
     """Whether a class or a function is of this package, and not a user's."""

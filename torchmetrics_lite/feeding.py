@@ -19,8 +19,6 @@ from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Parts, Statistic
 from torchmetrics_lite.writes import Write, commit, locked
 
-__all__ = ["SYNCED", "Intake", "add", "call", "keywords_of", "measure_alone", "take", "update"]
-
 T = TypeVar("T")
 
 SYNCED = "its state is that of all ranks, and a batch added to that would be lost. Call unsync() first."

@@ -18,8 +18,6 @@ from torchmetrics_lite.kernels.screening import fault_of
 from torchmetrics_lite.kernels.sums.moments import merge_moments, moments_of
 from torchmetrics_lite.writes import Write
 
-__all__ = ["BAD_WEIGHT", "Fault", "Field", "Max", "Min", "Moments", "PairMoments", "Rows", "Sum", "WideSum"]
-
 
 @dataclass(frozen=True)
 class Field:

@@ -11,8 +11,6 @@ from torchmetrics_lite.options import same
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["Holding"]
-
 # The names under which a pickle keeps a holder.
 _SAVED = ("_statistic", "_detailed", "_sync_on_compute", "_process_group")
 _CHOSEN = "_holder_choices"

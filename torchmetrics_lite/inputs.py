@@ -10,18 +10,6 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import send
 
-__all__ = [
-    "as_tensor",
-    "as_tensors",
-    "check_state_size",
-    "integer",
-    "is_masked",
-    "number",
-    "on_one_device",
-    "one_of",
-    "spread_weight",
-]
-
 T = TypeVar("T")
 
 _MOST_STATE_BYTES = 2**32

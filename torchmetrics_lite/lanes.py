@@ -18,8 +18,6 @@ from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.writes import Write
 
-__all__ = ["Batch", "Keywords", "Lanes", "Opaque", "calls_itself", "feed_each", "is_pure", "keywords_for", "values_of"]
-
 Keywords = list[str] | None  # None for any
 Batch = tuple[Sequence[Any], dict[str, Any]]  # the arguments of an `update`
 

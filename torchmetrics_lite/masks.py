@@ -8,8 +8,6 @@ import numpy as np
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import as_tensor, is_masked
 
-__all__ = ["filled", "without_masked"]
-
 
 def filled(value: Any) -> Any:
     """The value with 0 for what is masked."""

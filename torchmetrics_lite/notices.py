@@ -10,8 +10,6 @@ from torch import Tensor
 
 from torchmetrics_lite import devices
 
-__all__ = ["Gaps", "Notices", "empty_line", "listed", "warn"]
-
 Gaps = Mapping[str, str]  # by name, each with its cause and its remedy
 
 _NOT_THE_USERS = ("torchmetrics_lite.", "torch.nn.modules.")

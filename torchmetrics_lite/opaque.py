@@ -24,22 +24,6 @@ from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.writes import Write
 
-__all__ = [
-    "Tree",
-    "added_states",
-    "apart",
-    "call",
-    "evaluate",
-    "inner_holders",
-    "is_metric",
-    "lending",
-    "merging_attributes",
-    "metrics_in",
-    "tree_of",
-    "undone_on_error",
-    "with_sync",
-]
-
 T = TypeVar("T")
 
 _NO_METRICS = frozenset([*vars(nn.Module()), "_defaults", "_reductions", "_persistent"])

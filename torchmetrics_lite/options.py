@@ -9,8 +9,6 @@ from typing_extensions import dataclass_transform
 
 from torchmetrics_lite.exports import is_ours
 
-__all__ = ["WithOptions", "covers", "same"]
-
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
 class WithOptions:

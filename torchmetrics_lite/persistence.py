@@ -19,8 +19,6 @@ from torchmetrics_lite.distributed.sync import Description, synchronised
 from torchmetrics_lite.distributed.wire import bytes_of, pack, tensor_of, unpack
 from torchmetrics_lite.sharing import Holder
 
-__all__ = ["KEY", "NAME", "ExtraState", "Packed", "asked_by_dcp", "entry", "is_key", "opened"]
-
 # DCP follows each part of a key as an attribute, so this is one that a metric has.
 NAME = "_persistent"
 KEY = f"{NAME}._extra_state"

@@ -11,8 +11,6 @@ from torch.compiler import is_compiling
 from torchmetrics_lite.devices import capturing, on_host, send
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["ever"]
-
 Count = bool | Tensor  # a tensor only where to read it would be a wait
 
 

@@ -10,22 +10,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import has_derivative, wide, widen
 from torchmetrics_lite.inputs import one_of
 
-__all__ = [
-    "as_chosen",
-    "chosen_dtype",
-    "divide",
-    "flatten",
-    "floating",
-    "has_nan",
-    "is_a_number",
-    "is_chosen",
-    "map_tensors",
-    "root",
-    "set_result_dtype",
-    "tensors_in",
-    "undefined",
-]
-
 _result_dtype: torch.dtype | None = None  # None leaves results as they come
 
 

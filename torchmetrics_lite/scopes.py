@@ -8,8 +8,6 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-__all__ = ["Scope", "records_of", "scopes_of", "within"]
-
 T = TypeVar("T")
 
 

@@ -14,20 +14,6 @@ from torchmetrics_lite.distributed.groups import GroupHandle, place
 from torchmetrics_lite.options import covers
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = [
-    "Group",
-    "Holder",
-    "assign",
-    "by_options",
-    "by_statistic",
-    "clear",
-    "distinct",
-    "own",
-    "replace",
-    "share",
-    "wants_detail",
-]
-
 
 class Holder:
     """One metric's hold on a statistic: all that feeding, sharing, saving and synchronising know of a metric.

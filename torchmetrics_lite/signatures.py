@@ -10,8 +10,6 @@ from torch import Tensor
 
 from torchmetrics_lite.metric import Metric
 
-__all__ = ["BoxMetric", "Data", "PairMetric", "by_name", "declared"]
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 Data = Tensor | npt.ArrayLike

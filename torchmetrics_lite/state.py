@@ -14,8 +14,6 @@ from torchmetrics_lite.fields import Fault, Field, Rows, Sum
 from torchmetrics_lite.kernels.parts import FAULTS, Cells, Findings, Parts, fault_table
 from torchmetrics_lite.writes import Write
 
-__all__ = ["Layout", "State"]
-
 T = TypeVar("T")
 
 _CPU = torch.device("cpu")

@@ -26,8 +26,6 @@ from torchmetrics_lite.state import Layout, State
 from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 from torchmetrics_lite.writes import Write, commit, locked, new_lock
 
-__all__ = ["DAMAGED", "Parts", "Statistic"]
-
 T = TypeVar("T")
 
 DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."

@@ -1,7 +1,5 @@
 """The version of saved state. docs/architecture.md says what each holds."""
 
-__all__ = ["FORMAT_VERSION", "check_version"]
-
 FORMAT_VERSION = 2
 
 

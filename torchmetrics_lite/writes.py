@@ -13,8 +13,6 @@ from typing import Any, TypeVar
 
 from torch.compiler import is_compiling
 
-__all__ = ["Write", "commit", "locked", "new_lock"]
-
 T = TypeVar("T")
 
 Write = partial[Any]

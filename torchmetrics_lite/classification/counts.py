@@ -24,8 +24,6 @@ from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["VIEWED_CLASSES", "ClassCounts", "Counts", "LabelCounts", "counts_for"]
-
 VIEWED_CLASSES = 256  # up to so many, a metric that torchmetrics gives a `confmat` keeps the matrix for that view
 _ANY_CLASSES = 2**62
 _TOP_K_TILE = 4 * TILE  # scores; each takes a few bytes of temporaries

@@ -6,8 +6,6 @@ from typing import Any
 from torchmetrics_lite.docstrings import parameters_of
 from torchmetrics_lite.signatures import by_name
 
-__all__ = ["forms_of"]
-
 
 def forms_of(general: Any) -> list[type]:
     return [_form(general, task) for task in general._forms]

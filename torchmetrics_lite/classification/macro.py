@@ -8,8 +8,6 @@ from torch import Tensor
 
 from torchmetrics_lite.results import divide
 
-__all__ = ["Curve", "mean_precision_recall", "mean_roc"]
-
 Curve = tuple[Tensor, Tensor, Tensor]
 
 

@@ -14,8 +14,6 @@ from torchmetrics_lite.devices import widen
 from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.results import divide
 
-__all__ = ["OperatingPoint", "best_point", "preference"]
-
 
 class OperatingPoint(NamedTuple):
     """A threshold, and what counting the scores above it as positive achieves."""

@@ -12,8 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__ = ["Amount", "Outcomes", "as_result", "class_mean", "plus", "share"]
-
 Amount = Any  # a tensor, an array or a number
 
 

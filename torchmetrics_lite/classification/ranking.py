@@ -14,8 +14,6 @@ from torchmetrics_lite.devices import wide, widen
 from torchmetrics_lite.kernels.curves.sorting import levels_of, rank_in, sort_apart
 from torchmetrics_lite.results import divide
 
-__all__ = ["BinnedRanking", "ExactRanking", "Points", "Ranking", "SortedRanking"]
-
 
 class Points(NamedTuple):
     """Ascending thresholds, and the weight of the positives and of the negatives that reach each."""

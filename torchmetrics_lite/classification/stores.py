@@ -23,8 +23,6 @@ from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["BinnedScores", "ExactScores", "Folded", "Scores", "Thresholds", "scores_for"]
-
 T = TypeVar("T")
 
 Thresholds = int | list[float] | tuple[float, ...] | Tensor | None

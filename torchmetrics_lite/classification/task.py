@@ -15,8 +15,6 @@ from torchmetrics_lite.recall import ever
 from torchmetrics_lite.signatures import PairMetric
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["BELOW_ZERO", "NO_SAMPLES", "Average", "Task", "TaskMetric", "TaskOptions", "TaskStatistic", "task_options"]
-
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)
 

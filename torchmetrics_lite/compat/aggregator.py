@@ -12,8 +12,6 @@ from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.notices import warn
 
-__all__ = ["BaseAggregator", "checked_strategy"]
-
 
 class _NanError(ValueError, RuntimeError):
     """Bad input is a ValueError here, and this one is a RuntimeError in torchmetrics."""

@@ -11,28 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-__all__ = [
-    "States",
-    "beside",
-    "combined",
-    "device_of",
-    "has_attributes",
-    "is_their_collection",
-    "is_theirs",
-    "items_of",
-    "kept",
-    "mapped",
-    "merged",
-    "reduction_name",
-    "reset_apart",
-    "saved_states",
-    "set_aside",
-    "squeezed",
-    "starting",
-    "states_of",
-    "unshared",
-]
-
 States = dict[str, Any]
 
 _TAIL = 1024  # of a list's items, the last so many are put back after an error. Earlier ones are taken to be settled

@@ -22,8 +22,6 @@ from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.holding import Holding
 
-__all__ = ["Compatible", "syncs_as_usual"]
-
 T = TypeVar("T")
 
 _REDUCTIONS = {name: getattr(utilities, f"dim_zero_{name}") for name in ("sum", "mean", "min", "max", "cat")}

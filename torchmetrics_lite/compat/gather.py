@@ -19,8 +19,6 @@ from torchmetrics_lite.distributed.groups import message_device, place
 from torchmetrics_lite.distributed.wire import bytes_of, gather_tensors, pack, tensor_of, unpack
 from torchmetrics_lite.statistic import Statistic
 
-__all__ = ["Gather", "ahead", "states_over_ranks", "statistic_over_ranks"]
-
 T = TypeVar("T")
 
 Gather = Callable[..., Any]  # a `dist_sync_fn`: from (tensor, group=) it gives each rank's tensor

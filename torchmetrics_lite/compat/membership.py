@@ -7,8 +7,6 @@ import sys
 from importlib.abc import MetaPathFinder
 from typing import Any
 
-__all__ = ["join"]
-
 
 def join(metric_class: type) -> None:
     if not _register(metric_class):

@@ -19,8 +19,6 @@ from torchmetrics_lite.feeding import SYNCED, keywords_of
 from torchmetrics_lite.notices import warn
 from torchmetrics_lite.results import chosen_dtype, is_chosen
 
-__all__ = ["SYNC_STEPS", "alone", "call", "counted_update", "note_and_wrap", "synchronised_compute"]
-
 T = TypeVar("T")
 
 Method = Callable[..., Any]

@@ -14,8 +14,6 @@ from typing import Any
 
 from torchmetrics_lite.compat.their_names import MODULES, NAMES, PACKAGES
 
-__all__ = ["install"]
-
 _ROOT = "torchmetrics_lite"
 _HOMES = ("", "aggregation", "collections", "metric", *MODULES)  # our modules that stand for one of torchmetrics
 _FORMER = ("count_forms", "curve_forms")  # modules of `classification` that pickles of 0.1.0 name

@@ -1,7 +1,5 @@
 """The names of torchmetrics 1.9. A test holds them against the library itself."""
 
-__all__ = ["MODULES", "NAMES", "PACKAGES"]
-
 _CLASSIFICATION = """
     accuracy auroc average_precision base calibration_error cohen_kappa confusion_matrix eer exact_match f_beta
     group_fairness hamming hinge jaccard logauc matthews_corrcoef negative_predictive_value precision_fixed_recall

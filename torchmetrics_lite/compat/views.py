@@ -17,26 +17,6 @@ from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.persistence import Packed
 from torchmetrics_lite.statistic import Parts, Statistic
 
-__all__ = [
-    "NAMES",
-    "PARCEL",
-    "Naming",
-    "assign",
-    "check_unwritten",
-    "computing",
-    "is_taken",
-    "lend",
-    "load_their_keys",
-    "naming",
-    "parcel_of",
-    "read_only",
-    "statistic_from",
-    "their_keys",
-    "unwrap",
-    "viewed",
-    "would_hide",
-]
-
 NAMES: set[str] = set()  # of all families
 
 

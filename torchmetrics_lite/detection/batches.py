@@ -15,8 +15,6 @@ from torchmetrics_lite.detection.boxes import check_format
 from torchmetrics_lite.devices import on_host, send, wide
 from torchmetrics_lite.inputs import as_tensor
 
-__all__ = ["IMAGE_COLUMNS", "OPTIONAL", "Columns", "Images", "accelerator_of", "canonical_id", "join_batch"]
-
 Columns = dict[str, Tensor]
 
 # A target's optional columns. Each is stored only for the images that have it.

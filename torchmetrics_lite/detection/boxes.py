@@ -11,19 +11,6 @@ from torchmetrics_lite.devices import on_host, wide
 from torchmetrics_lite.inputs import as_tensor, one_of
 from torchmetrics_lite.kernels.boxes.overlap import pairwise_iou
 
-__all__ = [
-    "FORMATS",
-    "box_convert",
-    "box_iou",
-    "check_boxes",
-    "check_format",
-    "check_pair",
-    "result_float",
-    "share",
-    "shared_and_union",
-    "working_float",
-]
-
 FORMATS = ("xyxy", "xywh", "cxcywh")
 
 

@@ -21,8 +21,6 @@ from torchmetrics_lite.detection.stored_overlaps import statistic_for
 from torchmetrics_lite.detection.summary import Line, standard_lines
 from torchmetrics_lite.inputs import integer, number, one_of
 
-__all__ = ["COCOeval", "Params"]
-
 _KINDS = ("segm", "bbox", "keypoints")
 _LARGEST = 1e10  # pycocotools' upper end of an open range of areas
 _INNER_STEPS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")  # of pycocotools' `evaluate`, and not of ours

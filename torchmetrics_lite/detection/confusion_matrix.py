@@ -22,8 +22,6 @@ from torchmetrics_lite.notices import Gaps, empty_line, listed
 from torchmetrics_lite.results import as_chosen, divide
 from torchmetrics_lite.signatures import BoxMetric, declared
 
-__all__ = ["DetectionConfusionMatrix"]
-
 _MOST_CLASSES = 2**14
 
 

@@ -17,8 +17,6 @@ from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.results import as_chosen
 from torchmetrics_lite.signatures import BoxMetric
 
-__all__ = ["Diagnosis", "Labels"]
-
 Labels = Mapping[int, str] | Sequence[str] | None
 
 _IOU, _BACKGROUND = 0.5, 0.1

@@ -10,8 +10,6 @@ from torchmetrics_lite.detection.protocols import Evaluation
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, close_pairs
 from torchmetrics_lite.kernels.boxes.order import best_first
 
-__all__ = ["KINDS", "Errors"]
-
 KINDS = ("class", "location", "both", "duplicate", "background", "missed")
 
 

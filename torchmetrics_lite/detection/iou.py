@@ -19,14 +19,6 @@ from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.results import has_nan
 from torchmetrics_lite.signatures import BoxMetric, declared
 
-__all__ = [
-    "CompleteIntersectionOverUnion",
-    "DistanceIntersectionOverUnion",
-    "GeneralizedIntersectionOverUnion",
-    "IntersectionOverUnion",
-    "MeanOverlap",
-]
-
 
 class MeanOverlap(BoxMetric):
     """The mean of a measure of overlap, over the pairs that are best by that measure.

@@ -13,15 +13,6 @@ from torch import Tensor
 from torchmetrics_lite.detection.boxes import check_pair, share, shared_and_union
 from torchmetrics_lite.inputs import number, one_of
 
-__all__ = [
-    "complete_box_iou",
-    "complete_box_iou_loss",
-    "distance_box_iou",
-    "distance_box_iou_loss",
-    "generalized_box_iou",
-    "generalized_box_iou_loss",
-]
-
 _EPS = 1e-7
 _Measure = Callable[[Tensor, Tensor], Tensor]  # corners [..., 4] that broadcast, to [...]
 

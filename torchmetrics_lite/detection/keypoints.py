@@ -12,8 +12,6 @@ from torchmetrics_lite.devices import send, wide, widen
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
 from torchmetrics_lite.kernels.masks.keypoints import similarity
 
-__all__ = ["PERSON_SIGMAS", "keypoint_columns"]
-
 # Of COCO's 17 keypoints: the nose, and then the two eyes, ears, shoulders, elbows, wrists, hips, knees and ankles.
 PERSON_SIGMAS = tuple((np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], [1] + [2] * 8) / 10).tolist())
 

@@ -13,8 +13,6 @@ from torchmetrics_lite.detection.run_lengths import RunLengthMasks, shared_pixel
 from torchmetrics_lite.devices import send, wide
 from torchmetrics_lite.kernels.masks.dense import count_pixels
 
-__all__ = ["mask_columns"]
-
 Masks = Tensor | RunLengthMasks | None  # of one image, which may have none
 
 _MOST_PIXELS = 2**31 - 1

@@ -24,8 +24,6 @@ from torchmetrics_lite.notices import Gaps
 from torchmetrics_lite.results import map_tensors
 from torchmetrics_lite.signatures import declared
 
-__all__ = ["MeanAveragePrecision"]
-
 _LARGE_BATCH = 64  # images; a call with fewer is a training step, where looking for a mistake would cost at every step
 
 

@@ -15,8 +15,6 @@ from torchmetrics_lite.detection.protocols import Evaluation, Rules
 from torchmetrics_lite.detection.scales import fitted_scales
 from torchmetrics_lite.detection.scene import Objects, Scene
 
-__all__ = ["NEAR_ZERO", "Source", "likely_mistake"]
-
 NEAR_ZERO = 0.1
 _TRIAL_IMAGES = 200  # each mistake is tried on about so many, and only the best on all
 _LAYOUTS = {"xyxy": "corners (xyxy)", "xywh": "a corner and a size (xywh)", "cxcywh": "a centre and a size (cxcywh)"}

@@ -13,8 +13,6 @@ from torchmetrics_lite.detection.boxes import result_float
 from torchmetrics_lite.detection.survivors import as_float, soft_survivors, survivors
 from torchmetrics_lite.kernels.boxes.nms_onnx import suppress_for_onnx
 
-__all__ = ["recorded_soft_survivors", "recorded_survivors"]
-
 _OPERATORS = torch.ops.torchmetrics_lite
 _OPTIONS = "Tensor boxes, Tensor scores, Tensor? labels, float iou_threshold, float least, SymInt? limit"
 

@@ -12,8 +12,6 @@ from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.kernels.boxes.order import best_first, runs
 from torchmetrics_lite.results import divide
 
-__all__ = ["Cuts", "Outcomes", "cuts_of", "outcomes_of", "passing"]
-
 
 class Cuts(NamedTuple):
     """Precision, recall and F1 at each distinct score, falling."""

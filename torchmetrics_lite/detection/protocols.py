@@ -13,8 +13,6 @@ from torchmetrics_lite.kernels.boxes.curves import hit_precisions
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
 from torchmetrics_lite.kernels.boxes.order import places, regroup, runs
 
-__all__ = ["AREAS", "NO_LIMIT", "Evaluation", "Rules", "areas_for", "iou_floors"]
-
 AREAS = {"all": (0, math.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
 NO_LIMIT = 2**62
 _HIGHEST = 1 - 1e-10

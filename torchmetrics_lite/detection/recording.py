@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-__all__ = ["is_recording", "shape_of"]
-
 
 def is_recording() -> bool:
     """Whether `torch.compile`, `torch.export`, `torch.jit.trace` or an ONNX exporter is following the operations."""

@@ -12,8 +12,6 @@ from torchmetrics_lite.kernels.masks.intersections import Side, intersect
 from torchmetrics_lite.kernels.masks.ragged import offsets_of, reduce_rows
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS, Masks, Spans, Strings, decode, encode_spans, measure
 
-__all__ = ["MaskTable", "RunLengthMasks", "read_masks", "shared_pixels"]
-
 
 class RunLengthMasks:
     """The masks of one image as run lengths. It stands for a bool tensor [n, height, width], without its memory.

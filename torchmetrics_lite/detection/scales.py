@@ -5,8 +5,6 @@ import numpy as np
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
-__all__ = ["fitted_scales"]
-
 _BEST, _MOST_PAIRS = 10, 64  # the detections, and their pairs with true boxes, that are looked at in one image
 _CLOSE = 0.5  # the IoU of a pair that a scale brings together
 _OFF = 0.15  # the least change of area, as a logarithm, that is a wrong scale

@@ -10,8 +10,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, box_pairs
 from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
-__all__ = ["Objects", "Scene", "class_names", "number_classes"]
-
 
 @dataclass(frozen=True)
 class Objects:

@@ -17,8 +17,6 @@ from torchmetrics_lite.kernels.masks.polygons import MAX_COORDINATE, Polygons, c
 from torchmetrics_lite.kernels.masks.ragged import offsets_of, reduce_rows
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS, Masks, Strings, encode, measure
 
-__all__ = ["Reading", "read_segmentations"]
-
 MAX_CROSSINGS = 2**22  # of one mask's outlines with the columns of its image. It bounds the time and memory of a record
 _BLOCK = 2048  # records that are read at once if all are alike
 _SEQUENCES = (list, tuple, np.ndarray)

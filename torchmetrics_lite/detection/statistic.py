@@ -20,8 +20,6 @@ from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.boxes.order import runs, spread
 from torchmetrics_lite.statistic import Parts, Statistic
 
-__all__ = ["StoredBoxes", "table_of"]
-
 
 class StoredBoxes(Statistic):
     """A row for each detection, each true box and each image.

@@ -18,8 +18,6 @@ from torchmetrics_lite.kernels.boxes.candidates import mask_pairs, stored_pairs
 from torchmetrics_lite.kernels.boxes.order import spread
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["StoredOverlaps", "statistic_for"]
-
 _BAD_MASK = "a mask of floats must hold probabilities, from 0 to 1. For logits, or 0 and 255, pass `masks > 0`"
 _BAD_POINTS = "keypoints must be finite, and a true object's box must be finite and in `box_format`"
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-__all__ = ["Line", "standard_lines"]
-
 
 class Line(NamedTuple):
     """Which figure one line shows."""

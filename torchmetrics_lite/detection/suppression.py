@@ -12,8 +12,6 @@ from torchmetrics_lite.detection.recording import is_recording, shape_of
 from torchmetrics_lite.detection.survivors import soft_survivors, survivors
 from torchmetrics_lite.inputs import as_tensor, integer, number, one_of
 
-__all__ = ["batched_nms", "multiclass_nms", "nms", "soft_nms"]
-
 _PAPER_THRESHOLDS = {"linear": 0.3, "gaussian": 0.0}
 
 

@@ -15,8 +15,6 @@ from torchmetrics_lite.kernels.boxes.nms_soft import decay
 from torchmetrics_lite.kernels.boxes.order import best_first
 from torchmetrics_lite.kernels.boxes.overlap import as_columns
 
-__all__ = ["as_float", "soft_survivors", "survivors"]
-
 
 def survivors(
     caller: str,

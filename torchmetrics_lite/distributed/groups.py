@@ -7,8 +7,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-__all__ = ["GroupHandle", "in_a_process_group", "message_device", "place", "warn_if_displaced"]
-
 
 def in_a_process_group() -> bool:
     return dist.is_available() and dist.is_initialized()

@@ -10,8 +10,6 @@ from torch.utils.data import DistributedSampler
 from torchmetrics_lite.distributed.groups import place
 from torchmetrics_lite.inputs import integer
 
-__all__ = ["DistributedEvalSampler"]
-
 
 class DistributedEvalSampler(DistributedSampler[int]):
     """Deals the samples to the ranks in turn, in order, and repeats none.

@@ -27,8 +27,6 @@ from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import DAMAGED, Statistic
 from torchmetrics_lite.writes import locked
 
-__all__ = ["Description", "synchronised"]
-
 # Header slots for members whose width the data decides. A collection with more of them gathers those fields.
 _WIDTH_SLOTS = 13
 

@@ -10,8 +10,6 @@ from torch import Tensor
 
 from torchmetrics_lite.distributed.groups import message_device, place
 
-__all__ = ["bytes_of", "gather_padded", "gather_tensors", "pack", "tensor_of", "unpack"]
-
 _WORD = 8  # every piece starts at a multiple of this, so that its bytes can be viewed as any dtype
 
 

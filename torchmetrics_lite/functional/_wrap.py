@@ -14,8 +14,6 @@ from torchmetrics_lite.docstrings import for_function, parameters_of
 from torchmetrics_lite.exports import classes_in
 from torchmetrics_lite.signatures import by_name
 
-__all__ = ["functions_of"]
-
 
 def functions_of(package: ModuleType) -> dict[str, Callable[..., Any]]:
     """Editors and type checkers read them from the `.pyi` files beside this one, which `make stubs` writes."""

@@ -10,18 +10,6 @@ from torchmetrics_lite.devices import array_of
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import MARGIN
 
-__all__ = [
-    "BLOCK",
-    "all_labels",
-    "best_classes",
-    "beyond_probabilities",
-    "floats_of",
-    "parts_from",
-    "scores_of",
-    "top_k_classes",
-    "total",
-]
-
 BLOCK = 2**13  # elements whose temporaries stay in the cache, and that BLAS takes in one thread
 _ONES = np.ones(BLOCK)
 _FEW_CLASSES = 16

@@ -12,8 +12,6 @@ from torch import Tensor
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.devices import on_host
 
-__all__ = ["has_twins", "kernel", "once_repaid", "repays_numba"]
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "TORCHMETRICS_LITE_BACKEND"

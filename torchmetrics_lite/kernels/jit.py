@@ -10,8 +10,6 @@ from typing import Any
 import numba
 import numpy as np
 
-__all__ = ["difference", "inlined", "jit", "summing", "template"]
-
 
 def jit(loop: Callable[..., Any], **options: Any) -> Any:
     """Compile at the first call, and keep the result on disk if any cache folder can be written."""

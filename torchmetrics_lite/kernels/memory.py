@@ -6,8 +6,6 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import on_host
 
-__all__ = ["empty_result"]
-
 
 def empty_result(like: Tensor, *shape: int) -> Tensor:
     """`like.new_empty(shape)`. On the CPU it comes from NumPy, which asks for huge pages: the first writes to small

@@ -11,8 +11,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import Constants, wide
 from torchmetrics_lite.writes import Write
 
-__all__ = ["FAULTS", "Cells", "Findings", "Parts", "Scatter", "fault_table", "shown_as_example"]
-
 # What a batch adds to each field. A field that is missing, or None, gets nothing.
 Parts = dict[str, Any]
 

@@ -10,8 +10,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import Constants, on_host, wide, widen
 from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
 
-__all__ = ["MARGIN", "Screen", "comparable", "fault_of", "known_finite", "outside_probabilities"]
-
 # How far outside [0, 1] rounding may take a probability, unless one step of its type is more.
 MARGIN = 1e-4
 

@@ -8,8 +8,6 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-__all__ = ["TILE", "lean_in_backward", "tiles"]
-
 # Elements in a tile. No kernel needs more than 120 bytes of temporaries for each.
 TILE = 2**22
 

@@ -9,8 +9,6 @@ from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensor, on_one_device
 from torchmetrics_lite.signatures import PairMetric
 
-__all__ = ["FAULTS", "NO_SAMPLES", "RealMetric", "check_columns", "same_shape"]
-
 NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 
 _NOT_FINITE = (

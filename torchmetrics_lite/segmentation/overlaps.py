@@ -21,8 +21,6 @@ from torchmetrics_lite.kernels.tiles import TILE, tiles
 from torchmetrics_lite.masks import without_masked
 from torchmetrics_lite.statistic import Parts
 
-__all__ = ["Overlaps", "SampleOverlaps"]
-
 _LEFT_OUT = -1
 
 

@@ -14,8 +14,6 @@ from torchmetrics_lite.lanes import Batch, Keywords, feed_each, keywords_for, va
 from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.results import as_chosen
 
-__all__ = ["Dealer", "WrapperMetric", "checked", "stacked"]
-
 
 class WrapperMetric(Metric):
     """The base of metrics whose state is in the metrics that they hold. Those synchronise, and it does not.

@@ -16,8 +16,6 @@ from torchmetrics_lite.lanes import Batch, is_pure
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
-__all__ = ["BootStrapper"]
-
 
 class BootStrapper(Dealer):
     """A metric's "mean" and "std" over resamples of each batch. Inputs are the metric's own, `[N, ...]`.

@@ -16,8 +16,6 @@ from torchmetrics_lite.results import as_chosen
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.wrappers.abstract import WrapperMetric, checked
 
-__all__ = ["ClasswiseWrapper"]
-
 
 class ClasswiseWrapper(WrapperMetric):
     """A per-class result as a dict with one key for each class.

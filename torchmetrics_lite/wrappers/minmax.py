@@ -12,8 +12,6 @@ from torchmetrics_lite.devices import send, widen
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
-__all__ = ["MinMaxMetric"]
-
 
 class MinMaxMetric(Dealer):
     """A metric's value as "raw", with the "max" and the "min" of all values that it has given, those of calls too.

@@ -12,8 +12,6 @@ from torchmetrics_lite.inputs import as_tensor, integer, one_of
 from torchmetrics_lite.lanes import Batch
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
-__all__ = ["MultioutputWrapper"]
-
 
 class MultioutputWrapper(Dealer):
     """A metric's value for each output, `[num_outputs, ...]`, from inputs `[N, ..., num_outputs]`.

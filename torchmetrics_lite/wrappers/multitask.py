@@ -11,8 +11,6 @@ from torchmetrics_lite.collections import affix
 from torchmetrics_lite.lanes import Batch
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
-__all__ = ["MultitaskWrapper"]
-
 
 class MultitaskWrapper(Dealer):
     """A dict with each task's value, from a dict of predictions and one of targets. Shapes are each metric's own.

@@ -15,8 +15,6 @@ from torchmetrics_lite.statistic import Parts, Statistic
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 from torchmetrics_lite.writes import commit
 
-__all__ = ["Running"]
-
 
 class Running(Dealer):
     """A metric's value over the last `window` batches. A call still gives that of its own batch.

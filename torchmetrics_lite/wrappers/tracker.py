@@ -13,8 +13,6 @@ from torchmetrics_lite.lanes import values_of
 from torchmetrics_lite.notices import warn
 from torchmetrics_lite.wrappers.abstract import checked, stacked
 
-__all__ = ["MetricTracker"]
-
 
 class MetricTracker(nn.ModuleList):
     """A copy of a metric or a collection for each step, such as an epoch. `increment` starts the next.

@@ -9,8 +9,6 @@ from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.files.folders import Folder, Path, list_folder
 from torchmetrics_lite.detection.files.reading import Reading
 
-__all__ = ["Names", "name_files", "read_names"]
-
 Names = Path | Iterable[str] | Mapping[int, str]
 
 

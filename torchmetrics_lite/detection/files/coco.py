@@ -22,8 +22,6 @@ from torchmetrics_lite.detection.files.records import Records
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.notices import warn
 
-__all__ = ["load_coco", "read_coco"]
-
 
 def load_coco(
     ground_truth: Source,

@@ -13,8 +13,6 @@ from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.records import Records
 from torchmetrics_lite.notices import warn
 
-__all__ = ["Entry", "Listing", "image_places", "list_of_ids", "read_listing"]
-
 _UNKNOWN, _SEVERAL = -1, -2  # in place of an image's place
 
 

@@ -25,8 +25,6 @@ from torchmetrics_lite.detection.files.json_text import parse_json, shown
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.records import Records, is_absent
 
-__all__ = ["SHAPES", "Source", "is_coco_object", "read_ground_truth", "read_results"]
-
 
 class CocoObject(Protocol):
     @property

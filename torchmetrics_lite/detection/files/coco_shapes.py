@@ -14,8 +14,6 @@ from torchmetrics_lite.detection.files.records import Records
 from torchmetrics_lite.detection.run_lengths import MaskTable, read_masks
 from torchmetrics_lite.notices import warn
 
-__all__ = ["keypoint_count", "mask_sizes", "result_columns", "true_columns"]
-
 _COCO_KEYPOINTS = 17
 
 

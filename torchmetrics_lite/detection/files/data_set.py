@@ -9,8 +9,6 @@ import torch
 
 from torchmetrics_lite.detection.boxes import box_convert
 
-__all__ = ["DataSet", "Id", "Images", "Size", "fit_int64", "ordered", "per_image"]
-
 Id = int | str
 Images = list[dict[str, Any]]
 Size = tuple[int, int]

@@ -12,22 +12,6 @@ import numpy as np
 
 from torchmetrics_lite.detection.batches import canonical_id
 
-__all__ = [
-    "ANY",
-    "AREA",
-    "BOX",
-    "COUNT",
-    "FLAG",
-    "ID",
-    "KEYPOINTS",
-    "NO_BOX",
-    "REQUIRED",
-    "SCORE",
-    "Field",
-    "Kind",
-    "size_of",
-]
-
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?\s*", re.ASCII)
 
 REQUIRED: Any = object()

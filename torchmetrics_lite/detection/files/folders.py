@@ -16,18 +16,6 @@ from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
 from torchmetrics_lite.notices import warn
 
-__all__ = [
-    "Folder",
-    "Path",
-    "Rows",
-    "check_pairing",
-    "is_number",
-    "list_folder",
-    "numbers",
-    "read_lines",
-    "require_files",
-]
-
 Path = str | os.PathLike[str]
 
 

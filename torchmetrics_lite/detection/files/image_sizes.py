@@ -5,8 +5,6 @@ from torchmetrics_lite.detection.files.data_set import Size
 from torchmetrics_lite.detection.files.folders import Folder, Path, list_folder, require_files
 from torchmetrics_lite.detection.files.reading import Reading
 
-__all__ = ["list_images", "read_sizes"]
-
 _SUFFIXES = (
     ".avif",
     ".bmp",

@@ -5,8 +5,6 @@ from typing import Any
 
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
 
-__all__ = ["MAX_DEPTH", "parse_json", "shown"]
-
 MAX_DEPTH = 100  # COCO's files nest five deep
 
 

@@ -9,8 +9,6 @@ from typing import TypeVar
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING, decode, read_bytes
 from torchmetrics_lite.notices import warn
 
-__all__ = ["Reading"]
-
 T = TypeVar("T")
 
 

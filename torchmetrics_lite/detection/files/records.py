@@ -12,8 +12,6 @@ from torchmetrics_lite.detection.files.fields import BOX, ID, REQUIRED, Field
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 
-__all__ = ["Records", "is_absent"]
-
 _BLOCK_RECORDS = 512
 
 

@@ -5,8 +5,6 @@ import json
 import math
 import os
 
-__all__ = ["MAX_BYTES", "NAME_THE_ENCODING", "decode", "read_bytes"]
-
 MAX_BYTES = 16 * 2**30  # LVIS's largest annotation file has about 1 GiB
 NAME_THE_ENCODING = "give its encoding with --encoding NAME or encoding=NAME"
 

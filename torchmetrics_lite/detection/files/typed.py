@@ -17,17 +17,6 @@ from msgspec import Meta
 from torchmetrics_lite.detection.files import fields
 from torchmetrics_lite.detection.files.fields import REQUIRED, Field
 
-__all__ = [
-    "BLOCK_CHARACTERS",
-    "DECLINED",
-    "PLAIN",
-    "convert",
-    "decode_blocks",
-    "decode_ground_truth",
-    "plain_columns",
-    "record_type",
-]
-
 # msgspec 0.19 meets an integer beyond the range of floats with a SystemError.
 DECLINED = (msgspec.DecodeError, msgspec.ValidationError, RecursionError, UnicodeError, SystemError)
 BLOCK_CHARACTERS = 2**15  # a block's records stay in the processor's cache

@@ -28,8 +28,6 @@ from torchmetrics_lite.detection.files.voc_xml import image_size, line_of, parse
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.notices import warn
 
-__all__ = ["load_voc", "read_voc"]
-
 _TRUE_LINE, _RESULT_LINE = "class x1 y1 x2 y2 [difficult]", "class score x1 y1 x2 y2"
 
 

@@ -11,8 +11,6 @@ from torchmetrics_lite.detection.files.folders import numbers
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
 
-__all__ = ["image_size", "line_of", "parse_annotation", "read_object"]
-
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 

@@ -25,8 +25,6 @@ from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.notices import warn
 
-__all__ = ["load_yolo", "read_yolo"]
-
 _LOWEST, _HIGHEST = -0.5, 1.5  # a box that was not clipped reaches beyond its image
 _SAMPLE = 1000  # of true boxes, on which other orders of the columns are tried
 

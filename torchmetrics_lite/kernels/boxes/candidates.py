@@ -11,8 +11,6 @@ from torchmetrics_lite.kernels.boxes.order import runs, spread, take
 from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
-__all__ = ["Pairs", "Side", "box_pairs", "close_pairs", "mask_pairs", "rivals", "stored_pairs"]
-
 
 class Side(NamedTuple):
     """The detections, or the true objects. Only those of one group are compared."""

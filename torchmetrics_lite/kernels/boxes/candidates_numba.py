@@ -8,8 +8,6 @@ from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, rivals
 from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["box_pairs"]
-
 _GRAIN = 2**12  # the fewest true boxes that are worth a thread
 
 

@@ -6,8 +6,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side
 
-__all__ = ["box_pairs"]
-
 _MOST_PAIRS = 2**18  # of any detection and any true box
 _MOST_RIVALS = 2**14  # of those in one group
 

@@ -5,8 +5,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
-__all__ = ["hit_precisions"]
-
 
 @kernel("numba", numba_from=2**19, numba_if=once_repaid(2**24))
 def hit_precisions(

@@ -7,8 +7,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["hit_precisions"]
-
 _GRAIN = 2**14  # the fewest pairs that are worth threads
 
 

@@ -7,8 +7,6 @@ from torchmetrics_lite.kernels.boxes.candidates import Pairs
 from torchmetrics_lite.kernels.boxes.order import places, regroup, runs, take
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
-__all__ = ["match_pairs"]
-
 
 @kernel("numba", "numpy", numba_from=2**17, numba_if=once_repaid(2**22))
 def match_pairs(

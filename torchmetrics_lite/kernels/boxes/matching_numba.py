@@ -8,8 +8,6 @@ from torchmetrics_lite.kernels.boxes.candidates import Pairs
 from torchmetrics_lite.kernels.boxes.order import regroup
 from torchmetrics_lite.kernels.jit import jit
 
-__all__ = ["match_pairs"]
-
 _MOST_CHOICES = 256  # of one detection; they are sorted by insertion
 _TOO_MANY_CHOICES = -1
 

@@ -8,8 +8,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.candidates import Pairs
 
-__all__ = ["match_pairs"]
-
 _MOST_STEPS = 2**11  # of the loop
 
 

@@ -10,8 +10,6 @@ from torchmetrics_lite.kernels.boxes.order import best_first, places, regroup, r
 from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["dense_labels", "first_cuts", "suppress", "survivor_counts"]
-
 
 @kernel("numba", "triton")
 def suppress(

@@ -9,8 +9,6 @@ import math
 import torch
 from torch import Tensor
 
-__all__ = ["suppress_in_band"]
-
 _STEPS = 8  # between two tests for the end, each of which is a wait
 
 

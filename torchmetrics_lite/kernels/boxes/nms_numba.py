@@ -7,8 +7,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.boxes.nms import dense_labels, first_cuts
 from torchmetrics_lite.kernels.jit import jit
 
-__all__ = ["suppress"]
-
 _BLOCK = 64  # kept boxes are tested this many at a time with no branch, which lets the compiler use vectors
 
 

@@ -11,8 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-__all__ = ["suppress_for_onnx"]
-
 
 def suppress_for_onnx(
     boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float, least: float, limit: int | None

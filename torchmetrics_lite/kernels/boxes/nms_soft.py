@@ -6,8 +6,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["decay"]
-
 
 @kernel("numba")
 def decay(

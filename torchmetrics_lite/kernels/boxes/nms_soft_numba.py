@@ -6,8 +6,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.jit import jit
 
-__all__ = ["decay"]
-
 
 def decay(
     columns: Tensor, scores: Tensor, sizes: Tensor, iou_threshold: float, sigma: float, least: float, limit: int

@@ -12,8 +12,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.nms import survivor_counts
 
-__all__ = ["BLOCK", "OPTIONS", "suppress", "suppress_kernel"]
-
 # A fused multiply-add would round the union another way than the other back ends, and move boxes at the threshold.
 OPTIONS = {"num_warps": 4, "enable_fp_fusion": False}
 BLOCK = 64

@@ -9,8 +9,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
-__all__ = ["best_first", "places", "regroup", "runs", "spread", "take"]
-
 
 def best_first(scores: Tensor) -> Tensor:
     """The order of falling `scores` [rows], with ties to the lower index. There must be no NaN."""

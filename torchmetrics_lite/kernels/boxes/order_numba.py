@@ -6,8 +6,6 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.jit import jit
 
-__all__ = ["places", "regroup"]
-
 
 def regroup(order: Tensor, groups: Tensor, count: int) -> Tensor:
     if not 1 < count <= min(4 * len(order), 2**31):

@@ -8,8 +8,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.memory import empty_result
 
-__all__ = ["as_columns", "intersection", "overlap", "pairwise_iou", "tile_size"]
-
 # Three tensors of the shape of a result, to work in. Fresh ones for each tile may come as fresh pages each time.
 Work = Sequence[Tensor | None]
 

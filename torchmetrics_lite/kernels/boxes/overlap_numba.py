@@ -7,8 +7,6 @@ from torchmetrics_lite.kernels.boxes.overlap import as_columns
 from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.memory import empty_result
 
-__all__ = ["pairwise_iou"]
-
 
 def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
     a, b = as_columns(first).numpy(), as_columns(second).numpy()

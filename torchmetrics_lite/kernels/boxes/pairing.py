@@ -13,8 +13,6 @@ from torchmetrics_lite.kernels.boxes.order import best_first, places, runs
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["paired_by", "paired_iou"]
-
 _BLOCK = 2**9  # pairs that `_greedy` sifts at once, before it looks at each that is left
 
 

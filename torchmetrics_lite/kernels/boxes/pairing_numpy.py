@@ -7,8 +7,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.boxes.candidates import Side
 from torchmetrics_lite.kernels.boxes.candidates_numpy import box_pairs
 
-__all__ = ["paired_iou"]
-
 _MOST_STEPS = 2**11  # of the loop
 
 

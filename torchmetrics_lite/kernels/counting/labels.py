@@ -12,8 +12,6 @@ from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
 from torchmetrics_lite.kernels.screening import Screen, comparable
 
-__all__ = ["Decision", "count_labels", "label_cells"]
-
 
 class Decision(NamedTuple):
     """How scores become decisions."""

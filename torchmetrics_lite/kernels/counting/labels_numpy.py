@@ -9,8 +9,6 @@ from torchmetrics_lite.kernels.arrays import all_labels, beyond_probabilities, p
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["count_arrays", "count_labels"]
-
 
 def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: Constants) -> Parts:
     """Clean batches only: at any sign of a fault this declines, and the definition describes it."""

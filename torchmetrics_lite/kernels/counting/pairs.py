@@ -15,8 +15,6 @@ from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
 from torchmetrics_lite.kernels.screening import Screen
 
-__all__ = ["Choice", "choose", "count_pairs", "is_map", "linear_counts", "pair_cells", "predict"]
-
 
 class Choice(NamedTuple):
     """All that counting needs of each sample's scores, or of its predicted label."""

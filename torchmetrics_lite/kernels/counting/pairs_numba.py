@@ -10,8 +10,6 @@ from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["count_pairs"]
-
 _LABELS = (torch.int64, torch.int32, torch.uint8)
 _SCORES = (torch.float32, torch.float64)
 _LANES = 4  # neighbouring pixels hit the same cell; separate tables keep each increment from waiting for the last

@@ -9,8 +9,6 @@ from torchmetrics_lite.devices import Constants, array_of
 from torchmetrics_lite.kernels.arrays import BLOCK, all_labels, best_classes, scores_of
 from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
 
-__all__ = ["count_pairs", "linear_table", "small_table"]
-
 
 def count_pairs(
     preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants

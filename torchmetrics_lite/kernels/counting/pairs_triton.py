@@ -10,8 +10,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["count_kernel", "count_pairs"]
-
 _FAULTS = ("bad_target", "bad_preds", "nan_preds")
 _LABELS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 _SCORES = (torch.float16, torch.bfloat16, torch.float32)

@@ -9,8 +9,6 @@ from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import Screen
 
-__all__ = ["labels_by_sample", "pairs_by_sample"]
-
 
 @kernel("numpy")
 def pairs_by_sample(

@@ -11,8 +11,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import MARGIN
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["labels_by_sample"]
-
 _TYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool)
 
 

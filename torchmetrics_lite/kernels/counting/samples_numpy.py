@@ -9,8 +9,6 @@ from torchmetrics_lite.kernels.counting.labels_numpy import count_labels
 from torchmetrics_lite.kernels.counting.pairs import count_pairs
 from torchmetrics_lite.kernels.parts import FAULTS, Cells, Parts
 
-__all__ = ["labels_by_sample", "pairs_by_sample"]
-
 _MAP = 2**14  # so many positions in a sample repay a call for each
 
 

@@ -9,8 +9,6 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import Constants, wide
 
-__all__ = ["Grid", "bin_of", "log_odds"]
-
 
 def log_odds(logits: Tensor) -> Tensor:
     """`log(p / (1 - p))` for `p = softmax(logits, 1)`. It orders samples as `p` does, but never saturates.

@@ -8,8 +8,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["rank_products"]
-
 
 @kernel("numpy")
 def rank_products(preds: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:

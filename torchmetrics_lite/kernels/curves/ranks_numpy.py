@@ -5,8 +5,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.curves.sorters import RADIX_FROM, flip_negative
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["rank_products"]
-
 
 def rank_products(preds: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
     if weight is not None or not preds.numel() or np.isnan(preds.numpy()).any():

@@ -13,8 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__ = ["RADIX_FROM", "Sorter", "flip_negative", "radix_pays", "sort_as_integers"]
-
 Sorter = Callable[[np.ndarray], None]
 
 RADIX_FROM = 2**15  # torch sorts fewer integers than this by comparing them

@@ -6,8 +6,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.curves.sorters import radix_pays
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["levels_of", "rank_in", "sort_apart"]
-
 
 @kernel("numba", "numpy", numba_from=2**22, numba_if=lambda scores, *_: radix_pays(scores))
 def sort_apart(scores: Tensor, labels: Tensor, scratch: bool = False) -> list[tuple[Tensor, Tensor]]:

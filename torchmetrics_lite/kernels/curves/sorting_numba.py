@@ -6,8 +6,6 @@ from torchmetrics_lite.kernels.curves.sorting_numpy import apart
 from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["rank_in", "sort_apart"]
-
 _DIGIT = 11  # bits; as many counters as that gives stay in the first cache
 
 

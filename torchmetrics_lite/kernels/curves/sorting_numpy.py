@@ -7,8 +7,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.curves.sorters import Sorter, radix_pays, sort_as_integers
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["apart", "levels_of", "rank_in", "sort_apart"]
-
 _BLOCK = 2**14
 
 

@@ -5,8 +5,6 @@ from torch import Tensor
 from torchmetrics_lite.devices import without_autocast
 from torchmetrics_lite.kernels.dispatch import kernel
 
-__all__ = ["count_pixels"]
-
 
 @kernel("numpy")
 def count_pixels(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,8 +6,6 @@ from torch import Tensor
 
 from torchmetrics_lite.devices import array_of
 
-__all__ = ["count_pixels"]
-
 
 def count_pixels(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     masks, true_masks = array_of(found), array_of(true)

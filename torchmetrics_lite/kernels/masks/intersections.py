@@ -9,8 +9,6 @@ from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
 from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows, spread
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS, Masks, decode
 
-__all__ = ["Side", "intersect"]
-
 
 class Side(NamedTuple):
     """The detections, or the true masks, of a batch of images."""

@@ -10,8 +10,6 @@ from torchmetrics_lite.kernels.masks.ragged import offsets_of, reduce_rows
 from torchmetrics_lite.kernels.masks.strings_numba import read_bounds
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["intersect"]
-
 Arrays = tuple[np.ndarray, ...]
 
 

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-__all__ = ["similarity"]
-
 
 def similarity(found: Tensor, true: Tensor, boxes: Tensor, area: Tensor, sigmas: Tensor) -> Tensor:
     """Of pairs of points `found` [pairs, k, 2] and `true` [pairs, k, 3], whose last column is above 0 if labelled.

@@ -14,8 +14,6 @@ from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
 from torchmetrics_lite.kernels.masks.ragged import batches, reduce_rows, spread
 from torchmetrics_lite.kernels.masks.strings import Spans, Strings, encode_spans
 
-__all__ = ["MAX_COORDINATE", "Polygons", "count_crossings", "edges_of", "rasterise"]
-
 # Up to here, rounding errors are far below one step of the steepest edge, so an estimate is off by one step at most.
 MAX_COORDINATE = 10**6
 FINE = 5

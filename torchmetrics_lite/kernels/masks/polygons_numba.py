@@ -11,8 +11,6 @@ from torchmetrics_lite.kernels.masks.strings import MAX_DIGITS, Strings
 from torchmetrics_lite.kernels.masks.strings_numba import write_number
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["rasterise"]
-
 _POLYGON_BITS = 32  # a crossing has its polygon in these, and its pixel's number above
 
 

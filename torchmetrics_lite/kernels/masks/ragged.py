@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-__all__ = ["batches", "offsets_of", "reduce_rows", "spread"]
-
 # The work in a batch. No NumPy kernel here needs more than 150 bytes of temporaries for each unit of it.
 BATCH = 2**19
 

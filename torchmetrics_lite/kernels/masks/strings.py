@@ -15,8 +15,6 @@ from torch import Tensor
 from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
 from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows
 
-__all__ = ["MAX_PIXELS", "Masks", "Spans", "Strings", "decode", "encode", "encode_spans", "measure"]
-
 MAX_PIXELS = 2**31 - 1
 ZERO = ord("0")  # the character of the digit 0
 BITS = 5

@@ -11,8 +11,6 @@ from torchmetrics_lite.kernels.jit import jit
 from torchmetrics_lite.kernels.masks.strings import BITS, MAX_DIGITS, MAX_PIXELS, MORE, SIGN, ZERO
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["measure", "read_bounds", "write_number"]
-
 
 def measure(text: Tensor, offsets: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     totals, areas = np.zeros((2, len(heights)), np.int64)

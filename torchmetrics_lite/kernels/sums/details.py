@@ -13,8 +13,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.kernels.sums.moments import moments_of, pair_moments_of
 
-__all__ = ["LEAST_TARGET", "TERMS", "Elements", "Wanted", "sum_details"]
-
 LEAST_TARGET = 2.0**-52  # what a smaller target counts as in a relative error, as in scikit-learn
 
 

@@ -17,8 +17,6 @@ from torchmetrics_lite.kernels.sums.elementary_numba import expm1, log1p, power
 from torchmetrics_lite.kernels.sums.moments import merge_moments
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["sum_details"]
-
 Two = tuple[float, float]
 Given = tuple[float, float, float]  # the first prediction and target of a column, and the exponent
 

@@ -6,8 +6,6 @@ from torchmetrics_lite.kernels.arrays import floats_of, parts_from
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums.details import TERMS, Elements, Wanted
 
-__all__ = ["all_finite", "detail_arrays", "sum_details"]
-
 
 def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wanted, constants: Constants) -> Parts:
     """At any sign of a fault this declines, and the definition describes it."""

@@ -11,8 +11,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.kernels.sums.rows import row_parts
 
-__all__ = ["diverge"]
-
 
 @kernel("numba", "numpy", numba_from=2**17, numba_if=lambda p, q, weight, *_: weight is None)
 def diverge(p: Tensor, q: Tensor, weight: Tensor | None, logs: bool, stored: bool, constants: Constants) -> Parts:

@@ -7,8 +7,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums import divergences_numpy
 from torchmetrics_lite.kernels.sums.elementary_numba import exp, log
 
-__all__ = ["diverge"]
-
 
 def diverge(p: Tensor, q: Tensor, weight: Tensor | None, logs: bool, stored: bool, constants: Constants) -> Parts:
     """As the NumPy twin, with no wide copy."""

@@ -9,9 +9,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums.rows_numpy import row_arrays
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["diverge", "diverge_arrays", "has_amounts"]
-
-
 Values = Callable[[np.ndarray, np.ndarray, bool], np.ndarray | float]
 
 

@@ -9,8 +9,6 @@ import numpy as np
 
 from torchmetrics_lite.kernels.jit import inlined
 
-__all__ = ["exp", "expm1", "log", "log1p", "power"]
-
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times any exponent is exact
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of sqrt(1 / 2)
 _LEAST = 2.0**-1022

@@ -13,8 +13,6 @@ from torchmetrics_lite.kernels.screening import known_finite
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.moments import moments_of
 
-__all__ = ["ABSOLUTE", "SAMPLES", "SQUARED", "WEIGHT", "sum_errors"]
-
 # The rows of "sums": the samples, their weight, and the weighted absolute and squared errors.
 SAMPLES, WEIGHT, ABSOLUTE, SQUARED = range(4)
 

@@ -9,8 +9,6 @@ from torchmetrics_lite.kernels.jit import difference, summing
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["sum_errors"]
-
 _LANES = 256  # so many elements of short rows are read as one row, which lets vectors run across them
 _GRAIN = 2**18  # the fewest elements that are worth a thread
 

@@ -5,8 +5,6 @@ from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from, total
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["sum_arrays", "sum_errors"]
-
 
 def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, constants: Constants) -> Parts:
     """At any sign of a fault this declines, and the definition describes it."""

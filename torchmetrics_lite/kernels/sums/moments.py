@@ -6,8 +6,6 @@ Those of pairs are `[5, 2, columns]`: the same for either side, and then the sum
 import torch
 from torch import Tensor
 
-__all__ = ["merge_moments", "moments_of", "pair_moments_of", "pooled_moments"]
-
 
 def moments_of(values: Tensor, weight: Tensor | None = None) -> Tensor:
     """The moments of wide `values` under `weight`, both `[samples, columns]` with at least one sample."""

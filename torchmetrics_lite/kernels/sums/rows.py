@@ -12,8 +12,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.results import divide, root
 
-__all__ = ["compare_rows", "lengths", "row_parts", "unit_rows"]
-
 Dims = int | tuple[int, ...] | None
 
 

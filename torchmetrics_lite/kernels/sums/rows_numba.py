@@ -7,8 +7,6 @@ from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums import rows_numpy
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["compare_rows"]
-
 
 def compare_rows(
     preds: Tensor, target: Tensor, weight: Tensor | None, quantity: str, stored: bool, constants: Constants

@@ -7,8 +7,6 @@ from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["compare_arrays", "compare_rows", "row_arrays"]
-
 Sums = Callable[[np.ndarray, np.ndarray, bool], np.ndarray]
 
 # Sums of squares in this range have lost nothing to overflow or underflow, and neither has a product of two.

@@ -8,8 +8,6 @@ from torchmetrics_lite.devices import widen
 from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.tiles import TILE, lean_in_backward, tiles
 
-__all__ = ["log_totals"]
-
 _CACHED = 2**17  # elements whose temporaries fit a CPU's cache
 
 

@@ -8,8 +8,6 @@ from torchmetrics_lite.kernels.sums.elementary_numba import exp
 from torchmetrics_lite.kernels.threads import in_threads
 from torchmetrics_lite.kernels.tiles import tiles
 
-__all__ = ["log_totals"]
-
 
 def log_totals(logits: Tensor) -> tuple[Tensor, Tensor]:
     if has_derivative(logits) or torch._C._are_functorch_transforms_active():

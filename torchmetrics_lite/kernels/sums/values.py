@@ -9,8 +9,6 @@ from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.screening import Screen, known_finite
 
-__all__ = ["sum_values"]
-
 
 @kernel("numba", "numpy", numba_from=2**16)
 def sum_values(

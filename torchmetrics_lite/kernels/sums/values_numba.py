@@ -10,8 +10,6 @@ from torchmetrics_lite.kernels.jit import summing
 from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
 
-__all__ = ["sum_values"]
-
 
 def sum_values(
     values: Tensor, weight: Tensor | None, nan_strategy: str | float, extremes: bool, constants: Constants

@@ -7,8 +7,6 @@ from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import floats_of, parts_from, total
 from torchmetrics_lite.kernels.parts import Parts
 
-__all__ = ["sum_arrays", "sum_values"]
-
 
 def sum_values(
     values: Tensor, weight: Tensor | None, nan_strategy: str | float, extremes: bool, constants: Constants
