@@ -1,4 +1,7 @@
-"""A statistic is what a metric accumulates: defined by its options, it measures a batch and merges with its kind."""
+"""A statistic is what a metric accumulates. Here its state is read, added to, copied and saved.
+
+What a subclass writes is in `definition.py`, and its options are in `options.py`.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -14,14 +17,14 @@ from typing_extensions import Self
 from torchmetrics_lite import scopes
 from torchmetrics_lite.backlog import Backlog, Entry, Kind, joined
 from torchmetrics_lite.columns import Batch
+from torchmetrics_lite.definition import Definition
 from torchmetrics_lite.devices import Constants, capturing, send
 from torchmetrics_lite.distributed.groups import place, warn_if_displaced
-from torchmetrics_lite.fields import Field
 from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import FAULTS, Parts
 from torchmetrics_lite.kernels.tiles import TILE, lean_in_backward, tiles
-from torchmetrics_lite.options import WithOptions, covers
+from torchmetrics_lite.options import covers
 from torchmetrics_lite.state import Layout, State
 from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 from torchmetrics_lite.writes import Write, commit, locked, new_lock
@@ -33,7 +36,7 @@ DAMAGED = "the state is damaged, since an error came while a batch was being add
 _NO_BACKLOG = Backlog()  # of every passing statistic
 
 
-class Statistic(WithOptions):
+class Statistic(Definition):
     """Declare the options as annotated attributes, the state in `fields`, and what a batch adds in `measure`.
 
     Every statistic has the option `validate_args`: whether a Fault raises, or its samples are left out with a warning.
@@ -53,54 +56,6 @@ class Statistic(WithOptions):
     """
 
     validate_args: bool = dataclasses.field(default=True, kw_only=True)
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "measure" in vars(cls) and "condense" not in vars(cls):  # a parent's short cut would bypass it
-            cls.condense = Statistic.condense  # type: ignore[method-assign]
-
-    def fields(self) -> dict[str, Field]:
-        """The state's layout."""
-        raise NotImplementedError
-
-    def measure(self, *args: Any, **kwargs: Any) -> Parts:
-        """What a batch adds to each field. It changes nothing itself, so a batch that raises costs no state."""
-        raise NotImplementedError
-
-    def inputs(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """The arguments of `update` as those of `condense`, with their shapes and types checked."""
-        return args
-
-    def unmasked(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Plain arguments for `measure` that leave out what is masked, from some with NumPy's masked arrays."""
-        raise ValueError("an argument has masked elements, which this metric cannot leave out. Fill or remove them.")
-
-    def condense(self, *inputs: Any) -> Batch | None:
-        """What `measure_condensed` needs of a small batch, so that it can wait in the backlog; None if it cannot.
-
-        A statistic opts in by writing this, since a `measure` may depend on how samples are batched. On the CPU, NumPy
-        arrays may come in place of tensors.
-        """
-        return None
-
-    def measure_condensed(self, *columns: Any) -> Parts:
-        """What `measure` would give, from the columns of one or more condensed batches. It must not raise."""
-        return self.measure(*columns)
-
-    def measure_arrays(self, *columns: Any) -> dict[str, np.ndarray] | None:
-        """What `measure_condensed` would give, in NumPy, for columns that are checked arrays; None to decline."""
-        return None
-
-    def check_saved(self, saved: Parts) -> None:
-        """Raise a ValueError if saved fields, each a tensor of a right shape, do not belong together."""
-
-    def simplify(self) -> Parts:
-        """The detailed form's state, as parts of the plain form."""
-        raise NotImplementedError
-
-    def simplified(self, detailed: int) -> Parts:
-        """The state, as parts of a form with less detail. With only one kind of detail, that is `simplify`."""
-        return self.simplify()
 
     def __post_init__(self) -> None:
         self.layout = self.fields()
