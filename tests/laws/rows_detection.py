@@ -4,8 +4,9 @@ from functools import partial
 import numpy as np
 import torch
 
-from tests.detection.reference import coco_figures, confusion, paired_ious, pycocotools_eval, random_scene, voc_ap
-from tests.detection.shapes import as_coco_shapes, keypoint_scene, mask_scene
+from tests.detection.reference import confusion, paired_ious, random_scene
+from tests.detection.shapes import keypoint_scene, mask_scene
+from tests.laws.references_detection import coco_boxes_and_masks, coco_by_class, coco_keypoints, voc
 from tests.laws.table import Row
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
 
@@ -28,10 +29,6 @@ def nan_box(preds, target):
     return (preds, target), "`preds`"
 
 
-def voc(preds, target, eleven_points):
-    return {"map": np.mean(list(voc_ap(preds, target, eleven_points).values()))}
-
-
 def mean_iou(preds, target):
     return {"iou": np.mean([value for _, value in paired_ious(preds, target)])}
 
@@ -50,15 +47,7 @@ def spoiled_shape(key, preds, target):
     return (preds, target), name
 
 
-def shapes_row(kind, scene, key, launches):
-    def reference(preds, target):
-        files = as_coco_shapes(preds, target)
-        if isinstance(kind, tuple):
-            return {
-                "segm_map": pycocotools_eval(*files, "segm").stats[0],
-                "bbox_map": coco_figures(preds, target)["map"],
-            }
-        return dict(zip(["map", "map_50"], pycocotools_eval(*files, kind).stats, strict=False))
+def shapes_row(kind, reference, scene, key, launches):
 
     boxes = row(MeanAveragePrecision, {"iou_type": kind}, reference)
     budget = {"update_launches": launches, "call_launches": 2000}
@@ -66,9 +55,9 @@ def shapes_row(kind, scene, key, launches):
 
 
 ROWS = [
-    shapes_row(("bbox", "segm"), partial(mask_scene, side=16), "masks", 300),
-    shapes_row("keypoints", keypoint_scene, "keypoints", 150),
-    row(MeanAveragePrecision, {"class_metrics": True}, coco_figures),
+    shapes_row(("bbox", "segm"), coco_boxes_and_masks, partial(mask_scene, side=16), "masks", 300),
+    shapes_row("keypoints", coco_keypoints, keypoint_scene, "keypoints", 150),
+    row(MeanAveragePrecision, {"class_metrics": True}, coco_by_class),
     row(MeanAveragePrecision, {"protocol": "voc"}, partial(voc, eleven_points=False)),
     row(MeanAveragePrecision, {"protocol": "voc07"}, partial(voc, eleven_points=True)),
     row(DetectionConfusionMatrix, {"num_classes": 8}, partial(confusion, classes=8)),

@@ -20,8 +20,7 @@ class Row:
     # Draws the arguments of one update from torch's seeded generator: float64 or integer tensors, or lists (of dicts
     # of them), that can be sliced by sample. There are at least 12 samples.
     data: Callable[[], tuple]
-    # The right value of those arguments. If the row is `weighted`, it also takes `sample_weight`. A dict may leave
-    # keys out.
+    # The right value of those arguments. If the row is `weighted`, it also takes `sample_weight`.
     reference: Callable
     function: Callable | None = None
     # Gives (the arguments with a bad value in the first sample, the name of the bad argument).
@@ -65,19 +64,24 @@ def fed(metric, *batches):
 
 
 def assert_same(ours, expected, tolerance=1e-9):
-    """Equal shapes and values, NaN included, through dicts, lists and tuples."""
-    if isinstance(expected, Mapping):
+    """Equal keys, lengths, shapes and values, NaN included, through dicts, lists and tuples."""
+    if isinstance(ours, Mapping) or isinstance(expected, Mapping):
+        assert isinstance(ours, Mapping) and isinstance(expected, Mapping), f"only one is a dict: {ours}, {expected}"
+        extra, missing = ours.keys() - expected.keys(), expected.keys() - ours.keys()
+        assert not (extra or missing), f"extra keys: {extra}; missing keys: {missing}"
         for key in expected:
             assert_same(ours[key], expected[key], tolerance)
-    elif isinstance(ours, list | tuple):
-        assert len(ours) == len(expected)
+    elif ours is None or expected is None:  # NumPy would read it as NaN
+        assert ours is expected, f"{ours} is not {expected}"
+    elif isinstance(ours, list | tuple) and ours and np.iterable(expected):
+        assert len(ours) == len(expected), f"{len(ours)} items, not {len(expected)}"
         for mine, theirs in zip(ours, expected, strict=True):
             assert_same(mine, theirs, tolerance)
     else:
         mine, theirs = (
             np.asarray(x.detach().cpu() if torch.is_tensor(x) else x, dtype=float) for x in (ours, expected)
         )
-        assert mine.shape == theirs.shape
+        assert mine.shape == theirs.shape, f"the shape {mine.shape}, not {theirs.shape}"
         np.testing.assert_allclose(mine, theirs, rtol=tolerance, atol=tolerance)
 
 
