@@ -17,7 +17,7 @@ from torchmetrics_lite.kernels.memory import empty_result
 from torchmetrics_lite.kernels.screening import known_finite
 from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
-from torchmetrics_lite.masks import filled, without_masked
+from torchmetrics_lite.masked_arrays import filled, without_masked
 from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.signatures import Data, declared
 from torchmetrics_lite.statistic import Parts, Statistic

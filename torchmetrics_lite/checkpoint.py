@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite import sharing
-from torchmetrics_lite.distributed.groups import place, warn_if_displaced
+from torchmetrics_lite.distributed.groups import rank_and_size, warn_if_displaced
 from torchmetrics_lite.distributed.wire import tensor_of
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
@@ -33,13 +33,14 @@ def save(members: Mapping[str, Holder], statistics: Mapping[str, Statistic], mer
         if saved.device.type == "meta":  # it has no values
             saved = type(saved)(**saved.options())
         tensors.update({f"state.{index}.{field}": saved[field].clone() for field in saved.layout})
+        holder = members[names[0]]
         entries.append(
             {
                 "members": names,
                 "kind": type(saved).__name__,
                 "options": saved.saved_options(),
                 "seen": saved.seen,
-                "rank_and_size": None if merged or members[names[0]].synced else place(members[names[0]].ranks.get()),
+                "rank_and_size": None if merged or holder.synced else rank_and_size(holder.ranks.get()),
             }
         )
     layout = tensor_of(json.dumps(entries).encode())
@@ -76,11 +77,11 @@ def _restore(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, Te
         current = type(current)(**current.options())
     statistic = current.fresh(entry["options"].get(current.detail, False))
     statistic.restore({name: saved[prefix + name] for name in statistic.layout})
-    here, there = place(group[0].ranks.get()), entry["rank_and_size"]
-    if not entry["seen"] or (there is None and here[0] > 0):
+    (rank, size), saved_at = rank_and_size(group[0].ranks.get()), entry["rank_and_size"]
+    if not entry["seen"] or (saved_at is None and rank > 0):
         return current.fresh(statistic.detailed)  # merged state goes to rank 0 alone, so that it is counted once
-    if there is not None and group[0].sync:
-        warn_if_displaced(there, here)
+    if saved_at is not None and group[0].sync:
+        warn_if_displaced(saved_at, (rank, size))
     return statistic
 
 

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 SYNCED = "its state is that of all ranks, and a batch added to that would be lost. Call unsync() first."
 
-Arguments = tuple[Sequence[Any], dict[str, Any]]
+Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
 
 
 class Intake(NamedTuple):

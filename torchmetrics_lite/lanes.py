@@ -12,14 +12,13 @@ from torchmetrics_lite.compat import gather
 from torchmetrics_lite.compat.attributes import is_theirs
 from torchmetrics_lite.compat.base import syncs_as_usual
 from torchmetrics_lite.distributed.sync import synchronised
-from torchmetrics_lite.feeding import keywords_of
+from torchmetrics_lite.feeding import Arguments, keywords_of
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
 from torchmetrics_lite.writes import Write
 
 Keywords = list[str] | None  # None for any
-Batch = tuple[Sequence[Any], dict[str, Any]]  # the arguments of an `update`
 
 
 class Pure(NamedTuple):
@@ -107,7 +106,7 @@ def is_pure(member: Any) -> bool:
     return isinstance(member, Metric) and not member._is_opaque() and type(member).forward is Metric.forward
 
 
-def feed_each(members: Sequence[Any], batches: Iterable[Batch | None]) -> None:
+def feed_each(members: Sequence[Any], batches: Iterable[Arguments | None]) -> None:
     """Add to each metric or collection its own batch or, if one raises, add none."""
 
     def both_lanes(for_good: "list[Write]") -> None:

@@ -18,7 +18,7 @@ from torch.compiler import is_compiling
 from torchmetrics_lite import sharing
 from torchmetrics_lite.compat import attributes
 from torchmetrics_lite.compat.attributes import States, has_attributes, is_theirs
-from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.distributed.groups import group_size
 from torchmetrics_lite.scopes import Scope, within
 from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.statistic import Statistic
@@ -90,7 +90,7 @@ def with_sync(roots: Iterable[nn.Module], sync: bool | None, job: Callable[[], T
     torchmetrics keeps a value until its own rank's next update, so one rank could answer from that while the others
     wait for it. Among ranks, its metrics are therefore always computed afresh.
     """
-    if sync is None and (is_compiling() or place()[1] == 1):
+    if sync is None and (is_compiling() or group_size() == 1):
         return job()
     metrics = [metric for root in roots for metric in metrics_in(root).values()]
     theirs = [(metric, metric._to_sync) for metric in metrics if is_theirs(metric)]

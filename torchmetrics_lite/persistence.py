@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from torchmetrics_lite import checkpoint
-from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.distributed.groups import group_size, rank_and_size
 from torchmetrics_lite.distributed.sync import Description, synchronised
 from torchmetrics_lite.distributed.wire import bytes_of, pack, tensor_of, unpack
 from torchmetrics_lite.sharing import Holder
@@ -64,8 +64,8 @@ def is_key(key: str) -> bool:
 
 def entry(holders: Mapping[str, Holder], sync: bool, describe: Callable[[str], Description]) -> tuple[str, Any]:
     """The key and the value. With `sync`, and for DCP wherever `compute` would merge all ranks, they are merged."""
-    size, for_dcp = place()[1], asked_by_dcp()
-    merged = sync or (for_dcp and all(h.sync and place(h.ranks.get())[1] == size for h in holders.values()))
+    size, for_dcp = group_size(), asked_by_dcp()
+    merged = sync or (for_dcp and all(h.sync and group_size(h.ranks.get()) == size for h in holders.values()))
     saved = checkpoint.save(holders, synchronised(holders, merged, describe), merged)
     packed = pack(saved, torch.device("cpu"))
     share = None if merged or size == 1 else _share()
@@ -95,4 +95,4 @@ def opened(entries: Mapping[str, Any]) -> dict[str, Tensor]:
 
 
 def _share() -> str:
-    return "rank_{}_of_{}".format(*place())
+    return "rank_{}_of_{}".format(*rank_and_size())

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from torchmetrics_lite import scopes
-from torchmetrics_lite.distributed.groups import GroupHandle, place
+from torchmetrics_lite.distributed.groups import GroupHandle, group_size
 from torchmetrics_lite.options import covers
 from torchmetrics_lite.statistic import Statistic
 
@@ -95,7 +95,7 @@ class Holder:
         return self.on_cpu and self.own is not None and self.own.stores_rows
 
     def has_peers(self) -> bool:
-        return self.sync and place(self.ranks.get())[1] > 1
+        return self.sync and group_size(self.ranks.get()) > 1
 
 
 Group = list[Holder]

@@ -19,7 +19,7 @@ from torchmetrics_lite.backlog import Backlog, Entry, Kind, joined
 from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.definition import Definition
 from torchmetrics_lite.devices import Constants, capturing, send
-from torchmetrics_lite.distributed.groups import place, warn_if_displaced
+from torchmetrics_lite.distributed.groups import group_size, rank_and_size, warn_if_displaced
 from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.parts import FAULTS, Parts
@@ -364,12 +364,12 @@ class Statistic(Definition):
     def __getstate__(self) -> dict[str, Any]:
         # A copy, since `multiprocessing` moves the tensors that it pickles into memory that it shares.
         kept = {"state": self.snapshot().state, "seen": self.seen, "holders": self.holders, "updates": self.updates}
-        return {"format_version": FORMAT_VERSION, "options": self.options(), "rank_and_size": place(), **kept}
+        return {"format_version": FORMAT_VERSION, "options": self.options(), "rank_and_size": rank_and_size(), **kept}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         check_version(saved["format_version"])
-        if saved["seen"] and place()[1] > 1:
-            warn_if_displaced(saved["rank_and_size"], place())
+        if saved["seen"] and group_size() > 1:
+            warn_if_displaced(saved["rank_and_size"], rank_and_size())
         self.__init__(**saved["options"])  # type: ignore[misc]
         self.holders = saved["holders"]
         if saved["seen"]:

@@ -197,6 +197,7 @@ def test_bootstrap_summaries_are_for_each_class_and_skip_nan():
         "mean": np.nanmean(raw, 0),
         "std": np.nanstd(raw, 0, ddof=1),
         "quantile": np.nanquantile(raw, [0.1, 0.9], 0),
+        "raw": raw,
     }
     assert_same(result, expected, 1e-6)
 

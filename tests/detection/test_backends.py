@@ -14,7 +14,7 @@ import torch
 from tests.detection.reference import grid_boxes, image, random_scene
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
 from torchmetrics_lite.kernels.boxes.nms import suppress
-from torchmetrics_lite.kernels.boxes.order import places, regroup
+from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
@@ -99,7 +99,7 @@ def test_numba_makes_room_for_more_pairs_than_detections(backend):
 def test_orders(backend):
     groups, order = torch.randint(9, (500,)), torch.randperm(500)
     assert regroup(order, groups, 9).tolist() == sorted(order.tolist(), key=groups.tolist().__getitem__)
-    assert places(torch.tensor([7, 7, 7, 2, 2, 7])).tolist() == [0, 1, 2, 0, 1, 0]
+    assert places_in_runs(torch.tensor([7, 7, 7, 2, 2, 7])).tolist() == [0, 1, 2, 0, 1, 0]
 
 
 def test_triton_suppresses_alike(device):

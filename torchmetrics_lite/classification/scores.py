@@ -30,7 +30,7 @@ __all__ = [
 
 MultidimAverage = Literal["global", "samplewise"]
 
-_LAST = "ignore_index validate_args zero_division"
+_LAST_OPTIONS = "ignore_index validate_args zero_division"
 
 
 class CountScore(TaskMetric):
@@ -49,9 +49,9 @@ class CountScore(TaskMetric):
 
     higher_is_better: bool | None = True
     _forms = {
-        "binary": f"threshold multidim_average {_LAST}",
-        "multiclass": f"num_classes top_k average multidim_average {_LAST}",
-        "multilabel": f"num_labels | threshold average multidim_average {_LAST}",
+        "binary": f"threshold multidim_average {_LAST_OPTIONS}",
+        "multiclass": f"num_classes top_k average multidim_average {_LAST_OPTIONS}",
+        "multilabel": f"num_labels | threshold average multidim_average {_LAST_OPTIONS}",
     }
     _form_defaults = {"average": "macro"}
     _function_order = {"multiclass": "num_classes average top_k"}
@@ -220,9 +220,9 @@ class FBetaScore(CountScore):
     """
 
     _forms = {
-        "binary": f"beta | threshold multidim_average {_LAST}",
-        "multiclass": f"beta | num_classes top_k average multidim_average {_LAST}",
-        "multilabel": f"beta num_labels | threshold average multidim_average {_LAST}",
+        "binary": f"beta | threshold multidim_average {_LAST_OPTIONS}",
+        "multiclass": f"beta | num_classes top_k average multidim_average {_LAST_OPTIONS}",
+        "multilabel": f"beta num_labels | threshold average multidim_average {_LAST_OPTIONS}",
     }
     _function_order = {"multiclass": "beta num_classes average top_k"}
     _sample_options = "beta=2.0"
@@ -255,9 +255,9 @@ class JaccardIndex(CountScore):
     """TP / (TP + FP + FN): intersection over union. Its macro mean is segmentation's mIoU."""
 
     _forms = {
-        "binary": f"threshold {_LAST}",
-        "multiclass": f"num_classes | average {_LAST}",
-        "multilabel": f"num_labels | threshold average {_LAST}",
+        "binary": f"threshold {_LAST_OPTIONS}",
+        "multiclass": f"num_classes | average {_LAST_OPTIONS}",
+        "multilabel": f"num_labels | threshold average {_LAST_OPTIONS}",
     }
     _function_order = {}
     _micro_needs_classes = True

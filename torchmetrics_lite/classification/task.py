@@ -9,7 +9,7 @@ from torchmetrics_lite.devices import send
 from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
-from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.recall import ever
 from torchmetrics_lite.signatures import PairMetric

@@ -15,7 +15,7 @@ from torch import Tensor
 from torchmetrics_lite.compat import attributes
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.utilities import gather_all_tensors
-from torchmetrics_lite.distributed.groups import message_device, place
+from torchmetrics_lite.distributed.groups import group_size, message_device, rank_and_size
 from torchmetrics_lite.distributed.wire import bytes_of, gather_tensors, pack, tensor_of, unpack
 from torchmetrics_lite.statistic import Statistic
 
@@ -56,9 +56,10 @@ def statistic_over_ranks(statistic: Statistic, detailed: int, gather: Gather, gr
     fields = {name: ours[name].detach() for name in ours.layout} if statistic.seen else {}
     message = {**fields, " options": tensor_of(repr(ours.saved_options()).encode())}
     if gather is gather_all_tensors:
-        messages, rank = gather_tensors(message, group), place(group)[0]
+        messages, rank = gather_tensors(message, group), rank_and_size(group)[0]
     else:
-        packed = pack(message, statistic.device if place(group)[1] == 1 else message_device(group, [statistic.device]))
+        device = statistic.device if group_size(group) == 1 else message_device(group, [statistic.device])
+        packed = pack(message, device)
         longest = max(int(size) for size in gather(packed.new_full((1,), len(packed), dtype=torch.int64), group=group))
         padded = torch.nn.functional.pad(packed, (0, longest - len(packed)))
         messages, rank = [unpack(theirs.to(torch.uint8, copy=True)) for theirs in gather(padded, group=group)], None
@@ -98,7 +99,7 @@ def _through(gather: Gather, group: Any, state: Any, metric: Any) -> list[Any]:
 def _together(metrics: Sequence[Any], group: Any) -> list[list[States]]:
     """For each metric, the states of each rank. This rank's are its own tensors, so their gradient flows."""
     ours = [_to_send(metric) for metric in metrics]
-    rank, size = place(group)
+    rank, size = rank_and_size(group)
     if size == 1:
         return [[states] for states in ours]
     devices = [

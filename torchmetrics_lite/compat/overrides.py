@@ -13,7 +13,7 @@ from torchmetrics_lite import opaque
 from torchmetrics_lite.compat import attributes, views
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError
 from torchmetrics_lite.devices import capturing
-from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.distributed.groups import group_size
 from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.feeding import SYNCED, keywords_of
 from torchmetrics_lite.notices import warn
@@ -148,7 +148,7 @@ def synchronised_compute(metric: Any, compute: Method, /, *args: Any, **kwargs: 
     own, was_synced = vars(metric), metric._is_synced
     should_sync = bool(metric._to_sync) and not was_synced
     shared = should_sync and metric.distributed_available_fn()
-    shared = shared and (place(metric.process_group)[1] > 1 or metric.dist_sync_fn is not None)
+    shared = shared and (group_size(metric.process_group) > 1 or metric.dist_sync_fn is not None)
     reusable = not (shared or args or kwargs or own["_enable_grad"]) and len(opaque.metrics_in(metric)) == 1
     if reusable and own["_computed"] is not None and own["_computed_locally"]:
         return attributes.mapped(Tensor.clone, own["_computed"])

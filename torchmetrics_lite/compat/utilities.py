@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from torchmetrics_lite.distributed.groups import in_a_process_group, place
+from torchmetrics_lite.distributed.groups import in_a_process_group, rank_and_size
 from torchmetrics_lite.distributed.wire import gather_tensors
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.results import as_chosen
@@ -110,7 +110,7 @@ def gather_all_tensors(result: Tensor, group: Any = None) -> list[Tensor]:
     >>> gather_all_tensors(torch.ones(2))
     [tensor([1., 1.])]
     """
-    rank = place(group)[0]
+    rank = rank_and_size(group)[0]
     gathered = gather_tensors({"": result.detach()}, group)
     return [result if index == rank else one[""].to(result.device) for index, one in enumerate(gathered)]
 

@@ -31,13 +31,13 @@ def join_batch(
     box_format: str,
     scored: bool,
     boxed: bool = True,
-    more: Callable[["Images", "Images"], Columns] | None = None,
+    more: Callable[["BatchSide", "BatchSide"], Columns] | None = None,
 ) -> Columns:
     """New tensors on one device: the table of "images", and those columns of either side that have rows.
 
     `more` gives further columns from the two sides. Unless they are `boxed`, the labels show the number of objects.
     """
-    found, true = Images("preds", preds, box_format, boxed), Images("target", target, box_format, boxed)
+    found, true = BatchSide("preds", preds, box_format, boxed), BatchSide("target", target, box_format, boxed)
     if len(preds) != len(target):
         raise ValueError(f"`preds` has {len(preds)} images and `target` {len(target)}. Give an empty one where none.")
     columns = {
@@ -70,7 +70,7 @@ def join_batch(
     return joined
 
 
-class Images:
+class BatchSide:
     """The predictions or the targets of a batch."""
 
     def __init__(self, name: str, images: Any, box_format: str, boxed: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.errors import KINDS, Errors
+from torchmetrics_lite.detection.errors import KINDS, ErrorBreakdown
 from torchmetrics_lite.detection.outcomes import Outcomes, outcomes_of, passing
 from torchmetrics_lite.detection.protocols import Rules
 from torchmetrics_lite.detection.scene import Scene, class_names
@@ -33,7 +33,7 @@ class Diagnosis(BoxMetric):
         The kinds are "class", "location", "both", "duplicate", "background" and "missed". With no true object the gains
         are NaN. Of boxes and masks, `iou_type` picks one, by default the masks. `sync` is as in `compute`.
         """
-        errors = Errors(self._outcomes(self.checked_statistic(sync), iou_type), _BACKGROUND)
+        errors = ErrorBreakdown(self._outcomes(self.checked_statistic(sync), iou_type), _BACKGROUND)
         result = {kind: torch.tensor(gain, dtype=torch.float64, device="cpu") for kind, gain in errors.gains().items()}
         return self._on_device(result | {f"{kind}_count": count for kind, count in errors.counts().items()})
 
@@ -45,7 +45,7 @@ class Diagnosis(BoxMetric):
         An object counts once, if the best detection on it has another class. `iou_type` and `sync` are as in `errors`.
         """
         count, outcomes = integer("count", count, 0), self._outcomes(self.checked_statistic(sync), iou_type, False)
-        labels, counts = Errors(outcomes, _BACKGROUND).confusions()
+        labels, counts = ErrorBreakdown(outcomes, _BACKGROUND).confusions()
         top = counts.argsort(descending=True, stable=True)[:count]
         table = torch.cat([outcomes.scene.classes[labels[top]], counts[top, None]], 1)
         return [dict(zip(("true", "detected", "count"), row, strict=True)) for row in table.tolist()]

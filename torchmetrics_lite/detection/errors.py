@@ -13,7 +13,7 @@ from torchmetrics_lite.kernels.boxes.order import best_first
 KINDS = ("class", "location", "both", "duplicate", "background", "missed")
 
 
-class Errors:
+class ErrorBreakdown:
     """Each wrong detection has one of the first five kinds. An object is missed if none finds it or aims at it."""
 
     def __init__(self, outcomes: Outcomes, background: float) -> None:

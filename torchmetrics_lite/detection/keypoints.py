@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.batches import Columns, Images, accelerator_of
+from torchmetrics_lite.detection.batches import BatchSide, Columns, accelerator_of
 from torchmetrics_lite.detection.boxes import box_convert
 from torchmetrics_lite.devices import send, wide, widen
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
@@ -16,7 +16,7 @@ from torchmetrics_lite.kernels.masks.keypoints import similarity
 PERSON_SIGMAS = tuple((np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], [1] + [2] * 8) / 10).tolist())
 
 
-def keypoint_columns(found: Images, true: Images, sigmas: tuple[float, ...], box_format: str) -> Columns:
+def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...], box_format: str) -> Columns:
     """The "overlaps" of each image's [detections, true objects], and each object's area, or NaN for a bad one."""
     for index, image in enumerate(true.images):
         if true.counts[index] and image.get("area") is None and image.get("boxes") is None:
@@ -48,7 +48,7 @@ def keypoint_columns(found: Images, true: Images, sigmas: tuple[float, ...], box
     }
 
 
-def _points(side: Images, count: int, width: int) -> Tensor:
+def _points(side: BatchSide, count: int, width: int) -> Tensor:
     """[objects, count, width]. A detection's third column, its confidence, is not read and may be missing."""
     filled = []
     for index, objects in enumerate(side.counts):
@@ -69,6 +69,6 @@ def _points(side: Images, count: int, width: int) -> Tensor:
     return torch.cat([send(points, device) for points in filled])
 
 
-def _boxes(true: Images) -> Tensor:
+def _boxes(true: BatchSide) -> Tensor:
     """[objects, 4]. Without a box they are NaN, so that no detection is similar to an object with no labelled point."""
     return true.or_else("boxes", torch.full((sum(true.counts), 4), math.nan, dtype=torch.float64, device="cpu"))

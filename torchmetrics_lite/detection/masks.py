@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.batches import Columns, Images, accelerator_of
+from torchmetrics_lite.detection.batches import BatchSide, Columns, accelerator_of
 from torchmetrics_lite.detection.run_lengths import RunLengthMasks, shared_pixels
 from torchmetrics_lite.devices import send, wide
 from torchmetrics_lite.kernels.masks.dense import count_pixels
@@ -19,7 +19,7 @@ _MOST_PIXELS = 2**31 - 1
 _OVERSHOOT = 0.5  # a resized probability may leave its range a little
 
 
-def mask_columns(found: Images, true: Images) -> Columns:
+def mask_columns(found: BatchSide, true: BatchSide) -> Columns:
     """The "overlaps" of each image's [detections, true masks], and the pixels of each mask, or NaN for a bad one."""
     ours, theirs = ([_masks(side, index) for index in range(len(side.counts))] for side in (found, true))
     for index, (one, other) in enumerate(zip(ours, theirs, strict=True)):
@@ -41,7 +41,7 @@ def mask_columns(found: Images, true: Images) -> Columns:
     return {"overlaps": shared, "extents": areas, "true_extents": true_areas}
 
 
-def _masks(side: Images, index: int) -> Masks:
+def _masks(side: BatchSide, index: int) -> Masks:
     masks = side.given(index, "masks")
     if isinstance(masks, Sequence) and len(masks) and isinstance(masks[0], Mapping):
         try:

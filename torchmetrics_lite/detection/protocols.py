@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.kernels.boxes.curves import hit_precisions
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
-from torchmetrics_lite.kernels.boxes.order import places, regroup, runs
+from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup, runs
 
 AREAS = {"all": (0, math.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
 NO_LIMIT = 2**62
@@ -66,7 +66,7 @@ class Evaluation:
         self.positives = torch.stack([scene.true.label[~row].bincount(minlength=classes) for row in ignored])
 
         groups, order = scene.sides[0].group, scene.turns
-        turn = places(groups.index_select(0, order))
+        turn = places_in_runs(groups.index_select(0, order))
         self.rank = torch.empty_like(turn).scatter_(0, order, turn)  # of each detection, in its image and class
         self.deepest = int(turn.max()) + 1 if len(turn) else 0
         self.order = order[turn < rules.limit] if rules.limit < self.deepest else order

@@ -24,7 +24,7 @@ _UNREADABLE = (TypeError, ValueError, OverflowError, KeyError, struct.error)
 _FOREIGN = re.compile("[^0-o]")
 
 
-class Reading(NamedTuple):
+class ParsedMasks(NamedTuple):
     """What a list of values holds."""
 
     masks: Masks
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     faults: dict[int, str]
 
 
-def read_segmentations(values: Sequence[Any], image_sizes: np.ndarray) -> Reading:
+def read_segmentations(values: Sequence[Any], image_sizes: np.ndarray) -> ParsedMasks:
     """Read `values` in images of `image_sizes` [values, 2], which are 0 where unknown. A fault gives an empty mask."""
     pile = _Pile(image_sizes)
     for start in range(0, len(values), _BLOCK):
@@ -57,7 +57,7 @@ def read_segmentations(values: Sequence[Any], image_sizes: np.ndarray) -> Readin
     faulty = np.fromiter(faults, np.int64)
     areas[places[faulty]], corners[places[faulty]] = 0, 0
     sizes[faulty] = image_sizes[faulty] * _possible(image_sizes[faulty])[:, None]
-    return Reading(Masks(strings, areas, corners), places, sizes, dict(sorted(faults.items())))
+    return ParsedMasks(Masks(strings, areas, corners), places, sizes, dict(sorted(faults.items())))
 
 
 class _Pile:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.batches import Columns, Images, join_batch
+from torchmetrics_lite.detection.batches import BatchSide, Columns, join_batch
 from torchmetrics_lite.detection.keypoints import PERSON_SIGMAS, keypoint_columns
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.detection.statistic import StoredBoxes, table_of
@@ -43,7 +43,7 @@ class StoredOverlaps(StoredBoxes):
     def measure(self, preds: Any, target: Any) -> Parts:
         return self._parts(join_batch(preds, target, self.box_format, True, self.boxed, self._overlaps))
 
-    def _overlaps(self, found: Images, true: Images) -> Columns:
+    def _overlaps(self, found: BatchSide, true: BatchSide) -> Columns:
         if self.sigmas:
             columns = keypoint_columns(found, true, tuple(self.sigmas), self.box_format)
         else:

@@ -12,11 +12,16 @@ def in_a_process_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def place(process_group: Any = None) -> tuple[int, int]:
+def rank_and_size(process_group: Any = None) -> tuple[int, int]:
     """This process's rank and the group's size; (0, 1) outside any group."""
     if not in_a_process_group() or dist.get_rank(process_group) < 0:
         return 0, 1
     return dist.get_rank(process_group), dist.get_world_size(process_group)
+
+
+def group_size(process_group: Any = None) -> int:
+    """The number of ranks; 1 outside any group."""
+    return rank_and_size(process_group)[1]
 
 
 def message_device(process_group: Any, state_devices: Sequence[torch.device]) -> torch.device:
@@ -49,7 +54,7 @@ class GroupHandle:
         self.group, self.lost = group, False
 
     def get(self) -> Any:
-        if self.lost and place()[1] > 1:
+        if self.lost and group_size() > 1:
             raise RuntimeError("A pickle cannot hold a process group. Set this metric's `process_group` again.")
         return self.group
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DistributedSampler
 
-from torchmetrics_lite.distributed.groups import place
+from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.inputs import integer
 
 
@@ -36,7 +36,7 @@ class DistributedEvalSampler(DistributedSampler[int]):
         pad: bool = False,
         start: int = 0,
     ) -> None:
-        own_rank, size = place()
+        own_rank, size = rank_and_size()
         replicas = size if num_replicas is None else integer("num_replicas", num_replicas, 1)
         data: Any = dataset
         super().__init__(data, replicas, own_rank if rank is None else integer("rank", rank, 0), shuffle=False)

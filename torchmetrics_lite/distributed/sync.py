@@ -20,7 +20,7 @@ from torch import Tensor
 
 from torchmetrics_lite import sharing
 from torchmetrics_lite.devices import send
-from torchmetrics_lite.distributed.groups import message_device, place
+from torchmetrics_lite.distributed.groups import group_size, message_device, rank_and_size
 from torchmetrics_lite.distributed.wire import gather_padded, pack
 from torchmetrics_lite.fields import Rows, Sum
 from torchmetrics_lite.sharing import Holder
@@ -71,7 +71,7 @@ def synchronised(
     by_group: dict[Any, list[str]] = {}
     for name in sorted(holders):
         holder = holders[name]
-        if holder.merges_ranks(sync) and place(holder.ranks.get())[1] > 1:
+        if holder.merges_ranks(sync) and group_size(holder.ranks.get()) > 1:
             by_group.setdefault(holder.ranks.get(), []).append(name)
     for process_group, names in by_group.items():
         local = {holders[name]: statistics[name] for name in names}
@@ -88,7 +88,7 @@ class _Exchange:
 
     def __init__(self, process_group: Any, snapshots: dict[Holder, Statistic | None]) -> None:
         self.group, self.damaged = process_group, None in snapshots.values()
-        self.rank, self.size = place(process_group)
+        self.rank, self.size = rank_and_size(process_group)
         self.snapshots = {holder: snapshot or holder.statistic.fresh() for holder, snapshot in snapshots.items()}
         self.device = message_device(process_group, [snapshot.device for snapshot in self.snapshots.values()])
 

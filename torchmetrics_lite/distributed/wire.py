@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from torchmetrics_lite.distributed.groups import message_device, place
+from torchmetrics_lite.distributed.groups import group_size, message_device
 
 _WORD = 8  # every piece starts at a multiple of this, so that its bytes can be viewed as any dtype
 
@@ -48,7 +48,7 @@ def bytes_of(tensor: Tensor) -> bytes:
 def gather_padded(message: Tensor, longest: int, group: Any) -> list[dict[str, Tensor]]:
     """The tensors in each rank's packed message, in one collective call."""
     message = torch.nn.functional.pad(message, (0, longest - len(message)))
-    messages = [torch.empty_like(message) for _ in range(place(group)[1])]
+    messages = [torch.empty_like(message) for _ in range(group_size(group))]
     dist.all_gather(messages, message, group=group)
     return [unpack(theirs) for theirs in messages]
 
@@ -57,7 +57,7 @@ def gather_tensors(
     tensors: dict[str, Tensor], group: Any, devices: Sequence[torch.device] = ()
 ) -> list[dict[str, Tensor]]:
     """Each rank's named tensors, of any shapes and types, in two collective calls. `devices` may carry them too."""
-    if place(group)[1] == 1:
+    if group_size(group) == 1:
         return [dict(tensors)]
     message = pack(tensors, message_device(group, [*(tensor.device for tensor in tensors.values()), *devices]))
     longest = message.new_full((1,), len(message), dtype=torch.int64)

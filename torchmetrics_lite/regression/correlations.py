@@ -14,7 +14,7 @@ from torchmetrics_lite.inputs import integer, spread_weight
 from torchmetrics_lite.kernels.curves.ranks import rank_products
 from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.sums.errors import SAMPLES
-from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.errors import PAIRED, STATED, Errors, errors_for
 from torchmetrics_lite.regression.pairs import RealMetric, check_columns, same_shape

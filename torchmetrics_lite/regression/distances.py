@@ -12,9 +12,9 @@ from torchmetrics_lite.fields import Field, Rows, WideSum
 from torchmetrics_lite.inputs import one_of, spread_weight
 from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
-from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
-from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, same_shape
+from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, same_shape
 from torchmetrics_lite.statistic import Parts, Statistic
 
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance"]
@@ -31,8 +31,8 @@ class RowValues(Statistic):
 
     def fields(self) -> dict[str, Field]:
         if self.stored:
-            return {"values": Rows((), torch.float64), **FAULTS}
-        return {"total": WideSum(), "weight": WideSum(), **FAULTS}
+            return {"values": Rows((), torch.float64), **FAULT_FIELDS}
+        return {"total": WideSum(), "weight": WideSum(), **FAULT_FIELDS}
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         if self.stored:

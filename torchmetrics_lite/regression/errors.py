@@ -18,9 +18,9 @@ from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.sums.moments import pooled_moments
 from torchmetrics_lite.kernels.tiles import TILE
-from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
-from torchmetrics_lite.regression.pairs import FAULTS, NO_SAMPLES, RealMetric, check_columns, same_shape
+from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, check_columns, same_shape
 from torchmetrics_lite.results import divide, root
 from torchmetrics_lite.statistic import Parts, Statistic
 
@@ -70,7 +70,7 @@ class Errors(Statistic):
             **({"least": Min((width,)), "greatest": Max((width,))} if wanted.extremes else {}),
             **({"pairs": PairMoments(width)} if wanted.pairs else {}),
             **{name: WideSum((width,)) for name in wanted.terms},
-            **FAULTS,
+            **FAULT_FIELDS,
         }
 
     def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -129,7 +129,8 @@ class Errors(Statistic):
     def simplified(self, detailed: int) -> Parts:
         other = self.passing(detailed)
         return {
-            name: self[name] if other.keeps_columns or name in FAULTS else self.pooled(name) for name in other.layout
+            name: self[name] if other.keeps_columns or name in FAULT_FIELDS else self.pooled(name)
+            for name in other.layout
         }
 
     def pooled(self, name: str) -> Tensor:

@@ -15,7 +15,7 @@ _NOT_FINITE = (
     "has {count} value(s) that are not finite, such as {example}. Find their source, or pass validate_args=False to "
     "leave them out."
 )
-FAULTS: dict[str, Field] = {
+FAULT_FIELDS: dict[str, Field] = {
     "bad_preds": Fault(f"`preds` {_NOT_FINITE}"),
     "bad_target": Fault(f"`target` {_NOT_FINITE}"),
     "bad_weight": BAD_WEIGHT,

@@ -18,7 +18,7 @@ from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.tiles import TILE, tiles
-from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.statistic import Parts
 
 _LEFT_OUT = -1

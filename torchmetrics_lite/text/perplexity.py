@@ -12,7 +12,7 @@ from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, WideSum
 from torchmetrics_lite.inputs import as_tensors, integer, spread_weight
 from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.kernels.sums.softmax import log_totals
-from torchmetrics_lite.masks import without_masked
+from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures import PairMetric
 from torchmetrics_lite.statistic import Parts, Statistic

@@ -10,7 +10,8 @@ from typing_extensions import Unpack
 from torchmetrics_lite import opaque
 from torchmetrics_lite.compat.attributes import is_their_collection
 from torchmetrics_lite.exports import is_ours
-from torchmetrics_lite.lanes import Batch, Keywords, feed_each, keywords_for, values_of
+from torchmetrics_lite.feeding import Arguments
+from torchmetrics_lite.lanes import Keywords, feed_each, keywords_for, values_of
 from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.results import as_chosen
 
@@ -43,10 +44,10 @@ class WrapperMetric(Metric):
 class Dealer(WrapperMetric):
     """A wrapper that deals a batch out to its metrics, and joins their values."""
 
-    def _players(self) -> Sequence[Any]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
         raise NotImplementedError
 
-    def _deal(self, *args: Any, **kwargs: Any) -> Iterable[Batch | None]:
+    def _deal(self, *args: Any, **kwargs: Any) -> Iterable[Arguments | None]:
         """Each metric's batch, or None for one that gets none."""
         return [(args, kwargs)]
 
@@ -55,17 +56,17 @@ class Dealer(WrapperMetric):
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Add a batch to every wrapped metric or, if one raises, to none."""
-        feed_each(self._players(), self._deal(*args, **kwargs))
+        feed_each(self._wrapped_metrics(), self._deal(*args, **kwargs))
 
     def compute(self, *, sync: bool | None = None) -> Any:
         """The value over all data since the last reset. `sync` is as for any metric."""
-        players = {str(place): metric for place, metric in enumerate(self._players())}
-        return self._join([*values_of(players, self._sync_or_default(sync)).values()])
+        wrapped = {str(place): metric for place, metric in enumerate(self._wrapped_metrics())}
+        return self._join([*values_of(wrapped, self._sync_or_default(sync)).values()])
 
     def reset(self) -> None:
         """Forget all data."""
         super().reset()
-        for metric in self._players():
+        for metric in self._wrapped_metrics():
             metric.reset()
 
     def _sync_or_default(self, sync: bool | None) -> bool | None:
@@ -76,20 +77,20 @@ class Dealer(WrapperMetric):
         methods = type(self).update, type(self).compute
         if self._holder.on_step or not all(is_ours(method) for method in methods):
             return super()._opaque_call(args, kwargs)  # which runs a subclass's own methods
-        value = self._call_players(args, kwargs)
+        value = self._call_wrapped(args, kwargs)
         self._update_count += 1
         return as_chosen(value, self._holder.result_dtype)
 
-    def _call_players(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_wrapped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         def call_each(_: Any) -> Any:
-            dealt = zip(self._players(), self._deal(*args, **kwargs), strict=True)
+            dealt = zip(self._wrapped_metrics(), self._deal(*args, **kwargs), strict=True)
             return self._join([metric(*batch[0], **batch[1]) for metric, batch in dealt if batch is not None])
 
         return opaque.undone_on_error(opaque.tree_of([self]), call_each)
 
     def _update_keywords(self) -> Keywords:
         own = super()._update_keywords()
-        return keywords_for(self._players()[0]) if own is None and type(self).update is Dealer.update else own
+        return keywords_for(self._wrapped_metrics()[0]) if own is None and type(self).update is Dealer.update else own
 
 
 def checked(wrapper: Any, name: str, metric: Any, collections: bool = False) -> Any:

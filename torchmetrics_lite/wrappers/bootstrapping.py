@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from typing_extensions import Unpack
 
 from torchmetrics_lite.devices import send, widen
-from torchmetrics_lite.feeding import keywords_of
+from torchmetrics_lite.feeding import Arguments, keywords_of
 from torchmetrics_lite.inputs import integer, number, one_of
-from torchmetrics_lite.lanes import Batch, is_pure
+from torchmetrics_lite.lanes import is_pure
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
@@ -59,10 +59,10 @@ class BootStrapper(Dealer):
         self.sampling_strategy = one_of("sampling_strategy", sampling_strategy, ("poisson", "multinomial"))
         self.metrics = nn.ModuleList(copy.deepcopy(base_metric) for _ in range(self.num_bootstraps))
 
-    def _players(self) -> Sequence[Any]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
         return [*self.metrics]
 
-    def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Batch | None]:
+    def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Arguments | None]:
         size = _size_of([*args, *kwargs.values()])
         if size is None:
             raise ValueError("BootStrapper: no input has a first dimension of samples to draw from.")

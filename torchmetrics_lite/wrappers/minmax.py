@@ -50,7 +50,7 @@ class MinMaxMetric(Dealer):
         super().reset()
         self.max_val, self.min_val = extremes
 
-    def _players(self) -> Sequence[Any]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
         return [self._base_metric]
 
     def _join(self, values: list[Any]) -> dict[str, Tensor]:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from torchmetrics_lite.feeding import Arguments
 from torchmetrics_lite.inputs import as_tensor, integer, one_of
-from torchmetrics_lite.lanes import Batch
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
 
@@ -45,10 +45,10 @@ class MultioutputWrapper(Dealer):
         self.remove_nans = one_of("remove_nans", remove_nans, (True, False))
         self.squeeze_outputs = one_of("squeeze_outputs", squeeze_outputs, (True, False))
 
-    def _players(self) -> Sequence[Any]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
         return [*self.metrics]
 
-    def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Batch]:
+    def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Arguments]:
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         tensors = {
             key: as_tensor(v, "an input") for key, v in given.items() if isinstance(v, Tensor | np.ndarray | list)

@@ -8,7 +8,7 @@ from typing_extensions import Self
 
 from torchmetrics_lite import opaque
 from torchmetrics_lite.collections import affix
-from torchmetrics_lite.lanes import Batch
+from torchmetrics_lite.feeding import Arguments
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
 
@@ -63,10 +63,10 @@ class MultitaskWrapper(Dealer):
     def _key(self, name: str) -> str:
         return f"{self._prefix}{name}{self._postfix}"
 
-    def _players(self) -> Sequence[Any]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
         return [*self.task_metrics.values()]
 
-    def _deal(self, task_preds: Mapping[str, Any], task_targets: Mapping[str, Any]) -> list[Batch]:
+    def _deal(self, task_preds: Mapping[str, Any], task_targets: Mapping[str, Any]) -> list[Arguments]:
         for name, given in (("task_preds", task_preds), ("task_targets", task_targets)):
             if not isinstance(given, Mapping) or set(given) != set(self.task_metrics):
                 found = [*given] if isinstance(given, Mapping) else type(given).__name__

@@ -73,13 +73,13 @@ class Running(Dealer):
         finally:
             self._empty_base()
 
-    def _players(self) -> Sequence[Any]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
         return [self.base_metric]
 
     def _join(self, values: list[Any]) -> Any:
         return values[0]
 
-    def _call_players(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_wrapped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._step(args, kwargs, called=True)
 
     def _update_keywords(self) -> Keywords:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.candidates import Pairs
-from torchmetrics_lite.kernels.boxes.order import places, regroup, runs, take
+from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup, runs, take
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
 
@@ -47,7 +47,7 @@ def match_pairs(
     turn, truth, reach = (column.index_select(0, by_turn) for column in (turn, truth, reach))
     rows = order.index_select(0, turn)
     chooser, starts, choices = runs(turn)
-    step = (places(groups[rows[starts]]) * 2 + (choices > 1))[chooser]  # an odd step is for those with a choice
+    step = (places_in_runs(groups[rows[starts]]) * 2 + (choices > 1))[chooser]  # an odd step is for those with a choice
     by_step = step.argsort(stable=True)
     rows, truth, reach, step = (column.index_select(0, by_step) for column in (rows, truth, reach, step))
     wins = _play(step, rows, truth, reach, reusable, ignored, len(thresholds))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.nms_band import suppress_in_band
-from torchmetrics_lite.kernels.boxes.order import best_first, places, regroup, runs, spread
+from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, regroup, runs, spread
 from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
@@ -70,7 +70,7 @@ def _suppress_among(
     kept = torch.zeros_like(order, dtype=torch.bool).index_fill_(0, order.index_select(0, survivors), True)
     best = regroup(ranking.masked_select(kept.index_select(0, ranking)), image, images)
     image, best = image.index_select(0, best), candidates.index_select(0, best)
-    place = places(image)
+    place = places_in_runs(image)
     wanted = place < limit
     slots = place.add_(image, alpha=limit).masked_select(wanted)
     result.view(-1).scatter_(0, slots, best.sub_(image, alpha=n * classes).masked_select(wanted))

@@ -36,7 +36,7 @@ def runs(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @kernel("numba", numba_from=2**17, numba_if=once_repaid(2**22))
-def places(keys: Tensor) -> Tensor:
+def places_in_runs(keys: Tensor) -> Tensor:
     """Each row's place in its run of equal `keys`: [7, 7, 7, 2, 2] gives [0, 1, 2, 0, 1]."""
     run, starts, _ = runs(keys)
     return torch.arange(len(keys), device=keys.device).sub_(starts.index_select(0, run))

@@ -16,7 +16,7 @@ def regroup(order: Tensor, groups: Tensor, count: int) -> Tensor:
     return torch.from_numpy(result)
 
 
-def places(keys: Tensor) -> Tensor:
+def places_in_runs(keys: Tensor) -> Tensor:
     result = np.empty(len(keys), np.int64)
     _count_along(keys.contiguous().numpy(), result)
     return torch.from_numpy(result)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, box_pairs, close_pairs, rivals
-from torchmetrics_lite.kernels.boxes.order import best_first, places, runs
+from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, runs
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
 
@@ -29,7 +29,7 @@ def paired_iou(order: Tensor, found: Side, true: Side, threshold: float) -> Tens
         spare, single = found.group[order[~used]], result.isnan().nonzero()[:, 0]
         groups, by_group = true.group[single].sort(stable=True)
         partners = torch.searchsorted(spare, groups, right=True) - torch.searchsorted(spare, groups)
-        result[single[by_group][places(groups) < partners]] = 0
+        result[single[by_group][places_in_runs(groups) < partners]] = 0
     return result
 
 
