@@ -53,6 +53,8 @@ CASES = [
     ]
 ]
 CASES += [("Accuracy", {"task": "multiclass", "num_classes": 3, "top_k": 2}, "top")]
+MICRO = {"task": "multiclass", "num_classes": 3, "average": "micro"}
+CASES += [("PrecisionRecallCurve", MICRO, "multiclass"), ("ROC", {**MICRO, "ignore_index": 1}, "multiclass")]
 CASES += [("MeanSquaredError", {}, "real"), ("MeanSquaredError", {"num_outputs": 3}, "real")]
 CASES += [("MeanAbsoluteError", {}, "real"), ("R2Score", {}, "real"), ("R2Score", {}, "column")]
 CASES += [(f"{name}Metric", {}, "value") for name in ("Mean", "Sum", "Min", "Max", "Cat")]
@@ -177,6 +179,8 @@ def test_stored_probabilities_are_not_silently_ranked_with_logits():
             "multiclass",
             "shape",
         ),
+        (lambda: tml.ROC(**MICRO | {"num_classes": 2}), lambda: torchmetrics.ROC(**MICRO), "multiclass", "2 classes"),
+        (lambda: tml.ROC(**MICRO), lambda: torchmetrics.ROC("binary"), "binary", "3 classes"),
     ],
 )
 def test_state_that_does_not_map_gives_the_remedy(ours, theirs, kind, why):

@@ -111,7 +111,8 @@ def _(metric: ExactMatch) -> Naming:
 def _(metric: CurveMetric) -> Naming:
     if isinstance(metric.statistic, BinnedScores):
         return Naming(_MATRIX, _read_histogram, partial(_histogram_parts, metric.statistic))
-    return Naming(PAIRS, _read_scores, partial(_score_parts, metric))
+    pooled = metric.task == "multiclass" and metric.average == "micro"
+    return Naming(PAIRS, partial(_read_scores, pooled), partial(_score_parts, metric))
 
 
 def _read_histogram(scores: Any) -> States:
@@ -129,7 +130,8 @@ def _histogram_parts(scores: Any, states: States) -> Parts:
     return {"histogram": histogram.expand(len(scores.readings), *histogram.shape)} if tables.any() else {}
 
 
-def _read_scores(scores: Any) -> States:
+def _read_scores(pooled: bool, scores: Any) -> States:
+    """For a `pooled` multiclass curve, torchmetrics stores the scores and the one-hot target, both flat."""
     if len(scores["weights"]):
         raise ValueError(NO_PLACE_FOR_WEIGHTS)
     preds, target = scores["scores"], scores["labels"].long()
@@ -139,12 +141,27 @@ def _read_scores(scores: Any) -> States:
         preds, target = preds[target >= 0], target[target >= 0]
     elif scores.ignore_index is not None:
         target = target.masked_fill(target < 0, scores.ignore_index)
+    if pooled:
+        preds, target = preds.flatten(), torch.nn.functional.one_hot(target, scores.columns).flatten()
     return {"preds": [preds] * scores.seen, "target": [target] * scores.seen}
+
+
+def _unpooled(preds: Tensor, one_hot: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The scores `[N, classes]` and the labels `[N]`, from the flat states of a micro-averaged multiclass curve."""
+    if preds.shape == one_hot.shape and len(preds) % classes == 0:
+        rows = one_hot.reshape(-1, classes)
+        labels = rows.argmax(1)
+        if (rows == torch.nn.functional.one_hot(labels, classes)).all():
+            return preds.reshape(-1, classes), labels
+    raise ValueError(f"its `preds` and `target` are flat, and not those of a micro average over {classes} classes.")
 
 
 def _score_parts(metric: Any, states: States) -> Parts:
     if (preds := rows_of(states, "preds")) is None:
         return {}
+    target = dim_zero_cat(states["target"])
+    if metric.task == "multiclass" and preds.ndim == 1:
+        preds, target = _unpooled(preds, target, metric.num_classes)
     if metric.from_logits:
         preds = widen(preds).log() if metric.task == "multiclass" else widen(preds).logit()
     elif metric.from_logits is None:
@@ -152,7 +169,7 @@ def _score_parts(metric: Any, states: States) -> Parts:
             f"{type(metric).__name__}: these scores are probabilities. If the batches to come are logits, build the "
             "metric with from_logits=True, or the two will be ranked as one kind."
         )
-    return metric.statistic.measure(preds, rows_of(states, "target"))
+    return metric.statistic.measure(preds, target)
 
 
 @naming.register
