@@ -162,8 +162,9 @@ def test_text_ids_count_once_beside_images_without_any():
 
 @pytest.mark.parametrize("other", [[FAR], [B, B]])
 def test_different_images_under_one_id_warn(other):
-    with pytest.warns(UserWarning, match="same image_id, 4,"):
+    with pytest.warns(UserWarning, match="same image_id, 4,") as caught:
         result = evaluate([image([B], scores=[0.5])] * 2, [image([B], image_id=4), image(other, image_id=4)])
+    assert "torchmetrics_lite" not in caught[0].filename  # it is the user's own line
     assert result["map"] == 1
 
 

@@ -1,7 +1,6 @@
 """Choosing a threshold on a curve."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.task import BELOW_ZERO
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.inputs import number, one_of
+from torchmetrics_lite.notices import warn
 from torchmetrics_lite.results import divide
 
 
@@ -68,9 +68,7 @@ def best_point(ranking: Ranking, merit: Preference, exact: bool, logits: bool) -
     columns = (thresholds.expand_as(recall), precision, recall, false_positive_rate)
     point = torch.cat([column.gather(-1, index) for column in columns], -1).masked_fill(best == -math.inf, math.nan)
     if exact and logits and ((point[..., 0] == 0) | (point[..., 0] > 1 - 1e-15)).any():
-        warnings.warn(
-            "The best cut is a logit too extreme for a probability to hold. Scale the logits down.", stacklevel=2
-        )
+        warn("The best cut is a logit too extreme for a probability to hold. Scale the logits down.")
     return point
 
 

@@ -1,7 +1,6 @@
 """What every detection metric accumulates: the boxes themselves."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -18,6 +17,7 @@ from torchmetrics_lite.devices import on_host, send, wide
 from torchmetrics_lite.fields import Fault, Field, Rows
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.boxes.order import runs, spread
+from torchmetrics_lite.notices import warn
 from torchmetrics_lite.statistic import Parts, Statistic
 
 
@@ -245,9 +245,8 @@ def _distinct_images(marks: Tensor, table: Columns) -> Tensor:
         theirs = marks[rows + (origins[first] - origins[named])[image]]
         differs[image[~marks[rows].isclose(theirs, equal_nan=True).all(1)]] = True
         if differs.any():
-            warnings.warn(
+            warn(
                 f"Images with the same image_id, {int(ids[differs][0])}, have different true boxes. Only the first "
-                "image under an id counts: give each image its own, or none.",
-                stacklevel=2,
+                "image under an id counts: give each image its own, or none."
             )
     return torch.cat([named[starts], (table["has_id"] == 0).nonzero()[:, 0]])

@@ -1,11 +1,12 @@
 """Where this process stands in a process group."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
+
+from torchmetrics_lite.notices import warn
 
 
 def in_a_process_group() -> bool:
@@ -40,10 +41,9 @@ def message_device(process_group: Any, state_devices: Sequence[torch.device]) ->
 
 def warn_if_displaced(saved_at: Sequence[int], loaded_at: tuple[int, int]) -> None:
     if tuple(saved_at) != loaded_at:
-        warnings.warn(
+        warn(
             "This metric state is the share of rank {} of {}, and rank {} of {} is loading it: samples may be lost or "
-            "counted twice. Save with state_dict(sync=True) to resume anywhere.".format(*saved_at, *loaded_at),
-            stacklevel=3,
+            "counted twice. Save with state_dict(sync=True) to resume anywhere.".format(*saved_at, *loaded_at)
         )
 
 
