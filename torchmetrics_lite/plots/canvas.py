@@ -1,5 +1,6 @@
 """What all drawings need."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import torch
 
 from torchmetrics_lite._optional import require
 
-__all__ = ["as_array", "as_text", "canvas"]
+MOST_STYLES = 20
+BESIDE = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}  # where a long legend goes
 
 
 def canvas(ax: Any, size: tuple[float, float], rows: int = 1, columns: int = 1) -> tuple[Any, Any]:
@@ -30,3 +32,20 @@ def as_text(label: Any, limit: int = 40) -> str:
     if len(text) > limit:
         text = f"{text[: limit - limit // 3 - 1]}…{text[-(limit // 3) :]}"
     return text.replace("$", r"\$")
+
+
+def tagged(artists: Iterable[Any], tag: str) -> list[Any]:
+    """Those that were drawn with `gid=tag`. This is how a drawing finds the earlier ones on the same axes."""
+    return [artist for artist in artists if artist.get_gid() == tag]
+
+
+def line_style(place: int) -> dict[str, Any]:
+    """A look for each of `MOST_STYLES` lines: the ten colours of matplotlib's cycle, solid and then broken."""
+    return {"color": f"C{place}", "linestyle": ("-", "-.")[place // 10 % 2]}
+
+
+def add_legend(ax: Any, entries: Sequence[tuple[Any, str]], **where: Any) -> None:
+    """A legend of these artists and names. Before 3.10, matplotlib would drop a name that begins with "_"."""
+    legend = ax.legend([artist for artist, _ in entries], ["name"] * len(entries), fontsize=9, **where)
+    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
+        text.set_text(name)

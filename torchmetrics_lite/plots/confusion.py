@@ -9,8 +9,6 @@ import numpy as np
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.plots.canvas import as_array, as_text, canvas
 
-__all__ = ["plot_confusion"]
-
 _MOST_WITH_NUMBERS = 25
 _MOST_TICKS = 120
 
@@ -56,9 +54,8 @@ def _draw(ax: Any, values: np.ndarray, names: list[str], rows: str, add_text: bo
     numbers = add_text and len(names) <= _MOST_WITH_NUMBERS
     # Without numbers, a square-root scale keeps rare confusions visible beside a full diagonal.
     scale = require("matplotlib.colors", "plot").PowerNorm(1 if numbers else 0.5, 0, np.nan_to_num(values).max() or 1)
-    image = ax.imshow(
-        values, cmap=cmap or "Blues", norm=scale, aspect="auto"
-    )  # a fixed one makes the layout clip labels
+    # A fixed aspect would make the layout clip the labels.
+    image = ax.imshow(values, cmap=cmap or "Blues", norm=scale, aspect="auto")
     cell = 72 * 0.75 * min(ax.get_position().size * ax.figure.get_size_inches()) / len(names)  # in points, roughly
     step = math.ceil(len(names) / _MOST_TICKS)
     font = float(np.clip(1.15 * cell * step, 4, 10))

@@ -5,11 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.plots.canvas import as_array, as_text, canvas
+from torchmetrics_lite.plots.canvas import (
+    BESIDE,
+    MOST_STYLES,
+    add_legend,
+    as_array,
+    as_text,
+    canvas,
+    line_style,
+    tagged,
+)
+from torchmetrics_lite.plots.weave import weave
 
-__all__ = ["plot_curves"]
-
-_MOST_NAMED = 20
+_MOST_INSIDE = 4  # curves whose legend stays in the frame
 
 
 def plot_curves(
@@ -21,66 +29,66 @@ def plot_curves(
     """
     single = not isinstance(x, list) and x.ndim == 1
     curves = [(as_array(x), as_array(y))] if single else [(as_array(a), as_array(b)) for a, b in zip(x, y, strict=True)]
-    names = (
-        [""]
-        if single and labels is None
-        else [as_text(name, 28) for name in (range(len(curves)) if labels is None else labels)]
-    )
-    if len(names) != len(curves):
-        raise ValueError(f"`labels` has {len(names)} names for {len(curves)} curve(s).")
+    if labels is None:
+        labels = [""] if single else range(len(curves))
+    if len(labels) != len(curves):
+        raise ValueError(f"`labels` has {len(labels)} names for {len(curves)} curve(s).")
     if areas is None:
         areas = [_area(*curve, roc) for curve in curves]
-    values = [None] * len(curves) if areas is False else np.ravel(as_array(areas))
-    shares = [None] * len(curves) if chance is None else np.ravel(as_array(chance))
-    crowded = len(curves) > _MOST_NAMED
-    figure, ax = canvas(ax, (7.4 if 4 < len(curves) <= _MOST_NAMED else 5.2, 5))
-    title, kind = as_text(label or ""), "AUC" if roc else "AP"
+    areas = None if areas is False else np.ravel(as_array(areas))
+    shares = [] if roc or chance is None else np.ravel(as_array(chance)).tolist()
+    model, kind = "" if label is None else as_text(label), "AUC" if roc else "AP"
+    drawstyle = "default" if roc else "steps-post"
 
-    for (across, up), name, value, share in zip(curves, names, values, shares, strict=True):
-        drawn = len(_tagged(ax, "curve"))
-        style: dict[str, Any] = {"color": f"C{drawn}", "linestyle": ("-", "-.")[drawn // 10 % 2], "gid": "curve"}
-        if crowded:
-            style = {"color": f"C{drawn}", "alpha": 0.25, "linewidth": 0.7}
-        text = " ".join(filter(None, [title, name, "" if value is None else f"({kind} {value:.3f})"]))
-        ax.plot(
-            across,
-            up,
-            drawstyle="default" if roc else "steps-post",
-            label=text.strip("()") if not title + name else text,
-            **style,
-        )
-        if not roc and share is not None and not crowded:
-            _chance_line(ax, (share, share), "grey" if single else style["color"])
-    if crowded:  # one entry stands for all
-        mean = "" if areas is False else f" (mean {kind} {np.nanmean(np.array(values, dtype=float)):.3f})"
-        ax.plot(
-            [],
-            [],
-            color=f"C{len(_tagged(ax, 'curve'))}",
-            gid="curve",
-            label=f"{title} {len(curves)} classes{mean}".strip(),
-        )
+    if len(curves) > MOST_STYLES:  # too many to tell apart, so one entry of the legend stands for all
+        figure, ax = canvas(ax, (5.2, 5))
+        color = f"C{len(tagged(ax.lines, 'curve'))}"
+        for curve in curves:
+            ax.plot(*curve, drawstyle=drawstyle, color=color, alpha=0.25, linewidth=0.7)
+        mean = None if areas is None else _mean(areas)
+        ax.plot([], [], color=color, gid="curve", label=_entry(f"{model} {len(curves)} classes", f"mean {kind}", mean))
+        if shares:
+            _chance_line(ax, (_mean(shares),) * 2, "grey")
+    else:
+        names = [f"{model} {as_text(name, 28)}" for name in labels]
+        legend_width = 1.5 + 0.075 * max(map(len, names)) if len(curves) > _MOST_INSIDE else 0
+        figure, ax = canvas(ax, (5.2 + legend_width, 5))
+        for index, curve in enumerate(curves):
+            place = len(tagged(ax.lines, "curve"))
+            entry = _entry(names[index], kind, None if areas is None else areas[index]) or f"curve {place}"
+            (line,) = ax.plot(*curve, drawstyle=drawstyle, gid="curve", label=entry, **line_style(place))
+            if shares:
+                _chance_line(ax, (shares[index],) * 2, "grey" if single else line.get_color())
     if roc:
         _chance_line(ax, (0, 1), "grey")
-    elif crowded and chance is not None:
-        _chance_line(ax, (np.nanmean(as_array(chance)),) * 2, "grey")
-
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    ax.set(xlabel="False positive rate" if roc else "Recall", ylabel="True positive rate" if roc else "Precision")
-    ax.grid(alpha=0.25)
-    lines = _tagged(ax, "curve") + _tagged(ax, "chance")[:1]
-    beside = {"loc": "center left", "bbox_to_anchor": (1.02, 0.5)}
-    where = beside if len(lines) > 5 else {"loc": "lower right" if roc else "lower left"}
-    ax.legend(lines, [line.get_label().replace("_child", "curve ") for line in lines], fontsize=9, **where)
+    _finish(ax, roc)
     return figure, ax
 
 
-def _tagged(ax: Any, tag: str) -> list[Any]:
-    return [line for line in ax.lines if line.get_gid() == tag]
+def _finish(ax: Any, roc: bool) -> None:
+    weave(ax, rising=roc)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    ax.set(xlabel="False positive rate" if roc else "Recall", ylabel="True positive rate" if roc else "Precision")
+    ax.grid(alpha=0.25)
+    curves = tagged(ax.lines, "curve")
+    where = BESIDE if len(curves) > _MOST_INSIDE else {"loc": "lower right" if roc else "lower left"}
+    add_legend(ax, [(line, line.get_label()) for line in curves + tagged(ax.lines, "chance")[:1]], **where)
+
+
+def _entry(name: str, kind: str, area: float | None) -> str:
+    name = name.strip()
+    if area is None:
+        return name
+    return f"{name} ({kind} {area:.3f})" if name else f"{kind} {area:.3f}"
+
+
+def _mean(values: Any) -> float:
+    """Of those that are not NaN."""
+    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _chance_line(ax: Any, ends: tuple[Any, ...], color: Any) -> None:
-    if not any(tuple(line.get_ydata()) == ends for line in _tagged(ax, "chance")):
+    if not any(tuple(line.get_ydata()) == ends for line in tagged(ax.lines, "chance")):
         ax.plot((0, 1), ends, linestyle=":", linewidth=1, color=color, gid="chance", label="Chance", zorder=1)
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.plots.canvas import as_array, as_text, canvas
-
-__all__ = ["plot_errors", "plot_f1", "plot_precision_recall"]
+from torchmetrics_lite.plots.bars import draw_bars
+from torchmetrics_lite.plots.canvas import BESIDE, add_legend, as_array, as_text, canvas
+from torchmetrics_lite.plots.weave import weave
 
 _MOST_NAMED = 10  # the colours in matplotlib's default cycle
 _MOST_POINTS = 2000  # of one curve
+_OF_ALL = {"color": "black", "linewidth": 2.5, "zorder": 3, "drawstyle": "steps-pre", "gid": "curve"}
 
 Curve = tuple[Any, Any]  # x and y
 
@@ -24,11 +25,11 @@ def plot_precision_recall(
     figure, ax = canvas(ax, (8.2, 4.8))
     legend = []
     if len(defined) > 1:
-        (mean,) = ax.plot(recalls, precision[defined].mean(0), color="black", linewidth=2.5, zorder=3)
+        (mean,) = ax.plot(recalls, precision[defined].mean(0), **_OF_ALL)
         legend.append((mean, f"mean: AP {areas[defined].mean():.3f}"))
     curves = [(recalls, precision[index]) for index in defined]
     _draw_classes(ax, legend, [names[index] for index in defined], curves, areas[defined])
-    ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(-0.02, 1.02), title=title)
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=(-0.01, 1.01), ylim=(-0.02, 1.02), title=title)
     return figure, ax
 
 
@@ -39,8 +40,7 @@ def plot_f1(pooled: Curve, classes: Sequence[tuple[str, Any, Any]], ax: Any = No
     legend = []
     if len(f1):
         best = [len(f1) - 1 - f1[::-1].argmax()]  # the highest threshold that gives it
-        style = {"color": "black", "linewidth": 2.5, "zorder": 3, "drawstyle": "steps-pre"}
-        (line,) = ax.plot(thresholds, f1, **style)
+        (line,) = ax.plot(thresholds, f1, **_OF_ALL)
         ax.plot(thresholds[best], f1[best], "o", color="black", markerfacecolor="white", zorder=4)
         legend.append((line, f"all: {f1.max():.3f} at {thresholds[best][0]:.3g}"))
     shown = classes if len(classes) > 1 else []
@@ -54,15 +54,10 @@ def plot_f1(pooled: Curve, classes: Sequence[tuple[str, Any, Any]], ax: Any = No
 def plot_errors(errors: Mapping[str, tuple[float, int]], ax: Any = None) -> tuple[Any, Any]:
     """Draw a bar for each kind of error, from its gain and its count."""
     figure, ax = canvas(ax, (6.4, 3.2))
-    gains = np.nan_to_num([gain for gain, _ in errors.values()])
-    bars = ax.barh([f"{kind} ({count:,})" for kind, (_, count) in errors.items()], gains)
-    ax.bar_label(bars, [f"{gain:+.3f}" for gain, _ in errors.values()], padding=3)
-    ax.invert_yaxis()
-    ax.set(
-        xlim=(0, max(1.2 * gains.max(), 0.01)),
-        xlabel="AP50 gained by mending it alone",
-        title="Errors, and their counts",
-    )
+    names = [f"{kind} ({count:,})" for kind, (_, count) in errors.items()]
+    gains = [gain for gain, _ in errors.values()]
+    draw_bars(ax, names, gains, ["nan" if np.isnan(gain) else f"{gain:+.3f}" for gain in gains])
+    ax.set(xlabel="AP50 gained by mending it alone", title="Errors, and their counts")
     return figure, ax
 
 
@@ -73,7 +68,7 @@ def _draw_classes(
     ranked, half = np.argsort(-merits, kind="stable").tolist(), _MOST_NAMED // 2
     others = ranked[half:-half] if len(ranked) > _MOST_NAMED else []
     for index in ranked[:half] + ranked[half + len(others) :]:
-        (line,) = ax.plot(*curves[index], linewidth=1.3, drawstyle="steps-pre")
+        (line,) = ax.plot(*curves[index], linewidth=1.5, drawstyle="steps-pre", gid="curve")
         legend.append((line, f"{as_text(names[index], 24)}: {merits[index]:.3f}"))
     lines = [
         ax.plot(*curves[index], color="0.85", linewidth=0.7, drawstyle="steps-pre", zorder=1)[0] for index in others
@@ -81,7 +76,8 @@ def _draw_classes(
     if lines:
         legend.insert(len(legend) - half, (lines[0], f"{len(others)} more"))
     if legend:
-        ax.legend(*zip(*legend, strict=True), loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+        add_legend(ax, legend, **BESIDE)
+    weave(ax, rising=False)
 
 
 def _thinned(thresholds: Any, f1: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.plots.canvas import as_array, as_text, canvas
-
-__all__ = ["plot_reliability"]
+from torchmetrics_lite.plots.canvas import add_legend, as_array, as_text, canvas, tagged
 
 
 def plot_reliability(bins: Any, binary: bool, error: str, label: str | None, ax: Any) -> tuple[Any, Any]:
     """A point for each bin that has samples, over bars of each bin's share, beside what the axes already hold."""
     confidence, frequency, share = map(as_array, bins)
     figure, ax = canvas(ax, (5.2, 5.6))
-    drawn = [line for line in ax.lines if line.get_gid() == "reliability"]
+    drawn = tagged(ax.lines, "reliability")
     color, filled = f"C{len(drawn)}", share > 0
     bars = ax.stairs(np.nan_to_num(share), np.linspace(0, 1, len(share) + 1), fill=True, color=color, alpha=0.2)
     if not drawn:
@@ -28,7 +26,8 @@ def plot_reliability(bins: Any, binary: bool, error: str, label: str | None, ax:
         ylabel="Share of positives" if binary else "Accuracy",
     )
     ax.grid(alpha=0.25)
-    perfect = next(line for line in ax.lines if line.get_gid() == "perfect")
-    names = [*(line.get_label() for line in drawn), "Perfectly calibrated", "Share of the samples"]
-    ax.legend([*drawn, perfect, bars], names, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2)
+    (perfect,) = tagged(ax.lines, "perfect")
+    entries = [(line, line.get_label()) for line in drawn]
+    entries += [(perfect, "Perfectly calibrated"), (bars, "Share of the samples")]
+    add_legend(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2)
     return figure, ax

@@ -1,29 +1,79 @@
 """Drawing plain values: bars for one result, lines for a list of results."""
 
+import math
+import re
+from collections.abc import Sequence
 from typing import Any
 
-from torchmetrics_lite.plots.canvas import as_text, canvas
+from torch import nn
+
+from torchmetrics_lite.plots.bars import draw_bars, size_for
+from torchmetrics_lite.plots.canvas import BESIDE, MOST_STYLES, add_legend, as_text, canvas, line_style, tagged
 from torchmetrics_lite.results import flatten
 
-__all__ = ["plot_values"]
+# By name, since they may be of either library.
+_CONTAINERS = {
+    *("BootStrapper", "ClasswiseWrapper", "MinMaxMetric", "MultioutputWrapper", "MultitaskWrapper", "Running"),
+    *("MetricCollection", "MetricTracker", "ModuleDict", "ModuleList"),
+}
+
+
+def name_of(metric: nn.Module) -> str:
+    """What a metric measures. For a wrapper or a collection that is what it holds, or "" if those differ."""
+    if type(metric).__name__ not in _CONTAINERS:
+        return type(metric).__name__
+    names = {name_of(inner) for inner in metric.children()}
+    return names.pop() if len(names) == 1 else ""
 
 
 def plot_values(result: Any, name: str, ax: Any = None) -> tuple[Any, Any]:
+    """Draw a result, or a list of them, beside what the axes already hold. `name` says what they measure."""
     steps = [flatten(step) for step in (result if isinstance(result, list | tuple) else [result])]
     keys = list(dict.fromkeys(key for step in steps for key in step))
-    labels = [as_text(name if key == "value" and name else key) for key in keys]
+    labels = _labels(keys, name)
     if len(steps) == 1:
-        figure, ax = canvas(ax, (6.4, min(1.2 + 0.25 * len(keys), 30)))
-        ax.bar_label(ax.barh(range(len(keys)), list(steps[0].values())), fmt="%.4g", padding=3)
-        ax.set_yticks(range(len(keys)), labels)
-        ax.set_ylim(len(keys) - 0.4, -0.6)
-        ax.margins(x=0.15)
-        ax.set_xlabel(as_text(name))
-        return figure, ax
-    figure, ax = canvas(ax, (6.4, 4))
-    lines = [ax.plot([step.get(key, float("nan")) for step in steps], marker="o", markersize=3)[0] for key in keys]
-    if len(keys) > 1:
-        ax.legend(lines, labels)
-    ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="Step", ylabel=as_text(name))
+        values = list(steps[0].values())
+        figure, ax = canvas(ax, size_for(labels))
+        draw_bars(ax, labels, values, [*map(_number, values)])
+        _name_axis(ax.xaxis, "" if keys == ["value"] else name)  # a lone bar has the name itself
+    else:
+        legend_width = 0.6 + 0.08 * max(map(len, labels)) if len(keys) > 1 else 0
+        figure, ax = canvas(ax, (6 + legend_width, 4.6))
+        _draw_lines(ax, labels, [[step.get(key, math.nan) for step in steps] for key in keys])
+        _name_axis(ax.yaxis, name)
     return figure, ax
+
+
+def _labels(keys: Sequence[str], name: str) -> list[str]:
+    """The keys, without ClasswiseWrapper's default prefix, which would say the axis's name again in each."""
+    prefix = re.compile(f"^(binary|multiclass|multilabel)?{re.escape(name.lower())}_(?=.)")
+    if name and all(map(prefix.match, keys)):
+        return [as_text(prefix.sub("", key)) for key in keys]
+    return [as_text(name if keys == ["value"] and name else key) for key in keys]
+
+
+def _number(value: float) -> str:
+    """Four digits, but all those of a count."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def _name_axis(axis: Any, name: str) -> None:
+    """An axis that several quantities share is named after none."""
+    text = as_text(name)
+    axis.set_label_text(text if text and axis.get_label_text() in ("", text) else "Value")
+
+
+def _draw_lines(ax: Any, labels: Sequence[str], histories: Sequence[Sequence[float]]) -> None:
+    first = len(tagged(ax.lines, "history"))
+    for place, (label, history) in enumerate(zip(labels, histories, strict=True), first):
+        ax.plot(history, marker="o", markersize=3, label=label, gid="history", **line_style(place))
+    lines = tagged(ax.lines, "history")
+    if len(lines) > MOST_STYLES:  # too many to tell apart, so one entry stands for all
+        for line in lines:
+            line.set(color="C0", linestyle="-", linewidth=0.7, markersize=1.5, alpha=0.4)
+        add_legend(ax, [(lines[0], f"{len(lines)} values")], **BESIDE)
+    elif len(lines) > 1:
+        add_legend(ax, [(line, line.get_label()) for line in lines], **BESIDE)
+    ax.locator_params(axis="x", integer=True)
+    ax.set_xlabel("Step")
+    ax.grid(alpha=0.25)
