@@ -146,10 +146,10 @@ class Collected(Statistic):
         values = self["values"]
         if self.nan_strategy in ("error", "warn", "ignore") and not known_finite(values) and values.isnan().any():
             return widen(values[~values.isnan()])
-        if values.dtype != wide(self.device):
-            values = (
-                widen(values) if has_derivative(values) else empty_result(widen(values[:0]), len(values)).copy_(values)
-            )
+        if has_derivative(values):
+            values = widen(values)
+        elif values.dtype != wide(self.device):
+            values = empty_result(widen(values[:0]), len(values)).copy_(values)
         alike = self["widest"].equal(self["narrowest"])
         return values.view(-1, *(int(size) for size in self["widest"].tolist() if size)) if alike else values
 

@@ -128,9 +128,12 @@ class MetricCollection(Accumulator):
 
         if len(lanes.opaque) > len(called) or self._overrides("update"):
             holders = sharing.distinct(h for m in rest for h in m._holders(m._is_opaque()).values())
-            update = partial(lanes.update, args, kwargs, True) if called else partial(self.update, *args, **kwargs)
+            if called:
+                update = partial(lanes.update, args, kwargs, but_called=True)
+            else:
+                update = partial(self.update, *args, **kwargs)
             return opaque.call(holders, update, lambda: valued(lambda statistic: statistic))
-        intakes = lanes.take(args, kwargs, True)
+        intakes = lanes.take(args, kwargs, called=True)
         batches = {id(intake.statistic): intake.alone for intake in intakes}
         found = valued(lambda statistic: batches[id(statistic)])
         feeding.add(intakes)
@@ -148,7 +151,7 @@ class MetricCollection(Accumulator):
         """Each member's value, as `Metric.compute` gives it. All built-in members share 3 collective calls."""
         sources: dict[str, Any] = {}
         for name, metric in self._members().items():
-            origin = self._origins.get(name, (None,))[0]
+            origin, _ = self._origins.get(name, (None, ""))
             if origin is None or not origin._computes_itself():
                 sources[name] = metric
             elif not any(source is origin for source in sources.values()):
@@ -156,7 +159,8 @@ class MetricCollection(Accumulator):
         values = values_of(sources, sync)
         for name, source in sources.items():
             if isinstance(source, MetricCollection):
-                values[name] = _Named({self._origins[name][1] + key: value for key, value in values[name].items()})
+                _, lead = self._origins[name]
+                values[name] = _Named({lead + key: value for key, value in values[name].items()})
         return self._result(values)
 
     def set_dtype(self, dst_type: torch.dtype) -> Self:
@@ -226,7 +230,7 @@ class MetricCollection(Accumulator):
 
     def __getitem__(self, key: str, copy_state: bool = True) -> Metric:
         """A member, by its name with or without the prefix and postfix."""
-        return self._members()[key] if key in self._modules else self._named(False)[key]
+        return self._members()[key] if key in self._modules else self._named(keep_base=False)[key]
 
     def __setitem__(self, name: str, metric: Metric) -> None:
         _check_member(name, metric)
@@ -315,7 +319,7 @@ class MetricCollection(Accumulator):
         pure, others = [], {}
         for name, metric in self._members().items():
             if name in self._origins:
-                collection = self._origins[name][0]
+                collection, _ = self._origins[name]
                 keywords = keywords_of(collection.update) if collection._overrides("update") else None
                 others[id(collection)] = Opaque(collection, keywords, any(map(calls_itself, collection.values())))
             elif calls_itself(metric):
@@ -324,7 +328,7 @@ class MetricCollection(Accumulator):
                 others.setdefault(id(metric._holder), Opaque(metric, keywords_for(metric), False))
             else:
                 pure.append(metric._holder)
-        fed = [holder for lane in others.values() for holder in _holders_of(lane.member, False).values()]
+        fed = [holder for lane in others.values() for holder in _holders_of(lane.member, inner=False).values()]
         self._plan = Lanes([holder for holder in pure if holder not in fed], [*others.values()], self._share)
 
     def _lanes(self) -> Lanes:
@@ -344,7 +348,8 @@ class MetricCollection(Accumulator):
                 flat = dict(value)
             elif isinstance(value, dict):
                 before, after = self._inner_affixes.get(name, ("", ""))
-                flat = {f"{before}{f'{name}_' if clash else ''}{key}{after}": item for key, item in value.items()}
+                lead = f"{name}_" if clash else ""
+                flat = {f"{before}{lead}{key}{after}": item for key, item in value.items()}
             else:
                 flat = {name: value}
             for key, item in flat.items():

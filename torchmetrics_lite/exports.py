@@ -1,4 +1,4 @@
-"""A metric's name is written in its class and in its module's `__all__`. Packages take theirs from that."""
+"""Finding a package's exports, so that a metric's name is written only in its class and its module's `__all__`."""
 
 import sys
 from types import ModuleType

@@ -18,6 +18,9 @@ from torchmetrics_lite.kernels.screening import fault_of
 from torchmetrics_lite.kernels.sums.moments import merge_moments, moments_of
 from torchmetrics_lite.writes import Write
 
+# A tensor costs some hundred bytes, however few rows it has. So a run of small chunks of rows is joined into one.
+_CHUNKS_JOINED, _SMALL_CHUNK = 64, 2**13
+
 
 @dataclass(frozen=True)
 class Field:
@@ -229,8 +232,8 @@ class Rows(Field):
         return state
 
     def writes(self, state: list[Tensor], part: Tensor | list[Tensor]) -> list[Write]:
-        if len(state) >= 64 and max(state[-64].numel(), state[-1].numel()) < 2**13:
-            state[-64:] = [torch.cat(state[-64:])]  # a tensor costs some hundred bytes, however few rows it has
+        if len(state) >= _CHUNKS_JOINED and max(state[-_CHUNKS_JOINED].numel(), state[-1].numel()) < _SMALL_CHUNK:
+            state[-_CHUNKS_JOINED:] = [torch.cat(state[-_CHUNKS_JOINED:])]
         return [partial(state.extend, self._chunks(part))]
 
     def alone(self, part: Tensor | list[Tensor], device: torch.device) -> list[Tensor]:
@@ -260,6 +263,7 @@ class Fault(Field):
     of = staticmethod(fault_of)
 
     def describe(self, count: float, example: float) -> str:
+        # This undoes `shown_as_example`, by which NaN is kept as inf, and inf as the greatest float.
         shown = "nan" if example == math.inf else f"{example * math.inf if abs(example) > 3e38 else example:.15g}"
         return self.message.format(count=int(count), example=shown)
 

@@ -84,8 +84,15 @@ class Holding(Accumulator):
         return ", ".join(f"{name}={value!r:.40}" for name, value in _settings(self).items() if value is not None)
 
     def _take_hold(self, statistic: Statistic | None, detailed: int, sync: bool, ranks: GroupHandle) -> None:
-        own = {"name": type(self).__name__, "alone": self._own_update, "differentiable": bool(self.is_differentiable)}
-        self._holder = Holder(statistic, detailed=detailed, sync=sync, ranks=ranks, **own)  # type: ignore[arg-type]
+        self._holder = Holder(
+            statistic,
+            name=type(self).__name__,
+            detailed=detailed,
+            alone=self._own_update,
+            differentiable=bool(self.is_differentiable),
+            sync=sync,
+            ranks=ranks,
+        )
 
     def _holders(self, inner: bool = False) -> dict[str, Holder]:
         own = self._holder

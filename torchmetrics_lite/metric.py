@@ -118,7 +118,7 @@ class Metric(Compatible):
                 f"{type(self).__name__} must either pass a Statistic to Metric.__init__ and write formula(), or call "
                 "add_state() and write both update() and compute(). See docs/custom-metrics.md."
             )
-        self._take_hold(statistic, statistic is not None and statistic.detailed, True, GroupHandle(None))
+        self._take_hold(statistic, statistic is not None and statistic.detailed, sync=True, ranks=GroupHandle(None))
         if statistic is None:
             self._start_attributes()
         else:

@@ -25,7 +25,8 @@ def warn(text: str) -> None:
 
 
 def listed(noun: str, numbers: Iterable[int]) -> str:
-    """
+    """The first few numbers after their noun, for a message.
+
     >>> listed("class", [2]), listed("label", range(9))
     ('class 2', 'labels 0, 1, 2, 3, 4 and 4 more')
     """

@@ -86,7 +86,7 @@ class MatthewsCorrCoef(Agreement):
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits)
-        super().__init__(options, threshold, False, **kwargs)
+        super().__init__(options, threshold, needs_matrix=False, **kwargs)
 
     def formula(self, statistic: Counts) -> Tensor:
         pairs = _pairs(statistic)
@@ -132,7 +132,7 @@ class CohenKappa(Agreement):
     ) -> None:
         options = task_options(task, num_classes, None, ignore_index, validate_args, from_logits, self._forms)
         ordered = one_of("weights", weights, ("linear", "quadratic", "none", None)) in ("linear", "quadratic")
-        super().__init__(options, threshold, ordered, **kwargs)
+        super().__init__(options, threshold, needs_matrix=ordered, **kwargs)
         self.weights = weights
 
     def _why_nan(self) -> str:

@@ -10,7 +10,7 @@ from torchmetrics_lite.classification.curves import CurveMetric
 from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
-from torchmetrics_lite.classification.task import Average, Task, TaskOptions
+from torchmetrics_lite.classification.task import AVERAGES, Average, Task, TaskOptions
 from torchmetrics_lite.inputs import number
 from torchmetrics_lite.results import as_chosen
 
@@ -36,13 +36,13 @@ class _Area(CurveMetric):
         "multiclass": "num_classes | average thresholds ignore_index validate_args",
         "multilabel": "num_labels | average thresholds ignore_index validate_args",
     }
-    _averages = ("micro", "macro", "weighted", "none", None)
+    _averages = AVERAGES
     _often_nan = True
 
     def _averaged(self, statistic: Scores, formula: Callable[[Ranking], Tensor]) -> Tensor:
         """The formula's mean over the classes for which it is defined."""
         if self.average == "weighted":
-            pairs = self._each(statistic, lambda ranking: torch.stack([formula(ranking), ranking.positives], -1), 2)
+            pairs = self._each(statistic, lambda r: torch.stack([formula(r), r.positives], -1), shape=(2,))
             return class_mean(pairs[:, 0], pairs[:, 1])
         values = self._each(statistic, formula)
         return values.nanmean() if self.average == "macro" else values
@@ -132,7 +132,7 @@ class AUROC(_Area):
         if number("level", level, 0, 1, above=True) == 1:
             raise ValueError("`level` must be below 1.")
         statistic = self.checked_statistic(sync)
-        pairs = self._each(statistic, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), 2)
+        pairs = self._each(statistic, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), shape=(2,))
         deviations = float(torch.special.ndtri(torch.tensor((1 + level) / 2, dtype=torch.float64, device="cpu")))
         area, margin = pairs[..., 0], deviations * pairs[..., 1].sqrt()
         return as_chosen(((area - margin).clamp(0, 1), (area + margin).clamp(0, 1)), self._holder.result_dtype)

@@ -17,7 +17,7 @@ from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
 from torchmetrics_lite.kernels.parts import Cells, Scatter
 from torchmetrics_lite.kernels.screening import comparable, outside_probabilities
-from torchmetrics_lite.kernels.tiles import TILE
+from torchmetrics_lite.kernels.tiles import CACHED_TILE, TILE
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.results import as_chosen
 from torchmetrics_lite.statistic import Parts
@@ -51,7 +51,7 @@ class Confidences(Folded):
         return {"sums": sums, "logits": Sum(), **self.fault_fields(), "bad_preds": outside}
 
     def tile_size(self, scores: Tensor) -> int:
-        return 2**17 if scores.is_cpu else TILE
+        return CACHED_TILE if scores.is_cpu else TILE
 
     def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
         batch = super().condense(preds, target, weight)

@@ -91,12 +91,10 @@ class CurveMetric(TaskMetric):
         goal = preference(criterion, self._criterion, beta, min_precision, min_recall)
         statistic = self.checked_statistic(sync)
         exact, logits = isinstance(statistic, ExactScores), bool(statistic.holds_logits())
-        threshold, *rates = self._each(statistic, lambda r: best_point(r, goal, exact, logits), 4, points=True).unbind(
-            -1
-        )
-        return OperatingPoint(
-            threshold, *as_chosen(rates, self._holder.result_dtype)
-        )  # rounded, it could cut elsewhere
+        best = self._each(statistic, lambda r: best_point(r, goal, exact, logits), shape=(4,), points=True)
+        threshold, *rates = best.unbind(-1)
+        # The threshold keeps its type: rounded, it could cut elsewhere.
+        return OperatingPoint(threshold, *as_chosen(rates, self._holder.result_dtype))
 
     def _why_nan(self) -> str:
         return f"a class has no positives{' or no negatives' * self._needs_negatives}, so the value is NaN. {MORE_DATA}"
@@ -116,15 +114,13 @@ class CurveMetric(TaskMetric):
                 causes.append(f"no {side}" + ("" if single else f" of {listed(noun, lacking)}"))
         if not causes:
             return {}
-        effect = (
-            ""
-            if single
-            else " for each such" + ", and the mean leaves it out" * (self.average in ("macro", "weighted"))
-        )
+        effect = "" if single else " for each such"
+        if not single and self.average in ("macro", "weighted"):
+            effect += ", and the mean leaves it out"
         return {"nan": f"there are {' and '.join(causes)}, so {self._undefined} is NaN{effect}. {MORE_DATA}"}
 
     def _each(
-        self, statistic: Scores, formula: Callable[[Ranking], Tensor], *shape: int, points: bool = False
+        self, statistic: Scores, formula: Callable[[Ranking], Tensor], shape: tuple[int, ...] = (), points: bool = False
     ) -> Tensor:
         """The formula's value, of `shape`, for the one ranking or stacked for each class."""
         single = self._single(statistic)

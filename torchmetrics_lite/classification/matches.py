@@ -147,7 +147,7 @@ class ExactMatch(TaskMetric):
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits, self._forms)
-        counts = counts_for(options, threshold, 1, multidim_average)
+        counts = counts_for(options, threshold, multidim_average=multidim_average)
         super().__init__((ClassMatches if counts.task == "multiclass" else LabelMatches)(**counts.options()), **kwargs)
 
     def _why_nan(self) -> str:

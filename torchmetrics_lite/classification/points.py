@@ -29,9 +29,9 @@ __all__ = [
 def _from_the_top(ranking: Ranking, exact: bool) -> Points:
     """Wide levels with falling thresholds. Exact ones start above all scores."""
     cuts, tp, fp = (widen(column) for column in ranking.levels())
-    return (
-        Points(pad(cuts, (1, 0), value=math.inf), pad(tp, (1, 0)), pad(fp, (1, 0))) if exact else Points(cuts, tp, fp)
-    )
+    if not exact:
+        return Points(cuts, tp, fp)
+    return Points(pad(cuts, (1, 0), value=math.inf), pad(tp, (1, 0)), pad(fp, (1, 0)))
 
 
 def _rounding(rates: Tensor) -> float:
@@ -77,7 +77,7 @@ class _AtFixed(CurveMetric):
 
     def formula(self, statistic: Scores) -> tuple[Tensor, Tensor]:
         exact = isinstance(statistic, ExactScores)
-        value, cut, found = self._each(statistic, lambda ranking: self._best(ranking, exact), 3).unbind(-1)
+        value, cut, found = self._each(statistic, lambda ranking: self._best(ranking, exact), shape=(3,)).unbind(-1)
         if exact:
             logits = statistic.holds_logits()
             probability = cut.sigmoid() if logits is not False else cut.masked_fill(cut == math.inf, 1)
@@ -94,11 +94,8 @@ class _AtFixed(CurveMetric):
         if self._needs_negatives:
             found, lacking = best >= 0, positives * negatives == 0
         else:  # of equal precisions, that with the most recall
-            found, lacking, index = (
-                best > 0,
-                positives == 0,
-                tp.where(merit >= best - _rounding(best), -1).argmax(-1, keepdim=True),
-            )
+            found, lacking = best > 0, positives == 0
+            index = tp.where(merit >= best - _rounding(best), -1).argmax(-1, keepdim=True)
         value, found = (column.masked_fill(lacking, math.nan) for column in (best.clamp(min=0), widen(found)))
         return torch.cat([value, cuts.expand_as(tp).gather(-1, index), found], -1)
 

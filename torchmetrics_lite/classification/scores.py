@@ -9,7 +9,15 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import VIEWED_CLASSES, Counts, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
-from torchmetrics_lite.classification.task import NO_SAMPLES, Average, Task, TaskMetric, TaskOptions, task_options
+from torchmetrics_lite.classification.task import (
+    AVERAGES,
+    NO_SAMPLES,
+    Average,
+    Task,
+    TaskMetric,
+    TaskOptions,
+    task_options,
+)
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.inputs import number, one_of
@@ -80,18 +88,18 @@ class CountScore(TaskMetric):
         from_logits: bool | None = None,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
-        unsized = (
-            num_classes is None and average == "micro" and self._may_omit_classes and not self._micro_needs_classes
-        )
-        options = task_options(
-            task, 2 if unsized else num_classes, num_labels, ignore_index, validate_args, from_logits
-        )
-        options.update({"num_classes": None} if unsized else {})
+        # A form's micro average may need only the hits and the misses, and so no `num_classes`.
+        may_omit = average == "micro" and self._may_omit_classes and not self._micro_needs_classes
+        if num_classes is None and may_omit:
+            options = task_options(task, 2, num_labels, ignore_index, validate_args, from_logits)
+            options["num_classes"] = None
+        else:
+            options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits)
         matrix = 0 < (options["num_classes"] or 0) <= self._classes_with_matrix and multidim_average == "global"
         super().__init__(counts_for(options, threshold, top_k, multidim_average, matrix), **kwargs)
         if matrix:
             self._holder.can_do_without = True
-        self.average = one_of("average", average, ("micro", "macro", "weighted", "none", None))
+        self.average = one_of("average", average, AVERAGES)
         self.zero_division = (
             math.nan if zero_division != zero_division else number("zero_division", zero_division, 0, 1)
         )

@@ -20,7 +20,7 @@ from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.memory import empty_result
 from torchmetrics_lite.kernels.parts import Cells, Scatter
 from torchmetrics_lite.kernels.screening import Screen, comparable
-from torchmetrics_lite.kernels.tiles import TILE
+from torchmetrics_lite.kernels.tiles import CACHED_TILE, TILE
 from torchmetrics_lite.statistic import Parts
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ T = TypeVar("T")
 Thresholds = int | list[float] | tuple[float, ...] | Tensor | None
 
 _LEFT_OUT = -1
-_CACHED = 2**17  # scores whose temporaries fit a CPU's cache
+_SORTED_APART = 1000  # from so many samples on, a sort for each class repays its calls
 _SEARCHED = 2**11  # scores that NumPy bins in less time than the calls of tensor operations take
 _RANKED = 2**24  # scores that tensor operations rank at once
 
@@ -108,9 +108,8 @@ class Scores(Folded):
 
     def totals(self, pooled: bool) -> tuple[list[float], list[float]]:
         """The weight of the positives and of the negatives in each ranking."""
-        kept = self.once(self._kept_totals).get(pooled) or self.ranked(
-            lambda r: (r.positives, r.negatives), pooled, False
-        )
+        if not (kept := self.once(self._kept_totals).get(pooled)):
+            kept = self.ranked(lambda r: (r.positives, r.negatives), pooled, points=False)
         positives, negatives = (torch.hstack(side).tolist() for side in zip(*kept, strict=True))
         return positives, negatives
 
@@ -154,8 +153,7 @@ class ExactScores(Scores):
 
     def rankings(self, pooled: bool, points: bool) -> Iterable[Ranking]:
         samples = len(self["labels"]) + len(self["weighted_labels"])
-        # The CPU's kernels sort each class on its own, which repays their calls unless the classes are short.
-        if points or (has_twins(self["scores"]) and (pooled or samples >= 1000)):
+        if points or (has_twins(self["scores"]) and (pooled or samples >= _SORTED_APART)):
             return self.once(self._ranked_apart, pooled)
         scores, labels, weight = self._columns(pooled)
         step = max(_RANKED // max(scores.shape[1], 1), 1)
@@ -172,11 +170,8 @@ class ExactScores(Scores):
             weight = torch.cat([self["weights"].new_ones(labels.shape), self["weights"]])
             scores, labels = torch.cat([scores, self["weighted_scores"]]), torch.cat([labels, self["weighted_labels"]])
         if self.task == "multilabel":
-            scores, labels, weight = (
-                _transposed(scores, False),
-                labels.T.contiguous(),
-                None if weight is None else weight.T,
-            )
+            scores, labels = _transposed(scores, logits=False), labels.T.contiguous()
+            weight = None if weight is None else weight.T
         elif self.task == "multiclass":
             kept = labels != _LEFT_OUT
             if has_twins(scores) and not kept.all():
@@ -194,7 +189,7 @@ class ExactScores(Scores):
 def _transposed(scores: Tensor, logits: bool | Tensor) -> Tensor:
     """`[columns, samples]`, of log-odds if the scores are `logits`. Tiles keep the temporaries small."""
     columns = empty_result(scores if logits is False else widen(scores[:0]), *scores.shape[::-1])
-    rows = max(16, (_CACHED if has_twins(scores) else 2 * _RANKED) // scores.shape[1])
+    rows = max(16, (CACHED_TILE if has_twins(scores) else 2 * _RANKED) // scores.shape[1])
     for tile, destination in zip(scores.split(rows), columns.split(rows, 1), strict=True):
         keys = tile if logits is False else log_odds(tile)
         destination.copy_((keys if isinstance(logits, bool) else torch.where(logits, keys, tile)).T)
@@ -218,7 +213,7 @@ class BinnedScores(Scores):
 
     def tile_size(self, scores: Tensor) -> int:
         # Each tile would cost a pass over a large histogram.
-        return _CACHED if scores.is_cpu and self.columns * self.bins <= _CACHED else TILE
+        return CACHED_TILE if scores.is_cpu and self.columns * self.bins <= CACHED_TILE else TILE
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, target, weight, evidence = self._screened(scores, target, weight)

@@ -22,6 +22,7 @@ NO_SAMPLES = "no sample counts, so the value is NaN. Check for empty inputs, wei
 
 Task = Literal["binary", "multiclass", "multilabel"]
 Average = Literal["micro", "macro", "weighted", "none"] | None
+AVERAGES = ("micro", "macro", "weighted", "none", None)
 
 
 def task_options(
@@ -67,26 +68,16 @@ class TaskStatistic(Statistic):
         return self.ignore_index if self.task == "multiclass" and self.ignore_index in range(self.columns) else None
 
     def fault_fields(self) -> dict[str, Field]:
-        multiclass = self.task == "multiclass"
-        valid = (
-            f"whole numbers from 0{f' to {self.num_classes - 1}' if self.num_classes else ''}"
-            if multiclass
-            else "0 or 1"
-        )
+        if self.task == "multiclass":
+            valid = f"whole numbers from 0 to {self.num_classes - 1}" if self.num_classes else "whole numbers from 0"
+            for_target = "raise `num_classes`"
+            for_preds = "Scores need a class dimension that `target` lacks: pass a one-hot target as target.argmax(1)."
+        else:
+            valid, for_target, for_preds = "0 or 1", 'use task="multiclass"', "Pass scores as floats."
         outside = f"has {{count}} label(s) such as {{example}}, but labels must be {valid}."
         return {
-            "bad_target": Fault(
-                f"`target` {outside} Pass `ignore_index` to skip a label"
-                + (", or raise `num_classes`." if multiclass else ', or use task="multiclass".')
-            ),
-            "bad_preds": Fault(
-                f"`preds` {outside} "
-                + (
-                    "Scores need a class dimension that `target` lacks: pass a one-hot target as target.argmax(1)."
-                    if multiclass
-                    else "Pass scores as floats."
-                )
-            ),
+            "bad_target": Fault(f"`target` {outside} Pass `ignore_index` to skip a label, or {for_target}."),
+            "bad_preds": Fault(f"`preds` {outside} {for_preds}"),
             "nan_preds": Fault(
                 "`preds` has NaN in {count} sample(s). Check the model's output, or pass validate_args=False to leave "
                 "such samples out."
@@ -168,7 +159,7 @@ _MULTICLASS = "num_classes=3", "[[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.5, 0.1, 0.
 
 
 class TaskMetric(PairMetric):
-    """A metric of a classification.
+    """A metric of a binary, multiclass or multilabel task.
 
     Inputs:
         binary: `preds` and `target` of one shape, `[N, ...]`. `preds` holds 0 and 1, probabilities or logits.

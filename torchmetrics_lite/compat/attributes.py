@@ -70,7 +70,9 @@ def mapped(change: Callable[[Tensor], Tensor], value: Any) -> Any:
 
 def unshared(state: Any) -> Any:
     """A copy to which an `update` can add."""
-    return state.clone() if isinstance(state, Tensor) else copy.copy(state) if isinstance(state, list) else state
+    if isinstance(state, Tensor):
+        return state.clone()
+    return copy.copy(state) if isinstance(state, list) else state
 
 
 def squeezed(value: Any) -> Any:
@@ -90,9 +92,9 @@ def _detached_on(device: torch.device, tensor: Tensor) -> Tensor:
 def device_of(state: Any, metric: Any) -> torch.device:
     """Where a state is or, if it is an empty list, would be."""
     first = state[0] if isinstance(state, list) and state else state
-    return (
-        first.device if isinstance(first, Tensor) else torch.device("cpu") if metric.compute_on_cpu else metric.device
-    )
+    if isinstance(first, Tensor):
+        return first.device
+    return torch.device("cpu") if metric.compute_on_cpu else metric.device
 
 
 def kept(metric: Any) -> Callable[[], None]:

@@ -110,7 +110,7 @@ def gather_all_tensors(result: Tensor, group: Any = None) -> list[Tensor]:
     >>> gather_all_tensors(torch.ones(2))
     [tensor([1., 1.])]
     """
-    rank = rank_and_size(group)[0]
+    rank, _ = rank_and_size(group)
     gathered = gather_tensors({"": result.detach()}, group)
     return [result if index == rank else one[""].to(result.device) for index, one in enumerate(gathered)]
 
@@ -174,7 +174,9 @@ def select_topk(prob_tensor: Tensor, topk: int = 1, dim: int = 1) -> Tensor:
 
 
 def to_onehot(label_tensor: Tensor, num_classes: int | None = None) -> Tensor:
-    """The labels `label_tensor` `[N, ...]` as `[N, num_classes, ...]` of their type. By default the greatest is last.
+    """The labels `label_tensor` `[N, ...]` as a one-hot tensor `[N, num_classes, ...]` of their type.
+
+    By default `num_classes` is one more than the greatest label.
 
     >>> to_onehot(torch.tensor([0, 2]))
     tensor([[1, 0, 0],

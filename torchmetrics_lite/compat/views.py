@@ -1,4 +1,4 @@
-"""A statistic under the names that torchmetrics gives its states. Each family's are in `namings.py`."""
+"""A statistic under the names that torchmetrics gives its states. Each family's are in `namings/`."""
 
 import threading
 from collections.abc import Callable, Mapping

@@ -166,9 +166,8 @@ class BatchSide:
         image_id = self.images[index].get("image_id")
         if isinstance(image_id, Tensor):
             image_id = image_id.squeeze().tolist() if on_host(image_id) else None
-        return f"image {index} of the batch, `{self.name}[{index}]`" + f" (image_id {image_id!r})" * (
-            image_id is not None
-        )
+        named = "" if image_id is None else f" (image_id {image_id!r})"
+        return f"image {index} of the batch, `{self.name}[{index}]`{named}"
 
 
 def _unfit(values: Tensor, dtype: torch.dtype) -> str | None:

@@ -1,7 +1,7 @@
 """What a detector confuses at one score threshold, and its precision, recall and F1 there."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.detection.outcomes import cuts_of, passing
 from torchmetrics_lite.detection.protocols import iou_floors
-from torchmetrics_lite.detection.scene import Scene, class_names
+from torchmetrics_lite.detection.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
@@ -125,7 +125,7 @@ class DetectionConfusionMatrix(BoxMetric):
         val: Tensor | None = None,
         ax: Any = None,
         add_text: bool = True,
-        labels: Mapping[int, str] | Sequence[str] | None = None,
+        labels: Labels = None,
         cmap: Any = None,
     ) -> tuple[Any, Any]:
         """Draw the current matrix, or the given one. `labels` gives the name of each class id.
@@ -155,8 +155,9 @@ class DetectionConfusionMatrix(BoxMetric):
         background, kept = _holdable(len(scene.classes)), passing(scene.scores, self.score_threshold)
         missed, actual = ~scene.crowd, torch.full_like(scene.found.label, background)
         unmatched, counted = kept.clone(), kept.clone()
-        for view, gone in ((scene, torch.zeros_like(missed)), (scene.pooled(), None)):
-            rows, truth = self._match(view, view.turns[unmatched[view.turns]], ~missed if gone is None else gone)
+        for view in (scene, scene.pooled()):  # first within each class, and then what is left across the classes
+            gone = torch.zeros_like(missed) if view is scene else ~missed
+            rows, truth = self._match(view, view.turns[unmatched[view.turns]], gone)
             unmatched[rows], missed[truth] = False, False
             actual[rows], counted[rows] = scene.true.label[truth], ~scene.crowd[truth]
         size = background + 1

@@ -1,7 +1,7 @@
 """Why mAP is low: the methods of `MeanAveragePrecision` that look behind the figure."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,16 +10,14 @@ from torch import Tensor
 from torchmetrics_lite.detection.errors import KINDS, ErrorBreakdown
 from torchmetrics_lite.detection.outcomes import Outcomes, outcomes_of, passing
 from torchmetrics_lite.detection.protocols import Rules
-from torchmetrics_lite.detection.scene import Scene, class_names
+from torchmetrics_lite.detection.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes, table_of
 from torchmetrics_lite.devices import send
 from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.results import as_chosen
 from torchmetrics_lite.signatures import BoxMetric
 
-Labels = Mapping[int, str] | Sequence[str] | None
-
-_IOU, _BACKGROUND = 0.5, 0.1
+_IOU, _BACKGROUND = 0.5, 0.1  # the IoU of a match, and that below which a detection lies on the background
 
 
 class Diagnosis(BoxMetric):
@@ -44,7 +42,8 @@ class Diagnosis(BoxMetric):
 
         An object counts once, if the best detection on it has another class. `iou_type` and `sync` are as in `errors`.
         """
-        count, outcomes = integer("count", count, 0), self._outcomes(self.checked_statistic(sync), iou_type, False)
+        count = integer("count", count, 0)
+        outcomes = self._outcomes(self.checked_statistic(sync), iou_type, averaged=False)
         labels, counts = ErrorBreakdown(outcomes, _BACKGROUND).confusions()
         top = counts.argsort(descending=True, stable=True)[:count]
         table = torch.cat([outcomes.scene.classes[labels[top]], counts[top, None]], 1)
@@ -87,7 +86,7 @@ class Diagnosis(BoxMetric):
         Each also comes "_per_class", in the order of "classes", as do the numbers of "objects" and of "detections" that
         count. `iou_type` and `sync` are as in `errors`.
         """
-        outcomes = self._outcomes(self.checked_statistic(sync), iou_type, False)
+        outcomes = self._outcomes(self.checked_statistic(sync), iou_type, averaged=False)
         scene = outcomes.scene
         best = [cuts.best() for cuts in (outcomes.cuts(), *outcomes.cuts_by_class())]
         f1, threshold = (torch.stack(column) for column in zip(*best, strict=True))
@@ -119,7 +118,7 @@ class Diagnosis(BoxMetric):
         """
         from torchmetrics_lite.plots.detection import plot_f1
 
-        outcomes = self._outcomes(self.checked_statistic(), iou_type, False)
+        outcomes = self._outcomes(self.checked_statistic(), iou_type, averaged=False)
         named = zip(class_names(outcomes.scene.classes, labels), outcomes.cuts_by_class(), strict=True)
         shown = [
             (name, cuts.thresholds, cuts.f1)

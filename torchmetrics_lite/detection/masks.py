@@ -12,10 +12,10 @@ from torchmetrics_lite.detection.batches import BatchSide, Columns, accelerator_
 from torchmetrics_lite.detection.run_lengths import RunLengthMasks, shared_pixels
 from torchmetrics_lite.devices import send, wide
 from torchmetrics_lite.kernels.masks.dense import count_pixels
+from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS
 
 Masks = Tensor | RunLengthMasks | None  # of one image, which may have none
 
-_MOST_PIXELS = 2**31 - 1
 _OVERSHOOT = 0.5  # a resized probability may leave its range a little
 
 
@@ -56,8 +56,8 @@ def _masks(side: BatchSide, index: int) -> Masks:
         return None
     if len(shape) != 3 or shape[0] != count or not math.prod(shape):
         raise side.misfit(index, "masks", shape, "Give [objects, height, width], with a mask for each object.")
-    if math.prod(shape[1:]) > _MOST_PIXELS:
-        raise side.misfit(index, "masks", shape, f"A mask may have at most {_MOST_PIXELS} pixels.")
+    if math.prod(shape[1:]) > MAX_PIXELS:
+        raise side.misfit(index, "masks", shape, f"A mask may have at most {MAX_PIXELS} pixels.")
     return masks
 
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.detection.diagnosis import Diagnosis, Labels
+from torchmetrics_lite.detection.diagnosis import Diagnosis
 from torchmetrics_lite.detection.mistakes import NEAR_ZERO, Source, likely_mistake
 from torchmetrics_lite.detection.protocols import NO_LIMIT, Evaluation, Rules, areas_for
-from torchmetrics_lite.detection.scene import Scene, class_names
+from torchmetrics_lite.detection.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
 from torchmetrics_lite.detection.summary import Line, standard_lines
@@ -34,7 +34,7 @@ class MeanAveragePrecision(Diagnosis):
 
     The result has "map", "map_50", "map_75", "map_small", "map_medium", "map_large", "mar_N" for each detection limit
     N, "mar_small", "mar_medium", "mar_large" and "classes". As in COCO, a figure with no true object behind it is -1.
-    With two kinds of overlap, each key but "classes" begins with "bbox_" or "segm_".
+    With two kinds of overlap, each key but "classes" begins with `bbox_` or `segm_`.
 
     Args:
         iou_type: "bbox"; "segm", for "masks" `[n, height, width]` in place of "boxes"; ("bbox", "segm") for both; or
@@ -58,7 +58,7 @@ class MeanAveragePrecision(Diagnosis):
     """
 
     higher_is_better = True
-    iou_type = ("bbox",)  # for pickles of the first release, which lack it
+    iou_type = ("bbox",)  # for pickles of 0.1.0, which lack it
 
     def __init__(
         self,

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.detection.scene import Scene
+from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU
 from torchmetrics_lite.kernels.boxes.curves import hit_precisions
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
 from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup, runs
 
 AREAS = {"all": (0, math.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
 NO_LIMIT = 2**62
-_HIGHEST = 1 - 1e-10
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def areas_for(iou_type: str) -> dict[str, tuple[float, float]]:
 
 
 def iou_floors(thresholds: list[float], device: torch.device) -> Tensor:
-    """The least IoU that reaches each threshold. As in pycocotools, 1 allows for the rounding of equal boxes."""
-    return torch.tensor(thresholds, dtype=torch.float64, device=device).clamp_max_(_HIGHEST)
+    """The least IoU that reaches each threshold."""
+    return torch.tensor(thresholds, dtype=torch.float64, device=device).clamp_max_(HIGHEST_IOU)
 
 
 class Evaluation:
@@ -59,9 +59,8 @@ class Evaluation:
         device, classes = scene.scores.device, len(scene.classes)
         ranges = rules.areas[: 1 if voc else None]
         neutral = scene.crowd | scene.difficult if voc else scene.crowd
-        ignored = ~_within(scene.true.size, ranges) | (
-            neutral if scene.unlabelled is None else neutral | scene.unlabelled
-        )
+        never_counted = neutral if scene.unlabelled is None else neutral | scene.unlabelled
+        ignored = ~_within(scene.true.size, ranges) | never_counted
         self.to_find = ~ignored[0]  # the true objects that count in the first range
         self.positives = torch.stack([scene.true.label[~row].bincount(minlength=classes) for row in ignored])
 
@@ -72,7 +71,7 @@ class Evaluation:
         self.order = order[turn < rules.limit] if rules.limit < self.deepest else order
         thresholds, self.threshold_order = iou_floors(rules.iou_thresholds, device).sort(stable=True)
         self.crowd = torch.zeros_like(scene.crowd) if voc else scene.crowd
-        pairs = scene.pairs(self.order, self.crowd, min(*rules.iou_thresholds, _HIGHEST))
+        pairs = scene.pairs(self.order, self.crowd, min(*rules.iou_thresholds, HIGHEST_IOU))
         rows, truth, wins = match_pairs(self.order, groups, pairs, neutral, ignored, thresholds, voc)
 
         everyone = torch.arange(len(order), device=device)

@@ -10,6 +10,8 @@ from torch import Tensor
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, box_pairs
 from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
+Labels = Mapping[int, str] | Sequence[str] | None  # the name of each class id
+
 
 @dataclass(frozen=True)
 class Objects:
@@ -113,7 +115,7 @@ def number_classes(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]
     return classes, index[: len(found)], index[len(found) :]
 
 
-def class_names(classes: Tensor, labels: Mapping[int, str] | Sequence[str] | None) -> list[str]:
+def class_names(classes: Tensor, labels: Labels) -> list[str]:
     """The name of each class id, from a mapping or a list indexed by id. An id without one is its own name."""
     names = labels if isinstance(labels, Mapping) else dict(enumerate([] if labels is None else labels))
     return [str(names.get(label, label)) for label in classes.tolist()]

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics_lite.devices import send, widen, without_autocast
 from torchmetrics_lite.inputs import as_tensor, number, one_of
 from torchmetrics_lite.kernels.sums.rows import lengths, unit_rows
-from torchmetrics_lite.regression.distances import Reduction
+from torchmetrics_lite.regression.distances import REDUCTIONS, Reduction
 from torchmetrics_lite.results import as_chosen, divide
 
 __all__ = [
@@ -118,7 +118,7 @@ def pairwise_linear_similarity(
 def _pairwise(
     measure: Callable[[Tensor, Tensor], Tensor], x: Any, y: Any, reduction: Reduction, zero_diagonal: bool | None
 ) -> Tensor:
-    one_of("reduction", reduction, ("mean", "sum", "none", None))
+    one_of("reduction", reduction, REDUCTIONS)
     first = widen(as_tensor(x, "x", sharded=True))
     second = first if y is None else widen(send(as_tensor(y, "y", sharded=True), first.device))
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[1]:
@@ -128,7 +128,9 @@ def _pairwise(
     if zero_diagonal or (zero_diagonal is None and y is None):
         matrix = matrix.clone() if matrix.requires_grad else matrix
         matrix.diagonal().zero_()
-    return as_chosen(matrix.mean(1) if reduction == "mean" else matrix.sum(1) if reduction == "sum" else matrix)
+    if reduction in ("none", None):
+        return as_chosen(matrix)
+    return as_chosen(matrix.mean(1) if reduction == "mean" else matrix.sum(1))
 
 
 def _cosines(x: Tensor, y: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ _VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 # For each setting, the back ends to try in turn. Triton is not a default until it has passed and won on a real GPU.
 _ORDER = {"": ("numba", "numpy"), "torch": (), "numpy": ("numpy",), "numba": ("numba", "numpy"), "triton": ("triton",)}
 
-_shares = 0.0
+_shares = 0.0  # the time that numba would have saved this process so far, as a share of the time that it takes to load
 
 
 def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | None = None) -> Callable[[F], F]:

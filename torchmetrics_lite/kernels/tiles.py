@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 # Elements in a tile. No kernel needs more than 120 bytes of temporaries for each.
 TILE = 2**22
+CACHED_TILE = 2**17  # elements whose temporaries fit a CPU's cache
 
 
 def tiles(tensors: Sequence[Tensor | None], size: int = TILE, whole: int | None = None) -> Iterator[Sequence[Any]]:

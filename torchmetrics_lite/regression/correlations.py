@@ -14,6 +14,7 @@ from torchmetrics_lite.inputs import integer, spread_weight
 from torchmetrics_lite.kernels.curves.ranks import rank_products
 from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.sums.errors import SAMPLES
+from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.errors import PAIRED, STATED, Errors, errors_for
@@ -123,7 +124,7 @@ class PearsonCorrCoef(_Correlation):
         super().__init__(errors_for(num_outputs, PAIRED | STATED, validate_args), **kwargs)
 
     def formula(self, statistic: Errors) -> Tensor:
-        squares, products = statistic.pooled("pairs")[3:]
+        squares, products = statistic.pooled("pairs")[DEVIATIONS:]
         return _cosine(products[0], squares)
 
 

@@ -20,6 +20,7 @@ from torchmetrics_lite.statistic import Parts, Statistic
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance"]
 
 Reduction = Literal["mean", "sum", "none"] | None
+REDUCTIONS = ("mean", "sum", "none", None)
 
 
 class RowValues(Statistic):
@@ -68,7 +69,7 @@ class RowValues(Statistic):
 
 
 def is_stored(reduction: Reduction) -> bool:
-    return one_of("reduction", reduction, ("mean", "sum", "none", None)) in ("none", None)
+    return one_of("reduction", reduction, REDUCTIONS) in ("none", None)
 
 
 class RowMetric(RealMetric):

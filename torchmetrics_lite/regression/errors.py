@@ -16,7 +16,7 @@ from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.details_numpy import detail_arrays
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
-from torchmetrics_lite.kernels.sums.moments import pooled_moments
+from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
 from torchmetrics_lite.kernels.tiles import TILE
 from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
@@ -259,7 +259,7 @@ class R2Score(RealMetric):
         validate_args: bool = True,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
-        super().__init__(Errors(1, COLUMNS, validate_args=validate_args), **kwargs)
+        super().__init__(Errors(num_outputs=1, moments=COLUMNS, validate_args=validate_args), **kwargs)
         self.adjusted = integer("adjusted", adjusted, 0)
         self.multioutput = one_of("multioutput", multioutput, get_args(Multioutput))
 
@@ -268,7 +268,7 @@ class R2Score(RealMetric):
 
     def formula(self, statistic: Errors) -> Tensor:
         samples, _, _, errors = statistic["sums"]
-        deviations = statistic["target"][3]
+        deviations = statistic["target"][DEVIATIONS]
         if not len(deviations):
             return deviations.new_full((), math.nan)
         unexplained = divide(errors, deviations, 1).masked_fill(errors == 0, 0)

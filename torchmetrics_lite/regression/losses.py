@@ -88,7 +88,7 @@ class MeanSquaredLogError(RealMetric):
     is_differentiable = True
 
     def __init__(self, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]) -> None:
-        super().__init__(LogErrors(1, 0, validate_args=validate_args), **kwargs)
+        super().__init__(LogErrors(num_outputs=1, moments=0, validate_args=validate_args), **kwargs)
 
     def _why_nan(self) -> str:
         return NO_SAMPLES
@@ -115,7 +115,8 @@ class MinkowskiDistance(RealMetric):
     _sample_options = "p=3"
 
     def __init__(self, p: float, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]) -> None:
-        super().__init__(ErrorPowers(1, 0, number("p", p, 1, 1000), validate_args=validate_args), **kwargs)
+        powers = ErrorPowers(num_outputs=1, moments=0, p=number("p", p, 1, 1000), validate_args=validate_args)
+        super().__init__(powers, **kwargs)
 
     @declared
     def update(self, preds: Data, targets: Data, sample_weight: Data | None = None) -> None:

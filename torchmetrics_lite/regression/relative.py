@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED
+from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import CheckedOptions
 from torchmetrics_lite.regression import errors
 from torchmetrics_lite.regression.errors import Errors, MeanError, Multioutput, over_outputs
@@ -137,7 +138,7 @@ class RelativeSquaredError(MeanError):
         return "the target is constant, so the value is NaN. Take it over more samples, as compute() does."
 
     def formula(self, statistic: Errors) -> Tensor:
-        shares = divide(statistic["sums"][SQUARED], statistic["target"][3])
+        shares = divide(statistic["sums"][SQUARED], statistic["target"][DEVIATIONS])
         return (shares if self.squared else root(shares)).mean()
 
 
@@ -169,7 +170,7 @@ class ExplainedVariance(MeanError):
         return "fewer than 2 samples count, so the value is NaN. Take it over more, as compute() does."
 
     def formula(self, statistic: Errors) -> Tensor:
-        squares, products = statistic["pairs"][3:]
+        squares, products = statistic["pairs"][DEVIATIONS:]
         if not squares.numel():
             return squares.new_full((), math.nan)
         left = (squares - products).sum(0).clamp(min=0)  # the errors' squared deviations

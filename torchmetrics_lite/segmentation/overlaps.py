@@ -107,9 +107,8 @@ class Overlaps(TaskStatistic):
         scored = floats and (classes == 1 or self._channels(preds, target)[0])
         kept = keep_scores(preds, False) if scored else keep_labels(preds, given, None, False)
         batch = kept, keep_labels(target, true, self.ignore_index, False)
-        if (
-            type(kept) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None
-        ):  # more then fit a backlog
+        # With labels as bytes, more batches fit a backlog.
+        if type(kept) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None:
             batch = kept if scored else kept.astype(np.uint8), batch[1].astype(np.uint8)
         return *batch, keep_weights(weight, False)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.classification.task import Average
+from torchmetrics_lite.classification.task import AVERAGES, Average
 from torchmetrics_lite.inputs import check_state_size, integer, one_of
 from torchmetrics_lite.metric import CheckedOptions
 from torchmetrics_lite.notices import Gaps, listed
@@ -124,7 +124,7 @@ class DiceScore(RegionMetric):
         **kwargs: Unpack[RegionOptions],
     ) -> None:
         super().__init__(integer("num_classes", num_classes, 1), include_background, input_format, **kwargs)
-        self.average = one_of("average", average, ("micro", "macro", "weighted", "none", None))
+        self.average = one_of("average", average, AVERAGES)
         self.aggregation_level = one_of("aggregation_level", aggregation_level, get_args(Aggregation))
 
     def formula(self, statistic: Overlaps) -> Tensor:

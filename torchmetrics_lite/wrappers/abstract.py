@@ -40,6 +40,10 @@ class WrapperMetric(Metric):
     def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
         return compute
 
+    def _sync_or_default(self, sync: bool | None) -> bool | None:
+        """Unless the wrapper is told not to synchronise, that is left to each of its metrics."""
+        return False if sync is None and not self.sync_on_compute else sync
+
 
 class Dealer(WrapperMetric):
     """A wrapper that deals a batch out to its metrics, and joins their values."""
@@ -68,10 +72,6 @@ class Dealer(WrapperMetric):
         super().reset()
         for metric in self._wrapped_metrics():
             metric.reset()
-
-    def _sync_or_default(self, sync: bool | None) -> bool | None:
-        """Unless the wrapper is told not to synchronise, that is left to each of its metrics."""
-        return False if sync is None and not self.sync_on_compute else sync
 
     def _opaque_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         methods = type(self).update, type(self).compute

@@ -47,7 +47,7 @@ class ClasswiseWrapper(WrapperMetric):
         self.higher_is_better = self.metric.higher_is_better
         if calls_itself(metric) or self.metric._own_sync:
             self._shares = False
-            self._take_hold(None, False, True, GroupHandle(None))
+            self._take_hold(None, detailed=0, sync=True, ranks=GroupHandle(None))
             self._start_attributes()
         self.labels = None if labels is None else [str(label) for label in labels]
         if isinstance(labels, str) or (self.labels and len(set(self.labels)) < len(self.labels)):
@@ -92,8 +92,7 @@ class ClasswiseWrapper(WrapperMetric):
     def _value_of_all_data(self, *, sync: bool | None = None) -> Any:
         if self._shares:
             return super()._value_of_all_data(sync=sync)
-        sync = False if sync is None and not self.sync_on_compute else sync
-        return self._named(opaque.with_sync([self.metric], sync, self.metric.compute))
+        return self._named(opaque.with_sync([self.metric], self._sync_or_default(sync), self.metric.compute))
 
     def _opaque_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._shares or self._own_compute or type(self).update is not ClasswiseWrapper.update:
@@ -132,4 +131,5 @@ class ClasswiseWrapper(WrapperMetric):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-torch.serialization.add_safe_globals([(ClasswiseWrapper, "torchmetrics_lite.wrappers.ClasswiseWrapper")])  # in 0.1.0
+# Pickles of 0.1.0 name it by this path.
+torch.serialization.add_safe_globals([(ClasswiseWrapper, "torchmetrics_lite.wrappers.ClasswiseWrapper")])

@@ -53,22 +53,18 @@ class MultioutputWrapper(Dealer):
         tensors = {
             key: as_tensor(v, "an input") for key, v in given.items() if isinstance(v, Tensor | np.ndarray | list)
         }
-        weight = tensors.get("sample_weight")
-        whole = (
-            {"sample_weight"}
-            if weight is not None and weight.ndim < min(t.ndim for t in tensors.values() if t is not weight)
-            else set()
-        )
+        weight, outputs = tensors.get("sample_weight"), len(self.metrics)
+        whole = set()  # the inputs that serve all outputs
+        if weight is not None and weight.ndim < min(t.ndim for t in tensors.values() if t is not weight):
+            whole.add("sample_weight")
         for key, tensor in tensors.items():
-            has_it = -tensor.ndim <= self.output_dim < tensor.ndim and tensor.shape[self.output_dim] == len(
-                self.metrics
-            )
-            if key not in whole and not has_it:
+            has_outputs = -tensor.ndim <= self.output_dim < tensor.ndim and tensor.shape[self.output_dim] == outputs
+            if key not in whole and not has_outputs:
                 raise ValueError(
                     f"MultioutputWrapper: an input has the shape {tuple(tensor.shape)}, but needs `num_outputs` "
-                    f"{len(self.metrics)} at `output_dim` {self.output_dim}."
+                    f"{outputs} at `output_dim` {self.output_dim}."
                 )
-        for output in range(len(self.metrics)):
+        for output in range(outputs):
             own = {key: t if key in whole else t.narrow(self.output_dim, output, 1) for key, t in tensors.items()}
             own = _without_nan(own) if self.remove_nans else own
             if self.squeeze_outputs:

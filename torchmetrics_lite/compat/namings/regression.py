@@ -20,6 +20,7 @@ from torchmetrics_lite.compat.namings.common import (
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED, WEIGHT
+from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.statistic import Parts
 
 _R2 = names_of("sum_squared_error sum_error residual total")
@@ -127,12 +128,10 @@ def _(metric: metrics.NormalizedRootMeanSquaredError) -> Naming:
 
     def parts(states: States) -> Parts:
         squared, count, least, greatest, mean, deviations, _ = _wide(states, _NORMALISED)
+        if not count.any():
+            return {}
         moments = _moments(count, mean, deviations)
-        return (
-            {"sums": _sums(count, squared), "target": moments, "least": least, "greatest": greatest}
-            if count.any()
-            else {}
-        )
+        return {"sums": _sums(count, squared), "target": moments, "least": least, "greatest": greatest}
 
     return Naming(_NORMALISED, read, parts)
 
@@ -165,8 +164,9 @@ def _(metric: metrics.ExplainedVariance) -> Naming:
         """The errors are taken to be unrelated to the target. No explained variance depends on that."""
         error, squared, total, squares, count = _wide(states, _EXPLAINED)
         target = _moments(count, total / count, squares - total.square() / count)
-        preds = _moments(count, (total - error) / count, target[3] + squared - error.square() / count)
-        return {"sums": _sums(count, squared), "pairs": _pairs(preds, target, target[3])} if count.any() else {}
+        preds = _moments(count, (total - error) / count, target[DEVIATIONS] + squared - error.square() / count)
+        pairs = _pairs(preds, target, target[DEVIATIONS])
+        return {"sums": _sums(count, squared), "pairs": pairs} if count.any() else {}
 
     return Naming(_EXPLAINED, read, parts)
 

@@ -11,6 +11,9 @@ from torchmetrics_lite.kernels.boxes.order import runs, spread, take
 from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
+# The highest threshold in effect. As in pycocotools, it allows for the rounding in the IoU of equal boxes.
+HIGHEST_IOU = 1 - 1e-10
+
 
 class Side(NamedTuple):
     """The detections, or the true objects. Only those of one group are compared."""

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.boxes.candidates import Side
+from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU, Side
 from torchmetrics_lite.kernels.boxes.candidates_numpy import box_pairs
 
 _MOST_STEPS = 2**11  # of the loop
@@ -12,7 +12,7 @@ _MOST_STEPS = 2**11  # of the loop
 
 def paired_iou(order: Tensor, found: Side, true: Side, threshold: float) -> Tensor:
     no_crowd = torch.from_numpy(np.zeros(true.area.shape, bool))
-    pairs = box_pairs(order, found, true, no_crowd, min(threshold, 1 - 1e-10))
+    pairs = box_pairs(order, found, true, no_crowd, min(threshold, HIGHEST_IOU))
     if pairs is NotImplemented or pairs.turn.numel() > _MOST_STEPS:
         return NotImplemented
     best_first = np.argsort(-pairs.overlap.numpy(), kind="stable")

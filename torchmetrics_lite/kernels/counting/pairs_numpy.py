@@ -16,14 +16,10 @@ def count_pairs(
     """Clean batches only: at any sign of a fault this declines, and the definition describes it."""
     scored = preds.ndim > target.ndim
     given, true = scores_of(preds) if scored else array_of(preds), array_of(target)
-    if (
-        given is None
-        or true is None
-        or not true.size
-        or (predicted := best_classes(given) if scored else given) is None
-    ):
+    if given is None or true is None or not true.size:
         return NotImplemented
-    if not all_labels(true, classes, ignore_index):
+    predicted = best_classes(given) if scored else given
+    if predicted is None or not all_labels(true, classes, ignore_index):
         return NotImplemented
     predicted, true = predicted.ravel(), true.ravel()
     if not scored and not all_labels(predicted, classes):  # where the target is ignored, any prediction will do

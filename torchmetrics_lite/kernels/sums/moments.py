@@ -6,6 +6,8 @@ Those of pairs are `[5, 2, columns]`: the same for either side, and then the sum
 import torch
 from torch import Tensor
 
+DEVIATIONS = 3  # the row of the squared deviations
+
 
 def moments_of(values: Tensor, weight: Tensor | None = None) -> Tensor:
     """The moments of wide `values` under `weight`, both `[samples, columns]` with at least one sample."""

@@ -6,9 +6,7 @@ from torch.compiler import is_compiling
 
 from torchmetrics_lite.devices import widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.tiles import TILE, lean_in_backward, tiles
-
-_CACHED = 2**17  # elements whose temporaries fit a CPU's cache
+from torchmetrics_lite.kernels.tiles import CACHED_TILE, TILE, lean_in_backward, tiles
 
 
 @kernel("numba", numba_from=2**18, numba_if=lambda logits: not logits.requires_grad)
@@ -16,7 +14,7 @@ def log_totals(logits: Tensor) -> tuple[Tensor, Tensor]:
     """Along the last dimension, wide: the greatest logit, and the logsumexp of all less that."""
     top = widen(logits.detach().amax(-1))
     # An accelerator pays for each tile with launches, so there one may take an eighth of 16-bit logits' memory.
-    size = _CACHED if logits.is_cpu else min(max(logits.numel() // 32, 2 * _CACHED), 4 * TILE)
+    size = CACHED_TILE if logits.is_cpu else min(max(logits.numel() // 32, 2 * CACHED_TILE), 4 * TILE)
     if is_compiling() or logits.numel() <= size:
         return top, _totals(logits, top).log()
     totals_of = lean_in_backward(_totals, [logits])
