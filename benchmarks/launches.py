@@ -67,13 +67,13 @@ def steps_of_ours(make, draw, step):
     return meter
 
 
-def step_of_theirs(make, draw, step, checks):
-    """torchmetrics reads values back, so it is counted on the CPU."""
+def step_of_theirs(make, draw, step):
+    """torchmetrics reads values back, so it is counted on the CPU. Its checks are off, which spares it some."""
     import torchmetrics
 
     metric, batch = make(torchmetrics), draw("cpu")
     for module in metric.modules():
-        module.validate_args = checks
+        module.validate_args = False
     metric.update(*batch)
     with Meter(cpu=True) as meter, warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -86,13 +86,11 @@ def launches(device):
     """Operators that launch a kernel, and host waits: a mean over 256 steps on fake CUDA tensors, flushes included."""
     for name, (make, draw, *budgets) in SMALL.items():
         for step, budget in zip(("update", "forward"), budgets, strict=True):
-            ours = steps_of_ours(make, draw, step)
-            theirs, unchecked = (step_of_theirs(make, draw, step, checks) for checks in (True, False))
+            ours, theirs = steps_of_ours(make, draw, step), step_of_theirs(make, draw, step)
             mean = ours.launches / STEPS
             print(
                 f"  {name:<26}{step:<9}{mean:>6.1f} launches {len(ours.waits)} waits"
                 f"   torchmetrics {theirs.launches:>4} launches {len(theirs.waits):>2} waits"
-                f"   checks off {unchecked.launches:>4} launches {len(unchecked.waits):>2} waits"
                 f"   goal {budget:>2} {verdict(mean <= budget and not ours.waits)}"
             )
 
