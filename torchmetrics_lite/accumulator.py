@@ -44,7 +44,7 @@ class Accumulator(nn.Module):
             sharing.clear(group)
 
     def merge(self, *others: Self) -> Self:
-        """Add the data that others with the same options have seen. They stay as they are."""
+        """Add the data that `others` with the same options have seen. They stay as they are. Returns the metric."""
         self._merge_in(others)
         return self
 
@@ -71,7 +71,10 @@ class Accumulator(nn.Module):
                 sharing.replace(group, statistic)
 
     def set_dtype(self, dst_type: torch.dtype) -> Self:
-        """Give floating results this type, such as `torch.float32`. No state is narrowed. Returns the metric."""
+        """Give floating results the type `dst_type`, such as `torch.float32`. Returns the metric.
+
+        No state is narrowed.
+        """
         floating(dst_type)
         for metric in opaque.metrics_in(self).values():
             if not is_theirs(metric):
@@ -91,13 +94,16 @@ class Accumulator(nn.Module):
         return copy.deepcopy(self)  # two metrics that wrote to one state unawares would each count the other's data
 
     def persistent(self, mode: bool = True) -> None:
-        """Choose whether the state appears in a parent module's `state_dict()`. By default it does not."""
+        """Choose by `mode` whether the state appears in a parent module's `state_dict()`. At first it does not."""
         self._saved_with_model = mode
         for metric in opaque.tree_of([self]).keepers:
             metric._persistent.update(dict.fromkeys(states_of(metric), mode))
 
     def state_dict(self, *args: Any, sync: bool = False, **kwargs: Any) -> Any:
-        """The state, as tensors. With `sync=True`, called on every rank, that of all ranks together."""
+        """The state, as a dict of tensors.
+
+        With `sync=True` it is the state of all ranks together, and every rank must make the call.
+        """
         destination = super().state_dict(*args, **kwargs)
         for_a_parent = bool(args) or kwargs.get("destination") is not None  # which passes its own dict
         if for_a_parent and not self._saved_with_model:
@@ -121,7 +127,7 @@ class Accumulator(nn.Module):
         return destination
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        """Replace the state. State made with other options is refused by name."""
+        """Replace the state by a saved one. If that was made with other options, a ValueError names them."""
         if not strict or any(map(_is_key, state_dict)) or not self._holders(inner=True):
             return super().load_state_dict(state_dict, strict, assign)
         refusal = f"{type(self).__name__}: this is no torchmetrics-lite state; its keys are {[*state_dict]}."
@@ -151,6 +157,7 @@ class Accumulator(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def named_children(self) -> Iterator[tuple[str, nn.Module]]:
+        """The submodules. A persistent metric shows `torch.distributed.checkpoint` one more, for its state."""
         yield from super().named_children()
         if self._saved_with_model and persistence.asked_by_dcp() and self._holders(inner=True):
             yield persistence.NAME, persistence.ExtraState()
@@ -182,6 +189,7 @@ def _has_share_to_save(metric: Any) -> bool:
 
 
 def _sum(ours: Statistic, theirs: Statistic, in_front: bool) -> Statistic:
+    """A new statistic with the data of both, and the detail that both have. Their rows come last, or `in_front`."""
     detailed = ours.detailed & theirs.detailed
     total, rest = (ours.fresh(detailed), [theirs, ours]) if in_front else (ours.copy(detailed), [theirs])
     for statistic in rest:

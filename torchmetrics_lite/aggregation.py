@@ -209,7 +209,7 @@ class MeanMetric(Aggregator):
 
 
 class _Reduction(Aggregator):
-    """Of no values it gives what leaves any value unchanged, so that `value > best.compute()` holds at first."""
+    """Before any value it gives its operation's identity, so that `value > best.compute()` holds at first."""
 
     def formula_without_data(self, statistic: Values) -> Tensor:
         return self.formula(statistic)

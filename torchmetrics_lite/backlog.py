@@ -65,9 +65,11 @@ class Backlog:
         return other
 
     def cost(self, entry: Entry) -> float:
+        """The room that a batch takes."""
         return max(len(entry.columns[0]), self.least)
 
     def expecting(self, entry: Entry) -> list[Write]:
+        """The writes that let batches of this entry's kind in, and size the backlog for them."""
         first, columns = entry.columns[0], [column for column in entry.columns if column is not None]
         if isinstance(first, bytes):
             fit, most = _HOST_BYTES / sum(map(len, columns)), _HOST_BATCHES
@@ -79,14 +81,17 @@ class Backlog:
         return [partial(setattr, self, name, value) for name, value in settings.items()]
 
     def appending(self, entry: Entry) -> list[Write]:
+        """The writes that make a batch wait. Its room is taken at once."""
         self.room -= self.cost(entry)
         return [partial(self.batches.append, entry.columns)]
 
     def followed_by(self, parts: Parts) -> list[Write]:
+        """The writes that queue measured parts behind the batches. No more batches can wait until it is emptied."""
         self.room = 0.0
         return [partial(self.measured.append, parts)]
 
     def emptying(self) -> list[Write]:
+        """The writes that forget all that waits. The kind stays."""
         return [*map(partial, (self.batches.clear, self.measured.clear)), partial(setattr, self, "room", self.capacity)]
 
 

@@ -21,6 +21,7 @@ from torchmetrics_lite.versions import FORMAT_VERSION, check_version
 
 
 def is_key(key: str) -> bool:
+    """Whether `save` writes such a key."""
     return key in ("format_version", "layout") or (key.startswith("state.") and key.split(".")[1].isdigit())
 
 

@@ -64,7 +64,7 @@ class MetricCollection(Accumulator):
         self.add_metrics(metrics, *additional_metrics)
 
     def add_metrics(self, metrics: Any, *additional_metrics: nn.Module) -> None:
-        """Add members, given as to the constructor."""
+        """Add the members `metrics` and `additional_metrics`, given as to the constructor."""
         given: list[tuple[Any, Any]]
         if isinstance(metrics, Mapping):
             given = sorted(metrics.items())
@@ -164,7 +164,7 @@ class MetricCollection(Accumulator):
         return self._result(values)
 
     def set_dtype(self, dst_type: torch.dtype) -> Self:
-        """Give every member's floating results this type, such as `torch.float32`. Returns the collection."""
+        """Give every member's floating results the type `dst_type`, such as `torch.float32`. Returns the collection."""
         super().set_dtype(dst_type)
         self._result_dtype = dst_type
         return self
@@ -182,14 +182,18 @@ class MetricCollection(Accumulator):
         self._regroup()
 
     def clone(self, prefix: str | None = None, postfix: str | None = None) -> Self:
-        """An independent copy, with the state, and with another prefix or postfix if given."""
+        """An independent copy, with the state, and with another `prefix` or `postfix` if one is given."""
         other = super().clone()
         other.prefix = self.prefix if prefix is None else affix("prefix", prefix)
         other.postfix = self.postfix if postfix is None else affix("postfix", postfix)
         return other
 
     def plot(self, val: Any = None, ax: Any = None, together: bool = False) -> Any:
-        """A (figure, axes) for each member, or with `together` one for all values."""
+        """Draw each member's plot, and return a list of their figures and axes.
+
+        `val` is a result to draw in place of the current one, or a list of results over time. `ax` has axes for each
+        member. With `together`, all values go into one plot, and its figure and axes are returned.
+        """
         from torchmetrics_lite.plots.values import plot_values
 
         if together:
@@ -220,12 +224,15 @@ class MetricCollection(Accumulator):
         return {name: metric.metric_state for name, metric in self.items()}
 
     def keys(self, keep_base: bool = False) -> KeysView[str]:
+        """The members' names, with the prefix and the postfix unless `keep_base` is set."""
         return self._named(keep_base).keys()
 
     def items(self, keep_base: bool = False, copy_state: bool = True) -> ItemsView[str, Metric]:
+        """Each of the `keys` with its member. `copy_state` has no effect, since sharing never shows in a value."""
         return self._named(keep_base).items()
 
     def values(self, copy_state: bool = True) -> ValuesView[Metric]:
+        """The members. `copy_state` has no effect, since sharing never shows in a value."""
         return self._members().values()
 
     def __getitem__(self, key: str, copy_state: bool = True) -> Metric:
@@ -244,6 +251,7 @@ class MetricCollection(Accumulator):
         self._regroup()
 
     def pop(self, name: str) -> Metric:
+        """Remove and return the member called `name`, which is without the prefix and the postfix."""
         metric = self._members()[name]
         del self[name]
         return metric
@@ -364,6 +372,7 @@ class _Named(dict[str, Any]):
 
 
 def affix(name: str, value: str | None) -> str | None:
+    """The argument `prefix` or `postfix`, checked."""
     if value is not None and not isinstance(value, str):
         raise ValueError(f"`{name}` must be a string, got {value!r}.")
     return value
@@ -382,6 +391,7 @@ def _check_member(name: Any, metric: Any) -> None:
 
 
 def _check_unchanged(theirs: Any) -> None:
+    """Refuse a subclass of torchmetrics' collection whose own methods would be lost if it were unpacked."""
     own = [base for base in type(theirs).__mro__ if not base.__module__.startswith(("torchmetrics.", "torch."))]
     if any(method in vars(base) for base in own for method in ("update", "forward", "compute", "reset")):
         raise ValueError(f"MetricCollection would bypass the methods of {type(theirs).__name__}. Derive it from ours.")

@@ -27,7 +27,10 @@ class CannotWait(Exception):
 
 
 def keep(values: Column, flat: bool = True, private: bool = False) -> Column:
-    """If it is `flat`, batches of any shape are of one kind. A tensor that is `private` needs no copy."""
+    """The values as a column.
+
+    If it is `flat`, batches of any shape are of one kind. A `private` tensor is not copied.
+    """
     if type(values) is not np.ndarray:
         if not values.is_cpu:
             if not 0 < values.numel() <= _DEVICE_ELEMENTS:
@@ -41,7 +44,7 @@ def keep(values: Column, flat: bool = True, private: bool = False) -> Column:
 
 
 def keep_scores(scores: Column, flat: bool = True, private: bool = False) -> Column:
-    """For values that must not be NaN."""
+    """As `keep`, for values that must not be NaN."""
     kept = keep(scores, flat, private)
     if type(kept) is np.ndarray and math.isnan(np.vdot(kept, kept)):
         raise CannotWait
@@ -49,6 +52,7 @@ def keep_scores(scores: Column, flat: bool = True, private: bool = False) -> Col
 
 
 def keep_finite(values: Column, flat: bool = True) -> Column:
+    """As `keep`, for values that must be finite."""
     kept = keep(values if type(values) is np.ndarray else _for_numpy(values), flat)
     if type(kept) is np.ndarray and not math.isfinite(np.vdot(kept, kept)):
         raise CannotWait
@@ -56,7 +60,7 @@ def keep_finite(values: Column, flat: bool = True) -> Column:
 
 
 def keep_finite_pair(first: Column, second: Column, flat: bool = True) -> tuple[Column, Column]:
-    """For two of one shape. Their product is finite only if every value is."""
+    """As `keep_finite`, for two of one shape. One product checks both: it is finite only if every value is."""
     if type(first) is not np.ndarray:
         first, second = keep(_for_numpy(first), flat), keep(_for_numpy(second), flat)
     elif flat and first.ndim != 1:
@@ -67,6 +71,7 @@ def keep_finite_pair(first: Column, second: Column, flat: bool = True) -> tuple[
 
 
 def keep_weights(weight: Tensor | None, flat: bool = True) -> Column | None:
+    """As `keep`, for weights, which must be finite and not negative. None stays None."""
     kept = None if weight is None else keep_finite(weight, flat)
     if type(kept) is np.ndarray and kept.item(kept.argmin()) < 0:
         raise CannotWait
@@ -74,7 +79,7 @@ def keep_weights(weight: Tensor | None, flat: bool = True) -> Column | None:
 
 
 def keep_labels(labels: Column, classes: int, ignore_index: int | None = None, flat: bool = True) -> Column:
-    """For whole numbers in `range(classes)`, or `ignore_index`."""
+    """As `keep`, for whole numbers in `range(classes)`, or `ignore_index`."""
     kept = keep(labels, flat)
     if type(kept) is np.ndarray and not all_labels(kept, classes, ignore_index):
         raise CannotWait

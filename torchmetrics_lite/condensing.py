@@ -76,7 +76,7 @@ def repeated(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], 
 
 
 def postpone(statistic: Statistic, entry: Entry) -> None:
-    """Add a result of `repeated`."""
+    """Add a batch that `repeated` has given, as its entry."""
     with statistic.lock:
         commit(statistic.writes(None, entry))
 

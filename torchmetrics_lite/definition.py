@@ -19,7 +19,7 @@ class Definition(WithOptions):
             cls.condense = Definition.condense  # type: ignore[method-assign]
 
     def fields(self) -> dict[str, Field]:
-        """The state's layout."""
+        """The pieces of state by name, such as `{"total": Sum()}`."""
         raise NotImplementedError
 
     def measure(self, *args: Any, **kwargs: Any) -> Parts:
@@ -54,9 +54,9 @@ class Definition(WithOptions):
         """Raise a ValueError if saved fields, each a tensor of a right shape, do not belong together."""
 
     def simplify(self) -> Parts:
-        """The detailed form's state, as parts of the plain form."""
+        """The state as parts of the plain form. A statistic writes this if its `detail` is a boolean."""
         raise NotImplementedError
 
     def simplified(self, detailed: int) -> Parts:
-        """The state, as parts of a form with less detail. With only one kind of detail, that is `simplify`."""
+        """The state as parts of the form with the detail `detailed`. By default that is what `simplify` gives."""
         return self.simplify()

@@ -22,6 +22,7 @@ def wide(device: torch.device) -> torch.dtype:
 
 
 def widen(tensor: Tensor) -> Tensor:
+    """The tensor in the widest floating type that its device has."""
     return tensor if tensor.dtype is torch.float64 else tensor.to(wide(tensor.device))
 
 
@@ -44,6 +45,7 @@ def has_derivative(tensor: Tensor) -> bool:
 
 
 def any_derivative(values: Iterable[Any]) -> bool:
+    """Whether autograd follows any tensor among the values."""
     for value in values:  # noqa: SIM110 (a generator would cost more than the test)
         if isinstance(value, Tensor) and has_derivative(value):
             return True

@@ -100,6 +100,7 @@ def _own_entries(cls: type, section: str) -> dict[str, str]:
 
 
 def _whole(cls: type, summary: str, options: list[str], example: str) -> str:
+    """The summary, the sections for this class's task and these `options`, and the example."""
     other_tasks = set(_TASKS) - ({_task_of(cls)} if _task_of(cls) else set(getattr(cls, "_forms", ())))
     described = _entries(cls, "Args")
     returns = [_said(base).sections["Returns"].strip() for base in cls.__mro__ if "Returns" in _said(base).sections]

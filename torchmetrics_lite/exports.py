@@ -10,6 +10,7 @@ def is_ours(defined: object) -> bool:
 
 
 def classes_in(module: ModuleType) -> dict[str, type]:
+    """The classes among a module's names that have no leading underscore, sorted by name."""
     return {name: item for name, item in sorted(vars(module).items()) if isinstance(item, type) and name[0] != "_"}
 
 

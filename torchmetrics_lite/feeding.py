@@ -37,6 +37,7 @@ class Intake(NamedTuple):
 
 
 def update(holder: Holder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Add a batch to one holder's statistic, after making that its own."""
     statistic = holder.own
     if holder.scoped or holder.synced or statistic.holders != 1:
         add([take(holder, sharing.own([holder]), args, kwargs)])

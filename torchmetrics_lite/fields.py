@@ -41,7 +41,7 @@ class Field:
         return [partial(Tensor.copy_, state, self.merge(state.clone(), part))]
 
     def alone(self, part: Any, device: torch.device) -> Any:
-        """The state after this part alone, for reading only."""
+        """The state after this part alone. It may share the part's memory, so it is for reading only."""
         return self.merge(self.empty(device, part.shape[-1] if self.open else 0), part)
 
     def fewer(self, parts: list[Tensor]) -> list[Tensor]:
@@ -51,12 +51,15 @@ class Field:
     # A process group can take only maxima and sums. A field of fixed size is merged over ranks in those two steps.
 
     def to_maximise(self, state: Tensor) -> Tensor:
+        """The numbers whose maxima over the ranks are needed."""
         return state.new_empty(0)
 
     def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
+        """The numbers to sum over the ranks, given the `maxima` of `to_maximise`."""
         return state.new_empty(0)
 
     def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
+        """The state of all ranks, in any shape, from the `maxima` and the `sums`."""
         raise NotImplementedError
 
     @property
@@ -65,6 +68,7 @@ class Field:
         return self.shape[-1:] == (-1,)
 
     def sized(self, width: int) -> tuple[int, ...]:
+        """The shape, with `width` in place of an open last dimension."""
         return (*self.shape[:-1], width) if self.open else self.shape
 
 
@@ -263,6 +267,7 @@ class Fault(Field):
     of = staticmethod(fault_of)
 
     def describe(self, count: float, example: float) -> str:
+        """The message, for so many bad values and one of them."""
         # This undoes `shown_as_example`, by which NaN is kept as inf, and inf as the greatest float.
         shown = "nan" if example == math.inf else f"{example * math.inf if abs(example) > 3e38 else example:.15g}"
         return self.message.format(count=int(count), example=shown)
@@ -280,6 +285,7 @@ class Fault(Field):
 
     @staticmethod
     def table_writes(table: Tensor, found: Tensor) -> list[Write]:
+        """What merges a table of the faults `found` in a batch into the statistic's `table`."""
         return [partial(Tensor.add_, table[0], found[0]), partial(Tensor.clamp_min_, table[1], found[1])]
 
     def to_maximise(self, state: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Holding(Accumulator):
 
     @classmethod
     def _note_overrides(cls) -> None:
-        """Set those three."""
+        """Set `_own_update`, `_own_compute` and `_own_sync` for this class."""
         raise NotImplementedError
 
     @property
@@ -50,6 +50,7 @@ class Holding(Accumulator):
 
     @property
     def sync_on_compute(self) -> bool:
+        """Whether `compute()` merges all ranks of the process group."""
         return self._holder.sync
 
     @sync_on_compute.setter
@@ -58,6 +59,7 @@ class Holding(Accumulator):
 
     @property
     def process_group(self) -> Any:
+        """The ranks that `compute()` merges; None for all."""
         return self._holder.ranks.get()
 
     @process_group.setter
@@ -81,6 +83,7 @@ class Holding(Accumulator):
             super().__setattr__(name, value)
 
     def extra_repr(self) -> str:
+        """The options, as `repr` shows them."""
         return ", ".join(f"{name}={value!r:.40}" for name, value in _settings(self).items() if value is not None)
 
     def _take_hold(self, statistic: Statistic | None, detailed: int, sync: bool, ranks: GroupHandle) -> None:

@@ -72,6 +72,7 @@ def is_masked(value: Any) -> bool:
 
 
 def as_tensors(preds: Any, target: Any) -> tuple[Tensor, Tensor]:
+    """Both as tensors on one device."""
     return on_one_device(as_tensor(preds, "preds"), as_tensor(target, "target"))
 
 
@@ -95,12 +96,14 @@ def spread_weight(sample_weight: Any, like: Tensor) -> Tensor:
 
 
 def one_of(name: str, value: T, allowed: Collection[Any]) -> T:
+    """The value of the option `name`, if it is among those `allowed`."""
     if value not in tuple(allowed):
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, allowed))}; got {value!r}.")
     return value
 
 
 def integer(name: str, value: Any, least: int | None = None) -> int:
+    """The value of the option `name`, if it is an integer of `least` or more that fits in 64 bits."""
     if isinstance(value, bool) or not isinstance(value, Integral) or (least is not None and int(value) < least):
         raise ValueError(
             f"`{name}` must be an integer{'' if least is None else f' of {least} or more'}, got {value!r}."

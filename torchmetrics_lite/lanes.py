@@ -22,18 +22,24 @@ Keywords = list[str] | None  # None for any
 
 
 class Pure(NamedTuple):
+    """A statistic, the holders that share it, and the keywords that its `measure` takes."""
+
     statistic: Statistic
     group: sharing.Group
     keywords: Keywords
 
 
 class Opaque(NamedTuple):
+    """A member that must be run, the keywords that its `update` takes, and whether it `calls_itself`."""
+
     member: Any  # a metric, or a collection
     keywords: Keywords
     calls_itself: bool
 
 
 class Lanes:
+    """A collection's members, sorted into the two lanes. If they may `share`, empty pure ones are joined here."""
+
     def __init__(self, pure: Sequence[Holder], others: list[Opaque], share: bool) -> None:
         holders = sharing.distinct(pure)
         if share:
@@ -97,12 +103,14 @@ def calls_itself(metric: Any) -> bool:
 
 
 def keywords_for(metric: Any) -> Keywords:
+    """The keywords that a metric of either library takes in `update`; None for any."""
     if not is_theirs(metric):
         return metric._update_keywords() if opaque.is_metric(metric) else None
     return keywords_of(metric.update)
 
 
 def is_pure(member: Any) -> bool:
+    """Whether it is just a statistic and a formula."""
     return isinstance(member, Metric) and not member._is_opaque() and type(member).forward is Metric.forward
 
 

@@ -48,6 +48,8 @@ class MetricOptions(TypedDict, total=False):
 
 
 class CheckedOptions(MetricOptions, total=False):
+    """The keywords of a metric that can leave bad samples out."""
+
     validate_args: bool
 
 
@@ -152,7 +154,7 @@ class Metric(Compatible):
         self._after_reset()
 
     def formula(self, statistic: Any) -> Any:
-        """The value, from a statistic. It must not write to it."""
+        """The value, from a `statistic`. A subclass that has a statistic writes this, and must not change that here."""
         raise NotImplementedError
 
     def formula_without_data(self, statistic: Any) -> Any:
@@ -187,7 +189,10 @@ class Metric(Compatible):
         return statistic
 
     def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
-        """Draw the current value, a given one, or a list of them over time. Returns the figure and the axes."""
+        """Draw the current value, or `val`: a value, or a list of them over time.
+
+        It draws on new axes or on `ax`, and returns the figure and the axes.
+        """
         return self._plot(val, ax)
 
     def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
@@ -201,7 +206,10 @@ class Metric(Compatible):
         return self._dtype if self._holder.own is None else chosen_dtype(self._holder.result_dtype, self.device)
 
     def persistent(self, mode: bool = False) -> None:  # torchmetrics' default differs between metrics and collections
-        """Choose whether the state appears in a parent module's `state_dict()`. By default it does not."""
+        """Choose by `mode` whether the state appears in a parent module's `state_dict()`. At first it does not.
+
+        As in torchmetrics, `mode` is False by default for a metric, and True for a collection.
+        """
         super().persistent(mode)
 
     @property
@@ -228,6 +236,7 @@ class Metric(Compatible):
         return self._final_value(self._over_ranks(sync))
 
     def _over_ranks(self, sync: bool | None) -> Statistic:
+        """A snapshot of the statistic, merged over the ranks if a `compute` with this `sync` merges them."""
         holder = self._holder
         if self._own_sync and holder.merges_ranks(sync):
             with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=True, should_unsync=True):
@@ -238,6 +247,7 @@ class Metric(Compatible):
         return self._gathered(local) if holder.merges_ranks(sync) else local
 
     def _gathered(self, statistic: Statistic) -> Statistic:
+        """The statistic of all ranks, by the way of `dist_sync_fn` and `distributed_available_fn`."""
         if not self.distributed_available_fn():
             return statistic
         by = self.dist_sync_fn or gather_all_tensors
@@ -271,12 +281,14 @@ class Metric(Compatible):
         return map_tensors(defined, value)
 
     def _alone_value(self, batch: Statistic) -> Any:
+        """The value for `evaluate`, which may make the host wait in order to raise and to warn."""
         if is_compiling() or batch.device.type == "meta":
             return self._batch_value(batch)
         self._report(batch, batch.faults())
         return as_chosen(self._with_warnings(batch, self._value(batch)), self._holder.result_dtype)
 
     def _final_value(self, statistic: Statistic) -> Any:
+        """The value for `compute`. It raises faults, warns of gaps, and shares no memory with the state."""
         views.check_unwritten(self)
         if self._holder.loan():  # whoever lent it has seen to the rest
             return self.formula(statistic)
@@ -316,6 +328,7 @@ class Metric(Compatible):
         return Notices(type(self).__name__)
 
     def _report(self, statistic: Statistic, faults: list[str]) -> None:
+        """Raise the faults or, without `validate_args`, warn of them once."""
         if faults and statistic.validate_args:
             raise ValueError(
                 f"{type(self).__name__}: {' '.join(faults)} The good samples are kept: set the metric's "

@@ -38,7 +38,7 @@ def listed(noun: str, numbers: Iterable[int]) -> str:
 
 
 def empty_line(cause: str, line: str) -> str:
-    """Of a normalised confusion matrix."""
+    """The warning for a row or a column of a normalised confusion matrix that has no counts."""
     return f"{cause}, so its {line} is empty: 0 / 0 is given as 0. Use more data, or normalize=None for the counts."
 
 

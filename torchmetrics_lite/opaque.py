@@ -37,6 +37,7 @@ class Tree(NamedTuple):
 
 
 def tree_of(roots: Iterable[nn.Module]) -> Tree:
+    """The state of these modules, and of all the metrics that they hold."""
     metrics = {id(metric): metric for root in roots for metric in metrics_in(root).values()}.values()
     holders = [metric._holder for metric in metrics if not is_theirs(metric) and metric._holder.own is not None]
     return Tree(sharing.distinct(holders), [metric for metric in metrics if has_attributes(metric)])
@@ -152,7 +153,7 @@ def _overheard(holders: Sequence[Holder], update: Callable[[], None]) -> list[St
 
 
 def is_metric(value: Any) -> bool:
-    """Of either library. A collection is none."""
+    """Whether it is a metric of either library. A collection is not."""
     return isinstance(value, nn.Module) and hasattr(type(value), "add_state")
 
 

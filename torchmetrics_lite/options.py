@@ -28,9 +28,11 @@ class WithOptions:
             torch.serialization.add_safe_globals([cls])
 
     def options(self) -> dict[str, Any]:
+        """Each option's value, by name."""
         return {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
 
     def has_option(self, name: str) -> bool:
+        """Whether there is such an option, other than the `detail`."""
         return name != self.detail and name in self.__dataclass_fields__
 
     def saved_options(self) -> dict[str, Any]:
@@ -40,6 +42,7 @@ class WithOptions:
 
     @property
     def detailed(self) -> int:
+        """The value of the option that `detail` names; False if there is none."""
         return self.detail is not None and getattr(self, self.detail)
 
     def can_share(self, other: "WithOptions") -> bool:

@@ -59,6 +59,7 @@ def asked_by_dcp() -> bool:
 
 
 def is_key(key: str) -> bool:
+    """Whether `entry` writes such a key."""
     return _KEYS.fullmatch(key) is not None
 
 

@@ -29,14 +29,17 @@ def set_result_dtype(dtype: torch.dtype) -> None:
 
 
 def floating(dtype: torch.dtype) -> torch.dtype:
+    """The type, if results may have it."""
     return one_of("dtype", dtype, (torch.float64, torch.float32, torch.bfloat16, torch.float16))
 
 
 def is_chosen(own: torch.dtype | None) -> bool:
+    """Whether a metric's `own` type, or `set_result_dtype`, has chosen a type for results."""
     return own is not None or _result_dtype is not None
 
 
 def chosen_dtype(own: torch.dtype | None, device: torch.device) -> torch.dtype:
+    """The type of floating results on a device: a metric's `own`, or else that of `set_result_dtype`."""
     dtype = own or _result_dtype
     return wide(device) if dtype in (None, torch.float64) else dtype
 
@@ -65,6 +68,7 @@ def root(squares: Tensor) -> Tensor:
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], result: Any) -> Any:
+    """The result with each of its tensors changed."""
     if isinstance(result, Tensor):
         return change(result)
     if isinstance(result, dict):

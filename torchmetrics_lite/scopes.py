@@ -35,6 +35,7 @@ _here = _Thread()
 
 
 def within(scopes: Sequence[Scope], job: Callable[[], T]) -> T:
+    """Run `job` with these scopes in force for this thread."""
     outer = list(_here.scopes)
     for scope in scopes:
         scope.holder.scoped = True
@@ -54,6 +55,7 @@ def scopes_of(holder: Any) -> list[Scope]:
 
 
 def records_of(statistic: Any) -> list[list[Any]]:
+    """The records of all who overhear the statistic in this thread."""
     overhearing = [scope for scope in _here.scopes if _identical(scope.holder.statistic, statistic)]
     return [scope.record for scope in overhearing if scope.record is not None]
 

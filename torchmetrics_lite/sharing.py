@@ -85,6 +85,7 @@ class Holder:
         return not self.synced and bool(self.sync if sync is None or self.loan() else sync)
 
     def needs_detail(self) -> int:
+        """The detail that state must have for it to be loaded or merged in."""
         return 0 if self.can_do_without else self.detailed
 
     def keeps_to_itself(self) -> bool:
@@ -95,6 +96,7 @@ class Holder:
         return self.on_cpu and self.own is not None and self.own.stores_rows
 
     def has_peers(self) -> bool:
+        """Whether `compute` would wait for other ranks."""
         return self.sync and group_size(self.ranks.get()) > 1
 
 
@@ -102,6 +104,7 @@ Group = list[Holder]
 
 
 def wants_detail(group: Group) -> int:
+    """The union of the detail that the holders want."""
     wanted = 0
     for holder in group:
         wanted |= holder.detailed
@@ -109,6 +112,7 @@ def wants_detail(group: Group) -> int:
 
 
 def assign(group: Group, statistic: Statistic) -> None:
+    """Make the group hold this statistic."""
     # In this order an interrupt can only leave a count too high, which costs no more than a copy.
     statistic.holders += len(group)
     for holder in group:
@@ -135,6 +139,7 @@ def replace(group: Group, statistic: Statistic) -> None:
 
 
 def clear(group: Group) -> None:
+    """Forget the group's data, and leave that of any other holder of its statistic."""
     if _is_owned(group):
         group[0].statistic.clear()
     else:

@@ -105,7 +105,10 @@ class State:
         return send(self.findings.none(), self.device) if self.findings else self.held(FAULTS)[0].sum() == 0
 
     def handed_out(self, result: Tensor) -> Tensor:
-        """Of a copy, only the stored rows are shared. So its other tensors can each be given away once."""
+        """The result, or a clone if it lies in memory that someone else has.
+
+        A snapshot shares only its stored rows with the real state. So each of its other tensors can be given away once.
+        """
         for name in self.tensors:
             own = self.read(name) if name in self.layout.rows else self.tensors[name]
             if own.untyped_storage() is result.untyped_storage():
@@ -209,6 +212,7 @@ class State:
         return [partial(setattr, self, "updates", self.updates + 1)]
 
     def all_updates(self) -> int:
+        """The count of updates, with those of compiled and captured code."""
         return self.updates + (int(self.tensors[_TALLY]) if self.tallied else 0)
 
     def as_one(self, writes: list[Write]) -> list[Write]:
@@ -295,6 +299,7 @@ class State:
         return state
 
     def _lost(self, name: str, state: Tensor) -> Tensor:
+        """What rounding has taken from a float32 sum: see `Sum.compensated_writes`."""
         key = f"{name} (lost)"
         if key not in self.tensors:
             self.tensors[key] = _outside_inference(lambda: torch.zeros_like(state))

@@ -72,10 +72,12 @@ class Statistic(Definition):
 
     @property
     def device(self) -> torch.device:
+        """Where the state is."""
         return self._state.device
 
     @property
     def seen(self) -> bool:
+        """Whether any data has been added since it was empty."""
         return self._state.seen
 
     @seen.setter
@@ -93,10 +95,12 @@ class Statistic(Definition):
 
     @property
     def stores_rows(self) -> bool:
+        """Whether it has a `Rows` field, and so grows with the data."""
         return bool(self._state.layout.rows)
 
     @property
     def on_cpu(self) -> bool:
+        """Whether the state is on the CPU."""
         return self._state.on_cpu
 
     @property
@@ -106,6 +110,7 @@ class Statistic(Definition):
 
     @property
     def damaged(self) -> bool:
+        """Whether an error came in the middle of a write. It can then only be cleared or replaced."""
         return locked([self.lock], lambda: self._state.damaged)
 
     @property
@@ -164,6 +169,8 @@ class Statistic(Definition):
         return self._constants.get(value, like.dtype, like.device)
 
     def _reading(self, read: Callable[[State], T]) -> T:
+        """Run `read` on the state under the lock, once the backlog has been measured."""
+
         def settled() -> T:
             if self._state.damaged:
                 raise RuntimeError(DAMAGED)
@@ -226,6 +233,7 @@ class Statistic(Definition):
         return writes if entry is None else writes + backlog.expecting(entry)
 
     def _catch_up(self) -> None:
+        """Measure and add all that waits in the backlog. The caller holds the lock."""
         backlog = self.backlog
         if not backlog.batches:
             return
@@ -248,12 +256,15 @@ class Statistic(Definition):
         return self.measure_condensed(*tensors) if arrays is None else parts_from(arrays)
 
     def clear(self) -> None:
+        """Forget all data."""
         state = self._state
         emptied = state.emptying() if state.captured else [partial(setattr, self, "_state", state.blank().allocated())]
         rest = [partial(setattr, self, "backlog", Backlog()), partial(setattr, self, "warned", set())]
         locked([self.lock], lambda: commit(emptied + rest))
 
     def to(self, device: torch.device) -> None:
+        """Move the state to `device`, in place."""
+
         def move() -> None:
             self._catch_up()
             moved = self._state.copy(device)
@@ -283,6 +294,7 @@ class Statistic(Definition):
         return self._viewing(self._state.of(parts))
 
     def following(self, whole: "Statistic", entry: Entry | None) -> Self:
+        """Mark this as the statistic of one call, which comes after the data of `whole`. Returns itself."""
         self.follows = whole, entry
         return self
 
@@ -306,6 +318,7 @@ class Statistic(Definition):
         return self.state if covers(detailed, self.detailed) else self.simplified(detailed)
 
     def copy(self, detailed: int | None = None) -> Self:
+        """An independent statistic with the same data, and with only the detail `detailed` if that is given."""
         if self.detail is None or detailed in (None, self.detailed):
             return locked([self.lock], lambda: self._with(self._state.copy(), self.backlog.copy()))
         other = self.fresh(detailed)

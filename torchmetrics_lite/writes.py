@@ -22,6 +22,7 @@ _FOR_COMPILED_CODE = threading.RLock()  # torch.compile cannot make one
 
 
 def commit(writes: list[Write]) -> None:
+    """Make all the writes, with no instruction of Python between them."""
     if is_compiling():
         for write in writes:
             write()

@@ -30,6 +30,8 @@ _TOP_K_TILE = 4 * TILE  # scores; each takes a few bytes of temporaries
 
 
 class Counts(TaskStatistic):
+    """A table of counts: one for all the data or, if it is samplewise, one for each sample."""
+
     multidim_average: str
 
     @property
@@ -41,11 +43,11 @@ class Counts(TaskStatistic):
         raise NotImplementedError
 
     def outcomes(self, floats: bool = False, pooled: bool = False) -> Outcomes:
-        """As they were counted or as wide `floats`; `pooled` sums those over the classes."""
+        """The outcomes of each class, as counted or as wide `floats`. `pooled` gives floats summed over classes."""
         raise NotImplementedError
 
     def quick_outcomes(self, pooled: bool) -> Outcomes:
-        """The outcomes as floats, and not as tensors if the counts are an `array`."""
+        """The outcomes as floats. For a small batch on the CPU they are NumPy arrays or numbers, which is quicker."""
         counts = self.array("counts")
         return self.outcomes(True, pooled) if counts is None else self._array_outcomes(counts, pooled)
 

@@ -100,6 +100,7 @@ class CurveMetric(TaskMetric):
         return f"a class has no positives{' or no negatives' * self._needs_negatives}, so the value is NaN. {MORE_DATA}"
 
     def _single(self, statistic: Scores) -> bool:
+        """Whether there is one ranking, rather than one for each class."""
         return statistic.task == "binary" or self.average == "micro"
 
     def _gaps(self, statistic: Scores, value: Any) -> Gaps:
@@ -161,6 +162,7 @@ class _Curve(CurveMetric):
         """The curve of all data since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
     def curve(self, ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
+        """The curve's three tensors, from a ranking's thresholds `cuts` and the `tp` and `fp` at each."""
         raise NotImplementedError
 
     def formula(self, statistic: Scores) -> Any:
@@ -235,6 +237,7 @@ class ROC(_Curve):
 
 
 def roc_of(ranking: Ranking, cuts: Tensor, tp: Tensor, fp: Tensor, exact: bool) -> Curve:
+    """The false positive rates, the true positive rates and the falling thresholds, from a ranking's points."""
     if exact:
         top = math.inf if len(cuts) and cuts[-1] > 1 else 1.0
         cuts, tp, fp = (torch.nn.functional.pad(x, (0, 1), value=v) for x, v in ((cuts, top), (tp, 0), (fp, 0)))

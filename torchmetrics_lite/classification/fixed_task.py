@@ -8,6 +8,7 @@ from torchmetrics_lite.signatures import by_name
 
 
 def forms_of(general: Any) -> list[type]:
+    """The forms of a metric that takes `task=`, one for each task in its `_forms`."""
     return [_form(general, task) for task in general._forms]
 
 

@@ -31,6 +31,7 @@ Preference = Callable[[Tensor, Tensor, Tensor], Tensor]
 def preference(
     criterion: str | None, default: str, beta: float, min_precision: float | None, min_recall: float | None
 ) -> Preference:
+    """What `best_threshold` maximises, from its arguments and the metric's `default` criterion."""
     one_of("criterion", criterion, ("f_beta", "youden", None))
     squared = number("beta", beta, 0, 1e100, above=True) ** 2
     least_precision = 0.0 if min_precision is None else number("min_precision", min_precision, 0, 1)

@@ -54,4 +54,5 @@ def class_mean(values: Amount, weight: Amount, if_none: float = math.nan) -> Amo
 
 
 def as_result(value: Amount) -> Tensor:
+    """The amount as a tensor."""
     return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float64))

@@ -72,7 +72,7 @@ class _AtFixed(CurveMetric):
         """The rate and its threshold, over all data since the last reset, of all ranks unless `sync` is False."""
 
     def rates(self, tp: Tensor, fp: Tensor, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
-        """The rate to maximise and the one to hold, at each level."""
+        """The rate to maximise and the one to hold, at each point of the curve."""
         raise NotImplementedError
 
     def formula(self, statistic: Scores) -> tuple[Tensor, Tensor]:

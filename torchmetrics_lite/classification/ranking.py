@@ -24,6 +24,8 @@ class Points(NamedTuple):
 
 
 class Ranking:
+    """One class's scores, or those of several along leading dimensions. A subclass says how they are held."""
+
     positives: Tensor  # total weights, wide
     negatives: Tensor
     weight: Tensor | None  # the positives' weight at each level; None for 1
@@ -37,6 +39,7 @@ class Ranking:
         raise NotImplementedError
 
     def points(self) -> Points:
+        """The curve's points, one for each distinct threshold."""
         raise NotImplementedError
 
     def levels(self) -> Points:
@@ -52,6 +55,7 @@ class Ranking:
         return (values if self.weight is None else values * self.weight).sum(-1)
 
     def mean(self, values: Tensor) -> Tensor:
+        """The mean over the positives of a value for each level."""
         return self.total(values) / self.positives  # with no positives, 0 / 0
 
     def auroc(self, max_fpr: float | None = None) -> Tensor:
@@ -68,6 +72,7 @@ class Ranking:
         return torch.maximum(most - halfway, halfway - least) / (limit * (2 - limit))
 
     def average_precision(self) -> Tensor:
+        """The mean over the positives of the precision at their level."""
         found = widen(self.positives_from())
         return self.mean(divide(found, found + self.negatives_ahead()[1], 0))
 
@@ -104,6 +109,8 @@ class _Side(NamedTuple):
 
 
 class ExactRanking(Ranking):
+    """One class's exact scores, with the positives and the negatives sorted apart. Each positive is a level."""
+
     def __init__(self, positive: _Side, negative: _Side) -> None:
         self._positive, self._negative = positive, negative
         self.positives, self.negatives, self.weight = positive.total(), negative.total(), positive.weight

@@ -51,6 +51,8 @@ def task_options(
 
 
 class TaskStatistic(Statistic):
+    """What the statistics of classification share: the task's options, and the checks of its inputs."""
+
     task: str
     num_classes: int | None
     num_labels: int | None
@@ -68,6 +70,7 @@ class TaskStatistic(Statistic):
         return self.ignore_index if self.task == "multiclass" and self.ignore_index in range(self.columns) else None
 
     def fault_fields(self) -> dict[str, Field]:
+        """The faults of any task, with the remedies for this one."""
         if self.task == "multiclass":
             valid = f"whole numbers from 0 to {self.num_classes - 1}" if self.num_classes else "whole numbers from 0"
             for_target = "raise `num_classes`"
@@ -130,7 +133,7 @@ class TaskStatistic(Statistic):
         return self.once(self._shown_to_be_logits) if self.from_logits is None else self.from_logits
 
     def as_read(self, readings: Tensor) -> Tensor:
-        """The one that holds, of sums for probabilities and then for logits. `from_logits` may have left only it."""
+        """Of sums for probabilities and then for logits, those that hold. With `from_logits` there is only one."""
         logits = self.holds_logits()
         return readings[-1 if logits else 0] if isinstance(logits, bool) else readings[-1].where(logits, readings[0])
 
@@ -152,6 +155,8 @@ class TaskStatistic(Statistic):
 
 
 class TaskOptions(MetricOptions, total=False):
+    """The keywords that every metric of a task takes."""
+
     from_logits: bool | None
 
 

@@ -52,11 +52,11 @@ class BaseAggregator(Metric):
         self.add_state(state_name, default_value, fn)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
-        """Add values."""
+        """Add values to the state. A subclass must write this."""
         raise NotImplementedError(f"{type(self).__name__} must write update().")
 
     def compute(self, *args: Any, **kwargs: Any) -> Any:
-        """The state."""
+        """The value, which is the state itself."""
         return getattr(self, self.state_name)
 
     def _cast_and_nan_check_input(self, x: Any, weight: Any = None) -> tuple[Tensor, Tensor]:
@@ -77,6 +77,7 @@ class BaseAggregator(Metric):
 
 
 def checked_strategy(nan_strategy: str | float) -> str | float:
+    """The option `nan_strategy`: a known name, or a float."""
     if isinstance(nan_strategy, Real):
         return float(nan_strategy)
     return one_of("nan_strategy", nan_strategy, ("error", "warn", "ignore", "disable"))

@@ -23,10 +23,12 @@ def is_theirs(value: Any) -> bool:
 
 
 def is_their_collection(value: Any) -> bool:
+    """Whether it is a `MetricCollection` of torchmetrics."""
     return isinstance(value, nn.ModuleDict) and hasattr(type(value), "add_metrics")
 
 
 def has_attributes(metric: Any) -> bool:
+    """Whether a metric keeps state in attributes, as all of torchmetrics' do."""
     return getattr(type(metric), "_keeps_attributes", None) is None or metric._keeps_attributes
 
 
@@ -134,7 +136,7 @@ def reset_apart(metric: Any) -> States:
 
 
 def reduction_name(reduction: Any) -> str | None:
-    """Of a `dim_zero_*` function of either library, such as "sum". Else it is "callable", or None."""
+    """The name of a `dim_zero_*` function of either library, such as "sum"; "callable" for any other; or None."""
     name = getattr(reduction, "__name__", "")
     known = name.startswith("dim_zero_") and reduction.__module__.startswith("torchmetrics")
     return None if reduction is None else name.removeprefix("dim_zero_") if known else "callable"
@@ -182,4 +184,5 @@ def combined(reduction: Any, states: Sequence[Any]) -> Any:
 
 
 def items_of(state: Any) -> list[Any]:
+    """A list state as it is, and a tensor as a list of one."""
     return [state] if isinstance(state, Tensor) else state

@@ -137,11 +137,13 @@ class Compatible(Holding):
 
     @property
     def device(self) -> torch.device:
+        """Where the state is."""
         statistic = self._holder.statistic
         return self._device if statistic is None else statistic.device
 
     @property
     def update_called(self) -> bool:
+        """Whether it has had any data since the last reset."""
         statistic = self._holder.statistic
         return (statistic is not None and statistic.seen) or (self._keeps_attributes and self._update_count > 0)
 
@@ -211,7 +213,10 @@ class Compatible(Holding):
                 vars(self).update(attributes.starting(self), **_WITHOUT_DATA)
 
     def merge_state(self, incoming_state: "Mapping[str, Any] | Holding") -> None:
-        """Add the data of a like metric of either library, or of its `metric_state`. Its rows come first."""
+        """Add the data of `incoming_state`: a like metric of either library, or its `metric_state`.
+
+        Its stored rows come before this metric's own.
+        """
         other: Any = incoming_state
         if isinstance(other, Holding):
             self._merge_in([other], in_front=True)
@@ -242,7 +247,11 @@ class Compatible(Holding):
         should_sync: bool = True,
         distributed_available: Callable[[], bool] | None = None,
     ) -> None:
-        """Replace the state by that of all ranks, until `unsync` or `reset`. Every rank must call it."""
+        """Replace the state by that of all ranks, until `unsync` or `reset`. Every rank must call it.
+
+        `dist_sync_fn`, `process_group` and `distributed_available` take the place of the metric's own options. Without
+        `should_sync` it does nothing.
+        """
         if not should_sync:
             return
         if self._is_synced:
@@ -264,7 +273,7 @@ class Compatible(Holding):
         self._is_synced = True
 
     def unsync(self, should_unsync: bool = True) -> None:
-        """Go back to this rank's own state."""
+        """Go back to this rank's own state, after `sync`. Without `should_unsync` it does nothing."""
         if not should_unsync:
             return
         if self._cache is None:
@@ -284,7 +293,7 @@ class Compatible(Holding):
         should_unsync: bool = True,
         distributed_available: Callable[[], bool] | None = None,
     ) -> Iterator[None]:
-        """Within it the state is that of all ranks, as between `sync` and `unsync`."""
+        """A context in which the state is that of all ranks. The arguments are those of `sync` and `unsync`."""
         self.sync(
             dist_sync_fn=dist_sync_fn,
             process_group=process_group,

@@ -9,6 +9,7 @@ from typing import Any
 
 
 def join(metric_class: type) -> None:
+    """Register our base class with torchmetrics', now or as soon as that is imported."""
     if not _register(metric_class):
         sys.meta_path.insert(0, _Watcher(metric_class))
 

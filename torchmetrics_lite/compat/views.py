@@ -30,6 +30,7 @@ class Naming(NamedTuple):
 
 @singledispatch
 def naming(metric: Any) -> Naming:
+    """How this metric's statistic maps to torchmetrics' states. A class that has not registered one has none."""
     return Naming()
 
 
@@ -70,6 +71,7 @@ def lend(metric: Any, name: str) -> Any:
 
 
 def assign(metric: Any, name: str, value: Any) -> None:
+    """Put a value in a view's place. Only a subclass's own `compute` may, and it lasts until that returns."""
     if id(metric._holder) not in _here.computing:
         raise AttributeError(read_only(metric, name))
     vars(metric).setdefault("_views_lent", {})[name] = value, None
@@ -205,6 +207,7 @@ class _Parcel(Packed):
 
 
 def parcel_of(metric: Any) -> Tensor:
+    """All the metric's statistics as one tensor of bytes."""
     holders = metric._holders(inner=True)
     saved = checkpoint.save(holders, synchronised(holders, False, metric._describe), False)
     # Its collection joins the members whose states are equal after one batch. With its id, a parcel equals no other.

@@ -93,6 +93,7 @@ class BatchSide:
         return as_tensor(self.given(index, key), f'{self.name}[{index}]["{key}"]')
 
     def misfit(self, index: int, key: str, shape: Sequence[int], remedy: str) -> ValueError:
+        """The error for a value whose shape does not fit the image's number of objects."""
         return ValueError(
             f'{self.where(index)} has {self.counts[index]} {self.leading}, but its "{key}" has shape {list(shape)}. '
             f"{remedy}"
@@ -163,6 +164,7 @@ class BatchSide:
         return torch.cat([send(tensor, device) for tensor in filled] if device else filled) if filled else None
 
     def where(self, index: int) -> str:
+        """An image, as a message names it."""
         image_id = self.images[index].get("image_id")
         if isinstance(image_id, Tensor):
             image_id = image_id.squeeze().tolist() if on_host(image_id) else None
@@ -180,6 +182,7 @@ def _unfit(values: Tensor, dtype: torch.dtype) -> str | None:
 
 
 def accelerator_of(tensors: list[Tensor]) -> torch.device | None:
+    """The device of the first tensor that is not on the CPU; None if all are."""
     return next((tensor.device for tensor in tensors if not tensor.is_cpu), None)
 
 

@@ -128,6 +128,7 @@ def _shapes(*tensors: Tensor) -> str:
 
 
 def result_float(*tensors: Tensor) -> torch.dtype:
+    """float64 if any of the tensors is, and else float32."""
     return torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32
 
 

@@ -1,4 +1,4 @@
-"""The first release's names for reading COCO's files. The reader is in `torchmetrics_lite.detection.files`."""
+"""The names that release 0.1.0 had for reading COCO's files. The reader is in `torchmetrics_lite.detection.files`."""
 
 from typing import Any, NamedTuple
 

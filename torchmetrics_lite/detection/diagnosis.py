@@ -21,7 +21,7 @@ _IOU, _BACKGROUND = 0.5, 0.1  # the IoU of a match, and that below which a detec
 
 
 class Diagnosis(BoxMetric):
-    """All of these go by the matches at IoU 0.5, and merge the ranks as `compute` does."""
+    """Methods that explain a low mAP. All go by the matches at IoU 0.5, and merge the ranks as `compute` does."""
 
     average: str
 
@@ -132,7 +132,7 @@ class Diagnosis(BoxMetric):
         raise NotImplementedError
 
     def _scene(self, statistic: StoredBoxes, iou_type: str | None, averaged: bool = True) -> Scene:
-        """If it is `averaged`, then as `average` has it."""
+        """The scene of one kind of overlap. If it is `averaged`, a micro average pools its classes."""
         kinds = statistic.iou_types
         scene = statistic.scene(kinds[-1] if iou_type is None else one_of("iou_type", iou_type, kinds))
         return scene.pooled() if averaged and self.average == "micro" else scene

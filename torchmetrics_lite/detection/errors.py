@@ -51,6 +51,7 @@ class ErrorBreakdown:
         return {kind: self.of_kind[kind].sum() for kind in KINDS}
 
     def gains(self) -> dict[str, float]:
+        """For each kind, how much the mAP would rise if its errors alone were mended."""
         before = self._mended_precision(None)
         return {kind: max(self._mended_precision(kind) - before, 0.0) for kind in KINDS}
 

@@ -1,4 +1,4 @@
-"""The first release's names for reading a JSON file. The reader is in `torchmetrics_lite.detection.files`."""
+"""The names that release 0.1.0 had for reading a JSON file. The reader is in `torchmetrics_lite.detection.files`."""
 
 from typing import Any
 

@@ -211,6 +211,7 @@ class MeanAveragePrecision(Diagnosis):
 
 
 def _key(line: Line) -> str:
+    """The key in a result of the figure that a line shows."""
     name = "mar" if line.recall else "map"
     if line.iou is not None:  # "mar_50" would be the recall with 50 detections
         return f"{name}_{'iou' * line.recall}{line.iou * 100:.0f}"
@@ -220,7 +221,10 @@ def _key(line: Line) -> str:
 
 
 def _kept_gaps(metric_id: int) -> dict[str, str]:
-    """Where a metric's formula leaves them, since to find them again would take a second matching."""
+    """A dict for `once` to keep, where a metric's formula leaves its gaps.
+
+    To find them again takes a second matching.
+    """
     return {}
 
 

@@ -29,7 +29,10 @@ class Cuts(NamedTuple):
 
 
 def cuts_of(scores: Tensor, right: Tensor, positives: Tensor) -> Cuts:
-    """Dropping the worst detections never changes what the better ones match, so one matching serves every cut."""
+    """The cuts of scored detections, of which some are `right`, against so many `positives`.
+
+    Dropping the worst detections never changes what the better ones match, so one matching serves every cut.
+    """
     order = best_first(scores)
     _, starts, lengths = runs(scores[order])
     kept = starts + lengths
@@ -44,7 +47,7 @@ def cuts_of(scores: Tensor, right: Tensor, positives: Tensor) -> Cuts:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Of the detections that count: those within the limit that match nothing that is ignored."""
+    """What became of the detections that count: those within the limit that match nothing that is ignored."""
 
     scene: Scene  # with those alone
     rules: Rules
@@ -56,10 +59,11 @@ class Outcomes:
         return self.partner >= 0
 
     def cuts(self) -> Cuts:
-        """With all classes pooled."""
+        """The cuts of all classes pooled."""
         return cuts_of(self.scene.scores, self.right, self.to_find.sum())
 
     def positives(self) -> Tensor:
+        """How many true objects of each class count."""
         return self.scene.true.label[self.to_find].bincount(minlength=len(self.scene.classes))
 
     def cuts_by_class(self) -> list[Cuts]:
@@ -72,6 +76,7 @@ class Outcomes:
 
 
 def outcomes_of(scene: Scene, rules: Rules, iou_threshold: float) -> Outcomes:
+    """Match a scene at one threshold, over all areas."""
     rules = replace(rules, iou_thresholds=[iou_threshold], areas=rules.areas[:1])
     evaluation = Evaluation(scene, rules)
     partner = torch.full_like(scene.found.label, -1).index_copy_(0, evaluation.rows, evaluation.truth)

@@ -39,7 +39,7 @@ class Curves(NamedTuple):
 
 
 def areas_for(iou_type: str) -> dict[str, tuple[float, float]]:
-    """COCO labels no keypoints on small objects."""
+    """The area ranges by name. Keypoints have no "small" one, since COCO labels none on small objects."""
     return {name: bounds for name, bounds in AREAS.items() if (name, iou_type) != ("small", "keypoints")}
 
 
@@ -85,7 +85,7 @@ class Evaluation:
         self.curves = self._curves(rules.limit)
 
     def average_precision(self) -> Tensor:
-        """[thresholds, classes, ranges]"""
+        """The area under each curve, [thresholds, classes, ranges]."""
         if self.rules.protocol != "voc":
             means = [sampled.mean(-1) for sampled in self._sample(self.curves, self.curves.precision)]
             return self._layout(torch.stack(means, 1))
@@ -96,7 +96,7 @@ class Evaluation:
         return self._layout(area / self.positives[:, None])
 
     def recall(self, limit: int) -> Tensor:
-        """[thresholds, classes, ranges], with at most `limit` detections of a class in an image."""
+        """The recall [thresholds, classes, ranges], with at most `limit` detections of a class in an image."""
         starts, found, pairs, _ = self.curves
         if limit < min(self.rules.limit, self.deepest):
             early = (self.rank.index_select(0, self.rows) < limit).index_select(0, pairs)
@@ -162,7 +162,7 @@ class Evaluation:
 
 
 def _within(area: Tensor, ranges: tuple[tuple[float, float], ...]) -> Tensor:
-    """[ranges, boxes]. As in pycocotools, an area on a border is in both ranges."""
+    """Which boxes are in each range, [ranges, boxes]. As in pycocotools, an area on a border is in both ranges."""
     result = area.new_ones(len(ranges), len(area), dtype=torch.bool)
     for row, (low, high) in zip(result, ranges, strict=True):
         if low > 0:

@@ -220,6 +220,7 @@ class StoredBoxes(Statistic):
 
 
 def table_of(columns: Columns) -> Columns:
+    """The table of images, as a column under each name in `IMAGE_COLUMNS`."""
     return dict(zip(IMAGE_COLUMNS, columns["images"].unbind(1), strict=True))
 
 

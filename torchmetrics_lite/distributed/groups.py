@@ -40,6 +40,7 @@ def message_device(process_group: Any, state_devices: Sequence[torch.device]) ->
 
 
 def warn_if_displaced(saved_at: Sequence[int], loaded_at: tuple[int, int]) -> None:
+    """Warn if one rank's share is loaded by another rank, or in a group of another size."""
     if tuple(saved_at) != loaded_at:
         warn(
             "This metric state is the share of rank {} of {}, and rank {} of {} is loading it: samples may be lost or "

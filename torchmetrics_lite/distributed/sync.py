@@ -32,6 +32,8 @@ _WIDTH_SLOTS = 13
 
 
 class Description(NamedTuple):
+    """A metric, as the ranks compare it."""
+
     settings: Any  # what must be equal on all ranks, for JSON
     shown: Any  # whose repr goes into the message if it is not
 
@@ -144,6 +146,7 @@ class _Exchange:
         return bool(agreed.apart), None if agreed.crowded else dict(zip(held, map(int, agreed.widths), strict=False))
 
     def _reduce(self, local: list[Statistic], merged: list[Statistic], widths: list[int]) -> list[bool]:
+        """Fill `merged` by a maximum and a sum. Returns whether any rank has data, for each statistic."""
         fields = [
             (total, name, field, self._here(ours[name]) if ours[name].numel() else field.empty(self.device, width))
             for ours, total, width in zip(local, merged, widths, strict=True)
@@ -157,6 +160,7 @@ class _Exchange:
         return seen.bool().tolist()
 
     def _sum_and_gather(self, local: list[Statistic], merged: list[Statistic]) -> list[bool]:
+        """As `_reduce`, by a sum of the plain sums and a gather of all other fields."""
         plain, others = [], {}
         for index, ours in enumerate(local):
             for name, field in ours.layout.items():

@@ -14,6 +14,7 @@ _WORD = 8  # every piece starts at a multiple of this, so that its bytes can be 
 
 
 def pack(tensors: dict[str, Tensor], device: torch.device) -> Tensor:
+    """The tensors as one message of bytes on `device`."""
     index = json.dumps([(name, str(t.dtype).removeprefix("torch."), t.shape) for name, t in tensors.items()]).encode()
     head = tensor_of(len(index).to_bytes(_WORD, "little") + index)
     pieces = []

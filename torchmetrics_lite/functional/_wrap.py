@@ -16,7 +16,10 @@ from torchmetrics_lite.signatures import by_name
 
 
 def functions_of(package: ModuleType) -> dict[str, Callable[..., Any]]:
-    """Editors and type checkers read them from the `.pyi` files beside this one, which `make stubs` writes."""
+    """The function of each class in a package, by name.
+
+    Editors and type checkers read them from the `.pyi` files beside this one, which `make stubs` writes.
+    """
     return {function.__name__: function for function in map(_function_of, classes_in(package).values())}
 
 

@@ -69,6 +69,7 @@ class RowValues(Statistic):
 
 
 def is_stored(reduction: Reduction) -> bool:
+    """Whether a `reduction`, which is checked here, keeps the value of each row."""
     return one_of("reduction", reduction, REDUCTIONS) in ("none", None)
 
 

@@ -20,6 +20,8 @@ __all__ = ["KLDivergence"]
 
 
 class Divergences(RowValues):
+    """The divergences of rows. Its methods are written again only to name the inputs `p` and `q`."""
+
     log_prob: bool
     input_names = ("p", "q")
 

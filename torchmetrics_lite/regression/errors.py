@@ -58,6 +58,7 @@ class Errors(Statistic):
         return bool(self.moments & (COLUMNS | PAIRED))
 
     def wanted(self, columns: int) -> Wanted:
+        """What the kernels must give beside the sums, for rows of `columns`."""
         bits = self.moments
         terms = tuple([name for bit, names in _TERMS.items() if bits & bit for name in names])
         return Wanted(columns, bool(bits & (COLUMNS | SPREAD)), bool(bits & SPREAD), bool(bits & PAIRED), terms)
@@ -144,11 +145,13 @@ class Errors(Statistic):
         return pooled_moments(state) if name == "target" else pool(state, -1, keepdim=True)
 
     def mean_of(self, term: str) -> Tensor:
+        """The weighted mean of a further sum, such as "relative", for each output."""
         if (array := self.array(term)) is not None and (sums := self.array("sums")) is not None and array.size == 1:
             return torch.from_numpy(np.array(array.item() / sums.item(WEIGHT)))
         return (self.pooled(term) / self.pooled("sums")[WEIGHT]).squeeze(0)
 
     def mean(self, row: int) -> Tensor:
+        """The weighted mean of a row of "sums", `ABSOLUTE` or `SQUARED`, for each output."""
         if (array := self.array("sums")) is not None and array.shape[1] == 1:
             return torch.from_numpy(np.array(array.item(row) / array.item(WEIGHT)))
         sums = self["sums"]
@@ -169,6 +172,7 @@ class Errors(Statistic):
 
 
 def errors_for(num_outputs: int, detail: int, validate_args: bool) -> Errors:
+    """The statistic for a metric's `num_outputs`, once that is checked."""
     outputs = integer("num_outputs", num_outputs, 1)
     check_state_size(4 * outputs, f"`num_outputs` {outputs}", "Leave it out for the mean over all outputs.")
     return Errors(outputs, detail, validate_args=validate_args)
@@ -279,6 +283,7 @@ class R2Score(RealMetric):
 
 
 def over_outputs(values: Tensor, deviations: Tensor, multioutput: Multioutput) -> Tensor:
+    """The outputs' values as `multioutput` asks for them. If no target varies, all outputs weigh the same."""
     if multioutput == "raw_values":
         return values.squeeze(0)
     if multioutput == "uniform_average":

@@ -28,7 +28,7 @@ _NO_LOGARITHM = (
 
 
 class LogErrors(Errors):
-    """Apart from the other errors, since it refuses values that they take."""
+    """The squared errors of logarithms. It is a statistic of its own, since it refuses values that `Errors` takes."""
 
     def wanted(self, columns: int) -> Wanted:
         return Wanted(columns, terms=("squared_log",))
@@ -45,6 +45,8 @@ class LogErrors(Errors):
 
 
 class ErrorPowers(Errors):
+    """The errors to the power `p`."""
+
     p: float
 
     def wanted(self, columns: int) -> Wanted:

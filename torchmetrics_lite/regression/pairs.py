@@ -23,6 +23,8 @@ FAULT_FIELDS: dict[str, Field] = {
 
 
 class RealMetric(PairMetric):
+    """A metric of two tensors of real numbers."""
+
     _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]]")}
 
 

@@ -21,6 +21,8 @@ Aggregation = Literal["samplewise", "global"]
 
 
 class RegionOptions(CheckedOptions, total=False):
+    """The keywords that `DiceScore` and `MeanIoU` take."""
+
     ignore_index: int | None
     from_logits: bool | None
 
@@ -74,7 +76,7 @@ class RegionMetric(PairMetric):
         super().__init__(statistic, **kwargs)
 
     def _of_each_sample(self, *inputs: Any) -> Tensor:
-        """For a function. The metric is of no further use."""
+        """The value of each sample, for a function. It replaces the statistic, so the metric is of no further use."""
         self._holder.statistic = SampleOverlaps(**self.statistic.options())
         return self.evaluate(*inputs)
 
@@ -84,7 +86,7 @@ class RegionMetric(PairMetric):
         return shown.squeeze(0) if shown.ndim == 1 else shown
 
     def _absent(self, statistic: Overlaps, value: Tensor, effect: str) -> Gaps:
-        """Of a value for each class."""
+        """The gaps in a value for each class: those classes that neither side has."""
         present = statistic.read("dice")[..., 1, :]
         lacking = torch.atleast_2d(present == 0).any(0).nonzero()[:, 0].tolist()
         if not (lacking := [label for label in lacking if label not in statistic.skipped(present.shape[-1])]):

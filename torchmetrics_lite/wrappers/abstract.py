@@ -56,6 +56,7 @@ class Dealer(WrapperMetric):
         return [(args, kwargs)]
 
     def _join(self, values: list[Any]) -> Any:
+        """The wrapper's value, from those of its metrics."""
         raise NotImplementedError
 
     def update(self, *args: Any, **kwargs: Any) -> None:
@@ -82,6 +83,8 @@ class Dealer(WrapperMetric):
         return as_chosen(value, self._holder.result_dtype)
 
     def _call_wrapped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call each metric on its batch, and join their values. If one raises, none has changed."""
+
         def call_each(_: Any) -> Any:
             dealt = zip(self._wrapped_metrics(), self._deal(*args, **kwargs), strict=True)
             return self._join([metric(*batch[0], **batch[1]) for metric, batch in dealt if batch is not None])
@@ -94,6 +97,7 @@ class Dealer(WrapperMetric):
 
 
 def checked(wrapper: Any, name: str, metric: Any, collections: bool = False) -> Any:
+    """A wrapper's argument `name`, if it is a metric, or a collection where `collections` are allowed."""
     is_collection = hasattr(type(metric), "_holders") or is_their_collection(metric)
     if not (opaque.is_metric(metric) or (collections and is_collection)):
         wanted = "a metric or a collection" if collections else "a metric"

@@ -49,13 +49,18 @@ class MultitaskWrapper(Dealer):
                 yield self._key(task), metric
 
     def keys(self, flatten: bool = True) -> Iterator[str]:
+        """The keys of `items(flatten)`."""
         return (key for key, _ in self.items(flatten))
 
     def values(self, flatten: bool = True) -> Iterator[Any]:
+        """The metrics of `items(flatten)`."""
         return (metric for _, metric in self.items(flatten))
 
     def clone(self, prefix: str | None = None, postfix: str | None = None) -> Self:
-        """An independent copy, with the state, and with just this prefix and postfix."""
+        """An independent copy, with the state.
+
+        As in torchmetrics, it has only the `prefix` and `postfix` given here.
+        """
         other = super().clone()
         other._prefix, other._postfix = affix("prefix", prefix) or "", affix("postfix", postfix) or ""
         return other

@@ -116,7 +116,7 @@ class MetricTracker(nn.ModuleList):
         return self[-1]
 
     def _past_value(self, step: int) -> Any:
-        """It is kept, or to ask for the best after each epoch would compute all the earlier ones again."""
+        """The value of a finished step. It is kept, or `best_metric` after each epoch would compute them all again."""
         metric: Any = self[step]
         seen = [(m.update_count, m.update_called, m.dtype, m.device) for m in opaque.metrics_in(metric).values()]
         if step not in self._finished or self._finished[step][1] != seen:

@@ -12,6 +12,7 @@ from torchmetrics_lite.statistic import Parts
 
 
 def names_of(text: str) -> tuple[str, ...]:
+    """The names in a text, which are noted as those of views."""
     NAMES.update(text.split())
     return tuple(text.split())
 
@@ -21,6 +22,7 @@ PAIRS = names_of("preds target")
 
 
 def shaped(states: States, name: str, *shapes: tuple[int, ...]) -> Tensor:
+    """The state called `name`, if it has one of the `shapes`."""
     if not isinstance(state := states[name], Tensor) or state.shape not in shapes:
         found = tuple(state.shape) if isinstance(state, Tensor) else "of a list"
         raise ValueError(f"its `{name}` has the shape {found}, and this metric's options need {shapes[0]}.")
@@ -28,15 +30,17 @@ def shaped(states: States, name: str, *shapes: tuple[int, ...]) -> Tensor:
 
 
 def rows_of(states: States, name: str) -> Tensor | None:
+    """A "cat" state as one tensor; None if it is an empty list."""
     return dim_zero_cat(states[name]) if len(items_of(states[name])) else None
 
 
 def as_count(weight: Tensor) -> Tensor:
+    """A whole weight as int64, as torchmetrics has its counts."""
     return weight.long() if weight == weight.round() else weight
 
 
 def replayed(metric: Any, names: tuple[str, ...]) -> Callable[[States], Parts]:
-    """For states that are the inputs themselves."""
+    """A `Naming.parts` for states that are the inputs themselves, which are measured again."""
     return lambda states: (
         metric.statistic.measure(*(rows_of(states, n) for n in names)) if len(states[names[0]]) else {}
     )

@@ -67,4 +67,5 @@ def ordered(ids: Iterable[Id]) -> list[Id]:
 
 
 def fit_int64(ids: Iterable[Id]) -> bool:
+    """Whether all the ids are integers that a tensor can hold."""
     return all(isinstance(value, int) and -(2**63) <= value < 2**63 for value in ids)

@@ -24,7 +24,7 @@ class Side(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """They come by true object, and then by turn."""
+    """Pairs of a detection and a true object. They are ordered by true object, and then by turn."""
 
     turn: Tensor  # the detection's place in an order
     truth: Tensor

@@ -1,3 +1,5 @@
+"""Counting binary decisions by NumPy's `bincount`, with each element's cell as one byte."""
+
 import math
 
 import numpy as np

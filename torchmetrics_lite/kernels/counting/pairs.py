@@ -41,7 +41,7 @@ def count_pairs(
 
 
 def choose(preds: Tensor, target: Tensor, top_k: int, constants: Constants) -> Choice:
-    """Ties go to the lower class. The target has not been screened yet."""
+    """Each sample's best class, the lowest of equals. The target need not have been screened yet."""
     if preds.ndim == target.ndim:
         return Choice(preds)
     best_score, best = preds.max(1)
@@ -73,5 +73,6 @@ def pair_cells(predicted: Tensor, target: Tensor, amounts: Tensor | None, classe
 
 
 def linear_counts(matrix: Tensor) -> Tensor:
+    """The table `[3, classes]` of a confusion matrix."""
     hits = matrix.diagonal()
     return torch.stack([hits, matrix.sum(1) - hits, matrix.sum(0) - hits])

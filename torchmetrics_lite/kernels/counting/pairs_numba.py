@@ -1,3 +1,5 @@
+"""Counting the pairs of classes in segmentation maps, with the argmax taken a tile of pixels at a time."""
+
 from typing import Any
 
 import numpy as np

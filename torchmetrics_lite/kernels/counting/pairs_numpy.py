@@ -1,3 +1,5 @@
+"""Counting pairs of classes by NumPy's `bincount`."""
+
 from functools import reduce
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""Counting each sample's binary decisions in one pass, as sums that numba makes into vectors."""
+
 from typing import Any
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Counting each sample on its own by NumPy's `bincount`, with a stretch of cells for each sample."""
+
 import numpy as np
 import torch
 from torch import Tensor

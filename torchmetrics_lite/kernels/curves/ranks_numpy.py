@@ -1,3 +1,5 @@
+"""The products of ranks in NumPy, with one sort for each side. Weights and NaN are left to the definition."""
+
 import numpy as np
 import torch
 from torch import Tensor

@@ -37,6 +37,7 @@ def sort_as_integers(values: np.ndarray) -> None:
 
 
 def flip_negative(bits: np.ndarray) -> None:
+    """In place, flip all bits but the sign of each negative number. Floats then order as these integers do."""
     bits ^= (bits >> (8 * bits.itemsize - 1)) & np.iinfo(bits.dtype).max
 
 

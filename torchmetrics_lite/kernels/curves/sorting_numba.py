@@ -1,3 +1,5 @@
+"""A radix sort of scores, and ranking by one merge of two sorted lists."""
+
 import numpy as np
 import torch
 from torch import Tensor

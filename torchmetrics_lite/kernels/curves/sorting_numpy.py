@@ -1,3 +1,5 @@
+"""Sorting and ranking scores in NumPy, spread over threads."""
+
 from functools import partial
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The errors' moments, extremes and other terms in NumPy, for batches with no weights."""
+
 import numpy as np
 from torch import Tensor
 

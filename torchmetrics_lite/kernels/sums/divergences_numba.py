@@ -1,3 +1,5 @@
+"""The divergences of rows, in loops that numba makes into vectors."""
+
 import numpy as np
 from torch import Tensor
 

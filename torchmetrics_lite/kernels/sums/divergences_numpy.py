@@ -1,3 +1,5 @@
+"""The divergences of rows in NumPy, a block of rows at a time. Weights and bad rows are left to the definition."""
+
 from collections.abc import Callable
 
 import numpy as np

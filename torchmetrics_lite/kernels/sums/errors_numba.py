@@ -1,3 +1,5 @@
+"""Sums of regression errors in one pass, with the target's moments taken about its first row."""
+
 from functools import reduce
 
 import numpy as np

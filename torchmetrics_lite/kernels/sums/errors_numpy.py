@@ -1,3 +1,5 @@
+"""Sums of regression errors in NumPy. One column is widened a block at a time, which stays in the cache."""
+
 import numpy as np
 from torch import Tensor
 

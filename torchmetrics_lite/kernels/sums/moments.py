@@ -17,6 +17,7 @@ def moments_of(values: Tensor, weight: Tensor | None = None) -> Tensor:
 
 
 def pair_moments_of(first: Tensor, second: Tensor, weight: Tensor) -> Tensor:
+    """The moments `[5, 2, columns]` of two wide sides under `weight`, each `[samples, columns]`."""
     weight = weight[:, None].expand(-1, 2, -1)
     *centre, deviations = _centred(torch.stack([first, second], 1), weight)
     weighted = weight * deviations
@@ -38,7 +39,10 @@ def _centred(values: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor, Ten
 
 
 def merge_moments(first: Tensor, second: Tensor) -> Tensor:
-    """The squared deviations of a union are those of its two parts, plus those of the two means. So are products."""
+    """The moments of the data of both.
+
+    The squared deviations of a union are those of its two parts, plus those of the two means. So are the products.
+    """
     weight, anchor, offset, squares, *products = first
     more, other_anchor, other_offset, other_squares, *other_products = second
     anchor = torch.where(weight > 0, anchor, other_anchor)
@@ -51,7 +55,7 @@ def merge_moments(first: Tensor, second: Tensor) -> Tensor:
 
 
 def pooled_moments(moments: Tensor) -> Tensor:
-    """Those of all the columns as one, `[4, 1]`."""
+    """The moments of all the columns as one, `[4, 1]`."""
     weight, anchors, offsets, squares = moments[..., None]
     anchor = anchors.gather(0, weight.argmax(0, keepdim=True))[0]
     total, nearest, offset, between = moments_of((anchors - anchor) + offsets, weight)

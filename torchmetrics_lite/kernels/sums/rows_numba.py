@@ -1,3 +1,5 @@
+"""The sums behind the distances of rows, in one pass over each row."""
+
 import numpy as np
 from torch import Tensor
 

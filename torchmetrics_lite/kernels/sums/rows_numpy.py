@@ -1,3 +1,5 @@
+"""The distances of rows in NumPy, a block of rows at a time. Weights and extreme values are left to the definition."""
+
 from collections.abc import Callable
 
 import numpy as np

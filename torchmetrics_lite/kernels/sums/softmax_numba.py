@@ -1,3 +1,5 @@
+"""The denominator of a softmax, summed a row at a time with no wide temporary."""
+
 import numpy as np
 import torch
 from torch import Tensor

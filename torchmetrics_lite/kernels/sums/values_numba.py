@@ -1,3 +1,5 @@
+"""The total of a large batch, widened as it is read."""
+
 import math
 
 import numpy as np

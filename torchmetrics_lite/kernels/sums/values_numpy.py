@@ -1,3 +1,5 @@
+"""The total and the extremes of a small batch, where NumPy's calls cost less than those of tensor operations."""
+
 import math
 
 import numpy as np
