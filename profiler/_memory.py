@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from profiler._count.operators import nbytes, storage_of
+from profiler._profile import warn_of_skipped
 from profiler._results.figures import with_children
 from profiler._results.memory import PARTS, Footprint, Memory
 from profiler._trace.ledger import Allocation, Ledger, holder_of
 from profiler._trace.model import Tree
 from profiler._trace.operator_watch import Recorder
 from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
-from profiler._trace.record import Observer, record, work_for
+from profiler._trace.record import Observer, Recording, record, work_for
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn, without_full_collections
@@ -55,7 +56,8 @@ def memory(
     """
     check_optimizer(optimizer)
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    held = _count(work, execute)
+    recording, held = _count(work, execute)
+    warn_of_skipped(recording)
     state, scratch = optimizer_bytes(optimizer, held.trained, on_cpu=work.device.type == "cpu")
     peak, peak_at = held.peak(scratch)
     parts = (held.weights, held.gradients, state, held.activations, held.weights + state + peak)
@@ -88,6 +90,7 @@ class _Holdings(Observer):
         self._saved: set[Allocation] = set()
         self._backward_start: int | None = None
         self._at_end: set[Allocation] = set()
+        self._loose: _Bytes = []  # such as the loss's targets, or a cache that is a plain attribute
 
     def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
         self.kinds = {name: tree.kind(name) for name in tree.modules}
@@ -116,8 +119,8 @@ class _Holdings(Observer):
         self.activations = _entries(kept - (set(map(self.ledger.find, losses)) - self._saved))
         self._backward_start = len(self.ledger.events)
 
-    def finish(self, run: Run, tree: Tree) -> None:
-        self._at_end = self.ledger.live()
+    def finish(self, tree: Tree, recorder: Recorder) -> None:
+        self._at_end, self._loose = self.ledger.live(), list(recorder.loose_tensors)
         for name, parameters in tree.parameters.items() if self._backward_start is not None else ():
             for parameter in filter(lambda tensor: tensor.requires_grad, parameters):
                 self.trained.append(Trained(name, parameter, parameter.grad is not None))
@@ -129,17 +132,21 @@ class _Holdings(Observer):
     def peak(self, scratch: int) -> tuple[_Bytes, str]:
         """What is live at the peak besides the weights and the optimiser's state, and when that is."""
         moment, live = self.ledger.at_peak()
-        inputs, in_passes, in_step = _entries(self._inputs.values()), _entries(live), _entries(self._at_end)
+        given, in_passes, in_step = (
+            _entries(self._inputs.values()) + self._loose,
+            _entries(live),
+            _entries(self._at_end),
+        )
         if _total(in_step) + scratch > _total(in_passes):
-            return [*inputs, *in_step, ("", scratch)], "the optimiser's step"
+            return [*given, *in_step, ("", scratch)], "the optimiser's step"
         is_forward = self._backward_start is None or moment <= self._backward_start
-        return inputs + in_passes, "the forward pass" if is_forward else "the backward pass"
+        return given + in_passes, "the forward pass" if is_forward else "the backward pass"
 
 
-def _count(work: Work, execute: bool | None) -> _Holdings:
-    held = record(work, execute=execute, observer=_Holdings).observer
-    assert isinstance(held, _Holdings)
-    return held
+def _count(work: Work, execute: bool | None) -> tuple[Recording, _Holdings]:
+    recording = record(work, execute=execute, observer=_Holdings)
+    assert isinstance(recording.observer, _Holdings)
+    return recording, recording.observer
 
 
 def _rerun(
@@ -150,9 +157,11 @@ def _rerun(
     @in_turn
     @without_full_collections
     def peak_of(size: int) -> int:
-        def count(snapshot: Snapshot, _: Undo) -> int:
+        def count(snapshot: Snapshot, _undo: Undo) -> int:
             rewind()
-            return fixed + _total(_count(resized(work, snapshot, dim, size), execute=False).peak(scratch)[0])
+            _, held = _count(resized(work, snapshot, dim, size), execute=False)
+            live = held.peak(scratch)[0]
+            return fixed + _total(live)
 
         try:
             return isolated((work.model, work.example), count)

@@ -1,4 +1,4 @@
-"""The paths under which version 0.1.0 pickled its results, so that those files still open."""
+"""Lets `torch.load` open saved results, also under the paths by which version 0.1.0 pickled them."""
 
 import sys
 from types import ModuleType
@@ -6,6 +6,7 @@ from types import ModuleType
 import torch
 
 from profiler._count.cost import Cost
+from profiler._results.diff import Change, Diff
 from profiler._results.figures import Figures, Layer
 from profiler._results.memory import Footprint, Memory
 from profiler._results.report import Report
@@ -30,4 +31,4 @@ for _path, _kinds in _CLASSES.items():
     vars(sys.modules[_path]).update({kind.__name__: kind for kind in _kinds})
     # They are plain data, so `torch.load` may build them under either path.
     torch.serialization.add_safe_globals([*_kinds, *((kind, f"{_path}.{kind.__name__}") for kind in _kinds)])
-torch.serialization.add_safe_globals([Footprint, Memory])
+torch.serialization.add_safe_globals([Change, Diff, Footprint, Memory])

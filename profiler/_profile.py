@@ -88,6 +88,7 @@ def profile(
             "profile that one, such as `wrapper.model`; hold modules in an nn.ModuleList, not in a list",
             stacklevel=_CALLER,
         )
+    warn_of_skipped(recording)
     if report.uncounted:
         missing = ", ".join(f"{name} (calls: {calls})" for name, calls in report.uncounted.items())
         message = f"{report.name}: no count for {missing}. Give one with formulas={{operator or module class: formula}}"
@@ -95,6 +96,16 @@ def profile(
             raise UncountedError(message)
         warnings.warn(message, UncountedWarning, stacklevel=_CALLER)
     return report
+
+
+def warn_of_skipped(recording: Recording) -> None:
+    if skipped := recording.skipped:
+        names = ", ".join(skipped[:3]) + (f" and {len(skipped) - 3} more" if len(skipped) > 3 else "")
+        warnings.warn(
+            f"{recording.tree.kind('')}: this step gave no gradient to {names}, so a step that does costs more work "
+            "and memory. If layers are dropped at random, set that rate to 0; if they are experts, give more tokens",
+            stacklevel=_CALLER + 1,
+        )
 
 
 def _summarise(recording: Recording, work: Work, fold_bn: bool) -> Report:

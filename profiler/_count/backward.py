@@ -93,7 +93,7 @@ counts("select slice diagonal masked_scatter", suffix="_backward")(lambda args, 
 def is_counted_whole(operator: Operator, output: Any) -> bool:
     if operator.family == "matmul":
         return not output.dim()  # of two vectors
-    return operator.family in ATTENTIONS or operator.family in RECURRENT or operator.family in _FACTORS
+    return operator.family in _COUNTED_WHOLE
 
 
 def whole_backward(operator: Operator, args: tuple, kwargs: dict, output: Tensor, forward: Cost) -> Cost:
@@ -105,6 +105,8 @@ def whole_backward(operator: Operator, args: tuple, kwargs: dict, output: Tensor
         return _attention_gradients(output, query, key, value, needs)
     if operator.family in RECURRENT:
         return _recurrent_gradients(named, forward)
+    if operator.family == "cdist":  # above 25 points, torch would get there by matrix products
+        return other(forward.other_flops * sum(points.requires_grad for points in (named["input"], named["x2"])))
     # The offsets of a deformable convolution get their gradient from that of the samples, as its input does.
     sampled = tensors_in([named["input"], named.get("offset"), named.get("mask")])
     factors = [sampled, *([named[name]] for name in _FACTORS[operator.family])]
@@ -159,3 +161,4 @@ _FACTORS = {
     "conv_tbc": ("weight",),
     "torchvision.deform_conv2d": ("weight",),
 }
+_COUNTED_WHOLE = ATTENTIONS | RECURRENT | {"cdist", *_FACTORS}

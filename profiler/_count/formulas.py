@@ -122,6 +122,14 @@ def _bilinear(args: dict[str, Any], out: Tensor) -> Cost:
     return products(halfway, halfway * left) + products(out.numel(), halfway, args["bias"] is not None)
 
 
+@counts("linalg_solve_triangular triangular_solve")
+def _triangular_solve(args: dict[str, Any], out: Tensor) -> Cost:
+    """Each unknown is its right-hand side less a product with each unknown before it, over the diagonal's element."""
+    unknowns = args.get("A", args["input"]).shape[-1]
+    divisions = 0 if args["unitriangular"] else out.numel()
+    return Cost(out.numel() * (unknowns - 1) // 2, other_flops=divisions, activations=out.numel())
+
+
 # Attention and recurrent layers
 
 

@@ -12,6 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _AUTOCAST = torch._C.DispatchKey.AutocastCPU
+_SPARSE_PARTS: dict[torch.layout, tuple[Callable[[Tensor], Tensor], ...]] = {
+    torch.sparse_coo: (Tensor._indices, Tensor._values),
+    **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), (Tensor.crow_indices, Tensor.col_indices, Tensor.values)),
+    **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), (Tensor.ccol_indices, Tensor.row_indices, Tensor.values)),
+}
 
 
 class OperatorMode(TorchDispatchMode):
@@ -36,6 +41,17 @@ class OperatorMode(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         return self.handler(func, args, kwargs or {})
+
+
+def _hide_from_compiler(function: Callable[..., Any]) -> None:
+    """Keep the compiler from tracing a function and all that it calls, without importing it. It takes torch 2.7."""
+    frames: Any = torch._C._dynamo.eval_frame
+    if hasattr(frames, "_FrameExecStrategy"):
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+_hide_from_compiler(OperatorMode.__torch_dispatch__)  # a forward may be the first to load it, as `torch.cond` does
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +185,8 @@ def nbytes(tensor: Tensor) -> int:
     """The bytes that a tensor's elements occupy: a broadcast dimension repeats the same ones."""
     if hasattr(tensor, "__tensor_flatten__"):  # a wrapper, such as a weight that is stored in fewer bits
         return sum(nbytes(getattr(tensor, name)) for name in tensor.__tensor_flatten__()[0])
+    if tensor.layout in _SPARSE_PARTS:
+        return sum(nbytes(part(tensor)) for part in _SPARSE_PARTS[tensor.layout])
     elements = tensor.numel()
     if elements and is_dense(tensor) and 0 in (strides := tensor.stride()):
         for size, stride in zip(tensor.shape, strides, strict=True):

@@ -46,11 +46,13 @@ class Change(Figures):
 
     @property
     def status(self) -> Literal["added", "removed", "changed", "unchanged"]:
+        """One of "added", "removed", "changed" and "unchanged"."""
         if self.before is None or self.after is None:
             return "added" if self.before is None else "removed"
         return "changed" if any(getattr(self, name) for name in _FIGURES) else "unchanged"
 
     def to_dict(self) -> dict[str, Any]:
+        """The changes by name, and the `status`."""
         return {**super().to_dict(), "trainable_params": self.trainable_params, "status": self.status}
 
 

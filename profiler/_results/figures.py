@@ -43,6 +43,7 @@ class Figures:
         return self.flops / self.memory_bytes if self.memory_bytes else 0.0
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures by name, with `memory_bytes` and `intensity`."""
         return {name: getattr(self, name) for name in (*_COUNTS, "memory_bytes", "intensity")}
 
 
@@ -50,6 +51,7 @@ _COUNTS = tuple(item.name for item in fields(Figures) if item.compare)
 
 
 def total(parts: Iterable[Figures], **known: int | None) -> dict[str, Any]:
+    """The keywords for a `Figures` that is the sum of these, except for the figures that are `known`."""
     parts = list(parts)
     return {name: sum(getattr(part, name) for part in parts) for name in _COUNTS} | known
 
@@ -77,13 +79,15 @@ class Layer(Figures):
     phase: Literal["forward", "backward", "recomputed"] = "forward"
 
     def to_dict(self) -> dict[str, Any]:
+        """The layer's row of a report's JSON or CSV file."""
         place = {"name": self.name, "kind": self.kind, "operator": self.operator}
         folding = {"folded": self.folded, "reason": self.reason}
         return {**place, "output_shape": list(self.output_shape), **super().to_dict(), **folding}
 
 
 def lineage(name: str) -> list[str]:
-    """
+    """The names from the model down to this module.
+
     >>> lineage("layer1.0")
     ['', 'layer1', 'layer1.0']
     """

@@ -27,8 +27,9 @@ class Footprint:
         optimizer: The optimiser's state.
         activations: What the forward keeps for the backward pass, each block of memory once, under the first
             module that keeps it.
-        peak: The most that is live at once, with the inputs and all temporary tensors. Gradients appear as activations
-            are freed, so it may be below the sum of the others. A module's is its share at that moment.
+        peak: The most that is live at once, with the inputs, the loss's targets and all temporary tensors. Gradients
+            appear as activations are freed, so it may be below the sum of the others. A module's is its share at that
+            moment.
     """
 
     weights: int = 0
@@ -38,6 +39,7 @@ class Footprint:
     peak: int = 0
 
     def to_dict(self) -> dict[str, Any]:
+        """The five figures by name."""
         return {name: getattr(self, name) for name in PARTS}
 
 

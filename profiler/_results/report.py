@@ -23,7 +23,8 @@ class Report(Figures, Tabular):
         layers: The rows, in call order. Their figures add up to the report's, except that `params` also has the
             parameters of modules that did not run.
         uncounted: How often each operator without a formula was called. Its arithmetic is missing from the figures.
-        batch_size: The length of the first input: a tensor, or a list of images.
+        batch_size: The length of the first input that is a batch: a tensor, or a list of images. A scalar or a vector
+            of floats is not one.
         forward: Of a training step, the forward pass and the loss; None for a report that is not a step's.
         backward: Of a training step, the backward pass. Its figures and the forward's add up to the step's, except
             that each has all the parameters.

@@ -39,7 +39,7 @@ class RooflinePoint:
 
     @property
     def bound(self) -> Literal["compute", "memory"] | None:
-        """ "memory" below the ridge and "compute" from it on; None for a view or a folded BatchNorm."""
+        """It is "memory" below the ridge and "compute" from it on, and None for a view or a folded BatchNorm."""
         if not self.flops and not self.memory_bytes:
             return None
         return "compute" if self.intensity >= self.hardware.ridge else "memory"
@@ -70,6 +70,7 @@ class RooflinePoint:
         return (self.efficiency or 0) > 1
 
     def to_dict(self) -> dict[str, Any]:
+        """The point's name, figures and verdict, in types that JSON has."""
         names = ("name", "kind", "flops", "memory_bytes", "intensity", "bound", "attainable_flops", "seconds")
         measured = ("measured_seconds", "achieved_flops", "efficiency", "lost_seconds", "above_roof")
         phase = ("phase",) if self.phase else ()

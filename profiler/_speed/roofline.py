@@ -46,6 +46,7 @@ class Roofline(Tabular, RooflinePoint):
 
     @property
     def ridge(self) -> float:
+        """The hardware's ridge, in FLOPs a byte."""
         return self.hardware.ridge
 
     @property
@@ -102,6 +103,7 @@ class Roofline(Tabular, RooflinePoint):
         return plot_layers(self, self.layers, self._subject, path, ax)
 
     def to_dict(self) -> dict[str, Any]:
+        """The whole, its hardware, its notes and its layers, in types that JSON has."""
         hardware = {**vars(self.hardware), "ridge": self.ridge}
         details = {"layer_seconds": self.layer_seconds, "uncounted": dict(self.uncounted), "hardware": hardware}
         layers = [layer.to_dict() for layer in self.layers]

@@ -98,7 +98,7 @@ def measure(
     Args:
         warmup: Forwards before the timed ones.
         repeats: Timed forwards. By default, as many as fit in a second, from 5 to 1000.
-        batch_size: For the throughput. By default, the length of the first input: a tensor, or a list of images.
+        batch_size: For the throughput. By default it is `Report.batch_size`, the length of the first input.
     """
     warmup = whole_number("warmup", warmup, 0)
     check_optional_number("repeats", repeats, 1)
@@ -199,8 +199,7 @@ class _Steps:
     def _reset(self) -> None:
         with torch.no_grad():
             self._given.restore()
-        for leaf in self._run.leaves:
-            leaf.grad = None
+        self._run.restart()
 
 
 def _cuda_peak(forward: Callable[[], object], devices: list[torch.device]) -> int:

@@ -1,6 +1,27 @@
-"""Finding the inputs that are keys and values kept from an earlier forward, which are read like weights."""
+"""Keys and values kept from an earlier forward, which are read like weights, and once by heads that share them."""
 
+import weakref
+
+from torch import Tensor
+
+from profiler._count.operators import nbytes, storage_of
+from profiler._count.traffic import Usage
 from profiler._trace.records import Block, Call
+
+
+def note_repeats(block: Block, source: Tensor, reshaped: Tensor) -> None:
+    """Grouped-query attention broadcasts its keys to all heads, and the reshape after that has to copy them."""
+    if storage_of(reshaped) is not storage_of(source) and 0 < nbytes(source) < nbytes(reshaped):
+        block.repeats = block.repeats or weakref.WeakKeyDictionary()
+        block.repeats[storage_of(reshaped)] = nbytes(reshaped) // nbytes(source)
+
+
+def without_repeats(usage: Usage, operands: list[Tensor], blocks: list[Block]) -> Usage:
+    """The usage of a product that reads only once what such a copy repeats."""
+    if not any(block.repeats for block in blocks):
+        return usage
+    times = [(block.repeats or {}).get(storage_of(tensor), 1) for tensor, block in zip(operands, blocks, strict=True)]
+    return usage._replace(reads=tuple((index, size // times[index]) for index, size in usage.reads))
 
 
 def read_caches_as_weights(calls: list[Call]) -> None:
@@ -9,7 +30,7 @@ def read_caches_as_weights(calls: list[Call]) -> None:
         for block, (_, size) in zip(call.reads, call.usage.reads if call.usage else (), strict=False):
             if block in caches:
                 call.input_bytes -= size
-                call.weight_bytes += min(size, block.input_bytes or 0)  # heads that share their keys read them once
+                call.weight_bytes += min(size, block.input_bytes or 0)
 
 
 def _caches(calls: list[Call]) -> set[Block]:

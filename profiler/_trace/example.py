@@ -39,12 +39,13 @@ class Example(NamedTuple):
         return Example(replace(self.args), {name: replace(value) for name, value in self.kwargs.items()})
 
     def batch_size(self) -> int:
-        """The length of the first input: a tensor, or a list of images."""
+        """The length of the first input that is a batch. A scalar or a vector of floats is taken for one sample."""
         for value in [*self.args, *self.kwargs.values()]:
             if is_list_of_images(value):
                 return len(value)
             for tensor in reachable_tensors(value):
-                return tensor.size(0) if tensor.dim() > 1 else 1
+                if tensor.dim() > 1 or (tensor.dim() == 1 and not (tensor.is_floating_point() or tensor.is_complex())):
+                    return tensor.size(0)
         return 1
 
 

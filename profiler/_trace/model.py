@@ -57,6 +57,14 @@ def initialised(model: nn.Module, example: Example) -> nn.Module:
     return model
 
 
+def _has_trainable(module: nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in module.parameters())
+
+
+def _has_gradient(module: nn.Module) -> bool:
+    return any(parameter.requires_grad and parameter.grad is not None for parameter in module.parameters())
+
+
 class Tree:
     """A model's modules: their names, their kinds, and the weights that each owns."""
 
@@ -114,6 +122,20 @@ class Tree:
         if isinstance(module, torch.jit.ScriptModule):
             return str(module.original_name)
         return type(module).__name__
+
+    def skipped_members(self) -> list[str]:
+        """After a backward pass: the trainable members of a list that it missed, unlike others of their class."""
+        skipped = []
+        for name, members in self.modules.items():
+            if isinstance(members, nn.ModuleList):
+                trainable = {key: member for key, member in members.named_children() if _has_trainable(member)}
+                reached = {type(member) for member in trainable.values() if _has_gradient(member)}
+                skipped += [
+                    f"{name}.{key}".removeprefix(".")
+                    for key, member in trainable.items()
+                    if type(member) in reached and not _has_gradient(member)
+                ]
+        return skipped
 
     def is_leaf(self, name: str) -> bool:
         return all(child is None or key in _STORES for key, child in self.modules[name]._modules.items())

@@ -14,6 +14,7 @@ from profiler._count.formulas import BATCH_NORMS, formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, nbytes, storage_of, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
 from profiler._trace.as_gpu import Autocast
+from profiler._trace.caches import note_repeats, without_repeats
 from profiler._trace.execution import Executor, Outcome, autocast_keys, enabling
 from profiler._trace.model import Tree
 from profiler._trace.origins import Origins, leaf_of
@@ -51,6 +52,8 @@ class Recorder:
         self.refusal: CannotDefer | None = None  # kept, since the forward may swallow the exception
         self.is_in_backward = False
         self.doubts_experts = False  # a real run may show that fewer are read than were counted
+        # The place and the bytes of each tensor that was there before, but is no parameter, buffer or input.
+        self.loose_tensors: list[tuple[str, int]] = []
         self.executor, self.origins = executor, Origins()
         self._work, self._tree, self._formulas = work, tree, formulas
         self._autocast = Autocast(work.autocast) if work.autocast is not None and work.device.type == "meta" else None
@@ -100,6 +103,8 @@ class Recorder:
             return known[1]
         owners = self._tree.owners.get(id(storage), [])
         is_weight = bool(owners) or _running_node() is None
+        if is_weight and not owners:
+            self.loose_tensors.append((self.scopes[-1].name, nbytes(tensor)))
         return self._assign(tensor, Block(is_weight, is_weight, owners=owners))
 
     def has_made_constant(self, tensor: Tensor) -> bool:
@@ -116,6 +121,7 @@ class Recorder:
             if id(storage_of(tensor)) not in self._tree.owners:
                 size = max(nbytes(tensor), self.block(tensor).input_bytes or 0)  # several may share their memory
                 self._assign(tensor, Block(input_bytes=size))
+        self.loose_tensors.clear()
 
     def note_unseen(self, what: str) -> None:
         """Record work that cannot be seen, so that it is reported as uncounted."""
@@ -237,10 +243,14 @@ class Recorder:
         block = self._assign(view, self.block(source))  # also where a reshape had to copy
         if block.channel_axes and not operator.written:
             block.follow_view(source, view, usage.keeps_order)
+        if usage.keeps_order and (block.is_weight or block.input_bytes):
+            note_repeats(block, source, view)
 
     def _record(self, call: Call, operator: Operator, outcome: Outcome) -> None:
         output, operands, usage = outcome
         blocks, outputs = [self.block(tensor) for tensor in operands], tensors_in(output)
+        if usage.keys:
+            usage = without_repeats(usage, operands, blocks)
         call.usage, call.writes = usage, [blocks[index] for index in usage.writes]
         call.weight_bytes, call.output_bytes, call.dtype = usage.packed_bytes, usage.output_bytes, usage.dtype
         if outputs and not outputs[0].is_nested:

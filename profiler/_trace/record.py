@@ -27,6 +27,7 @@ from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo
 from profiler._trace.work import Loss, Run, Work, as_scalars, backward
 
+_COMPILER = "torch._dynamo.eval_frame"
 _AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
@@ -42,7 +43,7 @@ class Observer:
     def before_backward(self, losses: list[Tensor]) -> None:
         pass
 
-    def finish(self, run: Run, tree: Tree) -> None:
+    def finish(self, tree: Tree, recorder: Recorder) -> None:
         pass
 
 
@@ -52,6 +53,7 @@ class Recording:
     calls: list[Call]
     observer: Observer
     doubts_experts: bool  # a real run may show that fewer are read
+    skipped: list[str]  # of a step: the layers or experts that it left out, though another step may not
 
 
 def work_for(
@@ -88,11 +90,21 @@ def record(
     observer: Callable[[], Observer] = Observer,
 ) -> Recording:
     """The operator calls of the work, each with its place, its cost and its data flow."""
-    formulas = _by_key(formulas or {})
-    if not execute:
-        on_meta = work.device.type == "meta"
+    keyed, on_meta = _by_key(formulas or {}), work.device.type == "meta"
+
+    def attempt(work: Work, is_deferred: bool) -> Recording:
+        had_compiler = _COMPILER in sys.modules
         try:
-            return _Attempt(work, formulas, Tape(at_any_cost=on_meta), None, observer()).run()
+            tape = Tape(at_any_cost=on_meta) if is_deferred else None
+            return _Attempt(work, keyed, tape, synchronize, observer()).run()
+        except Exception as error:
+            if had_compiler or _COMPILER not in sys.modules or isinstance(error, CannotDefer):
+                raise
+        return attempt(work, is_deferred)  # the forward loaded the compiler, too late for it to be turned off
+
+    if not execute:
+        try:
+            return attempt(work, is_deferred=True)
         except MissingValues as refusal:
             raise ValueError(str(refusal)) from None
         except CannotDefer as refusal:
@@ -102,8 +114,7 @@ def record(
             # The fault may be the model's or the deferred tensors'. A real run tells which, with PyTorch's own error.
             if on_meta or execute is False:
                 raise
-    real = dataclasses.replace(work, example=work.example.with_values())
-    return _Attempt(real, formulas, None, synchronize, observer()).run()
+    return attempt(dataclasses.replace(work, example=work.example.with_values()), is_deferred=False)
 
 
 def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[..., Cost]]:
@@ -164,12 +175,13 @@ class _Attempt:
                 raise
         if recorder.refusal is not None:
             raise recorder.refusal
-        self.observer.finish(run, tree)
+        self.observer.finish(tree, recorder)
         modules.place_by_weights()
         read_caches_as_weights(recorder.calls)
         for call in recorder.calls:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
-        return Recording(tree, recorder.calls, self.observer, recorder.doubts_experts)
+        skipped = tree.skipped_members() if work.train else []
+        return Recording(tree, recorder.calls, self.observer, recorder.doubts_experts, skipped)
 
     def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot) -> None:
         observing = self.observer.start(run, tree, recorder)
@@ -207,7 +219,7 @@ def _follow_output(recorder: Recorder, output: Any, snapshot: Snapshot) -> None:
 
 def run_uncompiled(undo: Undo) -> None:
     """Let compiled modules and functions run their Python code."""
-    if (compiler := sys.modules.get("torch._dynamo.eval_frame")) is not None:
+    if (compiler := sys.modules.get(_COMPILER)) is not None:
         undo.add(compiler._set_stance, compiler._stance)
         torch.compiler.set_stance("force_eager")
 

@@ -1,6 +1,7 @@
 """The records of a run: each operator call, and the blocks of memory that it read and wrote."""
 
 import math
+import weakref
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,7 @@ class Block:
     owners: list[nn.Module] = field(default_factory=list)
     maker: "Call | None" = None  # the call whose unchanged first output it is
     channel_axes: dict[tuple, int] | None = None  # of a layer's output, in each view of the whole of it
+    repeats: weakref.WeakKeyDictionary | None = None  # for the storage of each copy that repeats it, how many times
 
     def channel_axis(self, tensor: Tensor) -> int | None:
         return self.channel_axes.get((tensor.shape, tensor.stride())) if self.channel_axes else None

@@ -135,6 +135,9 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
         output = torch.empty_like(operands[0])  # its meta kernel takes longer than all a ResNet's others together
     elif operator.family == "_grouped_mm" and operands[0].dtype == torch.float32:  # its meta kernel wants 16 bits
         output = func(args[0].bfloat16(), args[1].bfloat16(), *args[2:], **kwargs).float()
+    elif operator.family == "mkldnn_rnn_layer":
+        *states, _ = func(*args, **kwargs)
+        output = (*states, _lstm_workspace(operator.bind(args, kwargs)))
     elif operator.family in _SAME_DTYPE and operands[0].dtype != operands[1].dtype:
         raise RuntimeError(f"{operator.name} needs one dtype, but got {operands[0].dtype} and {operands[1].dtype}")
     else:
@@ -145,6 +148,18 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
 def _is_well_formed_norm(operands: list[Tensor]) -> bool:
     values, *vectors = operands
     return values.dim() > 1 and all(v.shape == values.shape[1:2] and v.dtype == values.dtype for v in vectors)
+
+
+def _lstm_workspace(named: dict[str, Any]) -> Tensor:
+    """What the CPU's LSTM keeps for its backward pass, which the meta kernel leaves empty.
+
+    It holds four gates and an output for each step, and five tables of states or their gradients. Each table has two
+    rows for each step and for the start; three are as wide as the wider of the input and the state.
+    """
+    sequence, hidden = named["input"], named["hidden_size"]
+    steps, batch, width = sequence.shape
+    elements = 5 * steps * batch * hidden + 2 * (steps + 1) * batch * (3 * max(width, hidden) + 2 * hidden)
+    return sequence.new_empty(elements * sequence.element_size(), dtype=torch.uint8)
 
 
 def _recurrent(named: dict[str, Any]) -> Iterator[Tensor]:

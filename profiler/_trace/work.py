@@ -39,7 +39,8 @@ class Run:
 
     def __init__(self, work: Work, snapshot: Snapshot, undo: Undo) -> None:
         self.example = work.example
-        self.leaves: list[Tensor] = []  # what gets a gradient
+        self._leaves: list[Tensor] = []  # what gets a gradient
+        self._computed: list[tuple[Tensor, Tensor]] = []  # the stand-ins of tensors that had a graph, and their leaves
         self._work, self._undo, self._device_type = work, undo, work.device.type
         self._first_node = torch.autograd._get_sequence_nr()
         if work.train:
@@ -61,6 +62,7 @@ class Run:
         """Replace whatever requires a gradient by a new tensor on the same memory.
 
         So the backward pass reaches no gradient, hook, `DistributedDataParallel` reducer or graph of the caller's.
+        What had a graph becomes a copy of such a tensor, since a forward may write to it, as it may not to a leaf.
         """
         stand_ins: dict[int, Any] = {}
         for tensor in snapshot.tensors:
@@ -70,7 +72,9 @@ class Run:
                 vars(stand_in).update(vars(tensor))
                 for reference in weakref.getweakrefs(tensor):  # recurrent layers know their weights by these
                     stand_ins[id(reference)] = weakref.ref(stand_in)
-                self.leaves.append(leaf)
+                self._leaves.append(leaf)
+                if stand_in is not leaf:
+                    self._computed.append((stand_in, leaf))
         snapshot.replace(stand_ins)
         self.example = self.example.replaced(stand_ins)
 
@@ -107,7 +111,7 @@ class Run:
 
     def protect_other_leaves(self, losses: list[Tensor]) -> None:
         """Protect what the backward pass will reach that has no stand-in, such as the parameters of a loss."""
-        known = set(map(id, self.leaves))
+        known = set(map(id, self._leaves))
         for node in _nodes(losses):
             if (leaf := leaf_of(node)) is None:
                 if node._sequence_nr() < self._first_node:
@@ -118,7 +122,14 @@ class Run:
             elif id(leaf) not in known:
                 self._undo.add(setattr, leaf, "grad", leaf.grad)
                 leaf.grad = None
-                self.leaves.append(leaf)
+                self._leaves.append(leaf)
+
+    def restart(self) -> None:
+        """Get ready for another step: drop the gradients, and the history that writes in place gave the inputs."""
+        for leaf in self._leaves:
+            leaf.grad = None
+        for stand_in, leaf in self._computed:
+            stand_in.detach_().copy_(leaf)
 
 
 def _nodes(losses: list[Tensor]) -> Iterator[Any]:
@@ -139,5 +150,11 @@ def backward(losses: list[Tensor]) -> None:
     """As `torch.autograd.backward`, which would turn the function modes off for its duration."""
     seeds = tuple(map(torch.ones_like, losses))
     torch.autograd.graph._engine_run_backward(
-        tuple(losses), seeds, keep_graph=False, create_graph=False, inputs=(), allow_unreachable=True, accumulate_grad=True
+        tuple(losses),
+        seeds,
+        keep_graph=False,
+        create_graph=False,
+        inputs=(),
+        allow_unreachable=True,
+        accumulate_grad=True,
     )

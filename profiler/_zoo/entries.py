@@ -104,6 +104,7 @@ class Comparison(Tabular, tuple[Entry, ...]):
     """The entries of `compare`, in order. `print` shows them as a table."""
 
     def table(self) -> Table:
+        """A row for each entry, with notes on errors, uncounted work and the rooflines."""
         notes = [f"{entry.roofline.hardware}." for entry in self if entry.roofline]
         for entry in self:
             if entry.error is not None:

@@ -1,5 +1,8 @@
 """Tiny networks, with the arithmetic written out."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -149,6 +152,19 @@ def test_a_quantised_transposed_convolution_in_one_dimension():
     assert count(model, quantise(torch.ones(1, 4, 5))).flops == 8 * 5 * (2 * 4 - 1)
 
 
+@pytest.mark.parametrize("unitriangular", [False, True])
+@pytest.mark.parametrize(("left", "shape"), [(True, (3, 4, 5)), (False, (3, 5, 4))])
+def test_a_triangular_solve(left, shape, unitriangular):
+    solve = Net(
+        lambda _, a, b: torch.linalg.solve_triangular(a, b, upper=False, left=left, unitriangular=unitriangular)
+    )
+    report = count(solve, (torch.eye(4), torch.ones(shape)))
+    macs = 3 * 5 * (0 + 1 + 2 + 3)  # 15 systems of 4 unknowns
+    assert (report.macs, report.flops, report.other_flops) == (macs, 2 * macs, 0 if unitriangular else 60)
+    step = count(solve, (torch.eye(4, requires_grad=True), torch.ones(shape)), train=True)
+    assert step.backward.macs == macs + 3 * 5 * 4 * 4  # another solve, and the whole outer product of each system
+
+
 def test_bilinear():
     assert count(nn.Bilinear(3, 4, 5), (torch.randn(2, 3), torch.randn(2, 4))).macs == 2 * 5 * (3 * 4 + 4)
 
@@ -193,6 +209,29 @@ def test_flex_attention():
 
     model = Net(lambda _, q: flex_attention(q, q, q))
     assert quietly(count, model, torch.randn(1, 2, 10, 16)).macs == 2 * ATTENTION
+
+
+@higher_order
+@pytest.mark.parametrize(
+    ("imports", "call"),
+    [
+        ("", "torch.cond(q.sum() > 0, lambda q: q @ q.mT @ q, torch.neg, (q,))"),
+        ("from torch.nn.attention.flex_attention import flex_attention", "flex_attention(q, q, q)"),
+    ],
+    ids=["cond", "flex_attention"],
+)
+def test_a_forward_that_is_the_first_to_load_the_compiler(imports, call):
+    code = f"""
+import torch, profiler
+{imports}
+class Net(torch.nn.Module):
+    def forward(self, q):
+        return {call}
+print(profiler.profile(Net(), torch.ones(1, 2, 10, 16), execute=True).macs)
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert run.stdout == f"{2 * ATTENTION}\n", run.stderr
+    assert "Dynamo" not in run.stderr  # its warnings, had it traced the profiler's own code
 
 
 @pytest.mark.parametrize("need_weights", [True, False])

@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 import profiler
-from tests.profiler.helpers import Net, fc
+from tests.profiler.helpers import Net, fc, quietly
 from tests.profiler.live import real_peak
 
 need_of = functools.partial(profiler.memory, train=True, execute=False)
@@ -62,6 +62,21 @@ def test_frozen_tied_and_unused_parameters_and_buffers():
     need = need_of(model, torch.ones(5, 16))
     assert (need.weights, need.gradients) == (4 * (3 * 256 + 4 * 16) + 8, 4 * (256 + 2 * 16))
     assert need.optimizer == 2 * need.gradients
+
+
+def test_the_peak_has_targets_and_plain_attributes():
+    rows, x, target = 4 * 5 * 16, torch.ones(5, 16), torch.ones(5, 16)
+    model = Net(lambda m, x: m.fc(x) + m.table[:5] + m.table[5:10], fc=fc(), table=torch.ones(1000, 16))
+    assert profiler.memory(model, x).peak == 1024 + 4 * 1000 * 16 + 3 * rows
+    given = Net(lambda m, x, y: F.mse_loss(m.fc(x), y), fc=fc())
+    assert need_of(fc(), x, loss=lambda output: F.mse_loss(output, target)).peak == need_of(given, (x, target)).peak
+
+
+def test_a_sparse_tensor_takes_only_its_indices_and_values():
+    model = fc()
+    model.register_buffer("edges", torch.eye(100).to_sparse())
+    model.register_buffer("rows", quietly(torch.eye(100).to_sparse_csr))
+    assert profiler.memory(model, torch.ones(16)).weights == 1024 + 100 * (2 * 8 + 4) + 101 * 8 + 100 * (8 + 4)
 
 
 def test_views_of_one_tensor_are_kept_once():
@@ -180,6 +195,13 @@ def test_the_peak_is_that_of_a_real_loop(build, reentrant, autocast):
     )
     executed = need_of(model, x, loss=loss, autocast=autocast, execute=True)
     assert executed.to_dict() == pytest.approx(need.to_dict(), rel=0.02)
+
+
+@pytest.mark.parametrize(("width", "hidden"), [(64, 32), (16, 128)])
+def test_the_peak_of_an_lstm_on_the_cpu_has_its_workspace(width, hidden):
+    lstm = nn.LSTM(width, hidden, num_layers=2, batch_first=True, bidirectional=True)
+    model, x = Net(lambda m, x: m.lstm(x)[0], lstm=lstm), torch.randn(16, 40, width)
+    assert need_of(model, x, optimizer=None).peak == pytest.approx(real_peak(model, x, torch.sum), rel=0.05)
 
 
 @pytest.mark.parametrize("build", [convolutional, transformer])

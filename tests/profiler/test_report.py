@@ -7,6 +7,7 @@ import torch
 from rich.console import Console
 from torch import nn
 
+import profiler
 from tests.profiler.helpers import Net, conv, count, fc, image
 
 
@@ -92,3 +93,18 @@ def test_names_stay_text():
         assert all(name in text for name in ("[bold]x[/red]", ":smile:", r"a\x1b[2Jb"))
     assert "&lt;b&gt;&amp;" in report._repr_html_()
     assert [row["name"] for row in csv.DictReader(io.StringIO(report.to_csv()))][:2] == [names[0], "'=1+1"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "batch_size"),
+    [
+        ((torch.ones(5, 16),), 5),
+        ((torch.ones(16),), 1),
+        ((torch.arange(7), torch.arange(7)), 7),  # users and items
+        ((torch.tensor(0.5), torch.ones(5, 16)), 5),  # a time, as in a neural ODE
+        ((torch.ones(5), torch.ones(5, 16)), 5),  # a time for each sample, as in a diffusion model
+        (([torch.ones(3, 8, 8)] * 2,), 2),
+    ],
+)
+def test_the_batch_size_is_that_of_the_first_input_that_is_a_batch(inputs, batch_size):
+    assert profiler.profile(Net(lambda _, *inputs: inputs), inputs).batch_size == batch_size

@@ -40,6 +40,21 @@ def test_a_cache_is_read_like_weights(use, attend):
     assert sum(row.weight_bytes for row in report.layers) == report.weight_bytes
 
 
+@pytest.mark.parametrize("attend", [spelt_out, F.scaled_dot_product_attention])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_heads_that_share_a_part_of_a_cache_read_it_once(is_given, attend):
+    def forward(m, x, cache=None):
+        q, cache = m.fc(x), cache or m.cache
+        for past in cache:
+            past[:, :, 19:20] = q
+        k, v = (past[:, :, None, :20].expand(-1, -1, 4, -1, -1).reshape(3, 8, 20, 16) for past in cache)
+        return attend(q.repeat(1, 4, 1, 1), k, v)
+
+    x, cache = torch.ones(3, 2, 1, 16), [torch.ones(3, 2, 100, 16) for _ in "kv"]
+    report = count(Net(forward, fc=fc()), (x, cache)) if is_given else count(Net(forward, fc=fc(), cache=cache), x)
+    assert report.weight_bytes == 1024 + CACHE * 20 // 100
+
+
 @pytest.mark.parametrize(
     "forward",
     [

@@ -82,7 +82,27 @@ def test_a_gradient_counts_only_if_it_is_needed(frozen, needs_input, expected):
 
 
 def test_an_input_that_has_a_graph_needs_its_gradient():
-    assert step(fc(), fc()(rows())).backward.macs == 2 * FC
+    x = fc()(rows())
+    assert step(fc(), x).backward.macs == 2 * FC
+    writes = Net(lambda m, batch: m.fc(batch["x"].relu_()), fc=fc())
+    assert step(writes, {"x": x}).backward.macs == 2 * FC
+    assert len(profiler.measure(writes, {"x": x}, train=True, repeats=2).times) == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("action", [profiler.profile, profiler.memory])
+def test_layers_that_a_step_skips_are_named(action):
+    def forward(m, x):
+        for layer in m.layers:
+            x = x if layer in m.dropped else layer(x)
+        return x
+
+    model = Net(forward, layers=nn.ModuleList([fc(), fc(), fc().requires_grad_(False), fc()]), spare=fc(), dropped=[])
+    action(model, rows(), train=True)
+    model.dropped.append(model.layers[1])
+    with pytest.warns(UserWarning, match=r"no gradient to layers\.1, so") as caught:
+        action(model, rows(), train=True)
+    assert caught[0].filename == __file__
 
 
 def test_work_without_gradients_and_unused_outputs_have_no_backward():
@@ -126,6 +146,13 @@ def test_each_factors_gradient_costs_the_forward(layer, shape):
     for needs_input in (False, True):
         report = step(layer, torch.randn(shape, requires_grad=needs_input))
         assert report.backward.macs == (1 + needs_input) * report.forward.macs > 0
+
+
+@pytest.mark.parametrize("points", [5, 50])
+def test_distances_have_no_macs_in_either_pass(points):
+    model = Net(lambda m, x: torch.cdist(x, m.codes), codes=nn.Parameter(torch.ones(points, 16)))
+    report = step(model, rows())
+    assert (report.macs, report.forward.other_flops, report.backward.other_flops) == (0, *[3 * 5 * points * 16] * 2)
 
 
 def spelt_out(q, k, v, **_):
