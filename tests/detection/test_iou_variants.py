@@ -134,7 +134,9 @@ def test_mean_average_precision_is_that_of_the_class():
     ours, theirs = (library.functional.detection.mean_average_precision for library in (tml, torchmetrics))
     assert positional(ours) == positional(theirs)
     scene, options = random_scene(0), ("xyxy", "bbox", [0.75, 0.25], [0.0, 0.5, 1.0], [1, 3, 100], True, False, "micro")
-    assert_same(ours(*scene, *options), theirs(*scene, *options), 1e-6)
+    result, expected = ours(*scene, *options), theirs(*scene, *options)
+    assert result.pop("map_50_per_class").shape == expected["classes"].shape  # the one figure that torchmetrics lacks
+    assert_same(result, expected, 1e-6)
     assert_allclose(ours(*scene, protocol="voc")["map"], detection.MeanAveragePrecision(protocol="voc")(*scene)["map"])
     with pytest.warns(UserWarning, match="beyond the limit"):
         ours(*scene, max_detection_thresholds=[1])

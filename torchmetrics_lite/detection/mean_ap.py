@@ -58,7 +58,6 @@ class MeanAveragePrecision(Diagnosis):
     """
 
     higher_is_better = True
-    iou_type = ("bbox",)  # for pickles of 0.1.0, which lack it
 
     def __init__(
         self,
@@ -95,6 +94,9 @@ class MeanAveragePrecision(Diagnosis):
         limits = _listed("max_detection_thresholds", max_detection_thresholds, [20] if keypoints else [1, 10, 100])
         self.max_detection_thresholds = sorted(integer("max_detection_thresholds", limit, 1) for limit in limits)
         self.limited = protocol == "coco" or max_detection_thresholds is not None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"iou_type": ("bbox",), **state})  # pickles of 0.1.0 lack it
 
     @declared
     def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
