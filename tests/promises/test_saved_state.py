@@ -1,19 +1,20 @@
-"""State that a release saved opens in every later one.
+"""State that was saved in each format version opens in every later release, for every kind of statistic.
 
-The files in tests/fixtures are never rewritten. A new format version, or a new kind of statistic, adds a file by
-running this module.
+After adding a case, or raising the format version, run this module to save what is missing.
 """
 
-from pathlib import Path
+import json
+import sys
 
 import pytest
 import torch
 
 import torchmetrics_lite as tml
 from tests.laws.table import all_rows, assert_same, fed
+from tests.promises import files
+from tests.promises.files import model_of
+from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.versions import FORMAT_VERSION
-
-FOLDER = Path(__file__).parents[1] / "fixtures"
 
 THREE = {"task": "multiclass", "num_classes": 3}
 CLASSES = torch.tensor([[2.0, 1, 0], [0, 3, 1], [1, 0, 4], [0, 1, 2]]), torch.tensor([0, 1, 2, 1])
@@ -64,15 +65,12 @@ CASES = {
     "keypoints": (lambda: tml.detection.MeanAveragePrecision(iou_type="keypoints"), OBJECTS),
 }
 
-
-def model_of(metric):
-    metric.persistent(True)
-    return torch.nn.ModuleDict({"m": metric})
+# No user's metric holds one of these: they are bases, but for the last, which lasts for one call of a function.
+NEVER_SAVED = {"TaskStatistic", "Counts", "Folded", "Scores", "SampleOverlaps"}
 
 
 def fixtures(version):
-    files = sorted(FOLDER.glob(f"state_v{version}*.pt"))
-    return {name: saved for file in files for name, saved in torch.load(file, weights_only=True).items()}
+    return files.load(f"state_v{version}")
 
 
 SAVED = [(name, version) for version in range(1, FORMAT_VERSION + 1) for name in fixtures(version)]
@@ -93,20 +91,39 @@ def test_it_opens_and_goes_on(name, version):
         assert_same(fed(metric, batch).compute(), fed(make(), batch, batch).compute())
 
 
+def descendants(cls):
+    return {kind for child in cls.__subclasses__() for kind in (child, *descendants(child))}
+
+
+def fields_of(statistic):
+    return {(type(statistic).__name__, field) for field in statistic.layout}
+
+
 def test_every_kind_of_statistic_has_a_fixture():
-    covered = {type(member.statistic) for make, _ in CASES.values() for member in make()._holders().values()}
-    assert {type(row.make().statistic) for row in all_rows()} <= covered
+    """A new statistic, or a new field of one, needs a case above. What is covered is read from the files."""
+    covered = set()
+    for saved in fixtures(FORMAT_VERSION).values():
+        for index, entry in enumerate(json.loads(bytes(saved["state_dict"]["layout"].tolist()))):
+            fields = [key.split(".", 2)[2] for key in saved["state_dict"] if key.startswith(f"state.{index}.")]
+            covered.update((entry["kind"], field) for field in fields)
+    in_use = {field for row in all_rows() for field in fields_of(row.make().statistic)}
+    assert in_use - covered == set()
+    defined = {kind.__name__ for kind in descendants(tml.Statistic) if is_ours(kind) and is_importable(kind)}
+    assert defined - {kind for kind, _ in covered} == NEVER_SAVED
     assert {(name, FORMAT_VERSION) for name in CASES} <= set(SAVED)
 
 
+def is_importable(kind):
+    """One that a docstring's example defines is not."""
+    return getattr(sys.modules[kind.__module__], kind.__name__, None) is kind
+
+
+def _saved_form(name):
+    make, batch = CASES[name]
+    metric = fed(make(), batch)
+    in_a_model = model_of(metric.clone()).state_dict()
+    return {"state_dict": metric.state_dict(), "pickle": metric, "value": metric.compute(), "in a model": in_a_model}
+
+
 if __name__ == "__main__":
-    fixture = {}
-    for name, (make, batch) in CASES.items():
-        if (name, FORMAT_VERSION) in SAVED:
-            continue
-        metric = fed(make(), batch)
-        fixture[name] = {"state_dict": metric.state_dict(), "pickle": metric, "value": metric.compute()}
-        fixture[name]["in a model"] = model_of(metric.clone()).state_dict()
-    earlier = len([*FOLDER.glob(f"state_v{FORMAT_VERSION}*.pt")])
-    with open(FOLDER / f"state_v{FORMAT_VERSION}{f'_{earlier + 1}' * bool(earlier)}.pt", "xb") as file:
-        torch.save(fixture, file)
+    files.add_missing(f"state_v{FORMAT_VERSION}", CASES, _saved_form)
