@@ -10,7 +10,7 @@ from profiler._results.files import PathLike
 from profiler._results.text import optional, printable, quantity
 from profiler._speed.hardware import Hardware
 from profiler._speed.labels import place_labels, place_legend
-from profiler._speed.point import RooflinePoint, identical_layers, summed
+from profiler._speed.point import RooflinePoint, identical_layers, operation, summed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +87,10 @@ def _costliest(layers: Sequence[RooflinePoint]) -> _Labels:
     labels = []
     for point, group in zip(points, named, strict=True):
         details = ["backward"] if point.phase == "backward" else []
-        if any(other.name == point.name and other.kind != point.kind for other in points):
+        namesakes = [other for other in points if other.name == point.name and other is not point]
+        if any(other.kind == point.kind and other.phase == point.phase for other in namesakes):
+            details.append(operation(point))
+        elif any(other.kind != point.kind for other in namesakes):
             details.append(point.kind)
         labels.append((f"{point.name} ({', '.join(details)})" if details else point.name, max(group, key=_cost)))
     return labels

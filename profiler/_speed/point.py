@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from profiler._results.blocks import shared_name, stem
+from profiler._results.text import shape_text
 from profiler._speed.hardware import Hardware
 
 
@@ -84,6 +85,11 @@ def identical_layers(layers: Iterable[RooflinePoint]) -> list[list[RooflinePoint
         work = (layer.kind, layer.operator, layer.output_shape, layer.phase, layer.flops, layer.memory_bytes)
         groups[stem(layer.name), work].append(layer)
     return list(groups.values())
+
+
+def operation(point: RooflinePoint) -> str:
+    """What tells apart the layers of one module, such as the gradients of its input and of its weight."""
+    return f"{point.operator.removeprefix('aten.')} {shape_text(point.output_shape)}".strip()
 
 
 def summed(group: Sequence[RooflinePoint], nameless: str) -> RooflinePoint:

@@ -1,6 +1,7 @@
 """The roofline: what limits a model on a machine, and how close it comes to that limit."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
@@ -14,7 +15,7 @@ from profiler._results.table import uncounted_note
 from profiler._results.text import Table, Tabular, duration, percent, quantity, table
 from profiler._speed.hardware import Hardware, hardware_for, with_tf32
 from profiler._speed.plot import plot_layers
-from profiler._speed.point import RooflinePoint, identical_layers, summed
+from profiler._speed.point import RooflinePoint, identical_layers, operation, summed
 from profiler._speed.timing import Measurement
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ _ABOVE_ROOF = (
     "compute-bound one did less arithmetic than counted (Winograd, a causal mask) or used a faster unit (TF32)."
 )
 _identity = attrgetter("name", "operator", "output_shape")  # of a layer, in a report and in a measurement
+_heading = attrgetter("name", "kind", "phase")  # what its row of the table says of it
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -71,7 +73,11 @@ class Roofline(Tabular, RooflinePoint):
         ranked = sorted(groups, key=lambda group: math.fsum(map(_badness, group)), reverse=True)
         above = [group for group in ranked[count:] if any(layer.above_roof for layer in group)]
         shown = ranked[:count] + above[:count]
-        rows = [[*_cells(summed(group, "(model)")), _remark(group)] for group in shown]
+        namesakes = Counter(_heading(group[0]) for group in groups)
+        rows = []
+        for group in shown:
+            remarks = [operation(group[0]) if namesakes[_heading(group[0])] > 1 else "", _remark(group)]
+            rows.append([*_cells(summed(group, "(model)")), ", ".join(filter(None, remarks))])
         whole = [f"Whole {self._subject}", *_cells(self)[1:], _remark([self])]
         notes = [_SUMS] if any(len(group) > 1 for group in shown) else []
         first = "Layers that need the most time" if self.measured_seconds is None else "Layers that lose the most time"
@@ -145,7 +151,7 @@ def _caveats(report: Report, whole: RooflinePoint) -> Iterator[str]:
     if with_inputs.bound != whole.bound or with_inputs.seconds > 2 * whole.seconds:
         yield (
             f"The traffic leaves out {quantity(report.input_bytes, 'B')} of input reads. "
-            f"With them (include_inputs=True) the {subject} {_verdict(with_inputs)}."
+            f"With them (in Python, include_inputs=True) the {subject} {_verdict(with_inputs)}."
         )
     convolutions = sum(layer.flops for layer in report.layers if layer.macs and "conv" in layer.operator)
     if convolutions and report.dtype == "float32" and (faster := with_tf32(whole.hardware)):

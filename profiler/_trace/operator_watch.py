@@ -27,6 +27,7 @@ _QUESTIONS = (
     *("aten._assert", "aten.sym_", "aten.is_", "aten.q_", "aten.qscheme", "aten._local_scalar_dense"),
     *("aten._has_", "aten._linalg_check_errors", "aten._print", "prim."),
 )
+_CASTS = frozenset({"to", "_to_copy"})
 _ROWS_THAT_FILL_AN_EXPERT = 16  # on average; with so many, hardly any expert goes without one
 _running_node = torch._C._current_autograd_node
 
@@ -261,7 +262,7 @@ class Recorder:
             is_constant = is_constant and block.is_constant
             if block.is_blank and block not in call.writes:
                 self.check_written(block)
-            if block.is_weight:
+            if block.is_weight or block.is_cast_weight:
                 call.weight_bytes += size
             else:
                 call.input_bytes += size
@@ -280,6 +281,7 @@ class Recorder:
         made = [self._assign(tensor, Block(is_constant=is_constant, is_blank=is_blank)) for tensor in outputs]
         if made:
             made[0].maker = call
+            made[0].is_cast_weight = operator.family in _CASTS and bool(blocks[0].owners)
         if usage.weights and made:
             call.weights = [blocks[index] for index in usage.weights]
             call.weight_form = form_of(operands[usage.weights[0]])

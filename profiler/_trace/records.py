@@ -29,6 +29,7 @@ class Block:
 
     is_weight: bool = False  # it existed before the forward and is not an input
     is_constant: bool = False  # it does not depend on the inputs
+    is_cast_weight: bool = False  # it is a weight in another dtype, as autocast makes, and is read as one
     is_blank: bool = False  # it was allocated, and no operator has written it
     is_kept: bool = False  # the model returns or stores it
     input_bytes: int | None = None  # its size, if the caller passed it in

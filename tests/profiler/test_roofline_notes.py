@@ -18,7 +18,7 @@ def test_attention_alone_is_told_that_its_inputs_decide():
     (note,) = roof.notes
     seconds = 2 * 32 * 32 * 128 * (2 * 4096 + 2) / 3.35e12
     assert roof.bound == "compute"
-    assert f"(include_inputs=True) the model is memory-bound and takes at least {seconds * 1e6:.1f} us" in note
+    assert f"include_inputs=True) the model is memory-bound and takes at least {seconds * 1e6:.1f} us" in note
     assert note in str(roof)
     assert roof.to_dict()["notes"] == [note]
     assert profiler.roofline(report, "h100", include_inputs=True).notes == ()
@@ -85,3 +85,14 @@ def test_a_back_ends_own_precision_is_restored(precisions):
 def test_a_dtype_that_cannot_be_measured_is_named():
     with pytest.raises(ValueError, match="float32, tfloat32, float16, bfloat16, not 'int8'"):
         Hardware.measure("cpu", "int8")
+
+
+def test_the_rows_and_labels_of_one_module_are_told_apart():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    step = profiler.profile(nn.Linear(16, 4, bias=False), torch.ones(5, 16, requires_grad=True), train=True)
+    roof = profiler.roofline(step, "h100")
+    figure = roof.plot()
+    labels = " ".join(text.get_text() for text in figure.axes[0].texts)
+    pyplot.close(figure)
+    for operation in ("mm 5x16", "mm 4x16"):
+        assert operation in roof.table() and operation in labels

@@ -284,6 +284,8 @@ def test_autocast(place):
     assert (report.dtype, report.macs) == ("bfloat16", 5 * FC)
     norm = next(row for row in report.layers if row.operator == "aten.layer_norm")
     assert norm.output_bytes == 80 * (2 if place == "cpu" else 4)  # CUDA normalises in float32
+    products = [row.weight_bytes for row in report.layers if row.macs]
+    assert sorted(products) == [0, 0, 512, 512, 512]  # each reads the cast weight, except for the weights' gradients
     assert not torch.is_autocast_enabled("cuda")
     assert profiler.profile(model, input_size=(5, 16)).dtype == "float32"
 
