@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint stubs bench
+.PHONY: demo test lint docs stubs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py
@@ -16,6 +16,11 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The manual and the API reference, in build/docs. Any warning fails it, as for a broken link or anchor.
+docs: $(VENV)/.docs
+	rm -rf build/docs
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m sphinx -q -W --keep-going -c docs . build/docs
 
 # The functions and the forms for one task are made from the classes, so editors and type checkers read them from these files.
 stubs: $(VENV)/.test

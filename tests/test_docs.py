@@ -1,18 +1,18 @@
-"""The code in the README and the manual runs, and their links lead somewhere."""
+"""The code in the README and the manual runs, and the API reference is whole. `make docs` checks the links."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
 
+from tests.promises.release import PUBLIC
+
 ROOT = Path(__file__).parents[1]
-PAGES = pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
 
 
-@PAGES
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore")
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -22,7 +22,9 @@ def test_code_runs(page, tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-@PAGES
-def test_links(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_api_reference_has_every_promised_name(monkeypatch):
+    pytest.importorskip("sphinx")
+    monkeypatch.syspath_prepend(ROOT / "docs")
+    api = import_module("api_pages")
+    promised = {(name, id(item)) for path in PUBLIC for name, item in api.exports(import_module(path)).items()}
+    assert promised and promised - api.homes().keys() == set()
