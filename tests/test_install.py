@@ -4,7 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -38,12 +42,38 @@ for extra, feature in needs.items():
 """
 
 
-def test_a_wheel_built_from_the_sdist(tmp_path):
-    source = tmp_path / "source"
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A copy of the checkout, with the sdist and a wheel built from it in `dist/`."""
+    source = tmp_path_factory.mktemp("build") / "source"
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "out", "build", "*venv*")
     )
     subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, check=True, capture_output=True)
+    return source
+
+
+def files_in(source, *folders):
+    found = (path for folder in folders for path in (source / folder).rglob("*") if path.is_file())
+    return {path.relative_to(source).as_posix() for path in found if "__pycache__" not in path.parts}
+
+
+def test_the_wheel_holds_the_two_packages_and_nothing_else(source):
+    (wheel,) = source.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert names == files_in(source, "torchmetrics_lite", "profiler") | {"_tml_eval.py"}
+
+
+def test_the_sdist_can_be_tested_and_documented(source):
+    (sdist,) = source.glob("dist/*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    needed = files_in(source, "benchmarks", "docs", "examples", "tests") - files_in(source, "docs/api")
+    assert (needed | {"CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "Makefile"}) - names == set()
+
+
+def test_the_installed_wheel(source, tmp_path):
     (wheel,) = source.glob("dist/*.whl")
     install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel]
     subprocess.run(install, check=True, capture_output=True)
