@@ -92,7 +92,8 @@ def _is_documented(member: Any) -> bool:
 def page(module: ModuleType) -> str:
     """The module's docstring, a table of all its classes and functions, and the entries of those whose home it is."""
     path, items = module.__name__, exports(module)
-    blocks = [f"{path}\n{'=' * len(path)}", f".. automodule:: {path}\n   :no-index:"]
+    title = path.removeprefix("torchmetrics_lite.")  # the whole path is too wide for the sidebar
+    blocks = [f"{title}\n{'=' * len(title)}", f"Module `{path}`.", f".. automodule:: {path}\n   :no-index:"]
     if rows := [f"   ~{homes()[name, id(item)]}.{name}" for name, item in items.items() if callable(item)]:
         blocks += [".. currentmodule:: None", ".. autosummary::\n   :nosignatures:", "\n".join(rows)]
     blocks.append(f".. currentmodule:: {path}")
