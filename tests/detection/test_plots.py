@@ -1,7 +1,9 @@
 import matplotlib.pyplot as plt
 import pytest
+from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose
 
+from tests.core.test_plots import boxes, colours_along, is_within, texts
 from tests.detection.reference import B, image, random_scene
 from torchmetrics_lite import MetricCollection
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
@@ -13,13 +15,9 @@ def close_figures():
     plt.close("all")
 
 
-def texts(items):
-    return [item.get_text() for item in items]
-
-
 def test_a_curve_is_the_interpolated_precision():
-    metric, boxes = MeanAveragePrecision(protocol="voc"), [B, [20, 20, 30, 30], [50, 50, 60, 60]]
-    result = metric([image(boxes, scores=[0.9, 0.8, 0.7])], [image(boxes[::2])])
+    metric, found = MeanAveragePrecision(protocol="voc"), [B, [20, 20, 30, 30], [50, 50, 60, 60]]
+    result = metric([image(found, scores=[0.9, 0.8, 0.7])], [image(found[::2])])
     _, ax = metric.plot(labels=["_cat"])
     recall, precision = ax.lines[0].get_data()
     assert_allclose(precision, [1 if value <= 0.5 else 2 / 3 for value in recall])
@@ -64,3 +62,30 @@ def test_one_figure_and_the_results_of_a_collection():
     assert len(metric.plot([result, result])[1].lines) == 12
     with pytest.raises(ValueError, match="collection"):
         metric.summary(result)
+
+
+def test_perfect_classes_and_their_mean_all_show():
+    metric = MeanAveragePrecision()
+    metric.update([image([B] * 3, [0, 1, 2], scores=[0.9] * 3)], [image([B] * 3, [0, 1, 2])])
+    assert {*map(to_hex, ["black", "C0", "C1", "C2"])} <= colours_along(metric.plot()[1], (0.1, 1), (0.9, 1))
+
+
+def test_an_undefined_figure_has_no_bar():
+    metric = MeanAveragePrecision()
+    _, ax = metric.plot(metric([image([B], scores=[0.9])], [image([B])]))
+    shown = dict(zip(texts(ax.get_yticklabels()), texts(ax.texts), strict=True))
+    assert (shown["map_small"], shown["map_large"]) == ("1", "nan")
+    assert ax.get_xlim()[0] == 0
+
+
+def test_the_gains_of_errors_stay_in_the_frame():
+    metric = MeanAveragePrecision()
+    metric.update(*random_scene(3))
+    _, ax = metric.plot_errors(ax=plt.subplots(figsize=(3, 2))[1])
+    assert [is_within(box, ax.bbox) for box in boxes(ax.texts)] == [True] * 6
+
+
+def test_the_f1_of_a_class_with_one_detection_shows():
+    metric = MeanAveragePrecision()
+    metric.update([image([B] * 2, [0, 1], scores=[0.75, 0.25])], [image([B] * 2, [0, 1])])
+    assert to_hex("C0") in colours_along(metric.plot_f1()[1], (0.3, 1), (0.7, 1))

@@ -32,6 +32,8 @@ def draw_bars(ax: Any, names: Sequence[str], values: Sequence[float], texts: Seq
     ends = [0, *(bar.get_width() for bar in bars)]
     low, high = 1.04 * min(ends), 1.04 * max(ends) if any(ends) else 1
     ax.set(xlim=(low, high), ylim=(len(bars) - 0.4, -0.6))
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=6)
 
     row_points = 72 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi / max(len(bars), 1)
     step = math.ceil(_LEAST_ROW / row_points)

@@ -1,6 +1,7 @@
 """Drawing confusion matrices."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from torchmetrics_lite.plots.canvas import as_array, as_text, canvas
 
 _MOST_WITH_NUMBERS = 25
 _MOST_TICKS = 120
+_TITLE_WIDTH = 20  # characters above one panel
 
 
 def plot_confusion(
@@ -44,10 +46,15 @@ def plot_confusion(
         raise ValueError(f"`ax` must hold one axes for each of the {len(names)} labels, got {len(panels)}.")
     for panel, name, table in zip(panels, names, values, strict=False):
         _draw(panel, table, ["no", "yes"], rows, add_text, cmap)
-        panel.set_title(name)
+        panel.set_title(_wrapped(name), fontsize=10)
     for spare in panels[len(names) :]:
         spare.set_axis_off()
     return figure, ax
+
+
+def _wrapped(text: str) -> str:
+    """On lines that fit a panel. A "$" keeps the backslash before it, and so is not read as mathematics."""
+    return textwrap.fill(text.replace(r"\$", "$"), _TITLE_WIDTH).replace("$", r"\$")
 
 
 def _draw(ax: Any, values: np.ndarray, names: list[str], rows: str, add_text: bool, cmap: Any) -> Any:

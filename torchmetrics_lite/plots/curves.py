@@ -17,8 +17,6 @@ from torchmetrics_lite.plots.canvas import (
 )
 from torchmetrics_lite.plots.weave import weave
 
-_MOST_INSIDE = 4  # curves whose legend stays in the frame
-
 
 def plot_curves(
     x: Any, y: Any, *, roc: bool, areas: Any, chance: Any, labels: Sequence[Any] | None, label: str | None, ax: Any
@@ -33,6 +31,8 @@ def plot_curves(
         labels = [""] if single else range(len(curves))
     if len(labels) != len(curves):
         raise ValueError(f"`labels` has {len(labels)} names for {len(curves)} curve(s).")
+    if roc:
+        curves = [_between_corners(*curve) for curve in curves]
     if areas is None:
         areas = [_area(*curve, roc) for curve in curves]
     areas = None if areas is False else np.ravel(as_array(areas))
@@ -51,11 +51,12 @@ def plot_curves(
             _chance_line(ax, (_mean(shares),) * 2, "grey")
     else:
         names = [f"{model} {as_text(name, 28)}" for name in labels]
-        legend_width = 1.5 + 0.075 * max(map(len, names)) if len(curves) > _MOST_INSIDE else 0
+        entries = [_entry(name, kind, None if areas is None else areas[index]) for index, name in enumerate(names)]
+        legend_width = 0 if _fit_inside(entries) else 0.7 + 0.075 * max(map(len, entries))
         figure, ax = canvas(ax, (5.2 + legend_width, 5))
         for index, curve in enumerate(curves):
             place = len(tagged(ax.lines, "curve"))
-            entry = _entry(names[index], kind, None if areas is None else areas[index]) or f"curve {place}"
+            entry = entries[index] or f"curve {place}"
             (line,) = ax.plot(*curve, drawstyle=drawstyle, gid="curve", label=entry, **line_style(place))
             if shares:
                 _chance_line(ax, (shares[index],) * 2, "grey" if single else line.get_color())
@@ -71,8 +72,14 @@ def _finish(ax: Any, roc: bool) -> None:
     ax.set(xlabel="False positive rate" if roc else "Recall", ylabel="True positive rate" if roc else "Precision")
     ax.grid(alpha=0.25)
     curves = tagged(ax.lines, "curve")
-    where = BESIDE if len(curves) > _MOST_INSIDE else {"loc": "lower right" if roc else "lower left"}
+    corner = {"loc": "lower right" if roc else "lower left"}
+    where = corner if _fit_inside([line.get_label() for line in curves]) else BESIDE
     add_legend(ax, [(line, line.get_label()) for line in curves + tagged(ax.lines, "chance")[:1]], **where)
+
+
+def _fit_inside(entries: Sequence[str]) -> bool:
+    """Whether their legend is small enough for the corner that curves leave free."""
+    return len(entries) <= 4 and max(map(len, entries), default=0) <= 52
 
 
 def _entry(name: str, kind: str, area: float | None) -> str:
@@ -92,8 +99,14 @@ def _chance_line(ax: Any, ends: tuple[Any, ...], color: Any) -> None:
         ax.plot((0, 1), ends, linestyle=":", linewidth=1, color=color, gid="chance", label="Chance", zorder=1)
 
 
+def _between_corners(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A binned or a mean ROC may lack the points (0, 0) and (1, 1), between which its area is taken."""
+    start = [] if len(x) and x[0] == y[0] == 0 else [0]
+    end = [] if len(x) and x[-1] == y[-1] == 1 else [1]
+    return np.r_[start, x, end], np.r_[start, y, end]
+
+
 def _area(x: np.ndarray, y: np.ndarray, roc: bool) -> float:
     if roc:
-        x, y = np.r_[0, x, 1], np.r_[0, y, 1]
         return float(np.sum(np.diff(x) * (y[1:] + y[:-1]) / 2))
     return float(-np.sum(np.diff(x) * np.nan_to_num(y[:-1])))

@@ -11,7 +11,7 @@ from torchmetrics_lite.plots.weave import weave
 
 _MOST_NAMED = 10  # the colours in matplotlib's default cycle
 _MOST_POINTS = 2000  # of one curve
-_OF_ALL = {"color": "black", "linewidth": 2.5, "zorder": 3, "drawstyle": "steps-pre", "gid": "curve"}
+_OF_ALL = {"color": "black", "linewidth": 2.9, "zorder": 3, "drawstyle": "steps-pre", "gid": "curve"}
 
 Curve = tuple[Any, Any]  # x and y
 
@@ -44,7 +44,7 @@ def plot_f1(pooled: Curve, classes: Sequence[tuple[str, Any, Any]], ax: Any = No
         ax.plot(thresholds[best], f1[best], "o", color="black", markerfacecolor="white", zorder=4)
         legend.append((line, f"all: {f1.max():.3f} at {thresholds[best][0]:.3g}"))
     shown = classes if len(classes) > 1 else []
-    curves = [_thinned(thresholds, f1) for _, thresholds, f1 in shown]
+    curves = [_down_to(thresholds[:1], *_thinned(*curve)) for _, *curve in shown]
     peaks = np.array([f1.max(initial=0) for _, f1 in curves])
     _draw_classes(ax, legend, [name for name, _, _ in shown], curves, peaks)
     ax.set(xlabel="Score threshold", ylabel="F1", ylim=(-0.02, 1.02), title="F1 at IoU 0.5, and the best of each class")
@@ -78,6 +78,11 @@ def _draw_classes(
     if legend:
         add_legend(ax, legend, **BESIDE)
     weave(ax, rising=False)
+
+
+def _down_to(lowest: np.ndarray, thresholds: np.ndarray, f1: np.ndarray) -> Curve:
+    """Below a class's lowest score its F1 stays as it is. Without that stretch, one detection would draw nothing."""
+    return (np.r_[lowest, thresholds], np.r_[f1[0], f1]) if len(f1) else (thresholds, f1)
 
 
 def _thinned(thresholds: Any, f1: Any) -> tuple[np.ndarray, np.ndarray]:

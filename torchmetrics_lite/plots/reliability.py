@@ -29,5 +29,6 @@ def plot_reliability(bins: Any, binary: bool, error: str, label: str | None, ax:
     (perfect,) = tagged(ax.lines, "perfect")
     entries = [(line, line.get_label()) for line in drawn]
     entries += [(perfect, "Perfectly calibrated"), (bars, "Share of the samples")]
-    add_legend(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2)
+    columns = 2 if max(len(name) for _, name in entries) <= 28 else 1
+    add_legend(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=columns)
     return figure, ax

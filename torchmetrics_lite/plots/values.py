@@ -11,6 +11,8 @@ from torchmetrics_lite.plots.bars import draw_bars, size_for
 from torchmetrics_lite.plots.canvas import BESIDE, MOST_STYLES, add_legend, as_text, canvas, line_style, tagged
 from torchmetrics_lite.results import flatten
 
+_STAT_SCORES = ("tp", "fp", "tn", "fn", "support")
+
 # By name, since they may be of either library.
 _CONTAINERS = {
     *("BootStrapper", "ClasswiseWrapper", "MinMaxMetric", "MultioutputWrapper", "MultitaskWrapper", "Running"),
@@ -45,11 +47,15 @@ def plot_values(result: Any, name: str, ax: Any = None) -> tuple[Any, Any]:
 
 
 def _labels(keys: Sequence[str], name: str) -> list[str]:
-    """The keys, without ClasswiseWrapper's default prefix, which would say the axis's name again in each."""
+    if keys == ["value"]:
+        return [as_text(name or "value")]
+    # ClasswiseWrapper's default prefix would say the axis's name again in each label.
     prefix = re.compile(f"^(binary|multiclass|multilabel)?{re.escape(name.lower())}_(?=.)")
     if name and all(map(prefix.match, keys)):
-        return [as_text(prefix.sub("", key)) for key in keys]
-    return [as_text(name if keys == ["value"] and name else key) for key in keys]
+        keys = [prefix.sub("", key) for key in keys]
+    if name.endswith("StatScores"):
+        keys = [re.sub(r"(?<![^_])[0-4]$", lambda column: _STAT_SCORES[int(column[0])], key) for key in keys]
+    return [*map(as_text, keys)]
 
 
 def _number(value: float) -> str:

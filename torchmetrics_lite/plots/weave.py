@@ -1,6 +1,7 @@
 """Keeping every curve in sight where several coincide, as those of good classifiers do."""
 
 import copy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,14 @@ class _Weave(_Artist):
             for turn, curve in enumerate(curves):
                 again = copy.copy(curve)
                 again.set_gid(None)  # it becomes an id in an SVG file
-                again.set_clip_path(self._stripes(turn, len(curves)), self.axes.transAxes)
+                again.set_clip_path(_stripes(turn, len(curves), self._rising), self.axes.transAxes)
                 again.draw(renderer)
 
-    def _stripes(self, turn: int, turns: int) -> Any:
-        """Every `turns`-th stripe. They run across the curves, so level and upright stretches both meet them."""
-        top, bottom = (1, 0) if self._rising else (0, 1)
-        first = np.array([(-1, top), (_STRIPE - 1, top), (_STRIPE, bottom), (0, bottom), (-1, top)])
-        shifts = np.arange(turn * _STRIPE, 2, turns * _STRIPE)
-        return _Path.make_compound_path(*(_Path(first + np.array([shift, 0]), closed=True) for shift in shifts))
+
+@cache  # renderers know a clip path by its address, so a freed one would be mistaken for the next
+def _stripes(turn: int, turns: int, rising: bool) -> Any:
+    """Every `turns`-th stripe. They run across the curves, so level and upright stretches both meet them."""
+    left, right = (1, 0) if rising else (0, 1)  # the heights of a stripe's two ends
+    first = np.array([(-1, left), (_STRIPE - 1, left), (_STRIPE, right), (0, right), (-1, left)])
+    shifts = np.arange(turn * _STRIPE, 2, turns * _STRIPE)
+    return _Path.make_compound_path(*(_Path(first + np.array([shift, 0]), closed=True) for shift in shifts))
