@@ -12,8 +12,6 @@ from torchmetrics_lite.command.arguments import parser
 from torchmetrics_lite.command.display import print_classes, print_errors, printable
 from torchmetrics_lite.command.evaluation import findings_of, read, save_plots
 
-__all__ = ["main"]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Errors and warnings are one line each, on standard error."""

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from torchmetrics_lite.detection.files import MAX_BYTES
 
-__all__ = ["parser"]
-
 _NAMES = "the classes in order: a text file with a name a line, or a data.yaml"
 
 

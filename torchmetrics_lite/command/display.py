@@ -6,8 +6,6 @@ from typing import Any
 
 from torchmetrics_lite.detection.errors import KINDS
 
-__all__ = ["print_classes", "print_errors", "printable"]
-
 
 def printable(text: Any) -> str:
     """Text from a file on one line, with nothing in it that a terminal would act on."""

@@ -14,8 +14,6 @@ from torchmetrics_lite.detection.protocols import Rules
 from torchmetrics_lite.detection.scene import Scene
 from torchmetrics_lite.notices import warn
 
-__all__ = ["FileMetric", "findings_of", "read", "save_plots"]
-
 _LISTED = 5  # confusions, and worst images
 _BY_AREA = ("_small", "_medium", "_large")
 
@@ -28,9 +26,8 @@ class FileMetric(MeanAveragePrecision):
     def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
         data = self.data
         if data.unfiltered_preds is not None:  # a wrong label is often one that is not listed
-            scene = self.statistic.of_batch(self.statistic.measure(data.unfiltered_preds, data.target)).scene(
-                *self.iou_type
-            )
+            unfiltered = self.statistic.of_batch(self.statistic.measure(data.unfiltered_preds, data.target))
+            scene = unfiltered.scene(*self.iou_type)
         return likely_mistake(scene, rules, Source(self.box_format, data.sizes, [*data.names]))
 
 
@@ -91,10 +88,8 @@ def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> No
     save("precision_recall", metric.plot(labels=names)[0])
     save("f1", metric.plot_f1(labels=names)[0])
     if "errors" in findings:
-        save(
-            "errors",
-            metric.plot_errors({key: math.nan if x is None else x for key, x in findings["errors"].items()})[0],
-        )
+        errors = {key: math.nan if value is None else value for key, value in findings["errors"].items()}
+        save("errors", metric.plot_errors(errors)[0])
     if metric.iou_type == ("bbox",):
         confusion = DetectionConfusionMatrix(box_format=metric.box_format)
         confusion.update(metric.data.preds, metric.data.target)

@@ -14,10 +14,11 @@ from torchmetrics_lite.regression.errors import Errors
 from torchmetrics_lite.segmentation.overlaps import Overlaps
 from torchmetrics_lite.text.perplexity import Surprises
 
-__all__ = ["Aligned", "Needs", "Path", "Reading", "aligned", "chosen", "picked"]
-
 Path = tuple[int | str, ...]  # to a tensor in nested tuples, lists and dicts
 
+_MOST_SHOWN = 6  # tensors that an error lists
+
+# The attribute that holds the metric, in each wrapper that hands its inputs on as they are.
 _INNER = {
     "ClasswiseWrapper": "metric",
     "MinMaxMetric": "_base_metric",
@@ -77,7 +78,7 @@ def _task_of(statistic: Any) -> str | None:
 
 
 def _unwrapped(metric: Any) -> Any:
-    """The metric inside the wrappers, of either library, that hand their inputs on as they are."""
+    """The metric inside any of the `_INNER` wrappers, of either library."""
     for base in type(metric).__mro__:
         if base.__name__ in _INNER and base.__module__.startswith("torchmetrics"):
             return _unwrapped(metric.get_submodule(_INNER[base.__name__]))
@@ -194,8 +195,9 @@ def _readings(
 ) -> Iterator[tuple[Reading, tuple[int, ...]]]:
     """Each that fits, with how odd it is. Nested outputs are hidden states and the like, so they come last."""
     for output, preds in outputs.items():
+        usual_dims = (None, -1, 1) if preds.ndim > 2 else (None, -1)
         for label, target in labels.items():
-            for dim in (None, -1, 1)[: 3 if preds.ndim > 2 else 2] if class_dim is None else (class_dim,):
+            for dim in usual_dims if class_dim is None else (class_dim,):
                 if (found := aligned(preds, target, dim, needs)) is not None:
                     yield Reading(output, label, dim), (len(output), _is_odd(found, dim, needs))
 
@@ -236,7 +238,9 @@ def _misfit(outputs: dict[Path, Tensor], labels: dict[Path, Tensor], needs: Need
 
 def _shown(name: str, tensors: dict[Path, Tensor], joint: str = ", ") -> str:
     shown = [f"{_argument(name, path)} of shape {tuple(tensor.shape)}" for path, tensor in tensors.items()]
-    return joint.join(shown[:6] + ["..."] * (len(shown) > 6)) or f"no {name} that is an array"
+    if len(shown) > _MOST_SHOWN:
+        shown[_MOST_SHOWN:] = ["..."]
+    return joint.join(shown) or f"no {name} that is an array"
 
 
 def _argument(name: str, path: Path) -> str:

@@ -25,8 +25,11 @@ _Callback: Any = require("pytorch_lightning" if _OLD_NAME else "lightning.pytorc
 class MetricsCallback(_Callback):
     """Feeds each step's output to the metrics, and logs every number of their result at the end of the epoch.
 
-    Keys are like "val/map" and "val/map_per_class_3"; with several loaders, "val_0/map". Each stage and loader has a
-    copy of the metrics of its own.
+    Keys are like "val/map" and "val/recall_3"; with several loaders, "val_0/map". Each stage and loader has a copy of
+    the metrics of its own.
+
+    The number in a key is a place in the result. For a detector that is not the class id: "val/map_per_class_0" is of
+    the lowest id that the epoch has seen, which is logged as "val/classes_0".
 
     Args:
         metrics: a metric, a collection, or a dict of metrics; ours or torchmetrics'.
@@ -97,7 +100,10 @@ class MetricsCallback(_Callback):
     def _feed(self, stage: str, outputs: Any, batch: Any, loader: int) -> None:
         if stage in self._running:
             arguments, metrics = self._inputs(outputs, batch), self._running[stage][loader]
-            metrics.update(**arguments) if isinstance(arguments, Mapping) else metrics.update(*arguments)
+            if isinstance(arguments, Mapping):
+                metrics.update(**arguments)
+            else:
+                metrics.update(*arguments)
 
     def _log(self, stage: str, pl_module: Any) -> None:
         running = self._running.get(stage, [])

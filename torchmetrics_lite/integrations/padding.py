@@ -8,8 +8,6 @@ from torch import Tensor
 
 from torchmetrics_lite.integrations.heads import Aligned, Needs
 
-__all__ = ["Padding", "padded", "updates"]
-
 Padding = int | Literal["auto"] | None
 
 _USUAL = -100
@@ -65,7 +63,8 @@ def updates(batch: Aligned, padding: Tensor | None, needs: Needs) -> Iterator[tu
             torch.ones((), dtype=torch.bool, device="cpu").expand(target.shape) if padding is None else ~padding.cpu()
         )
         for tile, depth in _tiles((preds, target, counted), places):
-            wanted = tile[2] if tile[2].ndim == depth else tile[2].any(-1)
+            *_, counted = tile
+            wanted = counted if counted.ndim == depth else counted.any(-1)
             if wanted.any():
                 whole = bool(wanted.all())
                 preds, target, counted = (t.flatten(0, depth - 1) if whole else t[wanted] for t in tile)
@@ -74,7 +73,8 @@ def updates(batch: Aligned, padding: Tensor | None, needs: Needs) -> Iterator[tu
 
 def _tiles(tensors: Sequence[Tensor], places: int) -> Iterator[tuple[Sequence[Tensor], int]]:
     """Matching views, each with how many of its dimensions are places."""
-    size, each = _HOST_TILE if tensors[0].is_cpu else _DEVICE_TILE, max(tensors[0].shape[1:].numel(), 1)
+    size = _HOST_TILE if tensors[0].is_cpu else _DEVICE_TILE
+    each = max(tensors[0].shape[1:].numel(), 1)
     if each > size and places > 1:
         for sample in zip(*tensors, strict=True):
             yield from _tiles(sample, places - 1)
