@@ -89,7 +89,8 @@ def identical_layers(layers: Iterable[RooflinePoint]) -> list[list[RooflinePoint
 
 def operation(point: RooflinePoint) -> str:
     """What tells apart the layers of one module, such as the gradients of its input and of its weight."""
-    return f"{point.operator.removeprefix('aten.')} {shape_text(point.output_shape)}".strip()
+    name = "cast" if point.operator in ("aten.to", "aten._to_copy") else point.operator.removeprefix("aten.")
+    return f"{name} {shape_text(point.output_shape)}".strip()
 
 
 def summed(group: Sequence[RooflinePoint], nameless: str) -> RooflinePoint:
