@@ -92,6 +92,7 @@ def assert_agree(ours: Any, theirs: Any, tolerance: float, where: str) -> None:
             assert_agree(mine, other, tolerance, f"{where}[{index}]")
     else:
         mine, other = (np.asarray(x.cpu() if torch.is_tensor(x) else x, dtype=np.float64) for x in (ours, theirs))
+        assert mine.size == other.size, f"{where} has the shape {other.shape}, and ours {mine.shape}"
         np.testing.assert_allclose(mine, other, rtol=tolerance, atol=tolerance, err_msg=f"{where} disagrees with us")
 
 

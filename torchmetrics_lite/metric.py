@@ -93,7 +93,8 @@ class Metric(Compatible):
     _noted: ClassVar[Any] = None  # the class and the methods for which its overrides were noted
     _gaps_are_nan: ClassVar[bool] = True  # whether a value that is a number has no `_gaps`
     _often_nan: ClassVar[bool] = False  # whether a call's value is worth a copy from a GPU, to warn if it is NaN
-    _forward_cache: Any = None  # the last batch's value, under the name that Lightning reads
+    # The last batch's value, under the name that Lightning reads. On Python 3.10, TorchScript takes Any for Final.
+    _forward_cache: Any | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -93,9 +93,9 @@ def _matmul(args: dict[str, Any], out: Tensor) -> Cost:
 
 @counts("_grouped_mm")
 def _grouped_matmul(args: dict[str, Any], out: Tensor) -> Cost:
-    left, right = args["input"], args["mat2"]
+    left, right, *_ = args.values()
     groups = out.shape[0] if left.dim() == right.dim() == 2 else 1  # then the groups divide the inner dimension
-    return products(out.numel(), out.numel() // groups * left.shape[-1], args["bias"] is not None)
+    return products(out.numel(), out.numel() // groups * left.shape[-1], args.get("bias") is not None)
 
 
 @counts("addmm addmv baddbmm addbmm _addmm_activation")

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _AUTOCAST = torch._C.DispatchKey.AutocastCPU
+_FAMILIES = {"transformers.grouped_mm_fallback": "_grouped_mm"}  # what a mixture of experts runs on older torch
 _SPARSE_PARTS: dict[torch.layout, tuple[Callable[[Tensor], Tensor], ...]] = {
     torch.sparse_coo: (Tensor._indices, Tensor._values),
     **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), (Tensor.crow_indices, Tensor.col_indices, Tensor.values)),
@@ -104,7 +105,7 @@ def describe(func: Any) -> Operator:
         return Operator(func, f"higher_order.{func.name()}", f"higher_order.{func.name()}")
     schema = func._schema
     name = schema.name.replace("::", ".")
-    family = name.removeprefix("aten.")
+    family = _FAMILIES.get(name, name.removeprefix("aten."))
     if not family.endswith("__"):
         family = family.removesuffix("_")
     arguments = {

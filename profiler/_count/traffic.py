@@ -108,7 +108,7 @@ def _reads(operator: Operator, named: dict[str, Any], outputs: list[Tensor]) -> 
             sizes[0] = (table, elements * table.element_size())
         elif operator.written and operator.family in _UPDATES:
             sizes[0] = (table, 0)
-    if operator.family == "_grouped_mm" and has_experts(rows := named["input"], experts := named["mat2"]):
+    if operator.family == "_grouped_mm" and has_experts(rows := sizes[0][0], experts := sizes[1][0]):
         sizes[1] = (experts, nbytes(experts) // len(experts) * min(len(experts), len(rows)))  # a row chooses one
     elif operator.family == "convolution_backward":  # the gradient of each factor reads only the other
         for position, is_read in zip((2, 1), named["output_mask"], strict=False):

@@ -34,6 +34,15 @@ def with_gradients(function, a, b, *options):
     return value, *torch.autograd.grad(value, (a, b), weights)
 
 
+def one_by_one(measure):
+    """Older releases of torchvision take no batch of images."""
+    return lambda a, b, *options: (
+        measure(a, b, *options)
+        if a.dim() == 2
+        else torch.stack([measure(*x, *options) for x in zip(a, b, strict=True)])
+    )
+
+
 def positional(function):
     parameters = inspect.signature(function).parameters.values()
     return [(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -43,6 +52,8 @@ def positional(function):
 def test_values_and_gradients_equal_torchvisions(name, device):
     ours, theirs = getattr(detection, name), getattr(ops, name)
     assert positional(ours) == positional(theirs)
+    if name in MEASURES:
+        theirs = one_by_one(theirs)
     on_a_grid = torch.tensor(grid_boxes(np.random.default_rng(0), 120, 1)) + torch.tensor([0, 0, 1, 1])  # edges meet
     options = [(), ("sum",), ("mean", 0.1)] if name in LOSSES else [(), (0.1,)][: len(positional(ours)) - 1]
     for (a, b), given in itertools.product((boxes_of(2, 3, 20), on_a_grid.view(2, 60, 4)), options):

@@ -191,13 +191,13 @@ def test_a_layer_whose_hooks_never_run_gets_its_backward():
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
 @pytest.mark.parametrize("frozen", ["none", "l0", "hh"])
 @pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM, functools.partial(nn.LSTM, proj_size=3)])
-def test_recurrent_layers_as_torch_counts_them_step_by_step(kind, frozen):
+def test_recurrent_layers_as_torch_counts_them_step_by_step(kind, frozen, monkeypatch):
     model, x = kind(4, 6, num_layers=2, bidirectional=True), torch.randn(5, 2, 4)
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(frozen not in name)
     report = step(model, x, loss=lambda output: output[0].sum())
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        assert report.macs == torchs_count(model, x)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    assert report.macs == torchs_count(model, x)
 
 
 class Product(torch.autograd.Function):

@@ -69,7 +69,7 @@ class Compatible(Holding):
 
     _keeps_attributes = False  # whether it has called `add_state`, or has no statistic
     _always_saved = False  # whether its own `state_dict()` has all states, as a built-in metric's must
-    _computed: Any = None  # the last value of an `add_state` subclass. That of a statistic is never kept
+    _computed: Any | None = None  # the last value of an `add_state` subclass. That of a statistic is never kept
     _cache: States | None = None  # this rank's state, from `sync` to `unsync`
     _should_unsync = True
     _updating = False
