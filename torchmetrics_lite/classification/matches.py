@@ -47,7 +47,8 @@ class ClassMatches(ClassCounts):
         preds, target, weight = self.inputs(preds, target, sample_weight)
         if not target.numel():
             return {"counts": target.new_zeros(len(target), 2, dtype=torch.int64)} if self.samplewise else {}
-        columns = _in_rows(target, weight, *choose(preds, target, 1, self._constants)[:2])
+        best, best_score, _ = choose(preds, target, 1, self._constants)
+        columns = _in_rows(target, weight, best, best_score)
         return self.in_tiles(self.measure_condensed, columns, whole=1)
 
     condense = ClassCounts.condense  # it still fits, and a class with its own `measure` does not inherit one

@@ -137,7 +137,7 @@ class Overlaps(TaskStatistic):
             weight = weight if true or weight is None else _with_classes(weight, classes)
         tables = []
 
-        def count(preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        def count(preds: Tensor, target: Tensor, weight: "Tensor | None") -> Parts:  # torch 2.6 cannot trace a union
             if as_labels:
                 parts = pairs_by_sample(preds, target, weight, classes, self.ignore_index, self._constants)
                 tables.append(parts.pop("counts")[:, None])
