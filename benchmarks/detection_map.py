@@ -88,6 +88,28 @@ def hotcoco(preds: Images, target: Images) -> list[float]:
     return evaluated(COCOeval(truth, truth.load_res(table(preds)), "bbox"))
 
 
+def hotcoco_masks(preds: Images, target: Images) -> list[float]:
+    from hotcoco import COCO, COCOeval, mask
+
+    def objects(images: Images) -> list[dict[str, Any]]:
+        return [
+            {"image_id": index, "category_id": label, "segmentation": mask.encode(pixels)}
+            for index, image in enumerate(images)
+            for label, pixels in zip(image["labels"].tolist(), image["masks"].cpu().numpy(), strict=True)
+        ]
+
+    scores = torch.cat([image["scores"] for image in preds]).tolist()
+    results = [{**found, "score": score} for found, score in zip(objects(preds), scores, strict=True)]
+    annotations = [
+        {**true, "id": n, "area": float(mask.area(true["segmentation"])), "iscrowd": 0}
+        for n, true in enumerate(objects(target), 1)
+    ]
+    height, width = target[0]["masks"].shape[1:]
+    images = [{"id": image, "width": width, "height": height} for image in range(len(target))]
+    truth = COCO({"images": images, "annotations": annotations, "categories": CATEGORIES})
+    return evaluated(COCOeval(truth, truth.load_res(results), "segm"))
+
+
 def vernier(preds: Images, target: Images) -> list[float]:
     from vernier.adapters import coco_inputs_from_columns
     from vernier.instance import Evaluator
@@ -135,7 +157,8 @@ def coco_map_masks(device: torch.device, images: int = 96) -> Race:
         return lambda: in_batches(torchmetrics.detection.MeanAveragePrecision(**grid, backend=backend), *data)
 
     peers = {f"torchmetrics, {name}": theirs(name) for name in ("pycocotools", "faster_coco_eval") if find_spec(name)}
-    return Race(lambda: in_batches(MeanAveragePrecision(**grid), *data), peers, 5)
+    peers["hotcoco"] = quietly(hotcoco_masks, *data)
+    return Race(lambda: in_batches(MeanAveragePrecision(**grid), *data), peers, 5, against="torchmetrics, pycocotools")
 
 
 @workload("coco-map-torchmetrics")
