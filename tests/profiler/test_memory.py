@@ -197,6 +197,7 @@ def test_the_peak_is_that_of_a_real_loop(build, reentrant, autocast):
     assert executed.to_dict() == pytest.approx(need.to_dict(), rel=0.02)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="an older oneDNN keeps a larger workspace")
 @pytest.mark.parametrize(("width", "hidden"), [(64, 32), (16, 128)])
 def test_the_peak_of_an_lstm_on_the_cpu_has_its_workspace(width, hidden):
     lstm = nn.LSTM(width, hidden, num_layers=2, batch_first=True, bidirectional=True)
