@@ -6,7 +6,7 @@ import torch
 
 import torchmetrics_lite as tml
 from benchmarks.harness import Race, epoch, peak_bytes, workload
-from benchmarks.peers import Together, Torcheval, best_class, torchmetrics_jobs
+from benchmarks.peers import Together, Torcheval, best_class, prepared_epoch, torchmetrics_jobs
 
 FIVE = ["Accuracy", "Precision", "Recall", "F1Score", "ConfusionMatrix"]
 
@@ -28,7 +28,7 @@ def collection_race(batches, goal, step="update"):
     classes, device = batches[0][0].shape[1], batches[0][0].device
     peers = torchmetrics_jobs(partial(five_metrics, classes=classes), batches, step)
     members = {name: Torcheval(f"Multiclass{name}", device, num_classes=classes) for name in FIVE}
-    peers["torcheval"] = epoch(Together(members, best_class), batches, step)
+    peers["torcheval"] = prepared_epoch(Together(members), best_class, batches, step)
     return Race(epoch(five_metrics(tml, classes).to(device), batches, step), peers, goal, against="torchmetrics")
 
 
@@ -73,8 +73,7 @@ def segmentation_race(batches, goal):
     theirs = torchmetrics.ConfusionMatrix(**options, validate_args=False).to(batches[0][0].device)
     peers = {"torchmetrics, checks off": epoch(theirs, batches)}
     if batches[0][0].is_floating_point():
-        labelled = epoch(Together({"matrix": theirs}, best_class), batches)
-        peers["the same, given labels"] = lambda: labelled()["matrix"]
+        peers["the same, given labels"] = prepared_epoch(theirs, best_class, batches)
     return Race(epoch(tml.ConfusionMatrix(**options), batches), peers, goal)
 
 
@@ -117,6 +116,6 @@ def dice(device):
 
     peers = {
         "torchmetrics": epoch(MetricCollection(both(segmentation, "mixed")), batches),
-        "torchmetrics, given labels": epoch(Together(both(segmentation, "index"), best_class), batches),
+        "torchmetrics, given labels": prepared_epoch(Together(both(segmentation, "index")), best_class, batches),
     }
     return Race(epoch(tml.MetricCollection(both(tml.segmentation, "mixed")), batches), peers)

@@ -10,7 +10,7 @@ import torch
 import torchmetrics_lite as tml
 from benchmarks.classification import logits
 from benchmarks.harness import Race, epoch, workload
-from benchmarks.peers import Together, Torcheval, torchmetrics_jobs
+from benchmarks.peers import Together, Torcheval, prepared_epoch, torchmetrics_jobs
 
 
 def binary_batches(size, steps, device):
@@ -62,8 +62,8 @@ def multiclass_race(batches, prepare=lambda *batch: batch):
         return library.AUROC("multiclass", num_classes=200, **options)
 
     device = batches[0][0].device
-    torcheval = epoch(Together({"area": Torcheval("MulticlassAUROC", device, num_classes=200)}, prepare), batches)
-    peers = {**torchmetrics_jobs(auroc, batches), "torcheval": lambda: torcheval()["area"]}
+    torcheval = prepared_epoch(Torcheval("MulticlassAUROC", device, num_classes=200), prepare, batches)
+    peers = {**torchmetrics_jobs(auroc, batches), "torcheval": torcheval}
     return Race(epoch(auroc(tml).to(device), batches), peers, 8, against="torchmetrics")
 
 

@@ -4,7 +4,7 @@ import ctypes
 import gc
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def workload(name: str) -> Callable[[Workload], Workload]:
     return register
 
 
-def epoch(metric: Any, batches: list[Any], step: str = "update") -> Callable[[], Any]:
+def epoch(metric: Any, batches: Iterable[Any], step: str = "update") -> Callable[[], Any]:
     """A job that resets the metric, feeds it every batch and computes."""
 
     def job() -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any
 
 import torch
@@ -34,26 +35,31 @@ class Torcheval:
 
 
 class Together:
-    """Several metrics, for a library with no collection. `prepare` does once the work on a batch that all would do."""
+    """Several metrics, for a library with no collection."""
 
-    def __init__(self, members: dict[str, Any], prepare: Callable[..., Sequence[Any]] = lambda *batch: batch) -> None:
-        self.members, self.prepare = members, prepare
+    def __init__(self, members: dict[str, Any]) -> None:
+        self.members = members
 
     def reset(self) -> None:
         for member in self.members.values():
             member.reset()
 
     def update(self, *batch: torch.Tensor) -> None:
-        prepared = self.prepare(*batch)
         for member in self.members.values():
-            member.update(*prepared)
+            member.update(*batch)
 
     def __call__(self, *batch: torch.Tensor) -> dict[str, Any]:
-        prepared = self.prepare(*batch)
-        return {name: member(*prepared) for name, member in self.members.items()}
+        return {name: member(*batch) for name, member in self.members.items()}
 
     def compute(self) -> dict[str, Any]:
         return {name: member.compute() for name, member in self.members.items()}
+
+
+def prepared_epoch(
+    metric: Any, prepare: Callable[..., Sequence[Any]], batches: list[Any], step: str = "update"
+) -> Callable[[], Any]:
+    """An epoch in which each batch first goes through `prepare`, which is timed too."""
+    return lambda: epoch(metric, starmap(prepare, batches), step)()
 
 
 def best_class(scores: torch.Tensor, target: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
