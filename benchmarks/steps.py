@@ -17,6 +17,7 @@ from benchmarks.peers import Torcheval, torchmetrics_jobs
 from tests.detection.reference import random_scene
 from tests.detection.shapes import mask_scene
 from tests.laws.table import all_rows
+from torchmetrics_lite.core.results import map_tensors
 
 STEPS = 1000
 
@@ -149,9 +150,7 @@ def batches_of(row, large, device):
     if isinstance(data[0], list):
         scene_of = mask_scene if "iou_type" in row.options else random_scene
         scenes = [scene_of(seed, images=64 if large else 2) for seed in range(3 if large else 20)]
-        on_device = partial(
-            tml.results.map_tensors, lambda t: t.to(device, torch.float32 if t.is_floating_point() else None)
-        )
+        on_device = partial(map_tensors, lambda t: t.to(device, torch.float32 if t.is_floating_point() else None))
         return [on_device(scene) for scene in scenes]
     samples = 2**20 // data[0][0].numel() if large else 64
 

@@ -60,6 +60,6 @@ def test_the_profiler_has_no_circle():
 
 def test_the_metrics_have_no_circle():
     order = list(TopologicalSorter(imports_within("torchmetrics_lite")).static_order())  # it raises on a circle
-    layers = ["fields", "statistic", "sharing", "checkpoint", "accumulator", "metric", "collections"]
+    layers = ["core.fields", "core.statistic", "core.sharing", "core.accumulator", "metric", "collections"]
     places = [order.index(f"torchmetrics_lite.{layer}") for layer in layers]
     assert places == sorted(places)

@@ -27,12 +27,13 @@ from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat import namings as _namings  # noqa: F401
 from torchmetrics_lite.compat import paths as _paths
-from torchmetrics_lite.exports import classes_in as _classes_in
-from torchmetrics_lite.fields import Fault, Max, Min, Moments, Rows, Sum
+from torchmetrics_lite.core.fields import Fault, Max, Min, Moments, Rows, Sum
+from torchmetrics_lite.core.results import flatten, set_result_dtype
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression import *
-from torchmetrics_lite.results import flatten, set_result_dtype
-from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.saving import renamed as _renamed
+from torchmetrics_lite.signatures.exports import classes_in as _classes_in
 from torchmetrics_lite.text import *
 from torchmetrics_lite.wrappers import (
     BootStrapper,
@@ -44,6 +45,7 @@ from torchmetrics_lite.wrappers import (
 )
 
 _paths.install()
+_renamed.install()
 
 __version__ = "0.2.0"
 

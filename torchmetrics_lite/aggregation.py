@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_weights
 from torchmetrics_lite.compat.aggregator import BaseAggregator, checked_strategy
-from torchmetrics_lite.devices import has_derivative, wide, widen
-from torchmetrics_lite.fields import Fault, Field, Max, Min, Rows, WideSum
-from torchmetrics_lite.inputs import as_tensor, on_one_device, spread_weight
-from torchmetrics_lite.kernels.memory import empty_result
-from torchmetrics_lite.kernels.screening import known_finite
+from torchmetrics_lite.core.columns import Batch, Column, keep_finite, keep_weights
+from torchmetrics_lite.core.fields import Fault, Field, Max, Min, Rows, WideSum
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
-from torchmetrics_lite.masked_arrays import filled, without_masked
 from torchmetrics_lite.metric import Metric, MetricOptions
-from torchmetrics_lite.signatures import Data, declared
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.signatures.bases import Data, declared
+from torchmetrics_lite.tensors.devices import has_derivative, wide, widen
+from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import filled, without_masked
+from torchmetrics_lite.tensors.memory import empty_result
+from torchmetrics_lite.tensors.screening import known_finite
 from torchmetrics_lite.wrappers import Running
 
 __all__ = [

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from torchmetrics_lite.columns import Batch
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.tiles import TILE
-from torchmetrics_lite.writes import Write
+from torchmetrics_lite.core.columns import Batch
+from torchmetrics_lite.tensors.commit import Write
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.tiles import TILE
 
 # For each column its type, its trailing shape and its device, which is None for an array. None for a missing column.
 Kind = list[tuple[Any, tuple[int, ...], torch.device | None] | None]

@@ -9,16 +9,17 @@ import torch
 from torch import nn
 from typing_extensions import Self
 
-from torchmetrics_lite import feeding, opaque, sharing
-from torchmetrics_lite.accumulator import Accumulator
+from torchmetrics_lite import feeding, opaque
 from torchmetrics_lite.compat import overrides
 from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.accumulator import Accumulator
+from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.sharing import Holder
 from torchmetrics_lite.distributed.sync import Description
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.lanes import Lanes, Opaque, calls_itself, keywords_for, values_of
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.results import as_chosen
-from torchmetrics_lite.sharing import Holder
 
 __all__ = ["MetricCollection"]
 

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.backlog import Entry, Form
-from torchmetrics_lite.columns import Batch, CannotWait
-from torchmetrics_lite.devices import capturing
+from torchmetrics_lite.core.columns import Batch, CannotWait
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.statistic import Statistic
-from torchmetrics_lite.writes import commit
+from torchmetrics_lite.tensors.commit import commit
+from torchmetrics_lite.tensors.devices import capturing
 
 _MOST_FORMS = 512
 

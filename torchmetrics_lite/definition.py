@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.columns import Batch
-from torchmetrics_lite.fields import Field
-from torchmetrics_lite.kernels.parts import Parts
+from torchmetrics_lite.core.columns import Batch
+from torchmetrics_lite.core.fields import Field
 from torchmetrics_lite.options import WithOptions
+from torchmetrics_lite.tensors.parts import Parts
 
 
 class Definition(WithOptions):

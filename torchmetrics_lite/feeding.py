@@ -8,16 +8,17 @@ import numpy as np
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite import scopes, sharing
+from torchmetrics_lite import scopes
 from torchmetrics_lite.backlog import Entry
-from torchmetrics_lite.columns import Batch
 from torchmetrics_lite.condensing import condensed, postpone, repeated
-from torchmetrics_lite.devices import any_derivative
-from torchmetrics_lite.inputs import as_tensor, is_masked
-from torchmetrics_lite.results import map_tensors
-from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import Parts, Statistic
-from torchmetrics_lite.writes import Write, commit, locked
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.columns import Batch
+from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.core.sharing import Holder
+from torchmetrics_lite.core.statistic import Parts, Statistic
+from torchmetrics_lite.tensors.commit import Write, commit, locked
+from torchmetrics_lite.tensors.devices import any_derivative
+from torchmetrics_lite.tensors.inputs import as_tensor, is_masked
 
 T = TypeVar("T")
 

@@ -3,13 +3,14 @@
 import inspect
 from typing import Any
 
-from torchmetrics_lite import opaque, sharing
-from torchmetrics_lite.accumulator import Accumulator
+from torchmetrics_lite import opaque
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.accumulator import Accumulator
+from torchmetrics_lite.core.sharing import Holder
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.distributed.groups import GroupHandle
 from torchmetrics_lite.distributed.sync import Description
 from torchmetrics_lite.options import same
-from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import Statistic
 
 # The names under which a pickle keeps a holder.
 _SAVED = ("_statistic", "_detailed", "_sync_on_compute", "_process_group")

@@ -7,16 +7,17 @@ A *pure* member is a statistic and a formula. Such members share, are measured f
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from torchmetrics_lite import feeding, opaque, sharing
+from torchmetrics_lite import feeding, opaque
 from torchmetrics_lite.compat import gather
 from torchmetrics_lite.compat.attributes import is_theirs
 from torchmetrics_lite.compat.base import syncs_as_usual
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.sharing import Holder
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.feeding import Arguments, keywords_of
 from torchmetrics_lite.metric import Metric
-from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import Statistic
-from torchmetrics_lite.writes import Write
+from torchmetrics_lite.tensors.commit import Write
 
 Keywords = list[str] | None  # None for any
 

@@ -19,18 +19,27 @@ from torch import Tensor
 from torch.compiler import is_compiling
 from typing_extensions import Unpack
 
-from torchmetrics_lite import docstrings, feeding, opaque
+from torchmetrics_lite import feeding, opaque
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat import gather, membership, overrides, views
 from torchmetrics_lite.compat.base import Compatible
 from torchmetrics_lite.compat.utilities import gather_all_tensors
-from torchmetrics_lite.devices import on_host
+from torchmetrics_lite.core.notices import Gaps, Notices, warn
+from torchmetrics_lite.core.results import (
+    as_chosen,
+    chosen_dtype,
+    has_nan,
+    is_a_number,
+    map_tensors,
+    tensors_in,
+    undefined,
+)
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.distributed.groups import GroupHandle, in_a_process_group
 from torchmetrics_lite.distributed.sync import synchronised
-from torchmetrics_lite.exports import is_ours
-from torchmetrics_lite.inputs import one_of
-from torchmetrics_lite.notices import Gaps, Notices, warn
-from torchmetrics_lite.results import as_chosen, chosen_dtype, has_nan, is_a_number, map_tensors, tensors_in, undefined
-from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.signatures import docstrings
+from torchmetrics_lite.tensors.devices import on_host
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["CheckedOptions", "Metric", "MetricOptions"]
 

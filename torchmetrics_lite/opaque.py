@@ -15,14 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 from torch import nn
 from torch.compiler import is_compiling
 
-from torchmetrics_lite import sharing
 from torchmetrics_lite.compat import attributes
 from torchmetrics_lite.compat.attributes import States, has_attributes, is_theirs
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.sharing import Holder
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.distributed.groups import group_size
 from torchmetrics_lite.scopes import Scope, within
-from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import Statistic
-from torchmetrics_lite.writes import Write
+from torchmetrics_lite.tensors.commit import Write
 
 T = TypeVar("T")
 

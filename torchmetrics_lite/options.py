@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from typing_extensions import dataclass_transform
 
-from torchmetrics_lite.exports import is_ours
+from torchmetrics_lite._ours import is_ours
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.devices import capturing, on_host, send
-from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.tensors.devices import capturing, on_host, send
 
 Count = bool | Tensor  # a tensor only where to read it would be a wait
 

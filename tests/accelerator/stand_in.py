@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 
 from tests.accelerator.meter import aten, copy_of, each_leaf, tensors_in, waits
-from torchmetrics_lite import devices
+from torchmetrics_lite.tensors import devices
 
 DEVICE = torch.device("lazy", 0)
 

@@ -12,8 +12,9 @@ import torchmetrics_lite as tml
 from tests.accelerator.stand_in import StandIn
 from tests.laws.table import assert_same, fake_cuda_works, fed
 from tests.laws.test_laws import cast, for_rows
-from torchmetrics_lite import devices, functional
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite import functional
+from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.tensors import devices
 
 T = torch.tensor
 

@@ -9,7 +9,7 @@ import torchmetrics_lite as tml
 from tests.accelerator.stand_in import StandIn
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.core.results import map_tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

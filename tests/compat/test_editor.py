@@ -10,7 +10,7 @@ import pytest
 
 import torchmetrics_lite as tml
 from tests.compat.stubs import stubs
-from torchmetrics_lite.docstrings import parameters_of
+from torchmetrics_lite.signatures.docstrings import parameters_of
 
 HOMES = [tml, tml.aggregation, tml.classification, tml.regression, tml.detection, tml.wrappers]
 HOMES += [tml.functional, tml.utilities, tml.distributed, tml.segmentation, tml.text]

@@ -16,7 +16,7 @@ from tests.compat.both import OURS, THEIRS
 from tests.compat.test_built_in import draw
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows, tensors_of, through_a_file
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.core.results import map_tensors
 
 T = torch.tensor
 pytestmark = pytest.mark.filterwarnings("ignore")

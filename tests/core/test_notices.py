@@ -10,9 +10,9 @@ import torchmetrics_lite as tml
 from tests.accelerator.stand_in import StandIn
 from tests.detection.reference import B, image
 from tests.laws.table import fed
-from torchmetrics_lite import devices
+from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.tensors import devices
 
 T = torch.tensor
 THREE, TWO = {"task": "multiclass", "num_classes": 3}, {"task": "multilabel", "num_labels": 2}

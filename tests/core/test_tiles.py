@@ -6,7 +6,7 @@ import torch
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
 from tests.laws.test_laws import for_rows
-from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.core.statistic import Statistic
 
 
 @pytest.fixture(params=[7, 50])

@@ -13,8 +13,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.detection.reference import DATA, KEYS, as_coco, needs_data, random_scene
-from torchmetrics_lite.detection import MeanAveragePrecision, coco, json_file
-from torchmetrics_lite.detection.files import load_coco, read_coco, records, typed
+from torchmetrics_lite.detection import MeanAveragePrecision
+from torchmetrics_lite.detection.files import load_coco, read_coco
+from torchmetrics_lite.detection.files.coco import records, typed
 from torchmetrics_lite.detection.files.text import decode
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:__array__ implementation")
@@ -84,7 +85,7 @@ def test_blocks_are_cut_only_between_records(extra, data, save, monkeypatch):
     monkeypatch.setattr(records, "_BLOCK_RECORDS", 4)
     if not extra:  # plain records never come to the careful reader
         monkeypatch.setattr(records, "_value", None)
-        monkeypatch.setattr("torchmetrics_lite.detection.files.coco_lists.parse_json", None)
+        monkeypatch.setattr("torchmetrics_lite.detection.files.coco.lists.parse_json", None)
     assert plain(load_coco(*save(data[0], [{**result, **extra} for result in data[1]]))) == expected
 
 
@@ -94,13 +95,6 @@ def test_what_the_files_say_of_classes_and_images():
     data = read_coco(truth, [])
     assert (data.names, data.class_ids) == ({0: "cat", 1: "dog"}, {0: "07", 1: "dog"})
     assert (data.image_ids, data.image_names, data.sizes) == ([9, "10"], ["9", "b.jpg"], [None, (4, 6)])
-
-
-def test_the_names_of_the_first_release(data, save):
-    preds, target, names = coco.read_coco(*save(*data), "xywh")
-    assert plain((preds, target)) == plain(coco.load_coco(*data, box_format="xywh"))
-    assert names == {0: "class 0", 3: "class 3", 7: "class 7"}
-    assert json_file.read_json(save(*data)[1]) == data[1]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 from tests.detection.reference import B, confusion, image, paired_ious, random_scene
 from torchmetrics_lite import MetricCollection
+from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
-from torchmetrics_lite.results import map_tensors
 
 
 @pytest.mark.parametrize("seed", range(10))

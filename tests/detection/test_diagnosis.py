@@ -10,9 +10,9 @@ from tests.detection import error_reference
 from tests.detection.reference import DATA, B, image, needs_data, random_scene
 from tests.detection.shapes import keypoint_scene, mask_scene
 from tests.laws.table import assert_same, fed
+from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision, box_convert, load_coco
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.tensors.devices import send
 
 FAR, FARTHER = [50, 50, 60, 60], [80, 80, 90, 90]
 

@@ -19,8 +19,8 @@ from tests.detection.test_boxes import boxes_of
 from tests.laws.rows_overlaps import KEYS, best_pairs, loose_scene
 from tests.laws.table import assert_same
 from torchmetrics_lite import detection
+from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.kernels.boxes import pairing
-from torchmetrics_lite.results import map_tensors
 
 MEASURES = [f"{kind}_box_iou" for kind in KEYS]
 LOSSES = [f"{name}_loss" for name in MEASURES]

@@ -9,7 +9,7 @@ from tests.detection.reference import DATA, KEYS, needs_data, pycocotools_eval
 from tests.detection.shapes import as_coco_shapes, keypoint_scene, mask_scene
 from tests.laws.table import assert_same, fed
 from torchmetrics_lite.detection import MeanAveragePrecision, load_coco
-from torchmetrics_lite.detection.run_lengths import RunLengthMasks
+from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks
 from torchmetrics_lite.kernels.masks.dense import count_pixels
 
 SCENES = {"segm": mask_scene, "keypoints": keypoint_scene}

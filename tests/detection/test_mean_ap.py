@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 
 from tests.detection import reference
 from tests.detection.reference import DATA, KEYS, B, as_coco, image, needs_data, pycocotools_eval, random_scene
+from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.detection import box_convert, load_coco
 from torchmetrics_lite.detection.mean_ap import MeanAveragePrecision
 from torchmetrics_lite.kernels.boxes import candidates
-from torchmetrics_lite.results import map_tensors
 
 FAR = [50, 50, 60, 60]
 

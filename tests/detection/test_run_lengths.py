@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from tests.detection.reference import DATA, needs_data
-from torchmetrics_lite.detection import segmentations
-from torchmetrics_lite.detection.run_lengths import RunLengthMasks, read_masks, shared_pixels
+from torchmetrics_lite.detection.inputs import segmentations
+from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks, read_masks, shared_pixels
 from torchmetrics_lite.kernels import dispatch
 from torchmetrics_lite.kernels.masks import ragged
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.tensors.devices import send
 
 
 @dataclass

@@ -11,7 +11,7 @@ from torch.distributed.tensor import Replicate, distribute_tensor, init_device_m
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import cast, for_rows
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.core.results import map_tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -14,8 +14,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import torchmetrics_lite as tml
 from tests.laws.table import all_rows, assert_same, fake_cuda_works, fed, part
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.tensors.devices import send
 
 ROWS = all_rows()
 

@@ -7,7 +7,7 @@ from tests.accelerator.stand_in import StandIn
 from tests.laws import test_laws as laws
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import cast, for_rows, tensors_of
-from torchmetrics_lite.results import map_tensors
+from torchmetrics_lite.core.results import map_tensors
 
 LAWS = [
     laws.test_1_reference,

@@ -2,6 +2,6 @@
 
 from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.classification.forms import *
-from torchmetrics_lite.exports import export_classes as _export_classes
+from torchmetrics_lite.signatures.exports import export_classes as _export_classes
 
 _export_classes(__name__)

@@ -9,10 +9,10 @@ from typing_extensions import Unpack
 from torchmetrics_lite.classification.counts import VIEWED_CLASSES, Counts, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, as_result, share
 from torchmetrics_lite.classification.task import NO_SAMPLES, Task, TaskMetric, task_options
-from torchmetrics_lite.devices import widen
-from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.core.notices import Gaps
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.notices import Gaps
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["CohenKappa", "MatthewsCorrCoef"]
 

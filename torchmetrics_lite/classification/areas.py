@@ -11,8 +11,8 @@ from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
 from torchmetrics_lite.classification.task import AVERAGES, Average, Task, TaskOptions
-from torchmetrics_lite.inputs import number
-from torchmetrics_lite.results import as_chosen
+from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.tensors.inputs import number
 
 __all__ = ["AUROC", "AveragePrecision"]
 

@@ -9,18 +9,18 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.stores import Folded
 from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
-from torchmetrics_lite.columns import Batch, CannotWait, Column
-from torchmetrics_lite.devices import on_host, wide, widen
-from torchmetrics_lite.fields import Fault, Field, Sum, WideSum
-from torchmetrics_lite.inputs import check_state_size, integer, one_of
+from torchmetrics_lite.core.columns import Batch, CannotWait, Column
+from torchmetrics_lite.core.fields import Fault, Field, Sum, WideSum
+from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
-from torchmetrics_lite.kernels.parts import Cells, Scatter
-from torchmetrics_lite.kernels.screening import comparable, outside_probabilities
-from torchmetrics_lite.kernels.tiles import CACHED_TILE, TILE
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.results import as_chosen
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import on_host, wide, widen
+from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
+from torchmetrics_lite.tensors.parts import Cells, Scatter
+from torchmetrics_lite.tensors.screening import comparable, outside_probabilities
+from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE
 
 __all__ = ["CalibrationError"]
 

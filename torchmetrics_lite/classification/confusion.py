@@ -8,10 +8,10 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import Counts, counts_for
 from torchmetrics_lite.classification.task import Task, TaskMetric, task_options
-from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.core.notices import Gaps, empty_line, listed
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.notices import Gaps, empty_line, listed
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.tensors.arithmetic import divide
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["ConfusionMatrix"]
 

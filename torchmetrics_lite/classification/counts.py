@@ -10,19 +10,19 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.outcomes import Outcomes
 from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic
-from torchmetrics_lite.columns import Batch, Column, keep, keep_labels, keep_scores, keep_weights
-from torchmetrics_lite.devices import on_host, wide, widen
-from torchmetrics_lite.fields import Field, Rows, Sum
-from torchmetrics_lite.inputs import check_state_size, integer, number, one_of
+from torchmetrics_lite.core.columns import Batch, Column, keep, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.core.fields import Field, Rows, Sum
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.arrays import best_classes, scores_of, top_k_classes
 from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, label_cells
 from torchmetrics_lite.kernels.counting.labels_numpy import count_arrays
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
 from torchmetrics_lite.kernels.counting.pairs_numpy import linear_table, small_table
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
-from torchmetrics_lite.kernels.screening import Screen, comparable
-from torchmetrics_lite.kernels.tiles import TILE
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import on_host, wide, widen
+from torchmetrics_lite.tensors.inputs import check_state_size, integer, number, one_of
+from torchmetrics_lite.tensors.screening import Screen, comparable
+from torchmetrics_lite.tensors.tiles import TILE
 
 VIEWED_CLASSES = 256  # up to so many, a metric that torchmetrics gives a `confmat` keeps the matrix for that view
 _ANY_CLASSES = 2**62

@@ -13,12 +13,13 @@ from torchmetrics_lite.classification.operating_point import OperatingPoint, bes
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds, scores_for
 from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
-from torchmetrics_lite.devices import widen
-from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.core.notices import Gaps, listed
+from torchmetrics_lite.core.results import as_chosen, has_nan
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.notices import Gaps, listed
-from torchmetrics_lite.results import as_chosen, divide, has_nan
-from torchmetrics_lite.signatures import declared
+from torchmetrics_lite.signatures.bases import declared
+from torchmetrics_lite.tensors.arithmetic import divide
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["ROC", "PrecisionRecallCurve"]
 

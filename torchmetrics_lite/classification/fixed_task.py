@@ -3,8 +3,8 @@
 from inspect import Parameter, Signature
 from typing import Any
 
-from torchmetrics_lite.docstrings import parameters_of
-from torchmetrics_lite.signatures import by_name
+from torchmetrics_lite.signatures.bases import by_name
+from torchmetrics_lite.signatures.docstrings import parameters_of
 
 
 def forms_of(general: Any) -> list[type]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.tensors.arithmetic import divide
 
 Curve = tuple[Tensor, Tensor, Tensor]
 

@@ -10,13 +10,13 @@ from typing_extensions import Unpack
 from torchmetrics_lite.classification.counts import ClassCounts, LabelCounts, counts_for
 from torchmetrics_lite.classification.scores import MultidimAverage
 from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
-from torchmetrics_lite.devices import widen
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, predict
-from torchmetrics_lite.kernels.parts import Cells, Scatter
-from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.parts import Cells, Scatter
+from torchmetrics_lite.tensors.screening import Screen, comparable
 
 __all__ = ["ExactMatch"]
 

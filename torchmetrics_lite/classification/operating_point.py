@@ -9,10 +9,10 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.task import BELOW_ZERO
-from torchmetrics_lite.devices import widen
-from torchmetrics_lite.inputs import number, one_of
-from torchmetrics_lite.notices import warn
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.tensors.arithmetic import divide
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.inputs import number, one_of
 
 
 class OperatingPoint(NamedTuple):

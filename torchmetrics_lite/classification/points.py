@@ -13,9 +13,9 @@ from torchmetrics_lite.classification.macro import mean_roc
 from torchmetrics_lite.classification.ranking import Points, Ranking
 from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds
 from torchmetrics_lite.classification.task import Task, TaskOptions
-from torchmetrics_lite.devices import widen
-from torchmetrics_lite.inputs import number
-from torchmetrics_lite.signatures import declared
+from torchmetrics_lite.signatures.bases import declared
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.inputs import number
 
 __all__ = [
     "EER",

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import wide, widen
 from torchmetrics_lite.kernels.curves.sorting import levels_of, rank_in, sort_apart
-from torchmetrics_lite.results import divide
+from torchmetrics_lite.tensors.arithmetic import divide
+from torchmetrics_lite.tensors.devices import wide, widen
 
 
 class Points(NamedTuple):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.classification.counts import VIEWED_CLASSES, Counts, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
 from torchmetrics_lite.classification.task import (
@@ -18,10 +19,9 @@ from torchmetrics_lite.classification.task import (
     TaskOptions,
     task_options,
 )
-from torchmetrics_lite.devices import widen
-from torchmetrics_lite.exports import is_ours
-from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.inputs import number, one_of
 
 __all__ = [
     "Accuracy",

@@ -10,18 +10,18 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.ranking import BinnedRanking, ExactRanking, Ranking, SortedRanking
 from torchmetrics_lite.classification.task import TaskStatistic
-from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, keep_weights
-from torchmetrics_lite.devices import on_host, wide, widen
-from torchmetrics_lite.fields import Field, Rows, Sum
-from torchmetrics_lite.inputs import check_state_size, integer, number
+from torchmetrics_lite.core.columns import Batch, Column, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.core.fields import Field, Rows, Sum
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
 from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.kernels.memory import empty_result
-from torchmetrics_lite.kernels.parts import Cells, Scatter
-from torchmetrics_lite.kernels.screening import Screen, comparable
-from torchmetrics_lite.kernels.tiles import CACHED_TILE, TILE
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import on_host, wide, widen
+from torchmetrics_lite.tensors.inputs import check_state_size, integer, number
+from torchmetrics_lite.tensors.memory import empty_result
+from torchmetrics_lite.tensors.parts import Cells, Scatter
+from torchmetrics_lite.tensors.screening import Screen, comparable
+from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE
 
 T = TypeVar("T")
 

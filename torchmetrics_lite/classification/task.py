@@ -5,15 +5,15 @@ from typing import Any, ClassVar, Literal, get_args
 
 from torch import Tensor
 
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.exports import is_ours
-from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
-from torchmetrics_lite.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
-from torchmetrics_lite.masked_arrays import without_masked
+from torchmetrics_lite._ours import is_ours
+from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.recall import ever
-from torchmetrics_lite.signatures import PairMetric
-from torchmetrics_lite.statistic import Statistic
+from torchmetrics_lite.signatures.bases import PairMetric
+from torchmetrics_lite.tensors.devices import send
+from torchmetrics_lite.tensors.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import without_masked
 
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from decimal import ROUND_FLOOR, Context
 from typing import Any
 
-from torchmetrics_lite.detection.errors import KINDS
+from torchmetrics_lite.detection.diagnosis.errors import KINDS
 
 
 def printable(text: Any) -> str:

@@ -7,12 +7,12 @@ from typing import Any
 
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.command.display import printable
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
+from torchmetrics_lite.detection.diagnosis.mistakes import Source, likely_mistake
+from torchmetrics_lite.detection.evaluation.protocols import Rules
+from torchmetrics_lite.detection.evaluation.scene import Scene
 from torchmetrics_lite.detection.files import DataSet, read_coco, read_voc, read_yolo
-from torchmetrics_lite.detection.mistakes import Source, likely_mistake
-from torchmetrics_lite.detection.protocols import Rules
-from torchmetrics_lite.detection.scene import Scene
-from torchmetrics_lite.notices import warn
 
 _LISTED = 5  # confusions, and worst images
 _BY_AREA = ("_small", "_medium", "_large")

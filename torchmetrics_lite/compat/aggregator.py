@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.metric import Metric, MetricOptions
-from torchmetrics_lite.notices import warn
+from torchmetrics_lite.tensors.inputs import one_of
 
 
 class _NanError(ValueError, RuntimeError):

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
-from torchmetrics_lite import sharing
 from torchmetrics_lite.compat import attributes, gather, overrides, utilities, views
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError, gather_all_tensors
 from torchmetrics_lite.compat.views import PARCEL
-from torchmetrics_lite.devices import send
+from torchmetrics_lite.core import sharing
 from torchmetrics_lite.distributed.groups import GroupHandle, in_a_process_group
 from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.holding import Holding
+from torchmetrics_lite.tensors.devices import send
 
 T = TypeVar("T")
 

@@ -15,9 +15,9 @@ from torch import Tensor
 from torchmetrics_lite.compat import attributes
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.utilities import gather_all_tensors
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.distributed.groups import group_size, message_device, rank_and_size
 from torchmetrics_lite.distributed.wire import bytes_of, gather_tensors, pack, tensor_of, unpack
-from torchmetrics_lite.statistic import Statistic
 
 T = TypeVar("T")
 

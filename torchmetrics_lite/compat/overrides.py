@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torchmetrics_lite import opaque
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat import attributes, views
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError
-from torchmetrics_lite.devices import capturing
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.results import chosen_dtype, is_chosen
 from torchmetrics_lite.distributed.groups import group_size
-from torchmetrics_lite.exports import is_ours
 from torchmetrics_lite.feeding import SYNCED, keywords_of
-from torchmetrics_lite.notices import warn
-from torchmetrics_lite.results import chosen_dtype, is_chosen
+from torchmetrics_lite.tensors.devices import capturing
 
 T = TypeVar("T")
 

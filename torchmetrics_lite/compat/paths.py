@@ -16,7 +16,6 @@ from torchmetrics_lite.compat.their_names import MODULES, NAMES, PACKAGES
 
 _ROOT = "torchmetrics_lite"
 _HOMES = ("", "aggregation", "collections", "metric", *MODULES)  # our modules that stand for one of torchmetrics
-_FORMER = ("count_forms", "curve_forms")  # modules of `classification` that pickles of 0.1.0 name
 
 
 def install() -> None:
@@ -32,10 +31,6 @@ def install() -> None:
                 sys.modules[path] = _alias(path, parent)
             vars(parent).setdefault(name, sys.modules[path])
             _advise_in(sys.modules[path], parent)
-    for name in _FORMER:
-        parent = sys.modules[f"{_ROOT}.classification"]
-        vars(parent)[name] = sys.modules[f"{parent.__name__}.{name}"] = _alias(f"{parent.__name__}.{name}", parent)
-        _advise_in(vars(parent)[name], parent)
     for home in _HOMES:
         _advise_in(sys.modules[f"{_ROOT}.{home}".rstrip(".")], None)
     sys.meta_path.append(_Adviser())

@@ -11,10 +11,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.distributed.groups import in_a_process_group, rank_and_size
 from torchmetrics_lite.distributed.wire import gather_tensors
-from torchmetrics_lite.inputs import one_of
-from torchmetrics_lite.results import as_chosen
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = [
     "TorchMetricsUserError",

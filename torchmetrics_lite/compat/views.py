@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite import checkpoint, sharing
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat.attributes import States, items_of, mapped, squeezed
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.distributed.sync import synchronised
 from torchmetrics_lite.distributed.wire import pack, unpack
-from torchmetrics_lite.exports import is_ours
-from torchmetrics_lite.persistence import Packed
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.saving import state_dict as checkpoint
+from torchmetrics_lite.saving.dcp import Packed
 
 NAMES: set[str] = set()  # of all families
 

@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from torchmetrics_lite.detection.boxes import box_convert, box_iou
 from torchmetrics_lite.detection.confusion_matrix import DetectionConfusionMatrix
 from torchmetrics_lite.detection.iou import (
     CompleteIntersectionOverUnion,
@@ -11,7 +10,9 @@ from torchmetrics_lite.detection.iou import (
     GeneralizedIntersectionOverUnion,
     IntersectionOverUnion,
 )
-from torchmetrics_lite.detection.iou_variants import (
+from torchmetrics_lite.detection.mean_ap import MeanAveragePrecision
+from torchmetrics_lite.detection.ops.boxes import box_convert, box_iou
+from torchmetrics_lite.detection.ops.iou_variants import (
     complete_box_iou,
     complete_box_iou_loss,
     distance_box_iou,
@@ -19,13 +20,12 @@ from torchmetrics_lite.detection.iou_variants import (
     generalized_box_iou,
     generalized_box_iou_loss,
 )
-from torchmetrics_lite.detection.mean_ap import MeanAveragePrecision
-from torchmetrics_lite.detection.suppression import batched_nms, multiclass_nms, nms, soft_nms
+from torchmetrics_lite.detection.ops.suppression import batched_nms, multiclass_nms, nms, soft_nms
 
 if TYPE_CHECKING:
     from torchmetrics_lite.detection.cocoeval import COCOeval
     from torchmetrics_lite.detection.files import load_coco, load_voc, load_yolo
-    from torchmetrics_lite.detection.run_lengths import RunLengthMasks
+    from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks
 
 __all__ = [
     "COCOeval",
@@ -54,12 +54,12 @@ __all__ = [
 ]
 
 # These are imported at first use, so that a training loop never pays for them.
-_HOMES = {"COCOeval": "cocoeval", "RunLengthMasks": "run_lengths"}
+_HOMES = {"COCOeval": "cocoeval", "RunLengthMasks": "inputs.run_lengths"}
 _HOMES |= dict.fromkeys(["load_coco", "load_voc", "load_yolo"], "files")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("coco", "json_file", "files"):
+    if name == "files":
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.batches import canonical_id
+from torchmetrics_lite.detection.evaluation.protocols import Evaluation, Rules, areas_for
+from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
+from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
 from torchmetrics_lite.detection.files import read_coco
-from torchmetrics_lite.detection.files.coco_lists import is_coco_object
-from torchmetrics_lite.detection.keypoints import PERSON_SIGMAS
-from torchmetrics_lite.detection.protocols import Evaluation, Rules, areas_for
-from torchmetrics_lite.detection.scene import Objects, Scene
+from torchmetrics_lite.detection.files.coco.lists import is_coco_object
+from torchmetrics_lite.detection.inputs.batches import canonical_id
+from torchmetrics_lite.detection.inputs.keypoints import PERSON_SIGMAS
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
-from torchmetrics_lite.detection.summary import Line, standard_lines
-from torchmetrics_lite.inputs import integer, number, one_of
+from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
 _KINDS = ("segm", "bbox", "keypoints")
 _LARGEST = 1e10  # pycocotools' upper end of an open range of areas

@@ -10,17 +10,18 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.detection.outcomes import cuts_of, passing
-from torchmetrics_lite.detection.protocols import iou_floors
-from torchmetrics_lite.detection.scene import Labels, Scene, class_names
+from torchmetrics_lite.core.notices import Gaps, empty_line, listed
+from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.detection.evaluation.outcomes import cuts_of, passing
+from torchmetrics_lite.detection.evaluation.protocols import iou_floors
+from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.notices import Gaps, empty_line, listed
-from torchmetrics_lite.results import as_chosen, divide
-from torchmetrics_lite.signatures import BoxMetric, declared
+from torchmetrics_lite.signatures.bases import BoxMetric, declared
+from torchmetrics_lite.tensors.arithmetic import divide
+from torchmetrics_lite.tensors.devices import send
+from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
 _MOST_CLASSES = 2**14
 

@@ -8,16 +8,16 @@ from typing import Any
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.detection.iou_variants import complete_box_iou, distance_box_iou, generalized_box_iou
+from torchmetrics_lite.core.notices import Gaps
+from torchmetrics_lite.core.results import has_nan
+from torchmetrics_lite.detection.ops.iou_variants import complete_box_iou, distance_box_iou, generalized_box_iou
 from torchmetrics_lite.detection.statistic import StoredBoxes
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.inputs import number, one_of
 from torchmetrics_lite.kernels.boxes.candidates import Side
 from torchmetrics_lite.kernels.boxes.pairing import paired_by, paired_iou
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.notices import Gaps
-from torchmetrics_lite.results import has_nan
-from torchmetrics_lite.signatures import BoxMetric, declared
+from torchmetrics_lite.signatures.bases import BoxMetric, declared
+from torchmetrics_lite.tensors.devices import send
+from torchmetrics_lite.tensors.inputs import number, one_of
 
 
 class MeanOverlap(BoxMetric):

@@ -10,19 +10,19 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.detection.diagnosis import Diagnosis
-from torchmetrics_lite.detection.mistakes import NEAR_ZERO, Source, likely_mistake
-from torchmetrics_lite.detection.protocols import NO_LIMIT, Evaluation, Rules, areas_for
-from torchmetrics_lite.detection.scene import Labels, Scene, class_names
+from torchmetrics_lite.core.notices import Gaps
+from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.detection.diagnosis.methods import Diagnosis
+from torchmetrics_lite.detection.diagnosis.mistakes import NEAR_ZERO, Source, likely_mistake
+from torchmetrics_lite.detection.evaluation.protocols import NO_LIMIT, Evaluation, Rules, areas_for
+from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
+from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
 from torchmetrics_lite.detection.statistic import StoredBoxes
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
-from torchmetrics_lite.detection.summary import Line, standard_lines
-from torchmetrics_lite.devices import send
-from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.notices import Gaps
-from torchmetrics_lite.results import map_tensors
-from torchmetrics_lite.signatures import declared
+from torchmetrics_lite.signatures.bases import declared
+from torchmetrics_lite.tensors.devices import send
+from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
 _LARGE_BATCH = 64  # images; a call with fewer is a training step, where looking for a mistake would cost at every step
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.columns import Batch, keep
-from torchmetrics_lite.detection.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
-from torchmetrics_lite.detection.boxes import FORMATS, box_convert
-from torchmetrics_lite.detection.scene import Objects, Scene, number_classes
-from torchmetrics_lite.devices import on_host, send, wide
-from torchmetrics_lite.fields import Fault, Field, Rows
-from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.core.columns import Batch, keep
+from torchmetrics_lite.core.fields import Fault, Field, Rows
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.statistic import Parts, Statistic
+from torchmetrics_lite.detection.evaluation.scene import Objects, Scene, number_classes
+from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
+from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert
 from torchmetrics_lite.kernels.boxes.order import runs, spread
-from torchmetrics_lite.notices import warn
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.tensors.devices import on_host, send, wide
+from torchmetrics_lite.tensors.inputs import one_of
 
 
 class StoredBoxes(Statistic):

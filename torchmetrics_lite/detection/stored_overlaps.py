@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.batches import BatchSide, Columns, join_batch
-from torchmetrics_lite.detection.keypoints import PERSON_SIGMAS, keypoint_columns
-from torchmetrics_lite.detection.scene import Scene
+from torchmetrics_lite.core.fields import Field, Rows
+from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.detection.evaluation.scene import Scene
+from torchmetrics_lite.detection.inputs.batches import BatchSide, Columns, join_batch
+from torchmetrics_lite.detection.inputs.keypoints import PERSON_SIGMAS, keypoint_columns
 from torchmetrics_lite.detection.statistic import StoredBoxes, table_of
-from torchmetrics_lite.fields import Field, Rows
-from torchmetrics_lite.inputs import number
 from torchmetrics_lite.kernels.boxes.candidates import mask_pairs, stored_pairs
 from torchmetrics_lite.kernels.boxes.order import spread
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.inputs import number
 
 _BAD_MASK = "a mask of floats must hold probabilities, from 0 to 1. For logits, or 0 and 255, pass `masks > 0`"
 _BAD_POINTS = "keypoints must be finite, and a true object's box must be finite and in `box_format`"
@@ -47,7 +47,7 @@ class StoredOverlaps(StoredBoxes):
         if self.sigmas:
             columns = keypoint_columns(found, true, tuple(self.sigmas), self.box_format)
         else:
-            from torchmetrics_lite.detection.masks import mask_columns  # with all that reads run lengths
+            from torchmetrics_lite.detection.inputs.masks import mask_columns  # with all that reads run lengths
 
             columns = mask_columns(found, true)
         return {**columns, "sizes": found.or_else("area", columns["extents"].nan_to_num(0))} if columns else {}

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from torchmetrics_lite.notices import warn
+from torchmetrics_lite.core.notices import warn
 
 
 def in_a_process_group() -> bool:

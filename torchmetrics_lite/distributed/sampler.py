@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import DistributedSampler
 
 from torchmetrics_lite.distributed.groups import rank_and_size
-from torchmetrics_lite.inputs import integer
+from torchmetrics_lite.tensors.inputs import integer
 
 
 class DistributedEvalSampler(DistributedSampler[int]):

@@ -18,14 +18,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from torchmetrics_lite import sharing
-from torchmetrics_lite.devices import send
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.fields import Rows, Sum
+from torchmetrics_lite.core.sharing import Holder
+from torchmetrics_lite.core.statistic import DAMAGED, Statistic
 from torchmetrics_lite.distributed.groups import group_size, message_device, rank_and_size
 from torchmetrics_lite.distributed.wire import gather_padded, pack
-from torchmetrics_lite.fields import Rows, Sum
-from torchmetrics_lite.sharing import Holder
-from torchmetrics_lite.statistic import DAMAGED, Statistic
-from torchmetrics_lite.writes import locked
+from torchmetrics_lite.tensors.commit import locked
+from torchmetrics_lite.tensors.devices import send
 
 # Header slots for members whose width the data decides. A collection with more of them gathers those fields.
 _WIDTH_SLOTS = 13

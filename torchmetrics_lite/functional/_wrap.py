@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.docstrings import for_function, parameters_of
-from torchmetrics_lite.exports import classes_in
-from torchmetrics_lite.signatures import by_name
+from torchmetrics_lite.signatures.bases import by_name
+from torchmetrics_lite.signatures.docstrings import for_function, parameters_of
+from torchmetrics_lite.signatures.exports import classes_in
 
 
 def functions_of(package: ModuleType) -> dict[str, Callable[..., Any]]:

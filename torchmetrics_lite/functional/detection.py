@@ -7,14 +7,14 @@ from typing import Any
 
 from torch import Tensor
 
-from torchmetrics_lite.detection.boxes import box_iou, check_boxes
-from torchmetrics_lite.detection.iou_variants import complete_box_iou, distance_box_iou, generalized_box_iou
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.detection.mean_ap import MeanAveragePrecision
-from torchmetrics_lite.devices import widen
-from torchmetrics_lite.inputs import number, on_one_device, one_of
-from torchmetrics_lite.notices import warn
-from torchmetrics_lite.results import as_chosen
-from torchmetrics_lite.signatures import Data, Images
+from torchmetrics_lite.detection.ops.boxes import box_iou, check_boxes
+from torchmetrics_lite.detection.ops.iou_variants import complete_box_iou, distance_box_iou, generalized_box_iou
+from torchmetrics_lite.signatures.bases import Data, Images
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.inputs import number, on_one_device, one_of
 
 __all__ = [
     "complete_intersection_over_union",

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import send, widen, without_autocast
-from torchmetrics_lite.inputs import as_tensor, number, one_of
+from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.kernels.sums.rows import lengths, unit_rows
 from torchmetrics_lite.regression.distances import REDUCTIONS, Reduction
-from torchmetrics_lite.results import as_chosen, divide
+from torchmetrics_lite.tensors.arithmetic import divide
+from torchmetrics_lite.tensors.devices import send, widen, without_autocast
+from torchmetrics_lite.tensors.inputs import as_tensor, number, one_of
 
 __all__ = [
     "pairwise_cosine_distance",

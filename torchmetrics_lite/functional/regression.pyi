@@ -8,7 +8,7 @@ from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.distances import Reduction
 from torchmetrics_lite.regression.errors import Multioutput
 from torchmetrics_lite.regression.relative import Normalization
-from torchmetrics_lite.signatures import Data
+from torchmetrics_lite.signatures.bases import Data
 
 __all__ = ['concordance_corrcoef', 'cosine_distance', 'cosine_similarity', 'euclidean_distance', 'explained_variance', 'kl_divergence', 'l0_norm', 'l1_norm', 'l1_penalty', 'l2_norm', 'l2_penalty', 'log_cosh_error', 'manhattan_distance', 'mean_absolute_error', 'mean_absolute_percentage_error', 'mean_squared_error', 'mean_squared_log_error', 'minkowski_distance', 'normalized_root_mean_squared_error', 'pearson_corrcoef', 'r2_score', 'relative_squared_error', 'root_mean_squared_error', 'sparsity', 'spearman_corrcoef', 'symmetric_mean_absolute_percentage_error', 'weighted_mean_absolute_percentage_error']
 

@@ -5,7 +5,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.task import Average
 from torchmetrics_lite.segmentation.scores import Aggregation, DiceScore, InputFormat, MeanIoU, RegionOptions
-from torchmetrics_lite.signatures import Data
+from torchmetrics_lite.signatures.bases import Data
 
 __all__ = ["dice_score", "mean_iou"]
 

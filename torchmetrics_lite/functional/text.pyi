@@ -5,7 +5,7 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.signatures import Data
+from torchmetrics_lite.signatures.bases import Data
 
 __all__ = ['perplexity']
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.collections import MetricCollection
-from torchmetrics_lite.inputs import one_of
-from torchmetrics_lite.results import flatten
+from torchmetrics_lite.core.results import flatten
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["MetricsCallback"]
 

@@ -19,11 +19,11 @@ from torch import Tensor
 
 from torchmetrics_lite import opaque
 from torchmetrics_lite.collections import MetricCollection
-from torchmetrics_lite.inputs import as_tensor, integer, on_one_device, one_of
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.results import flatten, map_tensors, tensors_in
 from torchmetrics_lite.integrations.heads import Needs, Path, Reading, aligned, chosen, picked
 from torchmetrics_lite.integrations.padding import Padding, padded, updates
-from torchmetrics_lite.notices import warn
-from torchmetrics_lite.results import flatten, map_tensors, tensors_in
+from torchmetrics_lite.tensors.inputs import as_tensor, integer, on_one_device, one_of
 
 __all__ = ["ComputeMetrics"]
 

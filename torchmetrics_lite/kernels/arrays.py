@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import array_of
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import MARGIN
+from torchmetrics_lite.tensors.devices import array_of
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import MARGIN
 
 BLOCK = 2**13  # elements whose temporaries stay in the cache, and that BLAS takes in one thread
 _ONES = np.ones(BLOCK)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite._optional import require
-from torchmetrics_lite.devices import on_host
+from torchmetrics_lite.tensors.devices import on_host
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import nn
 
+from torchmetrics_lite.core.results import flatten
 from torchmetrics_lite.plots.bars import draw_bars, size_for
 from torchmetrics_lite.plots.canvas import BESIDE, MOST_STYLES, add_legend, as_text, canvas, line_style, tagged
-from torchmetrics_lite.results import flatten
 
 _STAT_SCORES = ("tp", "fp", "tn", "fn", "support")
 

@@ -7,20 +7,20 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, Column, keep_scores, keep_weights
-from torchmetrics_lite.devices import wide, widen
-from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, Rows
-from torchmetrics_lite.inputs import integer, spread_weight
+from torchmetrics_lite.core.columns import Batch, Column, keep_scores, keep_weights
+from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, Rows
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.kernels.curves.ranks import rank_products
-from torchmetrics_lite.kernels.screening import Screen, comparable
 from torchmetrics_lite.kernels.sums.errors import SAMPLES
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
-from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.errors import PAIRED, STATED, Errors, errors_for
 from torchmetrics_lite.regression.pairs import RealMetric, check_columns, same_shape
-from torchmetrics_lite.results import divide, root
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.tensors.arithmetic import divide, root
+from torchmetrics_lite.tensors.devices import wide, widen
+from torchmetrics_lite.tensors.inputs import integer, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.screening import Screen, comparable
 
 __all__ = ["ConcordanceCorrCoef", "PearsonCorrCoef", "SpearmanCorrCoef"]
 

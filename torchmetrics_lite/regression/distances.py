@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
-from torchmetrics_lite.fields import Field, Rows, WideSum
-from torchmetrics_lite.inputs import one_of, spread_weight
+from torchmetrics_lite.core.columns import Batch, Column, keep_finite_pair, keep_weights
+from torchmetrics_lite.core.fields import Field, Rows, WideSum
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
-from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, same_shape
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.tensors.inputs import one_of, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import without_masked
 
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance"]
 

@@ -6,15 +6,15 @@ import numpy as np
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, CannotWait, Column, keep, keep_weights
-from torchmetrics_lite.fields import Fault, Field
-from torchmetrics_lite.inputs import one_of
+from torchmetrics_lite.core.columns import Batch, CannotWait, Column, keep, keep_weights
+from torchmetrics_lite.core.fields import Fault, Field
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.sums.divergences import diverge
 from torchmetrics_lite.kernels.sums.divergences_numpy import diverge_arrays, has_amounts
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.distances import Reduction, RowMetric, RowValues, is_stored
-from torchmetrics_lite.signatures import Data, declared
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.signatures.bases import Data, declared
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["KLDivergence"]
 

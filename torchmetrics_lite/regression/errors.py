@@ -8,21 +8,21 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, Column, keep_finite_pair, keep_weights
-from torchmetrics_lite.fields import Field, Max, Min, Moments, PairMoments, WideSum
-from torchmetrics_lite.inputs import check_state_size, integer, one_of, spread_weight
+from torchmetrics_lite.core.columns import Batch, Column, keep_finite_pair, keep_weights
+from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments, WideSum
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.details_numpy import detail_arrays
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
-from torchmetrics_lite.kernels.tiles import TILE
-from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, check_columns, same_shape
-from torchmetrics_lite.results import divide, root
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.tensors.arithmetic import divide, root
+from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.tiles import TILE
 
 __all__ = ["MeanAbsoluteError", "MeanSquaredError", "R2Score", "RootMeanSquaredError"]
 

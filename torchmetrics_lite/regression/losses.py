@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.columns import Batch, CannotWait, Column
-from torchmetrics_lite.fields import Fault, Field
-from torchmetrics_lite.inputs import number
+from torchmetrics_lite.core.columns import Batch, CannotWait, Column
+from torchmetrics_lite.core.fields import Fault, Field
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.sums.details import Wanted
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.errors import LOG_COSH, Errors, MeanError
 from torchmetrics_lite.regression.pairs import NO_SAMPLES, RealMetric
-from torchmetrics_lite.signatures import Data, declared
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.signatures.bases import Data, declared
+from torchmetrics_lite.tensors.inputs import number
 
 __all__ = ["LogCoshError", "MeanSquaredLogError", "MinkowskiDistance"]
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from torchmetrics_lite.devices import send, wide, widen, without_autocast
-from torchmetrics_lite.inputs import as_tensor
+from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.kernels.sums.rows import Dims, lengths
-from torchmetrics_lite.kernels.tiles import tiles
-from torchmetrics_lite.results import as_chosen
+from torchmetrics_lite.tensors.devices import send, wide, widen, without_autocast
+from torchmetrics_lite.tensors.inputs import as_tensor
+from torchmetrics_lite.tensors.tiles import tiles
 
 __all__ = ["l0_norm", "l1_norm", "l1_penalty", "l2_norm", "l2_penalty", "sparsity"]
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field
-from torchmetrics_lite.inputs import as_tensor, on_one_device
-from torchmetrics_lite.signatures import PairMetric
+from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
+from torchmetrics_lite.signatures.bases import PairMetric
+from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device
 
 NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 

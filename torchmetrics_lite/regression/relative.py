@@ -6,13 +6,13 @@ from typing import Literal, get_args
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.inputs import one_of
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import CheckedOptions
 from torchmetrics_lite.regression import errors
 from torchmetrics_lite.regression.errors import Errors, MeanError, Multioutput, over_outputs
-from torchmetrics_lite.results import divide, root
+from torchmetrics_lite.tensors.arithmetic import divide, root
+from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = [
     "ExplainedVariance",

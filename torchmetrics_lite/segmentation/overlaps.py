@@ -9,17 +9,17 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.outcomes import Amount, share
 from torchmetrics_lite.classification.task import TaskStatistic
-from torchmetrics_lite.columns import Batch, Column, keep_labels, keep_scores, keep_weights
-from torchmetrics_lite.devices import array_of, wide, widen
-from torchmetrics_lite.fields import Fault, Field, Rows, Sum, WideSum
-from torchmetrics_lite.inputs import as_tensor, as_tensors, spread_weight
+from torchmetrics_lite.core.columns import Batch, Column, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.core.fields import Fault, Field, Rows, Sum, WideSum
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
 from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.kernels.tiles import TILE, tiles
-from torchmetrics_lite.masked_arrays import without_masked
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import array_of, wide, widen
+from torchmetrics_lite.tensors.inputs import as_tensor, as_tensors, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.tiles import TILE, tiles
 
 _LEFT_OUT = -1
 

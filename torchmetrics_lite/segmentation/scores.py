@@ -7,12 +7,12 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.task import AVERAGES, Average
-from torchmetrics_lite.inputs import check_state_size, integer, one_of
+from torchmetrics_lite.core.notices import Gaps, listed
+from torchmetrics_lite.core.results import has_nan
 from torchmetrics_lite.metric import CheckedOptions
-from torchmetrics_lite.notices import Gaps, listed
-from torchmetrics_lite.results import has_nan
 from torchmetrics_lite.segmentation.overlaps import Overlaps, SampleOverlaps
-from torchmetrics_lite.signatures import PairMetric
+from torchmetrics_lite.signatures.bases import PairMetric
+from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
 
 __all__ = ["DiceScore", "MeanIoU"]
 

@@ -7,15 +7,15 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.task import NO_SAMPLES
-from torchmetrics_lite.columns import Batch, Column, keep_finite, keep_labels, keep_weights
-from torchmetrics_lite.fields import BAD_WEIGHT, Fault, Field, WideSum
-from torchmetrics_lite.inputs import as_tensors, integer, spread_weight
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.core.columns import Batch, Column, keep_finite, keep_labels, keep_weights
+from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, WideSum
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.kernels.sums.softmax import log_totals
-from torchmetrics_lite.masked_arrays import without_masked
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.signatures import PairMetric
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.signatures.bases import PairMetric
+from torchmetrics_lite.tensors.inputs import as_tensors, integer, spread_weight
+from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.screening import Screen
 
 __all__ = ["Perplexity"]
 

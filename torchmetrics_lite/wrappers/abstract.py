@@ -8,12 +8,12 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite import opaque
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat.attributes import is_their_collection
-from torchmetrics_lite.exports import is_ours
+from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.feeding import Arguments
 from torchmetrics_lite.lanes import Keywords, feed_each, keywords_for, values_of
 from torchmetrics_lite.metric import Metric, MetricOptions
-from torchmetrics_lite.results import as_chosen
 
 
 class WrapperMetric(Metric):

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
-from torchmetrics_lite.devices import send, widen
 from torchmetrics_lite.feeding import Arguments, keywords_of
-from torchmetrics_lite.inputs import integer, number, one_of
 from torchmetrics_lite.lanes import is_pure
 from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.tensors.devices import send, widen
+from torchmetrics_lite.tensors.inputs import integer, number, one_of
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
 

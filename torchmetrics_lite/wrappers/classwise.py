@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from torchmetrics_lite import opaque
-from torchmetrics_lite.accumulator import Accumulator
+from torchmetrics_lite.core.accumulator import Accumulator
+from torchmetrics_lite.core.notices import Gaps
+from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.sharing import Holder
 from torchmetrics_lite.distributed.groups import GroupHandle
 from torchmetrics_lite.feeding import keywords_of
 from torchmetrics_lite.lanes import calls_itself, keywords_for
-from torchmetrics_lite.notices import Gaps
-from torchmetrics_lite.results import as_chosen
-from torchmetrics_lite.sharing import Holder
 from torchmetrics_lite.wrappers.abstract import WrapperMetric, checked
 
 
@@ -129,7 +129,3 @@ class ClasswiseWrapper(WrapperMetric):
             if "." not in name:
                 state_dict.pop(prefix + name, None)
         super()._load_from_state_dict(state_dict, prefix, *args)
-
-
-# Pickles of 0.1.0 name it by this path.
-torch.serialization.add_safe_globals([(ClasswiseWrapper, "torchmetrics_lite.wrappers.ClasswiseWrapper")])

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
-from torchmetrics_lite.devices import send, widen
 from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from torchmetrics_lite.feeding import Arguments
-from torchmetrics_lite.inputs import as_tensor, integer, one_of
+from torchmetrics_lite.tensors.inputs import as_tensor, integer, one_of
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
 

@@ -6,14 +6,15 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from torchmetrics_lite import feeding, opaque, sharing
+from torchmetrics_lite import feeding, opaque
 from torchmetrics_lite.compat import attributes
-from torchmetrics_lite.fields import Fault
-from torchmetrics_lite.inputs import integer
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.fields import Fault
+from torchmetrics_lite.core.statistic import Parts, Statistic
 from torchmetrics_lite.lanes import Keywords, is_pure, keywords_for
-from torchmetrics_lite.statistic import Parts, Statistic
+from torchmetrics_lite.tensors.commit import commit
+from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
-from torchmetrics_lite.writes import commit
 
 
 class Running(Dealer):

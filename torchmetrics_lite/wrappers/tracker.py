@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from torchmetrics_lite import opaque
 from torchmetrics_lite.compat import attributes
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.lanes import values_of
-from torchmetrics_lite.notices import warn
 from torchmetrics_lite.wrappers.abstract import checked, stacked
 
 

@@ -22,10 +22,10 @@ from torchmetrics_lite.compat.namings.common import (
 )
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
-from torchmetrics_lite.devices import widen
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.counting.pairs import linear_counts
-from torchmetrics_lite.notices import warn
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import widen
 
 _OUTCOMES, _MATRIX = names_of("tp fp tn fn"), names_of("confmat")
 _MATCHES, _CONFIDENCES = names_of("correct total"), names_of("confidences accuracies")

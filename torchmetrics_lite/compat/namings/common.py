@@ -8,7 +8,7 @@ from torch import Tensor
 from torchmetrics_lite.compat.attributes import States, items_of
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import NAMES
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.core.statistic import Parts
 
 
 def names_of(text: str) -> tuple[str, ...]:

@@ -9,11 +9,11 @@ from torchmetrics_lite.aggregation import CatMetric, MaxMetric, MeanMetric, MinM
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.namings.common import names_of, replayed, shaped
 from torchmetrics_lite.compat.views import Naming, naming
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.detection import MeanAveragePrecision, box_convert
 from torchmetrics_lite.detection.iou import MeanOverlap
-from torchmetrics_lite.devices import widen
 from torchmetrics_lite.segmentation import DiceScore, MeanIoU
-from torchmetrics_lite.statistic import Parts
+from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.text import Perplexity
 from torchmetrics_lite.wrappers import ClasswiseWrapper
 

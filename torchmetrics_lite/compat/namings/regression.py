@@ -19,9 +19,9 @@ from torchmetrics_lite.compat.namings.common import (
 )
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
+from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED, WEIGHT
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
-from torchmetrics_lite.statistic import Parts
 
 _R2 = names_of("sum_squared_error sum_error residual total")
 _PEARSON = names_of("mean_x mean_y var_x var_y corr_xy n_total max_abs_dev_x max_abs_dev_y")

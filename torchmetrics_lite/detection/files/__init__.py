@@ -1,6 +1,6 @@
 """Reading detections and ground truth from files: COCO's JSON, Pascal VOC's XML and YOLO's text."""
 
-from torchmetrics_lite.detection.files.coco import load_coco, read_coco
+from torchmetrics_lite.detection.files.coco.reader import load_coco, read_coco
 from torchmetrics_lite.detection.files.data_set import DataSet
 from torchmetrics_lite.detection.files.text import MAX_BYTES
 from torchmetrics_lite.detection.files.voc import load_voc, read_voc

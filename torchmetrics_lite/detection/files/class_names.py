@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torchmetrics_lite._optional import require
-from torchmetrics_lite.detection.batches import canonical_id
 from torchmetrics_lite.detection.files.folders import Folder, Path, list_folder
 from torchmetrics_lite.detection.files.reading import Reading
+from torchmetrics_lite.detection.inputs.batches import canonical_id
 
 Names = Path | Iterable[str] | Mapping[int, str]
 

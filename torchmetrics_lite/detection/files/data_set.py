@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchmetrics_lite.detection.boxes import box_convert
+from torchmetrics_lite.detection.ops.boxes import box_convert
 
 Id = int | str
 Images = list[dict[str, Any]]

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection.files.data_set import Id, Images, per_image
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING
-from torchmetrics_lite.notices import warn
 
 Path = str | os.PathLike[str]
 

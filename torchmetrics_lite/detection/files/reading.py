@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar
 
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING, decode, read_bytes
-from torchmetrics_lite.notices import warn
 
 T = TypeVar("T")
 

@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from torchmetrics_lite.detection.batches import canonical_id
-from torchmetrics_lite.detection.boxes import FORMATS
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection.files.class_names import Names, name_files, read_names
 from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, Size, fit_int64, ordered
 from torchmetrics_lite.detection.files.folders import (
@@ -25,8 +24,9 @@ from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.text import read_bytes
 from torchmetrics_lite.detection.files.voc_xml import image_size, line_of, parse_annotation, read_object
-from torchmetrics_lite.inputs import one_of
-from torchmetrics_lite.notices import warn
+from torchmetrics_lite.detection.inputs.batches import canonical_id
+from torchmetrics_lite.detection.ops.boxes import FORMATS
+from torchmetrics_lite.tensors.inputs import one_of
 
 _TRUE_LINE, _RESULT_LINE = "class x1 y1 x2 y2 [difficult]", "class score x1 y1 x2 y2"
 

@@ -5,8 +5,7 @@ import os
 import numpy as np
 import torch
 
-from torchmetrics_lite.detection.batches import canonical_id
-from torchmetrics_lite.detection.boxes import FORMATS, box_convert, box_iou
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection.files.class_names import Names, name_files, read_names
 from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, Size
 from torchmetrics_lite.detection.files.folders import (
@@ -22,8 +21,9 @@ from torchmetrics_lite.detection.files.folders import (
 from torchmetrics_lite.detection.files.image_sizes import list_images, read_sizes
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
-from torchmetrics_lite.inputs import one_of
-from torchmetrics_lite.notices import warn
+from torchmetrics_lite.detection.inputs.batches import canonical_id
+from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert, box_iou
+from torchmetrics_lite.tensors.inputs import one_of
 
 _LOWEST, _HIGHEST = -0.5, 1.5  # a box that was not clipped reaches beyond its image
 _SAMPLE = 1000  # of true boxes, on which other orders of the columns are tried

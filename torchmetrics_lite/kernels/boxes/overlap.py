@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.memory import empty_result
+from torchmetrics_lite.tensors.memory import empty_result
 
 # Three tensors of the shape of a result, to work in. Fresh ones for each tile may come as fresh pages each time.
 Work = Sequence[Tensor | None]

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.overlap import as_columns
 from torchmetrics_lite.kernels.jit import jit
-from torchmetrics_lite.kernels.memory import empty_result
+from torchmetrics_lite.tensors.memory import empty_result
 
 
 def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:

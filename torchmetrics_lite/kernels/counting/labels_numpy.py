@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, array_of
 from torchmetrics_lite.kernels.arrays import all_labels, beyond_probabilities, parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
-from torchmetrics_lite.kernels.parts import Parts
+from torchmetrics_lite.tensors.devices import Constants, array_of
+from torchmetrics_lite.tensors.parts import Parts
 
 
 def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: Constants) -> Parts:

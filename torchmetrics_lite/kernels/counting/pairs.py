@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
+from torchmetrics_lite.tensors.screening import Screen
 
 
 class Choice(NamedTuple):

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.counting.pairs import is_map, linear_counts
 from torchmetrics_lite.kernels.jit import jit
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 _LABELS = (torch.int64, torch.int32, torch.uint8)
 _SCORES = (torch.float32, torch.float64)

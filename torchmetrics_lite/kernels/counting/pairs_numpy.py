@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, array_of
 from torchmetrics_lite.kernels.arrays import BLOCK, all_labels, best_classes, scores_of
-from torchmetrics_lite.kernels.parts import Cells, Parts, Scatter
+from torchmetrics_lite.tensors.devices import Constants, array_of
+from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 
 
 def count_pairs(

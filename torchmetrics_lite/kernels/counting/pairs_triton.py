@@ -7,8 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
-from torchmetrics_lite.kernels.parts import Parts
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 _FAULTS = ("bad_target", "bad_preds", "nan_preds")
 _LABELS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)

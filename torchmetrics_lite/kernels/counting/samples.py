@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.counting.labels import Decision, label_cells
 from torchmetrics_lite.kernels.counting.pairs import choose, pair_cells, predict
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import Screen
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import Screen
 
 
 @kernel("numpy")

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, array_of
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.jit import jit
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import MARGIN
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.devices import Constants, array_of
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import MARGIN
 
 _TYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool)
 

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, array_of
 from torchmetrics_lite.kernels.arrays import all_labels, best_classes, scores_of
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.labels_numpy import count_labels
 from torchmetrics_lite.kernels.counting.pairs import count_pairs
-from torchmetrics_lite.kernels.parts import FAULTS, Cells, Parts
+from torchmetrics_lite.tensors.devices import Constants, array_of
+from torchmetrics_lite.tensors.parts import FAULTS, Cells, Parts
 
 _MAP = 2**14  # so many positions in a sample repay a call for each
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, wide
+from torchmetrics_lite.tensors.devices import Constants, wide
 
 
 def log_odds(logits: Tensor) -> Tensor:

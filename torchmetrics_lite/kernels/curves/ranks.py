@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import widen
 from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.tensors.devices import widen
 
 
 @kernel("numpy")

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from torchmetrics_lite.devices import without_autocast
 from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.tensors.devices import without_autocast
 
 
 @kernel("numpy")

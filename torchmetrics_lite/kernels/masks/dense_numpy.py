@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import array_of
+from torchmetrics_lite.tensors.devices import array_of
 
 
 def count_pixels(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:

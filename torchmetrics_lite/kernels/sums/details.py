@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.kernels.sums.moments import moments_of, pair_moments_of
+from torchmetrics_lite.tensors.devices import Constants, widen
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import Screen
 
 LEAST_TARGET = 2.0**-52  # what a smaller target counts as in a relative error, as in scikit-learn
 

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import floats_of, parts_from
 from torchmetrics_lite.kernels.jit import difference, inlined, summing, template
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums.details import LEAST_TARGET, Wanted
 from torchmetrics_lite.kernels.sums.details_numpy import all_finite
 from torchmetrics_lite.kernels.sums.elementary_numba import expm1, log1p, power
 from torchmetrics_lite.kernels.sums.moments import merge_moments
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 Two = tuple[float, float]
 Given = tuple[float, float, float]  # the first prediction and target of a column, and the exponent

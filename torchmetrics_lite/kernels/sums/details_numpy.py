@@ -3,10 +3,10 @@
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import floats_of, parts_from
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums.details import TERMS, Elements, Wanted
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 
 def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wanted, constants: Constants) -> Parts:

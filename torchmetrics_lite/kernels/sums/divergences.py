@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import Screen
 from torchmetrics_lite.kernels.sums.rows import row_parts
+from torchmetrics_lite.tensors.devices import Constants, widen
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import Screen
 
 
 @kernel("numba", "numpy", numba_from=2**17, numba_if=lambda p, q, weight, *_: weight is None)

@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.jit import difference, summing
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums import divergences_numpy
 from torchmetrics_lite.kernels.sums.elementary_numba import exp, log
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 
 def diverge(p: Tensor, q: Tensor, weight: Tensor | None, logs: bool, stored: bool, constants: Constants) -> Parts:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums.rows_numpy import row_arrays
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 Values = Callable[[np.ndarray, np.ndarray, bool], np.ndarray | float]
 

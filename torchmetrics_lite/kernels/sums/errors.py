@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, on_host, wide, widen, without_autocast
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
-from torchmetrics_lite.kernels.screening import known_finite
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.moments import moments_of
+from torchmetrics_lite.tensors.devices import Constants, on_host, wide, widen, without_autocast
+from torchmetrics_lite.tensors.parts import FAULTS, Findings, Parts, fault_table, shown_as_example
+from torchmetrics_lite.tensors.screening import known_finite
 
 # The rows of "sums": the samples, their weight, and the weighted absolute and squared errors.
 SAMPLES, WEIGHT, ABSOLUTE, SQUARED = range(4)

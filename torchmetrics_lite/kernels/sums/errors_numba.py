@@ -5,11 +5,11 @@ from functools import reduce
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import floats_of, parts_from
 from torchmetrics_lite.kernels.jit import difference, summing
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 _LANES = 256  # so many elements of short rows are read as one row, which lets vectors run across them
 _GRAIN = 2**18  # the fewest elements that are worth a thread

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, wide, widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import Screen
-from torchmetrics_lite.results import divide, root
+from torchmetrics_lite.tensors.arithmetic import divide, root
+from torchmetrics_lite.tensors.devices import Constants, wide, widen
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import Screen
 
 Dims = int | tuple[int, ...] | None
 

@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.jit import difference, summing
-from torchmetrics_lite.kernels.parts import Parts
 from torchmetrics_lite.kernels.sums import rows_numpy
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 
 def compare_rows(

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
-from torchmetrics_lite.kernels.parts import Parts
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 Sums = Callable[[np.ndarray, np.ndarray, bool], np.ndarray]
 

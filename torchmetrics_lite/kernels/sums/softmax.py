@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.devices import widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.tiles import CACHED_TILE, TILE, lean_in_backward, tiles
+from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE, lean_in_backward, tiles
 
 
 @kernel("numba", numba_from=2**18, numba_if=lambda logits: not logits.requires_grad)

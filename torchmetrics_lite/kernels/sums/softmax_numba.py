@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.devices import has_derivative
 from torchmetrics_lite.kernels.jit import difference, summing
 from torchmetrics_lite.kernels.sums.elementary_numba import exp
 from torchmetrics_lite.kernels.threads import in_threads
-from torchmetrics_lite.kernels.tiles import tiles
+from torchmetrics_lite.tensors.devices import has_derivative
+from torchmetrics_lite.tensors.tiles import tiles
 
 
 def log_totals(logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,10 +4,10 @@ import math
 
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants, widen
 from torchmetrics_lite.kernels.dispatch import kernel
-from torchmetrics_lite.kernels.parts import Parts
-from torchmetrics_lite.kernels.screening import Screen, known_finite
+from torchmetrics_lite.tensors.devices import Constants, widen
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import Screen, known_finite
 
 
 @kernel("numba", "numpy", numba_from=2**16)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.devices import Constants
 from torchmetrics_lite.kernels.arrays import floats_of, parts_from, total
-from torchmetrics_lite.kernels.parts import Parts
+from torchmetrics_lite.tensors.devices import Constants
+from torchmetrics_lite.tensors.parts import Parts
 
 
 def sum_values(

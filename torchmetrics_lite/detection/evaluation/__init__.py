@@ -1,0 +1,1 @@
+"""From the stored columns to matches, precision and recall."""

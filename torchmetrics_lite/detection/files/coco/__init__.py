@@ -1,0 +1,1 @@
+"""Reading COCO's annotations and results."""

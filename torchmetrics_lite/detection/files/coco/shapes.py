@@ -1,0 +1,136 @@
+"""The boxes, masks, keypoints and areas of COCO's records. What a record lacks is derived as pycocotools derives it."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.detection.files.coco.records import Records
+from torchmetrics_lite.detection.files.data_set import Size
+from torchmetrics_lite.detection.files.fields import size_of
+from torchmetrics_lite.detection.inputs.run_lengths import MaskTable, read_masks
+
+_COCO_KEYPOINTS = 17
+
+
+def keypoint_count(*sides: Records) -> int:
+    """How many keypoints an object has: the commonest number, on the first side that has any."""
+    for records in sides:
+        lengths = Counter(map(len, records.columns.get("keypoints", ())))
+        if whole := [length for length, _ in lengths.most_common() if length and length % 3 == 0]:
+            return whole[0] // 3
+    return _COCO_KEYPOINTS
+
+
+def mask_sizes(listed: Sequence[Size | None], *sides: tuple[Records, np.ndarray]) -> list[np.ndarray]:
+    """The height and width [n, 2] that each side's masks must have. A side comes with the places of its images.
+
+    An image whose size is not `listed` takes that of its first run-length mask, or else zeros.
+    """
+    if not any("segmentation" in records.columns for records, _ in sides):
+        return [np.zeros((0, 2), np.int64) for _ in sides]
+    sizes = np.array([size or (0, 0) for size in listed] + [(0, 0)], np.int64)  # the last for unknown images
+    for records, places in sides:
+        if "segmentation" in records.columns:
+            for row in np.flatnonzero((places >= 0) & (sizes[places.clip(-1), 0] == 0)):
+                mask = records["segmentation"][row]
+                if isinstance(mask, dict) and not sizes[places[row], 0]:
+                    with contextlib.suppress(TypeError, ValueError):
+                        height, width = mask.get("size", ())
+                        sizes[places[row]] = size_of(height, width) or (0, 0)
+    return [sizes[places.clip(-1)] for _, places in sides]
+
+
+def true_columns(truths: Records, sizes: np.ndarray, points: int) -> dict[str, Any]:
+    """The columns of `target`, but for the labels. `sizes` [n, 2] are those of each record's image."""
+    boxes = truths["bbox"]
+    columns: dict[str, Any] = {}
+    area = _box_areas(boxes)
+    if "segmentation" in truths.columns:
+        columns["masks"] = masks = _masks(truths, truths["segmentation"].tolist(), sizes)
+        boxes, area = _filled(boxes, masks.boxes), masks.areas
+    if "keypoints" in truths.columns:
+        columns["keypoints"] = keypoints = _keypoints(truths, points)
+        if ((given := truths["num_keypoints"]) >= 0).any():
+            columns["num_keypoints"] = np.where(given >= 0, given, np.count_nonzero(keypoints[..., 2] > 0, axis=1))
+    flags = {key: truths[key] for key in ("iscrowd", "difficult")}
+    return {"boxes": boxes, "area": _filled(truths["area"], lambda: area), **flags, **columns}
+
+
+def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: Collection[str]) -> dict[str, Any]:
+    """The columns of `preds`, but for the labels. They have an "area" where it is not that of the shapes compared."""
+    boxes = results["bbox"]
+    columns: dict[str, Any] = {"scores": results["score"]}
+    boxed = not len(boxes) or not np.isnan(boxes[0, 0])
+    area = _box_areas(boxes)
+    own_areas = {}  # what the metric would find for each iou_type
+    if "keypoints" in results.columns:
+        keypoints = _keypoints(results, points)
+        low, high = keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)
+        extents = np.concatenate([low, high - low], axis=1)
+        own_areas["keypoints"] = _box_areas(extents)
+        if not boxed and "segmentation" not in results.columns:
+            boxes, area = extents, own_areas["keypoints"]
+        if "keypoints" in iou_types:
+            columns["keypoints"] = keypoints
+    if "segmentation" in results.columns:
+        masks = _masks(results, _segmentations(results), sizes)
+        own_areas["segm"] = masks.areas
+        if not boxed:
+            boxes, area = _filled(boxes, masks.boxes), masks.areas
+        if "segm" in iou_types:
+            columns["masks"] = masks
+    own_areas["bbox"] = _box_areas(boxes)
+    if "area" in results.columns:
+        area = _filled(results["area"], lambda: area)
+    if not all(np.array_equal(area, own_areas[iou_type]) for iou_type in iou_types):
+        columns["area"] = np.asarray(area, np.float64)
+    return {"boxes": boxes, **columns}
+
+
+def _box_areas(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, 2] * boxes[:, 3]
+
+
+def _filled(given: np.ndarray, derive: Callable[[], np.ndarray]) -> np.ndarray:
+    """The `given` values, and what `derive()` has in the places where those are NaN."""
+    missing = np.isnan(given)
+    return np.where(missing, derive(), given) if missing.any() else given
+
+
+def _segmentations(results: Records) -> list[Any]:
+    """Each result's mask, or else its box as a polygon."""
+    segmentations = results["segmentation"].tolist()
+    bare = [row for row, segmentation in enumerate(segmentations) if segmentation is None]
+    for row, (x, y, width, height) in zip(bare, results["bbox"][bare].tolist(), strict=True):
+        segmentations[row] = [[x, y, x, y + height, x + width, y + height, x + width, y]]
+    if bare:
+        warn(
+            f'{results.file}: {len(bare)} of {len(segmentations)} results have no "segmentation"; their boxes are used'
+        )
+    return segmentations
+
+
+def _masks(records: Records, segmentations: list[Any], sizes: np.ndarray) -> MaskTable:
+    """The masks, which take the place of the records' far larger column."""
+    del records.columns["segmentation"]
+    masks = read_masks(segmentations, sizes)
+    records.reject({row: f'"segmentation" {cause}' for row, cause in masks.faults.items()})
+    return masks
+
+
+def _keypoints(records: Records, points: int) -> np.ndarray:
+    """The keypoints [n, points, 3]. Records with another number of them are rejected."""
+    lists, length = records["keypoints"].tolist(), 3 * points
+    expected = f"but must have {length}: x, y and visibility for each of {points} points"
+    odd = {
+        row: f'"keypoints" has {len(one)} numbers, {expected}' for row, one in enumerate(lists) if len(one) != length
+    }
+    records.reject(odd)
+    for row in odd:
+        lists[row] = [0.0] * length
+    return np.fromiter(chain.from_iterable(lists), np.float64, len(lists) * length).reshape(-1, points, 3)

@@ -1,0 +1,74 @@
+"""What is kept of a batch's keypoints: the similarity of each pair in an image, and each object's area."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.detection.inputs.batches import BatchSide, Columns, accelerator_of
+from torchmetrics_lite.detection.ops.boxes import box_convert
+from torchmetrics_lite.kernels.boxes.overlap import tile_size
+from torchmetrics_lite.kernels.masks.keypoints import similarity
+from torchmetrics_lite.tensors.devices import send, wide, widen
+
+# Of COCO's 17 keypoints: the nose, and then the two eyes, ears, shoulders, elbows, wrists, hips, knees and ankles.
+PERSON_SIGMAS = tuple((np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], [1] + [2] * 8) / 10).tolist())
+
+
+def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...], box_format: str) -> Columns:
+    """The "overlaps" of each image's [detections, true objects], and each object's area, or NaN for a bad one."""
+    for index, image in enumerate(true.images):
+        if true.counts[index] and image.get("area") is None and image.get("boxes") is None:
+            raise ValueError(f'{true.where(index)} has neither "area" nor "boxes", one of which gives the scale.')
+    columns = [_points(found, len(sigmas), 2), _points(true, len(sigmas), 3), _boxes(true)]
+    device = accelerator_of(columns) or torch.device("cpu")
+    points, true_points, boxes = (widen(send(column, device)) for column in columns)
+    boxes, labelled = box_convert(boxes, box_format, "xywh"), true_points[..., 2] > 0
+    area = send(true.or_else("area", boxes[:, 2] * boxes[:, 3]), device)
+    unlabelled = send(true.or_else("num_keypoints", labelled.sum(1)), device) == 0
+
+    # Only the counts decide which pairs there are, so the host lists them.
+    widths = np.repeat(true.counts, found.counts).astype(np.int64)
+    firsts = np.repeat(np.cumsum(true.counts) - true.counts, found.counts).astype(np.int64)
+    rows = np.repeat(np.arange(len(widths)), widths)
+    truth = np.arange(len(rows)) + (firsts - (widths.cumsum() - widths))[rows]
+    spreads = send(torch.tensor(sigmas, dtype=torch.float64, device="cpu"), device)
+    tiles = send(torch.from_numpy(np.stack([rows, truth])), device).split(tile_size(points) // 4 // len(sigmas) + 1, 1)
+    overlaps = [similarity(points[ours], true_points[its], boxes[its], area[its], spreads) for ours, its in tiles]
+
+    extents = (points.amax(1) - points.amin(1)).prod(1)
+    known = true_points[..., :2].isfinite().all(2).logical_or(~labelled) & true_points[..., 2].isfinite()
+    good = known.all(1) & area.isfinite() & ~(boxes[:, 2:] < 0).any(1)
+    return {
+        "overlaps": torch.cat(overlaps),
+        "extents": torch.where(extents.isfinite(), extents, math.nan),
+        "true_extents": torch.where(good, area, math.nan),
+        "unlabelled": unlabelled,
+    }
+
+
+def _points(side: BatchSide, count: int, width: int) -> Tensor:
+    """[objects, count, width]. A detection's third column, its confidence, is not read and may be missing."""
+    filled = []
+    for index, objects in enumerate(side.counts):
+        points = side.tensor(index, "keypoints").detach()
+        if not objects and not points.numel():
+            continue
+        if points.shape not in ((objects, count, 3), (objects, count, width), (objects, 3 * count)):
+            remedy = (
+                f"Give [objects, {count}, 3]: x, y and visibility. Another skeleton needs its own `keypoint_sigmas`."
+            )
+            raise side.misfit(index, "keypoints", points.shape, remedy)
+        filled.append(points.reshape(objects, count, -1)[..., :width])
+    if not filled:
+        return torch.empty(0, count, width, device="cpu")
+    device = accelerator_of(filled) or torch.device("cpu")
+    if len({points.dtype for points in filled}) > 1:
+        filled = [points.to(wide(points.device)) for points in filled]
+    return torch.cat([send(points, device) for points in filled])
+
+
+def _boxes(true: BatchSide) -> Tensor:
+    """[objects, 4]. Without a box they are NaN, so that no detection is similar to an object with no labelled point."""
+    return true.or_else("boxes", torch.full((sum(true.counts), 4), math.nan, dtype=torch.float64, device="cpu"))

@@ -1,0 +1,1 @@
+"""Operators on boxes: formats, overlaps, losses and suppression."""

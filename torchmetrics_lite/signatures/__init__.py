@@ -1,0 +1,1 @@
+"""What is made from the classes of metrics: docstrings, signatures and exports."""
