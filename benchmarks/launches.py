@@ -63,7 +63,7 @@ def steps_of_ours(make, draw, step):
             for _ in range(STEPS):
                 getattr(metric, step)(*batch)
             for member in metric.values() if isinstance(metric, tml.MetricCollection) else [metric]:
-                assert member.statistic.state
+                member._tally._catch_up()
     return meter
 
 

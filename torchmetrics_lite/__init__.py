@@ -25,13 +25,15 @@ from torchmetrics_lite.aggregation import (
 from torchmetrics_lite.classification import by_task as _by_task
 from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
-from torchmetrics_lite.compat import namings as _namings  # noqa: F401
 from torchmetrics_lite.compat import paths as _paths
+from torchmetrics_lite.compat.base import _REDUCTIONS
+from torchmetrics_lite.core.accumulator import Accumulator as _Accumulator
 from torchmetrics_lite.core.fields import Fault, Max, Min, Moments, Rows, Sum
 from torchmetrics_lite.core.results import flatten, set_result_dtype
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.regression import *
+from torchmetrics_lite.saving import pickles as _pickles
 from torchmetrics_lite.saving import renamed as _renamed
 from torchmetrics_lite.signatures.exports import classes_in as _classes_in
 from torchmetrics_lite.text import *
@@ -46,6 +48,7 @@ from torchmetrics_lite.wrappers import (
 
 _paths.install()
 _renamed.install()
+_pickles.allow(Statistic, _Accumulator, MetricTracker, Sum.__base__, *_REDUCTIONS.values())
 
 __version__ = "0.2.0"
 

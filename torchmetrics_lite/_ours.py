@@ -3,4 +3,4 @@
 
 def is_ours(defined: object) -> bool:
     """Whether a class or a function is of this package, and not a user's."""
-    return str(defined.__module__).startswith("torchmetrics_lite.")
+    return str(getattr(defined, "__module__", "")).startswith("torchmetrics_lite.")

@@ -1,32 +1,22 @@
-"""Several metrics fed together, with one statistic for all members that can share it."""
+"""Several metrics fed together, with one state for all members that can share it."""
 
-from collections import Counter
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
-from functools import partial
 from typing import Any, ClassVar
 
-import torch
 from torch import nn
 from typing_extensions import Self
 
-from torchmetrics_lite import feeding, opaque
-from torchmetrics_lite.compat import overrides
+from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
-from torchmetrics_lite.core import sharing
+from torchmetrics_lite.compat.collection import CompatibleCollection
 from torchmetrics_lite.core.accumulator import Accumulator
-from torchmetrics_lite.core.results import as_chosen
-from torchmetrics_lite.core.sharing import Holder
-from torchmetrics_lite.distributed.sync import Description
-from torchmetrics_lite.feeding import keywords_of
-from torchmetrics_lite.lanes import Lanes, Opaque, calls_itself, keywords_for, values_of
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.saving import entry
 
 __all__ = ["MetricCollection"]
 
-_Values = tuple[dict[str, Any], dict[str, Any]]  # each member's value, and the collection's result
 
-
-class MetricCollection(Accumulator):
+class MetricCollection(CompatibleCollection):
     """A dict of metrics with one `update`, `compute` and `reset`.
 
     Args:
@@ -45,9 +35,6 @@ class MetricCollection(Accumulator):
     __jit_unused_properties__: ClassVar[list[str]] = ["compute_groups", "metric_state"]
     __jit_ignored_attributes__: ClassVar[list[str]] = ["_plan", "_origins"]
 
-    _persistent = None  # only a name: torch.distributed.checkpoint follows the parts of a key as attributes
-    _result_dtype: torch.dtype | None = None  # for torchmetrics' members, whose own `set_dtype` narrows state
-
     def __init__(
         self,
         metrics: nn.Module | Sequence[nn.Module] | Mapping[str, nn.Module],
@@ -59,9 +46,7 @@ class MetricCollection(Accumulator):
         super().__init__()
         self.prefix, self.postfix = affix("prefix", prefix), affix("postfix", postfix)
         self._share = compute_groups is not False
-        self._inner_affixes: dict[str, tuple[str, str]] = {}
-        # For each member from an unpacked subclass that overrides something: that collection, and its keys' prefix.
-        self._origins: dict[str, tuple[MetricCollection, str]] = {}
+        self._inner_affixes, self._origins = {}, {}
         self.add_metrics(metrics, *additional_metrics)
 
     def add_metrics(self, metrics: Any, *additional_metrics: nn.Module) -> None:
@@ -81,7 +66,7 @@ class MetricCollection(Accumulator):
                 self._inner_affixes.update(dict.fromkeys(named, (metric.prefix or "", metric.postfix or "")))
                 if not isinstance(metric, MetricCollection):
                     _check_unchanged(metric)
-                elif metric._origins or any(map(metric._overrides, ("update", "compute", "reset"))):
+                elif metric._origins or metric._own_update or metric._own_compute or metric._own_reset:
                     origins.update(dict.fromkeys(named, (metric, lead)))
             else:
                 named = {getattr(metric, "_default_name", type(metric).__name__) if name is None else name: metric}
@@ -92,95 +77,11 @@ class MetricCollection(Accumulator):
                 added[key] = member
         self._modules.update(added)
         self._origins.update(origins)
-        self._regroup()
+        self._members_changed()
 
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        """Add a batch to every member or, if one raises, to none."""
-        self._lanes().update(args, kwargs)
-
-    @torch.jit.unused  # so that a model which merely holds a collection can be scripted
-    def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Add a batch, and return each member's value of that batch alone, in this process alone."""
-        lanes = self._lanes()
-        calling = [lane.member for lane in lanes.opaque if lane.calls_itself]
-        if not calling:
-            values, result = self._overheard(lanes, args, kwargs, {})
-        elif self._overrides("update") or self._origins:
-            values, result = opaque.undone_on_error(opaque.tree_of([self]), lambda _: self._twice(args, kwargs))
-        else:
-            values, result = opaque.undone_on_error(
-                opaque.tree_of(calling), lambda _: self._overheard(lanes, args, kwargs, lanes.call(args, kwargs))
-            )
-        for name, metric in self._members().items():
-            Metric._remember_call(metric, values[name])
-        return result
-
-    def _overheard(self, lanes: Lanes, args: Sequence[Any], kwargs: dict[str, Any], called: dict[int, Any]) -> _Values:
-        """Add a batch to the members that have not been `called`, and read its values from their statistics."""
-        members = self._members()
-        rest = [metric for metric in members.values() if not called or id(metric) not in called]
-
-        def valued(batch_of: Any) -> _Values:
-            values = {
-                name: called[id(m)] if called and id(m) in called else m._batch_value(batch_of(m.statistic))
-                for name, m in members.items()
-            }
-            return values, self._result(values)
-
-        if len(lanes.opaque) > len(called) or self._overrides("update"):
-            holders = sharing.distinct(h for m in rest for h in m._holders(m._is_opaque()).values())
-            if called:
-                update = partial(lanes.update, args, kwargs, but_called=True)
-            else:
-                update = partial(self.update, *args, **kwargs)
-            return opaque.call(holders, update, lambda: valued(lambda statistic: statistic))
-        intakes = lanes.take(args, kwargs, called=True)
-        batches = {id(intake.statistic): intake.alone for intake in intakes}
-        found = valued(lambda statistic: batches[id(statistic)])
-        feeding.add(intakes)
-        return found
-
-    def _twice(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Values:
-        """Only a collection's own `update` knows what its members get, and not all of them can be overheard."""
-        update = partial(self.update, *args, **kwargs)
-        update()
-        values = overrides.alone(self, opaque.tree_of([self]), update, lambda: values_of(self._members(), False))
-        values = {name: as_chosen(value, self._result_dtype) for name, value in values.items()}
-        return values, self._result(values)
-
-    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:
+    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:  # type: ignore[override]
         """Each member's value, as `Metric.compute` gives it. All built-in members share 3 collective calls."""
-        sources: dict[str, Any] = {}
-        for name, metric in self._members().items():
-            origin, _ = self._origins.get(name, (None, ""))
-            if origin is None or not origin._computes_itself():
-                sources[name] = metric
-            elif not any(source is origin for source in sources.values()):
-                sources[name] = origin
-        values = values_of(sources, sync)
-        for name, source in sources.items():
-            if isinstance(source, MetricCollection):
-                _, lead = self._origins[name]
-                values[name] = _Named({lead + key: value for key, value in values[name].items()})
-        return self._result(values)
-
-    def set_dtype(self, dst_type: torch.dtype) -> Self:
-        """Give every member's floating results the type `dst_type`, such as `torch.float32`. Returns the collection."""
-        super().set_dtype(dst_type)
-        self._result_dtype = dst_type
-        return self
-
-    def reset(self) -> None:
-        """Forget all data."""
-        super().reset()
-        for name, metric in self._members().items():
-            if not is_theirs(metric):
-                metric._after_reset()
-            if (type(metric).reset is not Metric.reset or metric._is_opaque()) and name not in self._origins:
-                metric.reset()
-        for collection in dict.fromkeys(collection for collection, _ in self._origins.values()):
-            collection.reset()
-        self._regroup()
+        return super().compute(sync=sync)
 
     def clone(self, prefix: str | None = None, postfix: str | None = None) -> Self:
         """An independent copy, with the state, and with another `prefix` or `postfix` if one is given."""
@@ -212,11 +113,11 @@ class MetricCollection(Accumulator):
 
     @property
     def compute_groups(self) -> dict[int, list[str]]:
-        """The names of the members that share each statistic."""
+        """The names of the members that share each state."""
         groups: dict[int, list[str]] = {}
         for name, metric in self._members().items():
-            statistic = None if is_theirs(metric) else metric._holder.statistic
-            groups.setdefault(id(statistic or metric), []).append(name)
+            source, _ = self._handler_of(metric)._batch_source()
+            groups.setdefault(id(source._tally if trees.has_tally(source) else source), []).append(name)
         return dict(enumerate(groups.values()))
 
     @property
@@ -238,18 +139,18 @@ class MetricCollection(Accumulator):
 
     def __getitem__(self, key: str, copy_state: bool = True) -> Metric:
         """A member, by its name with or without the prefix and postfix."""
-        return self._members()[key] if key in self._modules else self._named(keep_base=False)[key]
+        return self._members()[key] if key in self._members() else self._named(keep_base=False)[key]
 
     def __setitem__(self, name: str, metric: Metric) -> None:
         _check_member(name, metric)
         self._modules[name] = metric
         self._origins.pop(name, None)
-        self._regroup()
+        self._members_changed()
 
     def __delitem__(self, name: str) -> None:
         del self._modules[name]
         self._origins.pop(name, None)
-        self._regroup()
+        self._members_changed()
 
     def pop(self, name: str) -> Metric:
         """Remove and return the member called `name`, which is without the prefix and the postfix."""
@@ -259,7 +160,7 @@ class MetricCollection(Accumulator):
 
     def clear(self) -> None:
         """Remove all members."""
-        for name in [*self._modules]:
+        for name in [*self._members()]:
             del self[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -282,94 +183,21 @@ class MetricCollection(Accumulator):
             self[name] = module  # type: ignore[assignment]
 
     def __contains__(self, key: str) -> bool:
-        return key in self._modules or key in self.keys()
+        return key in self._members() or key in self.keys()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(self._members())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_plan"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"_origins": {}, **state})
+    def _members_changed(self) -> None:
         self._regroup()
-
-    def _members(self) -> Mapping[str, Metric]:
-        return self._modules  # type: ignore[return-value]
+        if self._saved_with_model:
+            self._show_entry()
 
     def _named(self, keep_base: bool) -> Mapping[str, Metric]:
         return {name if keep_base else self._key(name): metric for name, metric in self._members().items()}
-
-    def _key(self, name: str) -> str:
-        return f"{self.prefix or ''}{name}{self.postfix or ''}"
-
-    def _holders(self, inner: bool = False) -> dict[str, Holder]:
-        return {
-            name + path: holder
-            for name, metric in self._members().items()
-            for path, holder in _holders_of(metric, inner).items()
-        }
-
-    def _describe(self, name: str) -> Description:
-        member = self._modules.get(name)
-        return member._describe("") if isinstance(member, Metric) else Description(None, name)
-
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(MetricCollection, method)
-
-    def _computes_itself(self) -> bool:
-        return self._overrides("compute") or any(origin._computes_itself() for origin, _ in self._origins.values())
-
-    def _regroup(self) -> None:
-        """Sort the members into the two lanes."""
-        pure, others = [], {}
-        for name, metric in self._members().items():
-            if name in self._origins:
-                collection, _ = self._origins[name]
-                keywords = keywords_of(collection.update) if collection._overrides("update") else None
-                others[id(collection)] = Opaque(collection, keywords, any(map(calls_itself, collection.values())))
-            elif calls_itself(metric):
-                others[id(metric)] = Opaque(metric, keywords_for(metric), True)
-            elif metric._is_opaque():
-                others.setdefault(id(metric._holder), Opaque(metric, keywords_for(metric), False))
-            else:
-                pure.append(metric._holder)
-        fed = [holder for lane in others.values() for holder in _holders_of(lane.member, inner=False).values()]
-        self._plan = Lanes([holder for holder in pure if holder not in fed], [*others.values()], self._share)
-
-    def _lanes(self) -> Lanes:
-        if not self._plan.is_current():
-            self._regroup()
-        return self._plan
-
-    def _result(self, values: dict[str, Any]) -> dict[str, Any]:
-        """One flat dict. If keys of dict results clash, they all take their member's name in front."""
-        uses = Counter(key for name, value in values.items() for key in (value if isinstance(value, dict) else [name]))
-        clash = any(count > 1 for count in uses.values())
-        result = {}
-        for name, value in values.items():
-            if self._plan.opaque and is_theirs(self._modules[name]):
-                value = as_chosen(value, self._result_dtype)
-            if isinstance(value, _Named):
-                flat = dict(value)
-            elif isinstance(value, dict):
-                before, after = self._inner_affixes.get(name, ("", ""))
-                lead = f"{name}_" if clash else ""
-                flat = {f"{before}{lead}{key}{after}": item for key, item in value.items()}
-            else:
-                flat = {name: value}
-            for key, item in flat.items():
-                if self._key(key) in result:
-                    raise ValueError(f"MetricCollection has two results named {key!r}. Rename a member.")
-                result[self._key(key)] = item
-        return result
-
-
-class _Named(dict[str, Any]):
-    """Results whose keys are final."""
 
 
 def affix(name: str, value: str | None) -> str | None:
@@ -379,14 +207,8 @@ def affix(name: str, value: str | None) -> str | None:
     return value
 
 
-def _holders_of(member: Any, inner: bool) -> dict[str, Holder]:
-    if is_theirs(member):
-        return opaque.inner_holders(member) if inner else {}
-    return member._holders(inner)
-
-
 def _check_member(name: Any, metric: Any) -> None:
-    if not isinstance(name, str) or not opaque.is_metric(metric):
+    if not isinstance(name, str) or name == entry.NAME or not trees.is_metric(metric):
         kind = f"{type(metric).__module__}.{type(metric).__name__}"
         raise ValueError(f"MetricCollection takes metrics under string names, got {name!r}: {kind}.")
 

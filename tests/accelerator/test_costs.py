@@ -56,7 +56,6 @@ IMAGES = (meta(64, 3, 512, 512, dtype=torch.bfloat16),) * 2
 MASKS = meta(16, 20, 512, 512), meta(16, 20, 512, 512, dtype=torch.uint8)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("metric", "batch"),
     [

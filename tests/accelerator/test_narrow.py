@@ -38,7 +38,7 @@ def test_a_small_term_is_not_lost_beside_a_large_sum(narrow):
     total = fed(tml.SumMetric(), (T(2.0**25).to(narrow),))
     for _ in range(40):
         total.update(T(1.0).to(narrow))
-        assert total.statistic.state  # so that each is added on its own
+        total._tally._catch_up()  # so that each is added on its own
     assert total.compute() == 2**25 + 40
 
 
@@ -87,7 +87,6 @@ def test_autocast_does_not_narrow_pairwise_functions(function, name):
     assert_same(distances, cdist(x.double(), y.double(), name), 2e-5)
 
 
-@pytest.mark.sampled
 @for_rows(lambda row: not row.call_waits)
 def test_bfloat16_inputs_under_cudas_float16_autocast(row):
     """Some operators refuse that mixture, and only CUDA's own list of them shows which."""

@@ -41,7 +41,7 @@ def test_they_share_the_counts(classes):
     data = tuple(torch.randint(classes, (2, 500)))
     together = fed(tml.MetricCollection({name: getattr(tml, name)(**task) for name in names}), data)
     assert len(together.compute_groups) == 1
-    assert together["CohenKappa"].statistic["counts"].numel() == (9 if classes == 3 else 900)
+    assert together["CohenKappa"].checked_statistic(False)["counts"].numel() == (9 if classes == 3 else 900)
     averages = {name: {} if name in ("MatthewsCorrCoef", "CohenKappa") else {"average": "micro"} for name in names}
     assert_same(together.compute(), {name: count_metric(name, *data, **task, **averages[name]) for name in names})
 

@@ -146,10 +146,10 @@ def test_four_curves_share_one_store_and_one_sort(monkeypatch):
 
 def test_a_call_does_not_copy_the_history():
     metric = fed(tml.AUROC("binary"), scored(2**20))
-    history = metric.statistic.state["scores"][0]
+    history = metric._tally.state.tensors["scores"][0]
     for _ in range(500):
         metric([0.2, 0.7], [0, 1])
-    assert metric.statistic.state["scores"][0] is history
+    assert metric._tally.state.tensors["scores"][0] is history
 
 
 @pytest.mark.parametrize("thresholds", [None, 101])

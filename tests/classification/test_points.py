@@ -97,7 +97,7 @@ def test_calibration_equals_scikit_learn(bins):
     frequency, confidence = calibration_curve(target, scores.double(), n_bins=bins)
     assert_same(metric.reliability()[:2], (confidence, frequency))
     assert_same(metric.compute(), np.abs(frequency - confidence).max())
-    assert metric.statistic["sums"].numel() == 8 * bins
+    assert metric.checked_statistic(False)["sums"].numel() == 8 * bins
 
 
 def test_calibration_at_the_edges():

@@ -329,7 +329,6 @@ def test_one_member_syncs_alone():
     assert fed(metrics, (4.0,)).compute() == {"SumMetric": 6, "MeanMetric": 3}
 
 
-@pytest.mark.sampled
 @for_rows()
 def test_compute_on_cpu_keeps_stored_rows_there(row):
     with StandIn() as accelerator:

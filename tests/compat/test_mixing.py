@@ -61,7 +61,6 @@ def test_their_classwise_wrapper_moves_saves_and_hashes():
     assert first[0].metric.update_count == 1
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("order", ["torchmetrics, torchmetrics_lite", "late"])
 def test_the_order_of_imports_does_not_matter(order):
     program = f"""

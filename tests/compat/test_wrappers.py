@@ -17,6 +17,7 @@ from tests.compat.test_built_in import draw
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows, tensors_of, through_a_file
 from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.detection.statistic import scene_of
 
 T = torch.tensor
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -175,7 +176,7 @@ def test_bootstrap_weights_are_repeats(row):
 
 def test_bootstrap_by_weights_stores_each_score_once():
     metric = fed(tml.BootStrapper(tml.AUROC("binary"), 2), (torch.rand(50), torch.randint(2, (50,))))
-    assert [len(resample.statistic["weights"]) for resample in metric.metrics] == [50, 50]
+    assert [len(resample.checked_statistic(False)["weights"]) for resample in metric.metrics] == [50, 50]
 
 
 def test_bootstrap_spread_is_the_standard_error_and_a_users_weights_hold():
@@ -207,7 +208,7 @@ def test_bootstrap_of_detections_counts_an_image_as_often_as_it_is_drawn():
     target = [{**image, "image_id": index} for index, image in enumerate(target)]
     metric = tml.BootStrapper(tml.detection.MeanAveragePrecision(), 8, sampling_strategy="multinomial")
     assert 0 < fed(metric, (preds, target)).compute()["mean"]["map"] <= 1
-    assert {len(resample.statistic.scene().scores) for resample in metric.metrics} == {6}
+    assert {len(scene_of(resample.checked_statistic()).scores) for resample in metric.metrics} == {6}
 
 
 def test_minmax_keeps_the_data_of_calls_and_passes_over_nan():

@@ -13,10 +13,18 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
+from torchmetrics_lite.core import columns
 from torchmetrics_lite.kernels.counting import pairs as counting
 from torchmetrics_lite.kernels.curves import sorters, sorting, sorting_numpy
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
+
+
+@pytest.fixture(autouse=True)
+def numba_gets_small_batches_too(request, monkeypatch):
+    """Otherwise they would be prepared as arrays, which only NumPy's twins take."""
+    if getattr(request.node, "callspec", None) and request.node.callspec.params.get("backend") == "numba":
+        monkeypatch.setattr(columns, "HOST_ELEMENTS", 0)
 
 
 def counted(seed, device="cpu"):
@@ -40,7 +48,8 @@ def counted(seed, device="cpu"):
     cls = tml.ConfusionMatrix if seed % 13 % 2 else tml.StatScores
     metric = cls("multiclass", num_classes=classes, ignore_index=255, validate_args=False)
     metric.update(preds.to(device), target.to(device))
-    return metric.statistic.state
+    totals = metric._tally.totals()
+    return {name: totals[name] for name in totals.layout}
 
 
 def assert_counts_alike(backend, seeds, device="cpu"):
@@ -51,6 +60,8 @@ def assert_counts_alike(backend, seeds, device="cpu"):
             expected = counted(seed, device)
             os.environ[VARIABLE] = backend
             assert_same(counted(seed, device), expected, 0)
+            with mock.patch.multiple(columns, HOST_ELEMENTS=0, DEVICE_ELEMENTS=0):  # the way of a large batch
+                assert_same(counted(seed, device), expected, 0)
     finally:
         os.environ[VARIABLE] = before
 
@@ -191,7 +202,6 @@ counted(1, {str(device)!r})
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize(("preds", "matrix"), [("*bf16", True), ("*i64", False)])
 def test_triton_compiles(capability, preds, matrix, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def test_overrides_hold_in_a_call_and_in_a_collection():
     assert metrics(*batch) == fed(metrics, batch).compute() == {"own": 105, "plain": 2}
     alone = Doubled()
     assert alone(*batch) == fed(alone, batch).compute() == 105
-    assert alone.statistic["sums"][0] == 2
+    assert alone.checked_statistic(False)["sums"][0] == 2
 
 
 def test_a_subclass_with_no_way_to_keep_state_is_told_what_to_do():

@@ -126,7 +126,6 @@ def compiled(function, fullgraph=True):
 needs_vars = pytest.mark.skipif(torch.__version__ < "2.14", reason="this torch.compile cannot trace vars()")
 
 
-@pytest.mark.sampled
 @needs_vars
 @pytest.mark.parametrize(
     "make",
@@ -152,7 +151,6 @@ class Interrupted(Halved):
         super().update(preds, target)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("other", [Halved, Interrupted, RelativeError])
 def test_a_call_compiled_in_pieces_keeps_its_members_apart(other):
     metrics, eager = (tml.MetricCollection([tml.MeanAbsoluteError(), other(), Negated()]) for _ in range(2))

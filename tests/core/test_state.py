@@ -1,6 +1,7 @@
 """State under processes, threads, interrupts, failed allocations and damaged files."""
 
 import contextlib
+import copyreg
 import multiprocessing
 import pickle
 import random
@@ -96,10 +97,9 @@ def accuracy_and_area(batches, device="cpu"):
 
 
 def samples_in(metrics):
-    return {int(metrics["counts"].compute()[:4].sum()), len(metrics["area"].statistic["labels"])}
+    return {int(metrics["counts"].compute()[:4].sum()), len(metrics["area"].checked_statistic(False)["labels"])}
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(("earlier", "step"), [(1, "update"), (3, "update"), (3, "forward"), (3, "compute")])
 def test_ctrl_c_at_every_line_of_a_collection(earlier, step):
     def attempt(point=None):
@@ -114,13 +114,12 @@ def test_ctrl_c_at_every_line_of_a_collection(earlier, step):
 def test_ctrl_c_at_every_line_while_the_backlog_is_added():
     def attempt(point=None):
         metric = fed(matrix(), *[(LABELS, LABELS)] * 5)
-        return metric, interrupted(lambda: metric.statistic.state, point)
+        return metric, interrupted(metric._tally._catch_up, point)
 
     for point in range(attempt()[1]):
         assert attempt(point)[0].compute().sum() == 160, point
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("earlier", [1, 3])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_out_of_memory_in_a_collection_leaves_the_batch_in_no_member(earlier, weighted):
@@ -133,11 +132,13 @@ def test_out_of_memory_in_a_collection_leaves_the_batch_in_no_member(earlier, we
         whole = 0
         for point in range(total := attempt()[1]):
             metrics, _ = attempt(point)
-            if any(member.statistic.damaged for member in metrics.values()):
+            if any(member._tally.damaged for member in metrics.values()):
                 with pytest.raises(RuntimeError, match="damaged"):
                     metrics.compute()
             else:
-                assert samples_in(metrics) == {3 * earlier} and not len(metrics["area"].statistic["weights"]), point
+                assert samples_in(metrics) == {3 * earlier} and not len(
+                    metrics["area"].checked_statistic(False)["weights"]
+                ), point
                 whole += 1
         assert whole > 0.8 * total  # only the writes in place, which allocate nothing, can do damage
 
@@ -175,7 +176,7 @@ def test_a_saved_table_that_is_a_row_short_is_refused(make, data, field):
         metric.load_state_dict(saved)
     assert_same(metric.compute(), expected)
 
-    pickled = metric.statistic.__getstate__()
+    unpickle, (statistic, pickled) = copyreg.dispatch_table[type(metric._tally)](metric._tally)
     pickled["state"][field] = [torch.cat(pickled["state"][field])[:-1]]
     with pytest.raises(ValueError, match="damaged"):
-        object.__new__(type(metric.statistic)).__setstate__(pickled)
+        unpickle(statistic, pickled)

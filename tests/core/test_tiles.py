@@ -1,25 +1,27 @@
 """A batch that is measured in tiles gives what it would whole."""
 
+import sys
+
 import pytest
 import torch
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
 from tests.laws.test_laws import for_rows
-from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.parts import in_tiles
 
 
 @pytest.fixture(params=[7, 50])
 def small_tiles(request, monkeypatch):
-    in_tiles = Statistic.in_tiles
+    def in_small_tiles(statistic, measure, tensors, size=None, whole=None):
+        return in_tiles(statistic, measure, tensors, request.param, whole)
 
-    def in_small_tiles(self, measure, tensors, size=None, whole=None):
-        return in_tiles(self, measure, tensors, request.param, whole)
+    monkeypatch.setattr("torchmetrics_lite.core.columns.HOST_ELEMENTS", 0)
+    for name, module in [*sys.modules.items()]:
+        if name.startswith("torchmetrics_lite.") and vars(module).get("in_tiles") is in_tiles:
+            monkeypatch.setattr(module, "in_tiles", in_small_tiles)
 
-    monkeypatch.setattr(Statistic, "in_tiles", in_small_tiles)
 
-
-@pytest.mark.sampled
 @for_rows(lambda row: row.function or row.weighted)
 def test_values(row, small_tiles):
     data = row.draw()

@@ -131,7 +131,6 @@ def test_triton_never_waits_for_the_device(monkeypatch):
     assert (kept.shape, counts.shape, len(launches)) == ((16, 100), (16,), 1)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("capability", "real", "labelled"), [(80, "fp32", True), (90, "fp32", False), (90, "fp64", True)]
 )

@@ -39,7 +39,7 @@ def test_lightning_logs_resets_and_monitors(precision, tmp_path):
             self.log_dict(self.metrics)
 
         def on_validation_epoch_end(self):
-            totals.append(int(self.metrics["acc"].statistic["counts"][:2].sum()))
+            totals.append(int(self.metrics["acc"].checked_statistic(False)["counts"][:2].sum()))
             assert len(self.metrics.compute_groups) == 1
 
         def configure_optimizers(self):

@@ -40,7 +40,6 @@ READ = {
 }
 
 
-@pytest.mark.sampled
 @for_rows()
 def test_any_layout_is_read(row):
     for data in (part(row.draw(), 0, 1), row.draw()):

@@ -9,6 +9,7 @@ from tests.accelerator.meter import Meter
 from tests.accelerator.stand_in import StandIn
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows
+from torchmetrics_lite.wrappers.abstract import source_of
 
 STEPS = 128  # as many as fill a backlog
 
@@ -19,12 +20,11 @@ def accelerator():
         yield stand_in
 
 
-@pytest.mark.sampled
 @for_rows()
 def test_11_updates(row, accelerator):
     metric, batch = row.make(), part(row.draw(accelerator.device), 0, 2)
     with accelerator.waits_forbidden(), Meter() as meter:
-        assert fed(metric, *[batch] * STEPS).statistic.state  # reading it is the last flush
+        source_of(fed(metric, *[batch] * STEPS))._tally._catch_up()  # the last flush
     assert 0 < meter.launches / STEPS <= row.update_launches
 
 

@@ -15,7 +15,9 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import torchmetrics_lite as tml
 from tests.laws.table import all_rows, assert_same, fake_cuda_works, fed, part
 from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.core.statistic import options_of
 from torchmetrics_lite.tensors.devices import send
+from torchmetrics_lite.wrappers.abstract import source_of
 
 ROWS = all_rows()
 
@@ -28,6 +30,11 @@ def tensors_of(result):
     found = []
     map_tensors(found.append, result)
     return found
+
+
+def name_of(metric):
+    """The name that its errors give."""
+    return type(source_of(metric)).__name__
 
 
 def cast(data, dtype):
@@ -187,10 +194,10 @@ def test_6_bad_input_is_named_and_loses_nothing(row):
     metric = fed(row.make(), data)
     expected = metric.compute()
     for call in (metric.update, metric):
-        with pytest.raises(ValueError, match=rf"(?s){metric._holder.name}.*{argument}"):
+        with pytest.raises(ValueError, match=rf"(?s){name_of(metric)}.*{argument}"):
             call(*bad)
         if len(data) > 1:
-            with pytest.raises(ValueError, match=metric._holder.name):
+            with pytest.raises(ValueError, match=name_of(metric)):
                 call(data[0][:3], data[1][:4])
     assert_same(metric.compute(), expected)
 
@@ -284,7 +291,7 @@ def test_a_model_that_holds_one_can_be_scripted(row):
     assert torch.jit.script(model)(torch.ones(())) == 2
 
 
-_DISTINCT = {(type(row.make().statistic), str(row.make().statistic.options()), row.note): row for row in ROWS}
+_DISTINCT = {(type(row.make().statistic), str(options_of(row.make().statistic)), row.note): row for row in ROWS}
 
 
 def stands_for_its_statistic(row):
@@ -292,7 +299,6 @@ def stands_for_its_statistic(row):
     return any(row is other for other in _DISTINCT.values())
 
 
-@pytest.mark.sampled
 @for_rows(lambda row: row.fixed_size and stands_for_its_statistic(row))
 def test_10_it_compiles(row, device):
     graphs = []

@@ -36,7 +36,6 @@ def accelerator(request, monkeypatch):
         yield stand_in
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("law", "row"),
     [
@@ -51,7 +50,6 @@ def test_law(law, row, accelerator):
     law(row, accelerator.device)
 
 
-@pytest.mark.sampled
 @for_rows()
 def test_4_wide_arithmetic(row, accelerator):
     narrow = cast(row.draw(), torch.bfloat16)
@@ -61,7 +59,6 @@ def test_4_wide_arithmetic(row, accelerator):
     assert_same(result, fed(row.make(), cast(narrow, torch.float64)).compute(), accelerator.tolerance)
 
 
-@pytest.mark.sampled
 @for_rows(laws.stands_for_its_statistic)
 def test_5_a_waiting_batch_is_a_copy_with_no_graph(row, accelerator):
     data = row.draw(accelerator.device)
@@ -75,7 +72,6 @@ def test_5_a_waiting_batch_is_a_copy_with_no_graph(row, accelerator):
     assert not any(tensor.requires_grad for tensor in tensors_of(result))
 
 
-@pytest.mark.sampled
 @for_rows(lambda row: row.spoil and laws.stands_for_its_statistic(row))
 def test_6_bad_input_that_waited_is_named_by_compute(row, accelerator):
     bad, argument = row.spoil(*row.draw(accelerator.device))

@@ -9,6 +9,7 @@ import pytest
 from tests.laws.mishaps import interrupted, out_of_memory
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows
+from torchmetrics_lite.wrappers.abstract import source_of
 
 POINTS = 4  # for each row and step, the last ones and as many others. tests/core tries them all for a few metrics.
 
@@ -21,7 +22,6 @@ def equal(ours, expected):
     return True
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("mishap", [interrupted, out_of_memory])
 @for_rows()
 def test_12_a_batch_is_wholly_in_or_out(row, mishap, device):
@@ -34,7 +34,7 @@ def test_12_a_batch_is_wholly_in_or_out(row, mishap, device):
         for point in {*range(total)[-POINTS:], *random.Random(0).sample(range(total), min(POINTS, total))}:
             metric = fed(row.make(), *batches[:earlier])
             mishap(partial(getattr(metric, step), *arguments), point)
-            if metric.statistic.damaged:
+            if source_of(metric)._tally.damaged:
                 assert mishap is out_of_memory
                 with pytest.raises(RuntimeError, match="damaged"):
                     metric.compute()

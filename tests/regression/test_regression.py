@@ -101,7 +101,7 @@ def test_a_change_in_outputs_is_refused_and_loses_nothing(first):
     metrics = fed(errors(), (torch.rand(first), torch.rand(first)))
     with pytest.raises(ValueError, match="column"):
         metrics.update(torch.rand(4, 3), torch.rand(4, 3))
-    assert metrics["R2Score"].statistic["sums"][0, 0] == 4
+    assert metrics["R2Score"].checked_statistic(False)["sums"][0, 0] == 4
 
 
 def test_long_runs_of_small_and_large_batches():

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.classification.counts import VIEWED_CLASSES, Counts, counts_for
+from torchmetrics_lite.classification.counts import VIEWED_CLASSES, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, as_result, share
+from torchmetrics_lite.classification.tables import confusion_of, quick_outcomes
 from torchmetrics_lite.classification.task import NO_SAMPLES, Task, TaskMetric, task_options
 from torchmetrics_lite.core.notices import Gaps
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.inputs import one_of
@@ -29,13 +31,13 @@ class _Pairs(NamedTuple):
     predicted: Amount
 
 
-def _pairs(statistic: Counts) -> _Pairs:
-    if statistic.task != "multiclass":
-        tp, fp, tn, fn = statistic.once(statistic.quick_outcomes, True)
+def _pairs(totals: Totals) -> _Pairs:
+    if totals.statistic.task != "multiclass":
+        tp, fp, tn, fn = totals.once(quick_outcomes, True)
         positive, negative, flagged, passed = tp + fn, tn + fp, tp + fp, tn + fn
         across = positive * passed + negative * flagged
         return _Pairs(positive + negative, tp * tn - fp * fn, across / 2, positive * negative, flagged * passed)
-    outcomes = statistic.once(statistic.quick_outcomes, False)
+    outcomes = totals.once(quick_outcomes, False)
     true, predicted = outcomes.tp + outcomes.fn, outcomes.tp + outcomes.fp
     samples, others = true.sum(), predicted.sum() - predicted
     across, within = (true * others).sum(), ((true * (samples - true)).sum(), (predicted * others).sum())
@@ -55,7 +57,7 @@ class Agreement(TaskMetric):
         viewed = 0 < (options["num_classes"] or 0) <= VIEWED_CLASSES
         super().__init__(counts_for(options, threshold, matrix=needs_matrix or viewed), **kwargs)
         if viewed and not needs_matrix:
-            self._holder.can_do_without = True
+            self._optional_detail = True
 
 
 class MatthewsCorrCoef(Agreement):
@@ -88,16 +90,16 @@ class MatthewsCorrCoef(Agreement):
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits)
         super().__init__(options, threshold, needs_matrix=False, **kwargs)
 
-    def formula(self, statistic: Counts) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         pairs = _pairs(statistic)
         spread = pairs.true**0.5 * pairs.predicted**0.5
         value = pairs.beyond_chance * (spread > 0) / (spread + (spread == 0))
         return as_result(value * share(pairs.samples, pairs.samples)).clamp_(-1, 1)
 
-    def _gaps(self, statistic: Counts, value: Any) -> Gaps:
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
         if value.isnan():
             return {"nan": NO_SAMPLES}
-        if value != 0 or ((pairs := _pairs(statistic)).true and pairs.predicted):
+        if value != 0 or ((pairs := _pairs(totals)).true and pairs.predicted):
             return {}
         side = "predictions" if pairs.true else "targets"
         return {"one class": f"all {side} are of one class, so there is no correlation: 0 / 0 is given as 0."}
@@ -138,11 +140,11 @@ class CohenKappa(Agreement):
     def _why_nan(self) -> str:
         return "the samples are all of one class and all right, or none counts, so the value is NaN. Use more data."
 
-    def formula(self, statistic: Counts) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         if statistic.task == "binary" or self.weights in (None, "none"):
             pairs = _pairs(statistic)
             return as_result(share(pairs.beyond_chance, pairs.across))
-        matrix = widen(statistic.confusion())
+        matrix = widen(confusion_of(statistic))
         classes = torch.arange(len(matrix), dtype=matrix.dtype, device=matrix.device)
         gaps = classes[:, None] - classes
         costs = gaps.abs_() if self.weights == "linear" else gaps.square_()

@@ -8,10 +8,12 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.curves import CurveMetric
 from torchmetrics_lite.classification.outcomes import class_mean
+from torchmetrics_lite.classification.ranked import is_exact
 from torchmetrics_lite.classification.ranking import Ranking
-from torchmetrics_lite.classification.stores import BinnedScores, Scores, Thresholds
+from torchmetrics_lite.classification.stores import Thresholds
 from torchmetrics_lite.classification.task import AVERAGES, Average, Task, TaskOptions
 from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.tensors.inputs import number
 
 __all__ = ["AUROC", "AveragePrecision"]
@@ -39,12 +41,12 @@ class _Area(CurveMetric):
     _averages = AVERAGES
     _often_nan = True
 
-    def _averaged(self, statistic: Scores, formula: Callable[[Ranking], Tensor]) -> Tensor:
+    def _averaged(self, totals: Totals, formula: Callable[[Ranking], Tensor]) -> Tensor:
         """The formula's mean over the classes for which it is defined."""
         if self.average == "weighted":
-            pairs = self._each(statistic, lambda r: torch.stack([formula(r), r.positives], -1), shape=(2,))
+            pairs = self._each(totals, lambda r: torch.stack([formula(r), r.positives], -1), shape=(2,))
             return class_mean(pairs[:, 0], pairs[:, 1])
-        values = self._each(statistic, formula)
+        values = self._each(totals, formula)
         return values.nanmean() if self.average == "macro" else values
 
 
@@ -66,7 +68,7 @@ class AveragePrecision(_Area):
             task, thresholds, num_classes, num_labels, ignore_index, validate_args, average=average, **kwargs
         )
 
-    def formula(self, statistic: Scores) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         return self._averaged(statistic, Ranking.average_precision)
 
 
@@ -101,11 +103,11 @@ class AUROC(_Area):
         )
         self.max_fpr = None if max_fpr is None else number("max_fpr", max_fpr, 0, 1, above=True)
 
-    def formula(self, statistic: Scores) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         return self._averaged(statistic, lambda ranking: ranking.auroc(self.max_fpr))
 
-    def cautions(self, statistic: Scores) -> dict[str, str]:
-        if not isinstance(statistic, BinnedScores):
+    def cautions(self, statistic: Totals) -> dict[str, str]:
+        if is_exact(statistic):
             return {}
         bound = float(self._error_bound(statistic).nan_to_num().max())
         text = (
@@ -116,9 +118,9 @@ class AUROC(_Area):
 
     def error_bound(self, *, sync: bool | None = None) -> Tensor:
         """How far the value can be from the exact one: half the share of pairs within one bin. 0 if not binned."""
-        statistic = self.checked_statistic(sync)
-        bound = self._error_bound(statistic) if isinstance(statistic, BinnedScores) else 0 * self.formula(statistic)
-        return as_chosen(bound, self._holder.result_dtype)
+        totals = self.checked_statistic(sync)
+        bound = self._error_bound(totals) if not is_exact(totals) else 0 * self.formula(totals)
+        return as_chosen(bound, self._result_dtype)
 
     def confidence_interval(self, level: float = 0.95, *, sync: bool | None = None) -> tuple[Tensor, Tensor]:
         """DeLong's interval, (low, high), cut to [0, 1]; NaN with fewer than two positives or two negatives.
@@ -131,11 +133,11 @@ class AUROC(_Area):
             )
         if number("level", level, 0, 1, above=True) == 1:
             raise ValueError("`level` must be below 1.")
-        statistic = self.checked_statistic(sync)
-        pairs = self._each(statistic, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), shape=(2,))
+        totals = self.checked_statistic(sync)
+        pairs = self._each(totals, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), shape=(2,))
         deviations = float(torch.special.ndtri(torch.tensor((1 + level) / 2, dtype=torch.float64, device="cpu")))
         area, margin = pairs[..., 0], deviations * pairs[..., 1].sqrt()
-        return as_chosen(((area - margin).clamp(0, 1), (area + margin).clamp(0, 1)), self._holder.result_dtype)
+        return as_chosen(((area - margin).clamp(0, 1), (area + margin).clamp(0, 1)), self._result_dtype)
 
-    def _error_bound(self, statistic: Scores) -> Tensor:
-        return self._averaged(statistic, lambda ranking: ranking.tie_error(self.max_fpr))
+    def _error_bound(self, totals: Totals) -> Tensor:
+        return self._averaged(totals, lambda ranking: ranking.tie_error(self.max_fpr))

@@ -8,17 +8,18 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.stores import Folded
-from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
-from torchmetrics_lite.core.columns import Batch, CannotWait, Column
+from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, as_read, task_options
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field, Sum, WideSum
 from torchmetrics_lite.core.results import as_chosen
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import on_host, wide, widen
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
-from torchmetrics_lite.tensors.parts import Cells, Scatter
+from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import comparable, outside_probabilities
 from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE
 
@@ -53,11 +54,10 @@ class Confidences(Folded):
     def tile_size(self, scores: Tensor) -> int:
         return CACHED_TILE if scores.is_cpu else TILE
 
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
-        batch = super().condense(preds, target, weight)
-        if self.from_logits is False and type(batch[0]) is np.ndarray and beyond_probabilities(batch[0]):
-            raise CannotWait
-        return batch
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        scores, *others = super().prepare(preds, target, sample_weight)
+        doubtful = self.from_logits is False and type(scores) is np.ndarray and beyond_probabilities(scores)
+        return columns.tensor(scores) if doubtful else scores, *others
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, target, weight, evidence = self._screened(scores, target, weight)
@@ -85,10 +85,11 @@ class Confidences(Folded):
         if not (saved["sums"] >= 0).all():
             raise ValueError("the saved state is damaged: it has sums that are negative or NaN.")
 
-    def reliability(self) -> Reliability:
-        sums = self.as_read(self["sums"])
-        weight, confidence = sums.sum(1)
-        return Reliability(confidence / weight, sums[0, 1] / weight, weight / weight.sum())
+
+def _reliability(totals: Totals) -> Reliability:
+    sums = as_read(totals, totals["sums"])
+    weight, confidence = sums.sum(1)
+    return Reliability(confidence / weight, sums[0, 1] / weight, weight / weight.sum())
 
 
 def _top_probability(logits: Tensor, top: Tensor) -> Tensor:
@@ -146,8 +147,8 @@ class CalibrationError(TaskMetric):
     def _why_nan(self) -> str:
         return NO_SAMPLES
 
-    def formula(self, statistic: Confidences) -> Tensor:
-        confidence, frequency, share = statistic.once(statistic.reliability)
+    def formula(self, statistic: Totals) -> Tensor:
+        confidence, frequency, share = statistic.once(_reliability)
         gaps = (confidence - frequency).abs_().nan_to_num_(0)
         if self.norm == "max":
             return (gaps * (share + 1).clamp_(max=1)).amax()  # with no samples every share is NaN
@@ -155,7 +156,7 @@ class CalibrationError(TaskMetric):
 
     def reliability(self, *, sync: bool | None = None) -> Reliability:
         """The numbers of the reliability diagram: `(confidence, frequency, share)`, each `[n_bins]`."""
-        return as_chosen(self.checked_statistic(sync).reliability(), self._holder.result_dtype)
+        return as_chosen(_reliability(self.checked_statistic(sync)), self._result_dtype)
 
     def plot(self, val: Any = None, ax: Any = None, *, label: str | None = None) -> tuple[Any, Any]:
         """Draw the reliability diagram, or else the given values. Returns the figure and the axes.
@@ -166,6 +167,6 @@ class CalibrationError(TaskMetric):
             return self._plot(val, ax)
         from torchmetrics_lite.plots.reliability import plot_reliability
 
-        statistic = self.checked_statistic()
-        error = f"{_NORMS[self.norm]} {float(self.formula(statistic)):.3f}"
-        return plot_reliability(statistic.reliability(), self.task == "binary", error, label, ax)
+        totals = self.checked_statistic()
+        error = f"{_NORMS[self.norm]} {float(self.formula(totals)):.3f}"
+        return plot_reliability(_reliability(totals), self.task == "binary", error, label, ax)

@@ -6,9 +6,11 @@ from typing import Any, Literal
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.classification.counts import Counts, counts_for
+from torchmetrics_lite.classification.counts import counts_for
+from torchmetrics_lite.classification.tables import confusion_of
 from torchmetrics_lite.classification.task import Task, TaskMetric, task_options
 from torchmetrics_lite.core.notices import Gaps, empty_line, listed
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.arithmetic import divide
 from torchmetrics_lite.tensors.inputs import one_of
@@ -66,17 +68,17 @@ class ConfusionMatrix(TaskMetric):
         self.normalize = one_of("normalize", normalize, ("true", "pred", "all", "none", None))
         self.rows = one_of("rows", rows, ("true", "predicted"))
 
-    def formula(self, statistic: Counts) -> Tensor:
-        matrix = statistic.confusion()
+    def formula(self, statistic: Totals) -> Tensor:
+        matrix = confusion_of(statistic)
         if self.normalize not in (None, "none"):
             matrix = divide(matrix, matrix.sum(_OVER[self.normalize], keepdim=True), 0)
         return matrix.mT.contiguous() if self.rows == "predicted" else matrix
 
-    def _gaps(self, statistic: Counts, value: Any) -> Gaps:
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
         if self.normalize in (None, "none"):
             return {}
-        totals = statistic.confusion().sum(_OVER[self.normalize])
-        empty = [place for place in (totals == 0).nonzero().tolist() if place != [statistic.ignored_class]]
+        lines = confusion_of(totals).sum(_OVER[self.normalize])
+        empty = [place for place in (lines == 0).nonzero().tolist() if place != [totals.ignored_class]]
         if not empty:
             return {}
         if self.normalize == "all":
@@ -85,7 +87,7 @@ class ConfusionMatrix(TaskMetric):
             cause = f"no sample {'is of' if self.normalize == 'true' else 'is predicted as'} "
             cause += listed("class", sorted({place[-1] for place in empty}))
             line = "row" if (self.normalize == "true") == (self.rows == "true") else "column"
-        if statistic.task == "multilabel":
+        if totals.task == "multilabel":
             cause += " for " + listed("label", sorted({place[0] for place in empty}))
         return {"empty": empty_line(cause, line)}
 

@@ -10,11 +10,14 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.macro import Curve, mean_precision_recall, mean_roc
 from torchmetrics_lite.classification.operating_point import OperatingPoint, best_point, preference
+from torchmetrics_lite.classification.ranked import class_weights, is_exact, ranked
 from torchmetrics_lite.classification.ranking import Ranking
-from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds, scores_for
-from torchmetrics_lite.classification.task import Average, Task, TaskMetric, task_options
+from torchmetrics_lite.classification.stores import Thresholds, scores_for
+from torchmetrics_lite.classification.task import Average, Task, TaskMetric, holds_logits, task_options
 from torchmetrics_lite.core.notices import Gaps, listed
 from torchmetrics_lite.core.results import as_chosen, has_nan
+from torchmetrics_lite.core.statistic import has_option
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.tensors.arithmetic import divide
@@ -71,7 +74,7 @@ class CurveMetric(TaskMetric):
         self.average = None if options["task"] == "binary" else one_of("average", average, self._averages)
 
     def __getattr__(self, name: str) -> Any:
-        exact = name == "thresholds" and not self.statistic.has_option(name)
+        exact = name == "thresholds" and not has_option(self._statistic, name)
         return None if exact else super().__getattr__(name)
 
     def best_threshold(
@@ -90,29 +93,29 @@ class CurveMetric(TaskMetric):
         that precision, and with `min_recall` alone the highest precision. All is NaN where no threshold qualifies.
         """
         goal = preference(criterion, self._criterion, beta, min_precision, min_recall)
-        statistic = self.checked_statistic(sync)
-        exact, logits = isinstance(statistic, ExactScores), bool(statistic.holds_logits())
-        best = self._each(statistic, lambda r: best_point(r, goal, exact, logits), shape=(4,), points=True)
+        totals = self.checked_statistic(sync)
+        exact, logits = is_exact(totals), bool(holds_logits(totals))
+        best = self._each(totals, lambda r: best_point(r, goal, exact, logits), shape=(4,), points=True)
         threshold, *rates = best.unbind(-1)
         # The threshold keeps its type: rounded, it could cut elsewhere.
-        return OperatingPoint(threshold, *as_chosen(rates, self._holder.result_dtype))
+        return OperatingPoint(threshold, *as_chosen(rates, self._result_dtype))
 
     def _why_nan(self) -> str:
         return f"a class has no positives{' or no negatives' * self._needs_negatives}, so the value is NaN. {MORE_DATA}"
 
-    def _single(self, statistic: Scores) -> bool:
+    def _single(self) -> bool:
         """Whether there is one ranking, rather than one for each class."""
-        return statistic.task == "binary" or self.average == "micro"
+        return self._statistic.task == "binary" or self.average == "micro"
 
-    def _gaps(self, statistic: Scores, value: Any) -> Gaps:
-        single = self._single(statistic)
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
+        single = self._single()
         if single and isinstance(value, Tensor) and not has_nan(value):
             return {}
-        causes, ignored = [], None if single else statistic.ignored_class
+        causes, ignored = [], None if single else totals.ignored_class
         sides = ("positives", "negatives")[: 1 + self._needs_negatives]
-        for side, totals in zip(sides, statistic.totals(single), strict=False):
-            if lacking := [column for column, total in enumerate(totals) if not total and column != ignored]:
-                noun = "class" if statistic.task == "multiclass" else "label"
+        for side, weights in zip(sides, class_weights(totals, single), strict=False):
+            if lacking := [column for column, total in enumerate(weights) if not total and column != ignored]:
+                noun = "class" if totals.task == "multiclass" else "label"
                 causes.append(f"no {side}" + ("" if single else f" of {listed(noun, lacking)}"))
         if not causes:
             return {}
@@ -122,28 +125,28 @@ class CurveMetric(TaskMetric):
         return {"nan": f"there are {' and '.join(causes)}, so {self._undefined} is NaN{effect}. {MORE_DATA}"}
 
     def _each(
-        self, statistic: Scores, formula: Callable[[Ranking], Tensor], shape: tuple[int, ...] = (), points: bool = False
+        self, totals: Totals, formula: Callable[[Ranking], Tensor], shape: tuple[int, ...] = (), points: bool = False
     ) -> Tensor:
         """The formula's value, of `shape`, for the one ranking or stacked for each class."""
-        single = self._single(statistic)
-        values = [value.reshape(-1, *shape) for value in statistic.ranked(formula, single, points)]
+        single = self._single()
+        values = [value.reshape(-1, *shape) for value in ranked(totals, formula, single, points)]
         return values[0][0] if single else values[0] if len(values) == 1 else torch.cat(values)
 
-    def _curves(self, statistic: Scores, curve: CurveOf) -> list[Curve]:
+    def _curves(self, totals: Totals, curve: CurveOf) -> list[Curve]:
         """One for each ranking. That of a histogram has all classes along a leading dimension."""
-        exact = isinstance(statistic, ExactScores)
-        logits = exact and bool(statistic.holds_logits())
+        exact = is_exact(totals)
+        logits = exact and bool(holds_logits(totals))
 
         def curve_of(ranking: Ranking) -> Curve:
             cuts, tp, fp = ranking.points()
             cuts = widen(cuts).sigmoid() if logits else widen(cuts).clone()
             return curve(ranking, cuts, widen(tp), widen(fp), exact)
 
-        return statistic.ranked(curve_of, self._single(statistic), points=True)
+        return ranked(totals, curve_of, self._single(), points=True)
 
-    def _each_curve(self, statistic: Scores, curve: CurveOf) -> list[Curve]:
+    def _each_curve(self, totals: Totals, curve: CurveOf) -> list[Curve]:
         """One for each class."""
-        curves = self._curves(statistic, curve)
+        curves = self._curves(totals, curve)
         first, second, cuts = curves[0]
         return curves if first.ndim == 1 else [(x, y, cuts) for x, y in zip(first, second, strict=True)]
 
@@ -166,17 +169,17 @@ class _Curve(CurveMetric):
         """The curve's three tensors, from a ranking's thresholds `cuts` and the `tp` and `fp` at each."""
         raise NotImplementedError
 
-    def formula(self, statistic: Scores) -> Any:
+    def formula(self, statistic: Totals) -> Any:
         if self.average == "macro":
             curves = self._each_curve(statistic, self.curve)
             return mean_roc(curves) if isinstance(self, ROC) else mean_precision_recall(curves, self._chance(statistic))
         curves = self._curves(statistic, self.curve)
-        apart = isinstance(statistic, ExactScores) and not self._single(statistic)
+        apart = is_exact(statistic) and not self._single()
         return tuple(map(list, zip(*curves, strict=True))) if apart else curves[0]
 
-    def _chance(self, statistic: Scores) -> Tensor:
+    def _chance(self, totals: Totals) -> Tensor:
         """The share of positives."""
-        return self._each(statistic, lambda r: divide(r.positives, r.positives + r.negatives), points=True)
+        return self._each(totals, lambda r: divide(r.positives, r.positives + r.negatives), points=True)
 
     def plot(  # type: ignore[override]
         self,
@@ -196,10 +199,10 @@ class _Curve(CurveMetric):
 
         roc, areas, chance = isinstance(self, ROC), None, None
         if curve is None:
-            statistic = self.checked_statistic()
-            curve = self.formula(statistic)
-            areas = self._each(statistic, Ranking.auroc if roc else Ranking.average_precision, points=True)
-            chance = self._chance(statistic)
+            totals = self.checked_statistic()
+            curve = self.formula(totals)
+            areas = self._each(totals, Ranking.auroc if roc else Ranking.average_precision, points=True)
+            chance = self._chance(totals)
             if self.average == "macro":
                 areas, chance = areas.nanmean(), chance[~areas.isnan()].mean()
         x, y = curve[:2] if roc else curve[1::-1]

@@ -9,13 +9,17 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import ClassCounts, LabelCounts, counts_for
 from torchmetrics_lite.classification.scores import MultidimAverage
+from torchmetrics_lite.classification.tables import label_counts
 from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_options
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.statistic import options_of
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, predict
+from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
-from torchmetrics_lite.tensors.parts import Cells, Scatter
+from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen, comparable
 
 __all__ = ["ExactMatch"]
@@ -43,34 +47,27 @@ class ClassMatches(ClassCounts):
     def _flat(self) -> bool:
         return False
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target, weight = self.inputs(preds, target, sample_weight)
+    def _match_arrays(self, predicted: np.ndarray, target: np.ndarray, weight: Any, *_: Any) -> Parts | None:
+        if self.samplewise or weight is not None:
+            return None
+        target, predicted = _in_rows(target, predicted)
+        counted = np.ones(target.shape, bool) if self.ignore_index is None else target != self.ignore_index
+        samples, wrong = (np.count_nonzero(side.any(1)) for side in (counted, counted & (predicted != target)))
+        return {"counts": np.array([samples - wrong, wrong])}
+
+    @twin(_match_arrays)
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *choice: Any) -> Parts:
         if not target.numel():
             return {"counts": target.new_zeros(len(target), 2, dtype=torch.int64)} if self.samplewise else {}
-        best, best_score, _ = choose(preds, target, 1, self._constants)
-        columns = _in_rows(target, weight, best, best_score)
-        return self.in_tiles(self.measure_condensed, columns, whole=1)
+        best, best_score, _ = Choice(preds, choice[0]) if choice else choose(preds, target, 1, self._constants)
+        return in_tiles(self, self._match, _in_rows(target, weight, best, best_score), whole=1)
 
-    condense = ClassCounts.condense  # it still fits, and a class with its own `measure` does not inherit one
-
-    def measure_condensed(self, *columns: Any) -> Parts:
-        target, weight, *choice = _in_rows(*columns[:4])
+    def _match(self, target: Tensor, weight: Tensor | None, *choice: Any) -> Parts:
         screen = Screen(self._constants)
         weight = screen.weights(weight)
         target = screen.labels("bad_target", target, self.columns, self.ignore_index)
         wrong = _any_wrong(screen, predict(screen, Choice(*choice), target, self.columns, 1) != target)
         return self._by_sample({"counts": Cells(Scatter(wrong.long(), _amounts(screen, weight))), **screen.parts()})
-
-    def measure_arrays(self, target: np.ndarray, weight: Any, *choice: np.ndarray) -> dict[str, np.ndarray] | None:
-        if self.samplewise or weight is not None or len(choice) > 1:
-            return None
-        target, predicted = _in_rows(target, choice[0])
-        counted = np.ones(target.shape, bool) if self.ignore_index is None else target != self.ignore_index
-        samples, wrong = (np.count_nonzero(side.any(1)) for side in (counted, counted & (predicted != target)))
-        return {"counts": np.array([samples - wrong, wrong])}
-
-    def right_and_wrong(self) -> Tensor:
-        return self["counts"]
 
 
 def _in_rows(*tensors: Any) -> list[Any]:
@@ -84,7 +81,7 @@ class LabelMatches(LabelCounts):
     def table_shape(self) -> tuple[int, ...]:
         return (2, 2)
 
-    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+    def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, logits = Screen(self._constants), None
         weight = screen.weights(weight)
         true = screen.labels("bad_target", target, 2, self.ignore_index).bool()
@@ -97,8 +94,8 @@ class LabelMatches(LabelCounts):
         cells = Cells(Scatter(torch.add(wrong[-1], wrong[0].long(), alpha=2), _amounts(screen, weight)))
         return self._by_sample({"counts": cells, "logits": logits, **screen.parts()})
 
-    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
-        if self.samplewise or weight is not None or self.ignore_index is not None or preds.dtype == np.float16:
+    def _match_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
+        if self.samplewise or weight is not None or self.ignore_index is not None:
             return None
         scored = preds.dtype.kind == "f"
         cuts = (self.threshold, self._decision.logit) if scored else (0, 0)
@@ -106,8 +103,14 @@ class LabelMatches(LabelCounts):
         logits = {"logits": np.array(1)} if scored and self.from_logits is None and beyond_probabilities(preds) else {}
         return {"counts": np.bincount((2 * first + second).ravel(), minlength=4).reshape(2, 2), **logits}
 
-    def right_and_wrong(self) -> Tensor:
-        return self._as_read().sum(-1)
+    @twin(_match_arrays)
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        return super().measure(preds, target, weight)
+
+
+def right_and_wrong(totals: Totals) -> Tensor:
+    """The counts of the samples that are wholly right, and of the others."""
+    return totals["counts"] if totals.statistic.task == "multiclass" else label_counts(totals).sum(-1)
 
 
 class ExactMatch(TaskMetric):
@@ -149,11 +152,13 @@ class ExactMatch(TaskMetric):
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits, self._forms)
         counts = counts_for(options, threshold, multidim_average=multidim_average)
-        super().__init__((ClassMatches if counts.task == "multiclass" else LabelMatches)(**counts.options()), **kwargs)
+        super().__init__(
+            (ClassMatches if counts.task == "multiclass" else LabelMatches)(**options_of(counts)), **kwargs
+        )
 
     def _why_nan(self) -> str:
         return NO_SAMPLES
 
-    def formula(self, statistic: ClassMatches | LabelMatches) -> Tensor:
-        counts = widen(statistic.right_and_wrong())
+    def formula(self, statistic: Totals) -> Tensor:
+        counts = widen(right_and_wrong(statistic))
         return counts[..., 0] / counts.sum(-1)

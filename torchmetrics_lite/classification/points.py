@@ -10,9 +10,11 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.curves import CurveMetric, roc_of
 from torchmetrics_lite.classification.macro import mean_roc
+from torchmetrics_lite.classification.ranked import is_exact
 from torchmetrics_lite.classification.ranking import Points, Ranking
-from torchmetrics_lite.classification.stores import ExactScores, Scores, Thresholds
-from torchmetrics_lite.classification.task import Task, TaskOptions
+from torchmetrics_lite.classification.stores import Thresholds
+from torchmetrics_lite.classification.task import Task, TaskOptions, holds_logits
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.inputs import number
@@ -75,11 +77,11 @@ class _AtFixed(CurveMetric):
         """The rate to maximise and the one to hold, at each point of the curve."""
         raise NotImplementedError
 
-    def formula(self, statistic: Scores) -> tuple[Tensor, Tensor]:
-        exact = isinstance(statistic, ExactScores)
+    def formula(self, statistic: Totals) -> tuple[Tensor, Tensor]:
+        exact = is_exact(statistic)
         value, cut, found = self._each(statistic, lambda ranking: self._best(ranking, exact), shape=(3,)).unbind(-1)
         if exact:
-            logits = statistic.holds_logits()
+            logits = holds_logits(statistic)
             probability = cut.sigmoid() if logits is not False else cut.masked_fill(cut == math.inf, 1)
             cut = probability if isinstance(logits, bool) else probability.where(logits | (cut == math.inf), cut)
         return value.contiguous(), torch.where(found == 1, cut, found * 0 + self._no_threshold)
@@ -243,13 +245,13 @@ class EER(CurveMetric):
             task, thresholds, num_classes, num_labels, ignore_index, validate_args, average=average, **kwargs
         )
 
-    def formula(self, statistic: Scores) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         if self.average == "macro":
             fpr, tpr, _ = mean_roc(self._each_curve(statistic, roc_of))
             return _equal_error(fpr, 1 - tpr)
 
         def of_ranking(ranking: Ranking) -> Tensor:
-            _, tp, fp = _from_the_top(ranking, isinstance(statistic, ExactScores))
+            _, tp, fp = _from_the_top(ranking, is_exact(statistic))
             return _equal_error(fp / ranking.negatives[..., None], 1 - tp / ranking.positives[..., None])
 
         return self._each(statistic, of_ranking)

@@ -8,8 +8,9 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite._ours import is_ours
-from torchmetrics_lite.classification.counts import VIEWED_CLASSES, Counts, counts_for
+from torchmetrics_lite.classification.counts import VIEWED_CLASSES, counts_for
 from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
+from torchmetrics_lite.classification.tables import outcomes_of, quick_outcomes
 from torchmetrics_lite.classification.task import (
     AVERAGES,
     NO_SAMPLES,
@@ -19,6 +20,7 @@ from torchmetrics_lite.classification.task import (
     TaskOptions,
     task_options,
 )
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.inputs import number, one_of
@@ -98,7 +100,7 @@ class CountScore(TaskMetric):
         matrix = 0 < (options["num_classes"] or 0) <= self._classes_with_matrix and multidim_average == "global"
         super().__init__(counts_for(options, threshold, top_k, multidim_average, matrix), **kwargs)
         if matrix:
-            self._holder.can_do_without = True
+            self._optional_detail = True
         self.average = one_of("average", average, AVERAGES)
         self.zero_division = (
             math.nan if zero_division != zero_division else number("zero_division", zero_division, 0, 1)
@@ -108,18 +110,18 @@ class CountScore(TaskMetric):
         """The numerator and the denominator. Both must be linear in the outcomes."""
         raise NotImplementedError
 
-    def formula(self, statistic: Counts) -> Tensor:
-        pooled = self._pools(statistic)
+    def formula(self, statistic: Totals) -> Tensor:
+        pooled = self._pools()
         if self._ratio_takes_arrays and (pooled or self.average == "macro"):
-            outcomes = statistic.once(statistic.quick_outcomes, pooled)
+            outcomes = statistic.once(quick_outcomes, pooled)
         else:
-            outcomes = statistic.once(statistic.outcomes, True, pooled)
+            outcomes = statistic.once(outcomes_of, True, pooled)
         part, whole = self.ratio(outcomes)
         if pooled:
             return as_result(share(part, whole, math.nan if self._undefined_without_samples else self.zero_division))
         values = share(part, whole, self.zero_division)
         if self.average in ("macro", "weighted"):
-            values = self._mean(statistic, outcomes, values)
+            values = self._mean(outcomes, values)
         if self._undefined_without_samples:
             none = whole.sum(-1) == 0
             if not isinstance(values, Tensor):
@@ -132,13 +134,13 @@ class CountScore(TaskMetric):
             return None  # any NaN is the one that `zero_division` asks for
         return NO_SAMPLES
 
-    def _pools(self, statistic: Counts) -> bool:
-        return statistic.task == "binary" or self.average == "micro"
+    def _pools(self) -> bool:
+        return self._statistic.task == "binary" or self.average == "micro"
 
-    def _mean(self, statistic: Counts, outcomes: Outcomes, values: Amount) -> Amount:
-        if statistic.task == "multiclass":
+    def _mean(self, outcomes: Outcomes, values: Amount) -> Amount:
+        if self._statistic.task == "multiclass":
             counted = outcomes.tp + outcomes.fn + outcomes.fp > 0
-            if (ignored := statistic.ignored_class) is not None:
+            if (ignored := self._statistic.ignored_class) is not None:
                 counted[..., ignored : ignored + 1] &= False
             macro = class_mean(values, counted, self.zero_division)
         else:
@@ -159,7 +161,7 @@ class Accuracy(CountScore):
     _undefined_without_samples = True
 
     def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
-        if self.statistic.task == "multiclass":
+        if self._statistic.task == "multiclass":
             return outcomes.tp, outcomes.tp + outcomes.fn
         right = outcomes.tp + outcomes.tn
         return right, right + outcomes.fp + outcomes.fn
@@ -173,7 +175,7 @@ class HammingDistance(CountScore):
 
     ratio = Accuracy.ratio
 
-    def formula(self, statistic: Counts) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         return 1 - super().formula(statistic)
 
 
@@ -289,10 +291,10 @@ class JaccardIndex(CountScore):
     def ratio(self, outcomes: Outcomes) -> tuple[Amount, Amount]:
         return outcomes.tp, outcomes.tp + outcomes.fp + outcomes.fn
 
-    def formula(self, statistic: Counts) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         if self.average != "micro" or (ignored := statistic.ignored_class) is None:
             return super().formula(statistic)
-        hits, union = self.ratio(statistic.once(statistic.outcomes, True, False))
+        hits, union = self.ratio(statistic.once(outcomes_of, True, False))
         union[..., ignored].zero_()
         return share(hits.sum(-1), union.sum(-1), self.zero_division)
 
@@ -311,11 +313,11 @@ class StatScores(CountScore):
         why = 'there are no positives to weigh by, so the mean is NaN. Use average="macro".'
         return why if self.average == "weighted" else None
 
-    def formula(self, statistic: Counts) -> Tensor:
-        outcomes = statistic.once(statistic.outcomes)
+    def formula(self, statistic: Totals) -> Tensor:
+        outcomes = statistic.once(outcomes_of)
         support = outcomes.tp + outcomes.fn
         table = torch.stack([*outcomes, support], -1)
-        if self._pools(statistic):
+        if self._pools():
             return table.sum(-2)
         if self.average in (None, "none"):
             return table

@@ -3,17 +3,22 @@
 from collections.abc import Collection
 from typing import Any, ClassVar, Literal, get_args
 
+import numpy as np
 from torch import Tensor
 
 from torchmetrics_lite._ours import is_ours
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.totals import Flag, Totals
+from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.recall import ever
 from torchmetrics_lite.signatures.bases import PairMetric
 from torchmetrics_lite.tensors.devices import send
-from torchmetrics_lite.tensors.inputs import as_tensor, as_tensors, check_state_size, integer, one_of, spread_weight
+from torchmetrics_lite.tensors.inputs import as_tensor, check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.screening import margin_of
 
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)
@@ -89,11 +94,11 @@ class TaskStatistic(Statistic):
         }
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.inputs, preds, target, sample_weight, vectors=1)
+        return without_masked(self.checked, preds, target, sample_weight, vectors=1)
 
-    def shaped(self, preds: Any, target: Any) -> tuple[Tensor, Tensor]:
-        """Tensors that have the task's shapes, with a batch dimension."""
-        preds, target = as_tensors(preds, target)
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+        """Views of the inputs that have the task's shapes, with a batch dimension, and weights like the target."""
+        preds, target = columns.pair(preds, target)
         if target.ndim == 0:
             preds, target = preds[None], target[None]
         given, wanted = preds.shape, target.shape
@@ -106,14 +111,15 @@ class TaskStatistic(Statistic):
                 raise ValueError(
                     f"`preds` has shape {tuple(given)}, but `target` {tuple(wanted)} needs {expected}. {hint}"
                 )
-            if not preds.dtype.is_floating_point:
-                raise ValueError(f"`preds` has a class dimension, so it must hold float scores, not {preds.dtype}.")
+            if not columns.is_float(preds):
+                dtype = columns.tensor(preds).dtype
+                raise ValueError(f"`preds` has a class dimension, so it must hold float scores, not {dtype}.")
         elif given != wanted:
-            advice = self._advice(preds, target)
+            advice = self._advice(columns.tensor(preds), columns.tensor(target))
             raise ValueError(f"`preds` has shape {tuple(given)} and `target` {tuple(wanted)}. {advice}")
         elif self.task == "multilabel" and given[1:2] != (self.num_labels,):
             raise ValueError(f"`preds` has shape {tuple(given)}, but `num_labels` needs (N, {self.num_labels}, ...).")
-        return preds, target
+        return preds, target, None if sample_weight is None else self.weights(sample_weight, target)
 
     def _advice(self, preds: Tensor, target: Tensor) -> str:
         """The likeliest remedy for shapes that differ."""
@@ -128,30 +134,47 @@ class TaskStatistic(Statistic):
             return 'For two scores a sample, use task="multiclass" with num_classes=2.'
         return "Pass equal shapes" + (", or scores (N, num_classes, ...) for labels (N, ...)." if multiclass else ".")
 
-    def holds_logits(self) -> bool | Tensor:
-        """Whether the scores are logits, as any so far may have shown; a scalar tensor if it takes a wait to know."""
-        return self.once(self._shown_to_be_logits) if self.from_logits is None else self.from_logits
-
-    def as_read(self, readings: Tensor) -> Tensor:
-        """Of sums for probabilities and then for logits, those that hold. With `from_logits` there is only one."""
-        logits = self.holds_logits()
-        return readings[-1 if logits else 0] if isinstance(logits, bool) else readings[-1].where(logits, readings[0])
-
-    def _shown_to_be_logits(self) -> bool | Tensor:
-        return ever(self, "logits")
-
-    def weights(self, sample_weight: Any, target: Tensor) -> Tensor:
+    def weights(self, sample_weight: Any, target: Column) -> Tensor:
         """The weights in the target's shape."""
+        target = columns.tensor(target)
         if self.task == "multilabel":
             sample_weight = as_tensor(sample_weight, "sample_weight")
             if target.ndim > 2 and sample_weight.ndim == target.ndim - 1:
                 sample_weight = self._over_labels(send(sample_weight, target.device), target)
         return spread_weight(sample_weight, target)
 
+    def widened_if_safe(self, given: Column, scores: Column, target: Column, weight: Column | None) -> Columns:
+        """The three columns. Scores that were `given` in 16 bits stay float32 only if that cannot make logits of them.
+
+        Rounding may take a probability further outside [0, 1] in their own type than it could in float32.
+        """
+        if type(given) is np.ndarray or given.dtype not in columns.HALVES or scores.dtype == given.dtype:
+            return scores, target, weight
+        if type(scores) is np.ndarray and type(target) is np.ndarray and not isinstance(weight, Tensor):
+            counted = scores.reshape(target.size, -1)
+            if self.ignore_index is not None or weight is not None:
+                counted = counted[((target != self.ignore_index) & (weight is None or weight != 0)).ravel()]
+            surely_logits = self.from_logits is not False and beyond_probabilities(counted, margin_of(given))
+            if surely_logits or not beyond_probabilities(counted):
+                return scores, target, weight
+        return columns.tensor(scores).to(given.dtype), target, weight
+
     @staticmethod
     def _over_labels(weight: Tensor, target: Tensor) -> Tensor:
         """One weight for each position, (N, ...), as one for each label there."""
         return weight.unsqueeze(1).expand(target.shape) if weight.shape == target[:, 0].shape else weight
+
+
+def holds_logits(totals: Totals) -> Flag:
+    """Whether the scores are logits, as any so far may have shown; a scalar tensor if it takes a wait to know."""
+    told = totals.statistic.from_logits
+    return totals.once(Totals.ever, "logits") if told is None else told
+
+
+def as_read(totals: Totals, readings: Tensor) -> Tensor:
+    """Of sums for probabilities and then for logits, those that hold. With `from_logits` there is only one."""
+    logits = holds_logits(totals)
+    return readings[-1 if logits else 0] if isinstance(logits, bool) else readings[-1].where(logits, readings[0])
 
 
 class TaskOptions(MetricOptions, total=False):

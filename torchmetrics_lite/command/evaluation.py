@@ -8,11 +8,13 @@ from typing import Any
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.command.display import printable
 from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.tally import totals_of
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
 from torchmetrics_lite.detection.diagnosis.mistakes import Source, likely_mistake
 from torchmetrics_lite.detection.evaluation.protocols import Rules
 from torchmetrics_lite.detection.evaluation.scene import Scene
 from torchmetrics_lite.detection.files import DataSet, read_coco, read_voc, read_yolo
+from torchmetrics_lite.detection.statistic import scene_of
 
 _LISTED = 5  # confusions, and worst images
 _BY_AREA = ("_small", "_medium", "_large")
@@ -26,8 +28,7 @@ class FileMetric(MeanAveragePrecision):
     def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
         data = self.data
         if data.unfiltered_preds is not None:  # a wrong label is often one that is not listed
-            unfiltered = self.statistic.of_batch(self.statistic.measure(data.unfiltered_preds, data.target))
-            scene = unfiltered.scene(*self.iou_type)
+            scene = scene_of(totals_of(self.statistic, data.unfiltered_preds, data.target), *self.iou_type)
         return likely_mistake(scene, rules, Source(self.box_format, data.sizes, [*data.names]))
 
 

@@ -19,7 +19,7 @@ _PASSING = ("_update_count", "_computed", "_forward_cache", "_enable_grad", "_ca
 
 def is_theirs(value: Any) -> bool:
     """Whether it is a metric of torchmetrics."""
-    return isinstance(value, nn.Module) and hasattr(type(value), "add_state") and not hasattr(type(value), "_holders")
+    return isinstance(value, nn.Module) and hasattr(type(value), "add_state") and not hasattr(type(value), "_tallied")
 
 
 def is_their_collection(value: Any) -> bool:

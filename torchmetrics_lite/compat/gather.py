@@ -15,7 +15,9 @@ from torch import Tensor
 from torchmetrics_lite.compat import attributes
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.utilities import gather_all_tensors
-from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.parts import merged
+from torchmetrics_lite.core.statistic import Statistic, described
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import group_size, message_device, rank_and_size
 from torchmetrics_lite.distributed.wire import bytes_of, gather_tensors, pack, tensor_of, unpack
 
@@ -50,31 +52,29 @@ def ahead(metrics: Sequence[Any], job: Callable[[], T]) -> T:
             vars(metric).pop("_gathered_ahead", None)
 
 
-def statistic_over_ranks(statistic: Statistic, detailed: int, gather: Gather, group: Any) -> Statistic:
-    """A statistic of every rank's data, for reading only. `gather` is given bytes, as many on each rank."""
-    ours = statistic.of_batch(statistic.state).narrowed(detailed)
-    fields = {name: ours[name].detach() for name in ours.layout} if statistic.seen else {}
-    message = {**fields, " options": tensor_of(repr(ours.saved_options()).encode())}
+def totals_over_ranks(totals: Totals, statistic: Statistic, gather: Gather, group: Any) -> Totals:
+    """Every rank's totals as one, for a metric's own `statistic`. `gather` is given bytes, as many on each rank."""
+    ours = totals.narrowed(statistic)
+    fields = {name: ours[name].detach() for name in statistic.layout} if ours.seen else {}
+    message = {**fields, " options": tensor_of(repr(described(statistic)).encode())}
     if gather is gather_all_tensors:
         messages, rank = gather_tensors(message, group), rank_and_size(group)[0]
     else:
-        device = statistic.device if group_size(group) == 1 else message_device(group, [statistic.device])
+        device = ours.device if group_size(group) == 1 else message_device(group, [ours.device])
         packed = pack(message, device)
         longest = max(int(size) for size in gather(packed.new_full((1,), len(packed), dtype=torch.int64), group=group))
         padded = torch.nn.functional.pad(packed, (0, longest - len(packed)))
         messages, rank = [unpack(theirs.to(torch.uint8, copy=True)) for theirs in gather(padded, group=group)], None
     if len(options := {bytes_of(theirs.pop(" options")).decode() for theirs in messages}) > 1:
         raise ValueError(f"The ranks' metrics or options differ. Build the same on each. They have {sorted(options)}")
+    # This rank's own parts keep their derivatives. An empty table of rows may lack its width.
     ranks = [
-        statistic if index == rank else ours.of_batch({name: t.to(ours.device) for name, t in theirs.items()})
+        ours.parts if index == rank else {name: table for name, table in theirs.items() if table.numel()}
         for index, theirs in enumerate(messages)
         if theirs
     ]
-    for theirs in ranks[1:]:
-        ranks[0].narrowed(detailed).check(theirs.parts(detailed))
-    total = statistic.of_batches(ranks, detailed)
-    total.follows = statistic.follows
-    return total
+    parts = merged(statistic, ranks, ours.device)
+    return Totals(statistic, parts, ours.device, bool(ranks), ours.warned, ours.follows)
 
 
 def _to_send(metric: Any) -> States:

@@ -1,4 +1,4 @@
-"""A statistic under the names that torchmetrics gives its states. Each family's are in `namings/`."""
+"""A statistic under the names that torchmetrics gives its states. Each family registers its own, in a `theirs.py`."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -11,12 +11,16 @@ from torch.compiler import is_compiling
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat.attributes import States, items_of, mapped, squeezed
+from torchmetrics_lite.compat.stand_in import shows_a_batch
 from torchmetrics_lite.core import sharing
-from torchmetrics_lite.core.statistic import Parts, Statistic
-from torchmetrics_lite.distributed.sync import synchronised
+from torchmetrics_lite.core.accumulator import Reader
+from torchmetrics_lite.core.parts import check_fit
+from torchmetrics_lite.core.tally import CPU, Tally
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.wire import pack, unpack
-from torchmetrics_lite.saving import state_dict as checkpoint
+from torchmetrics_lite.saving import state_dict as flat
 from torchmetrics_lite.saving.dcp import Packed
+from torchmetrics_lite.tensors.parts import Parts
 
 NAMES: set[str] = set()  # of all families
 
@@ -25,7 +29,7 @@ class Naming(NamedTuple):
     """How a metric's statistic and torchmetrics' states give each other. Either function may raise a ValueError."""
 
     names: tuple[str, ...] = ()
-    read: Callable[[Any], States] | None = None  # from a statistic
+    read: Callable[[Any], States] | None = None  # from totals
     parts: Callable[[States], Parts] | None = None
 
 
@@ -37,7 +41,7 @@ def naming(metric: Any) -> Naming:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.computing: dict[int, Statistic | None] = {}  # by holder: what its views show, once one has been read
+        self.computing: dict[int, Totals | None] = {}  # by metric: what its views show, once one has been read
 
 
 _here = _Thread()
@@ -48,7 +52,7 @@ def computing(metric: Any, compute: Callable[..., Any], /, *args: Any, **kwargs:
     check_unwritten(metric)
     outer = _here.computing
     try:
-        _here.computing = {**outer, id(metric._holder): None}
+        _here.computing = {**outer, id(metric): None}
         value = compute(*args, **kwargs)
         return squeezed(value) if "_views_lent" in vars(metric) else value
     finally:
@@ -62,7 +66,7 @@ def lend(metric: Any, name: str) -> Any:
         raise AttributeError(f"{type(metric).__name__} does not keep `{name}`. See its `metric_state`.")
     own = vars(metric)
     own["_views_read"] = (*{name, *own.get("_views_read", ())},)
-    if id(metric._holder) not in _here.computing:
+    if id(metric) not in _here.computing:
         check_unwritten(metric, name)
     if name not in own.get("_views_lent", ()):
         with torch.inference_mode(False):  # where tensors count their writes
@@ -73,7 +77,7 @@ def lend(metric: Any, name: str) -> Any:
 
 def assign(metric: Any, name: str, value: Any) -> None:
     """Put a value in a view's place. Only a subclass's own `compute` may, and it lasts until that returns."""
-    if id(metric._holder) not in _here.computing:
+    if id(metric) not in _here.computing:
         raise AttributeError(read_only(metric, name))
     vars(metric).setdefault("_views_lent", {})[name] = value, None
 
@@ -84,7 +88,7 @@ def check_unwritten(metric: Any, name: str | None = None) -> None:
         return
     asked = {one: lent[one] for one in lent if name in (None, one)}
     written = [one for one, (view, writes) in asked.items() if writes is None or _writes_to(view) != writes]
-    if written or id(metric._holder) not in _here.computing:
+    if written or id(metric) not in _here.computing:
         for one in asked:
             del lent[one]
         if not lent:
@@ -109,36 +113,34 @@ def _writes_to(view: Any) -> list[tuple[int, int]]:
 
 def viewed(metric: Any) -> States:
     """Copies of the states. Where torchmetrics' cannot be told from ours, they are the statistic's own fields."""
-    holder, read = metric._holder, naming(metric).read
-    statistic = holder.statistic
-    if id(holder) in _here.computing and not holder.loan():
-        statistic = _here.computing[id(holder)] = _here.computing[id(holder)] or metric.checked_statistic()
-    statistic = statistic.snapshot()
+    read = naming(metric).read
+    if id(metric) in _here.computing and not shows_a_batch(metric):
+        totals = _here.computing[id(metric)] = _here.computing[id(metric)] or metric.checked_statistic()
+    else:
+        totals = metric._tally.totals()
     if read is not None:
-        return mapped(Tensor.clone, read(statistic))
-    statistic = statistic.narrowed(holder.detailed)
-    return {name: statistic[name].clone() for name in statistic.layout}
+        return mapped(Tensor.clone, read(totals))
+    totals = totals.narrowed(metric._statistic)
+    return {name: totals[name].clone() for name in metric._statistic.layout}
 
 
-def statistic_from(metric: Any, states: Mapping[str, Any]) -> Statistic:
-    """The statistic of what `viewed` gives, or torchmetrics has. A ValueError says why there is none."""
-    holder, (names, _, parts_of) = metric._holder, naming(metric)
-    statistic = holder.statistic.fresh(holder.detailed)
+def tally_from(metric: Any, states: Mapping[str, Any]) -> Tally:
+    """A tally of what `viewed` gives, or torchmetrics has. A ValueError says why there is none."""
+    statistic, device, (names, _, parts_of) = metric._statistic, metric._tally.state.device, naming(metric)
     if states.keys() >= statistic.layout.keys():
-        statistic.restore(dict(states))
-        return statistic
+        return flat.restored(statistic, states, device)
     if parts_of is None:
         raise ValueError(f"torchmetrics' state of a {type(metric).__name__} does not hold what ours does.")
     if missing := [name for name in names if name not in states]:
         raise ValueError(f"the state has no {missing}.")
     parts = parts_of(mapped(lambda tensor: tensor.detach().cpu(), {name: states[name] for name in names}))
-    statistic.check(parts)
-    if faults := statistic.faults(parts):
+    check_fit(statistic, parts, {})
+    whole = Totals(statistic, parts, CPU)
+    if faults := metric._fault_messages(whole, "the batch"):
         raise ValueError(" ".join(faults))
-    if parts:
-        whole = statistic.of_batch(parts)
-        statistic.restore({name: whole[name] for name in statistic.layout})
-    return statistic
+    if not parts:
+        return Tally(statistic, device)
+    return flat.restored(statistic, {name: whole[name] for name in statistic.layout}, device)
 
 
 def their_keys(root: Any, state_dict: Mapping[str, Any], prefix: str) -> bool:
@@ -158,19 +160,19 @@ def load_their_keys(metric: Any, state_dict: dict[str, Any], prefix: str, unexpe
         return
     states = {name: state_dict.pop(prefix + name) for name in names}
     try:
-        statistic = statistic_from(metric, states)
+        tally = tally_from(metric, states)
     except ValueError as error:
         first, *others = (prefix + name for name in names)
         unexpected += [_Explained(first, str(error)), *others]
     else:
-        sharing.replace([metric._holder], statistic)
+        sharing.give([metric], tally)
 
 
 def is_taken(metric: Any, name: str) -> bool:
     """Whether the metric has an attribute of its own under that name, or is not yet built."""
     own = vars(metric)
     registered = (own.get(kind, ()) for kind in ("_parameters", "_buffers", "_modules"))
-    return name in own or not hasattr(metric, "_holder") or any(name in names for names in registered)
+    return name in own or "_tally" not in own or any(name in names for names in registered)
 
 
 def would_hide(metric: Any, name: str, value: Any) -> bool:
@@ -208,21 +210,22 @@ class _Parcel(Packed):
 
 
 def parcel_of(metric: Any) -> Tensor:
-    """All the metric's statistics as one tensor of bytes."""
-    holders = metric._holders(inner=True)
-    saved = checkpoint.save(holders, synchronised(holders, False, metric._describe), False)
+    """All the metric's tallies as one tensor of bytes."""
+    metrics = metric._tallied(inner=True)
+    readers = [Reader(name, inner, inner._tally, False) for name, inner in metrics.items()]
+    saved = flat.save(metrics, metric._totals_for(readers), False)
     # Its collection joins the members whose states are equal after one batch. With its id, a parcel equals no other.
     marks = torch.tensor([id(metric), metric.update_count], device="cpu")
     return pack({**saved, "marks": marks}, torch.device("cpu")).as_subclass(_Parcel)
 
 
 def unwrap(metric: Any, parcel: Tensor) -> None:
-    """Replace the metric's statistics by a parcel's. An empty one is that of no data."""
-    holders = metric._holders(inner=True)
+    """Replace the metric's tallies by a parcel's. An empty one is that of no data."""
+    metrics = metric._tallied(inner=True)
     if not parcel.numel():
-        for group in sharing.by_statistic(holders.values()):
+        for group in sharing.by_tally(metrics.values()):
             sharing.clear(group)
     elif not parcel.is_meta:
         saved = unpack(parcel.as_subclass(Tensor).to("cpu", torch.uint8, copy=True))
-        checkpoint.load(holders, metric._holders().keys(), saved)
+        flat.load(metrics, metric._tallied().keys(), saved)
         metric._update_count = int(saved["marks"][1])

@@ -1,92 +1,61 @@
-"""What a metric and a collection both do. A metric is the case of one member."""
+"""What metrics, collections and wrappers have in common."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 from typing_extensions import Self
 
-from torchmetrics_lite import opaque
-from torchmetrics_lite._ours import is_ours
-from torchmetrics_lite.compat.attributes import is_theirs, reduction_name, saved_states, states_of
-from torchmetrics_lite.compat.views import load_their_keys, their_keys
 from torchmetrics_lite.core import sharing
-from torchmetrics_lite.core.results import floating
-from torchmetrics_lite.core.sharing import Holder
-from torchmetrics_lite.core.statistic import Statistic
-from torchmetrics_lite.distributed.sync import Description, synchronised
-from torchmetrics_lite.saving import dcp as persistence
-from torchmetrics_lite.saving import state_dict as checkpoint
-from torchmetrics_lite.tensors.commit import commit
-from torchmetrics_lite.tensors.devices import wide
+from torchmetrics_lite.core.statistic import described, detail_of, require_options, with_detail
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import DAMAGED, Tally
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.tensors.commit import locked
+
+Keywords = list[str] | None  # that an `update` takes; None for any
+AllTotals = Mapping[int, Totals]  # under the ids of the metrics that read them
+
+
+class Reader(NamedTuple):
+    """A metric whose totals a `compute` needs. The core only passes `sync` on, to the layer that merges ranks."""
+
+    name: str
+    metric: Any
+    tally: Any
+    sync: bool | None
 
 
 class Accumulator(nn.Module):
-    """Resets, merges, moves and saves the state of its members."""
+    """Something that takes batches and gives a value.
 
-    _saved_with_model = False
+    A batch is first taken by all that get it, which changes nothing, and then added at once. Likewise `compute` first
+    takes the totals of all its readers at once, and then works out the value from those.
+    """
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if is_ours(cls):
-            torch.serialization.add_safe_globals([cls])
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        """Add a batch to every member or, if one raises, to none."""
+        Step(False).run(self._take_into, args, kwargs)
 
-    def _holders(self, inner: bool = False) -> dict[str, Holder]:
-        """The holder of each member's statistic by name, and with `inner` also those of the metrics that they hold."""
-        raise NotImplementedError
+    @torch.jit.unused  # so that a model which merely holds a metric can be scripted
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
+        return Step(True).run(self._take_into, args, kwargs)
 
-    def _describe(self, name: str) -> Description:
-        """What all ranks must agree on about a member."""
-        raise NotImplementedError
+    def compute(self, *args: Any, **kwargs: Any) -> Any:
+        """The value over all data since the last reset. It changes no state, so it can be repeated.
 
-    def reset(self) -> None:
-        """Forget all data."""
-        for group in sharing.by_statistic(self._holders().values()):
-            sharing.clear(group)
+        In a process group this merges all ranks, and every rank must call it. `compute(sync=False)` never
+        communicates; left out, `sync` is `sync_on_compute`.
+        """
+        return self._value_of_all_data(*args, **kwargs)
 
     def merge(self, *others: Self) -> Self:
         """Add the data that `others` with the same options have seen. They stay as they are. Returns the metric."""
         self._merge_in(others)
-        return self
-
-    def _merge_in(self, others: Sequence["Accumulator"], in_front: bool = False) -> None:
-        holders, members = self._holders(inner=True), self._holders()
-        merged = {name: holder.statistic for name, holder in holders.items()}
-        for other in others:
-            if not isinstance(other, Accumulator) or other._holders(inner=True).keys() != merged.keys():
-                raise ValueError(f"{type(self).__name__} cannot merge {other!r:.80}: it needs the same members.")
-            sums: dict[tuple[Statistic, Statistic], Statistic] = {}  # members that share on both sides go on sharing
-            for name, holder in other._holders(inner=True).items():
-                if holder is holders[name] and name not in members:
-                    continue  # both have fed this very metric
-                ours, theirs = merged[name], holder.statistic
-                try:
-                    ours.require_options(type(theirs).__name__, theirs.saved_options(), holders[name].needs_detail())
-                    merged[name] = sums[ours, theirs] = sums.get((ours, theirs)) or _sum(ours, theirs, in_front)
-                except ValueError as error:
-                    raise ValueError(f"{holders[name].name}: {error}") from error.__cause__
-        commit(opaque.merging_attributes(self, [opaque.added_states(other, self) for other in others], in_front))
-        for statistic in dict.fromkeys(merged.values()):
-            group = sharing.distinct(holder for name, holder in holders.items() if merged[name] is statistic)
-            if statistic is not group[0].statistic:
-                sharing.replace(group, statistic)
-
-    def set_dtype(self, dst_type: torch.dtype) -> Self:
-        """Give floating results the type `dst_type`, such as `torch.float32`. Returns the metric.
-
-        No state is narrowed.
-        """
-        floating(dst_type)
-        for metric in opaque.metrics_in(self).values():
-            if not is_theirs(metric):
-                metric._holder.result_dtype = dst_type
-                if metric._keeps_attributes and dst_type == torch.float64:
-                    metric._convert_states(metric.device, wide(metric.device))
-                    metric.double()  # a network that it holds
-            elif dst_type == torch.float64:
-                metric.set_dtype(dst_type)
         return self
 
     def clone(self) -> Self:
@@ -94,111 +63,109 @@ class Accumulator(nn.Module):
         return copy.deepcopy(self)
 
     def __copy__(self) -> Self:
-        return copy.deepcopy(self)  # two metrics that wrote to one state unawares would each count the other's data
+        return copy.deepcopy(self)  # two metrics that wrote to one tally unawares would each count the other's data
 
-    def persistent(self, mode: bool = True) -> None:
-        """Choose by `mode` whether the state appears in a parent module's `state_dict()`. At first it does not."""
-        self._saved_with_model = mode
-        for metric in opaque.tree_of([self]).keepers:
-            metric._persistent.update(dict.fromkeys(states_of(metric), mode))
+    # What a subclass writes
 
-    def state_dict(self, *args: Any, sync: bool = False, **kwargs: Any) -> Any:
-        """The state, as a dict of tensors.
+    def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Put a batch into the step, and return its value if the step is valued."""
+        raise NotImplementedError
 
-        With `sync=True` it is the state of all ranks together, and every rank must make the call.
-        """
-        destination = super().state_dict(*args, **kwargs)
-        for_a_parent = bool(args) or kwargs.get("destination") is not None  # which passes its own dict
-        if for_a_parent and not self._saved_with_model:
-            return destination
-        holders, prefix = self._holders(inner=True), kwargs.get("prefix", args[1] if len(args) > 1 else "")
-        for path, module in self.named_modules() if not for_a_parent else ():
-            if getattr(type(module), "_always_saved", False):
-                destination.update({f"{prefix}{path}{'.' * bool(path)}{n}": s for n, s in saved_states(module).items()})
-        if sync and any(map(_has_share_to_save, opaque.tree_of([self]).keepers)):
-            raise ValueError(
-                f"{type(self).__name__}: `sync=True` cannot resume a window, or states of add_state. Save each rank's "
-                "own state_dict(), or save within the metric's sync_context() and load that on one rank."
-            )
-        if not holders:
-            return destination
-        if for_a_parent or persistence.asked_by_dcp():
-            saved = dict([persistence.entry(holders, sync, self._describe)])
-        else:
-            saved = checkpoint.save(holders, synchronised(holders, sync, self._describe), sync)
-        destination.update({prefix + key: value for key, value in saved.items()})
-        return destination
+    def _tally_readers(self, sync: bool | None) -> list[Reader]:
+        """The metrics whose totals `_value_from` needs."""
+        raise NotImplementedError
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        """Replace the state by a saved one. If that was made with other options, a ValueError names them."""
-        if not strict or any(map(_is_key, state_dict)) or not self._holders(inner=True):
-            return super().load_state_dict(state_dict, strict, assign)
-        refusal = f"{type(self).__name__}: this is no torchmetrics-lite state; its keys are {[*state_dict]}."
-        if not state_dict:
-            raise ValueError(f"{refusal} torchmetrics saves state only after persistent(True). Pass strict=False.")
-        try:
-            return super().load_state_dict(state_dict, strict, assign)  # it may be torchmetrics'
-        except RuntimeError as error:
-            raise ValueError(f"{refusal} {error}") from None
+    def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
+        """The value of all the data."""
+        raise NotImplementedError
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        _, _, missing_keys, unexpected_keys, _ = args
-        keys = [key for key in state_dict if key.startswith(prefix) and _is_key(key[len(prefix) :])]
-        try:
-            if saved := persistence.opened({key[len(prefix) :]: state_dict.pop(key) for key in keys}):
-                checkpoint.load(self._holders(inner=True), self._holders().keys(), saved)
-        except ValueError as error:
-            raise ValueError(f"{prefix[:-1] or type(self).__name__}: {error}") from None
-        if (
-            self._saved_with_model
-            and not saved
-            and self._holders(inner=True)
-            and not their_keys(self, state_dict, prefix)
-        ):
-            missing_keys.append(prefix + persistence.KEY)
-        load_their_keys(self, state_dict, prefix, unexpected_keys)
-        super()._load_from_state_dict(state_dict, prefix, *args)
+    def _tallied(self, inner: bool = False) -> dict[str, Any]:
+        """The members that have a tally, by name. With `inner`, also the metrics that those hold."""
+        raise NotImplementedError
 
-    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
-        """The submodules. A persistent metric shows `torch.distributed.checkpoint` one more, for its state."""
-        yield from super().named_children()
-        if self._saved_with_model and persistence.asked_by_dcp() and self._holders(inner=True):
-            yield persistence.NAME, persistence.ExtraState()
+    def _update_keywords(self) -> Keywords:
+        return None
+
+    def _can_share(self) -> bool:
+        """Whether it is a metric that can read the tally of another that gets the same batches."""
+        return False
+
+    def _batch_source(self) -> tuple[Any, Callable[[Any], Any] | None]:
+        """What takes its batches, which is itself unless it only presents another's value, and then by what function."""
+        return self, None
+
+    # What serves all
+
+    def _value_of_all_data(self, *, sync: bool | None = None) -> Any:
+        return self._value_from(self._totals_for(self._tally_readers(sync)), sync)
+
+    def _totals_for(self, readers: list[Reader]) -> AllTotals:
+        return undamaged(readers, snapshots(readers))
+
+    def _merge_in(self, others: Sequence["Accumulator"], in_front: bool = False) -> None:
+        """Their rows come after ours, or `in_front`."""
+        metrics, members = self._tallied(inner=True), self._tallied()
+        merged = {name: metric._tally for name, metric in metrics.items()}
+        for other in others:
+            if not isinstance(other, Accumulator) or other._tallied(inner=True).keys() != merged.keys():
+                raise ValueError(f"{type(self).__name__} cannot merge {other!r:.80}: it needs the same members.")
+            sums: dict[tuple[Tally, Tally], Tally] = {}  # members that share on both sides go on sharing
+            for name, metric in other._tallied(inner=True).items():
+                if metric is metrics[name] and name not in members:
+                    continue  # both have fed this very metric
+                ours, theirs, needed = merged[name], metric._tally, metrics[name]._needed_detail()
+                try:
+                    kind, options = type(theirs.statistic).__name__, described(theirs.statistic)
+                    require_options(ours.statistic, kind, options, needed)
+                    merged[name] = sums[ours, theirs] = sums.get((ours, theirs)) or _sum(ours, theirs, in_front)
+                except ValueError as error:
+                    raise ValueError(f"{type(metrics[name]).__name__}: {error}") from error.__cause__
+        self._merge_rest(others, in_front)
+        for tally in dict.fromkeys(merged.values()):
+            group = list({id(m): m for name, m in metrics.items() if merged[name] is tally}.values())
+            if tally is not group[0]._tally:
+                sharing.give(group, tally)
+
+    def _merge_rest(self, others: Sequence["Accumulator"], in_front: bool) -> None:
+        """Merge whatever state is in no tally. It runs once the tallies are known to fit."""
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         # Of whatever `to`, `cuda` or `half` would do to a tensor, the state takes only the move.
-        for group in sharing.by_statistic(self._holders().values()):
-            statistic = group[0].statistic
-            device = fn(torch.empty(0, dtype=torch.int64, device=statistic.device)).device
-            if device != statistic.device and not group[0].pinned():
-                sharing.own(group).to(device)
+        for group in sharing.by_tally(self._tallied().values()):
+            here = group[0]._tally.state.device
+            there = group[0]._device_for(fn(torch.empty(0, dtype=torch.int64, device=here)).device)
+            if there != here:
+                sharing.own(group).move(there)
         return super()._apply(fn, recurse)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state.get("_persistent"), bool):  # its name in 0.1.0
-            state = {"_saved_with_model" if name == "_persistent" else name: value for name, value in state.items()}
-        super().__setstate__(state)
+
+def snapshots(readers: list[Reader]) -> dict[int, Totals | None]:
+    """Each reader's totals as of one moment, or None if its state is damaged. Readers that share get one object."""
+    tallies = {id(reader.tally): reader.tally for reader in readers}
+    taken = locked(
+        [tally.lock for tally in tallies.values()],
+        lambda: {key: None if tally.damaged else tally.totals() for key, tally in tallies.items()},
+    )
+    return {id(reader.metric): taken[id(reader.tally)] for reader in readers}
 
 
-def _is_key(key: str) -> bool:
-    return checkpoint.is_key(key) or persistence.is_key(key)
+def undamaged(readers: list[Reader], totals: Mapping[int, Any]) -> AllTotals:
+    for reader in readers:
+        if totals[id(reader.metric)] is None:
+            raise RuntimeError(f"{type(reader.metric).__name__}: {DAMAGED}")
+    return totals
 
 
-def _has_share_to_save(metric: Any) -> bool:
-    """Whether it saves states that differ between the ranks, and that could not be given to one of them alone."""
-    always = getattr(type(metric), "_always_saved", False)
-    saved = [name for name in states_of(metric) if always or metric._persistent[name]]
-    return any(reduction_name(metric._reductions[name]) not in ("min", "max") or not always for name in saved)
+def keywords_of(function: Callable[..., Any]) -> Keywords:
+    parameters = inspect.signature(function).parameters
+    return None if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else list(parameters)
 
 
-def _sum(ours: Statistic, theirs: Statistic, in_front: bool) -> Statistic:
-    """A new statistic with the data of both, and the detail that both have. Their rows come last, or `in_front`."""
-    detailed = ours.detailed & theirs.detailed
-    total, rest = (ours.fresh(detailed), [theirs, ours]) if in_front else (ours.copy(detailed), [theirs])
-    for statistic in rest:
-        if statistic.seen:
-            parts = statistic.snapshot().parts(total.detailed)
-            total.check(parts)
-            total.add(parts)
-    total.updates = ours.updates
+def _sum(ours: Tally, theirs: Tally, in_front: bool) -> Tally:
+    """A new tally with the data of both, and the detail that both have."""
+    statistic = with_detail(ours.statistic, detail_of(ours.statistic) & detail_of(theirs.statistic))
+    total = Tally(statistic, ours.state.device)
+    for tally in (theirs, ours) if in_front else (ours, theirs):
+        total.merge(tally.totals())
+    total.correction, total.warned = ours.updates, set(ours.warned)
     return total

@@ -1,92 +1,131 @@
-"""Making the columns of a condensed batch.
+"""Helpers with which a statistic's `prepare` makes its columns.
 
-On an accelerator a column is a copy. On the CPU it is a NumPy view, which the backlog copies. There bad values must
-raise at once, so they are looked for here, and any doubt raises CannotWait. The batch is then measured at once, and
-so faults are described in one place. Each function takes a tensor, or an array that is known to be small.
+A column is a tensor, or a NumPy array if it is small, on the CPU and known to hold no bad value. Only then may a batch
+wait on the CPU, where bad values must raise at once. So each helper here screens a small array, and gives a tensor if
+it is in any doubt. That batch is measured at once, and `measure` alone describes faults.
+
+The helpers flatten small columns, unless told not to, so that batches of any shape can be joined. A large tensor is
+left as it is, since to flatten it could take a copy.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite.kernels.arrays import all_labels
 from torchmetrics_lite.tensors.devices import array_of
+from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
 
-Column = Any  # a NumPy array or a tensor
-Batch = tuple[Column, ...]  # any column but the first may be None
+Column = Any  # a tensor or a NumPy array
+# Beside those, `prepare` may return None, or any other constant that all rows of the batch have in common.
+Columns = tuple[Any, ...]
 
-# The elements of the largest column that may wait.
-_HOST_ELEMENTS, _DEVICE_ELEMENTS = 2**14, 2**18
+HOST_ELEMENTS, DEVICE_ELEMENTS = 2**14, 2**18  # of the largest column that may wait
+
+HALVES = {torch.float16, torch.bfloat16}  # NumPy lacks the second, and is slow and soon overflows in the first
+_VIEWED = {torch.float32, torch.float64, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool}
 
 
-class CannotWait(Exception):
-    """A batch is large or doubtful, and must be measured at once."""
+class Fresh(NamedTuple):
+    """Marks a tensor that `prepare` has made itself. Nobody else can write to it, so it waits without a copy."""
+
+    tensor: Tensor
 
 
-def keep(values: Column, flat: bool = True, private: bool = False) -> Column:
-    """The values as a column.
+class Alone(tuple[Any, ...]):
+    """Marks columns that are not screened, or whose rows must not be joined to those of another batch."""
 
-    If it is `flat`, batches of any shape are of one kind. A `private` tensor is not copied.
-    """
+
+def view(value: Any, name: str) -> Column:
+    """An argument as a tensor or, if it is small and on the CPU, as a NumPy view, whose calls cost far less."""
+    if type(value) is Tensor and value.is_cpu and value.dtype in _VIEWED and not is_dynamo_compiling():
+        try:
+            array = value.numpy()
+        except (RuntimeError, TypeError):  # its gradient is wanted, or it is no plain block of memory
+            return as_tensor(value, name)
+        return array if 0 < array.size <= HOST_ELEMENTS and forward_ad._current_level < 0 else value
+    return as_tensor(value, name)
+
+
+def pair(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Column, Column]:
+    """A `view` of each of two arguments, on one device."""
+    preds, target = view(preds, names[0]), view(target, names[1])
+    if (type(preds) is np.ndarray or preds.is_cpu) and (type(target) is np.ndarray or target.is_cpu):
+        return preds, target
+    return on_one_device(tensor(preds), tensor(target))
+
+
+def spread(sample_weight: Any, like: Column) -> Tensor | None:
+    """Weights in the shape of a column, from one for each sample or for each element. None stays None."""
+    return None if sample_weight is None else spread_weight(sample_weight, tensor(like))
+
+
+def tensor(column: Column) -> Tensor:
+    return torch.from_numpy(column) if type(column) is np.ndarray else column
+
+
+def is_float(column: Column) -> bool:
+    return column.dtype.kind == "f" if type(column) is np.ndarray else column.is_floating_point()
+
+
+def is_small(column: Column) -> bool:
+    """Whether a result of `view` could wait. Nothing waits in compiled code."""
+    if type(column) is np.ndarray:
+        return True
+    return not is_dynamo_compiling() and 0 < column.numel() <= (HOST_ELEMENTS if column.is_cpu else DEVICE_ELEMENTS)
+
+
+def unscreened(values: Column, flat: bool = True) -> Column:
+    """The values as a column, in float32 if they are 16-bit floats that become an array. The caller screens an array."""
     if type(values) is not np.ndarray:
-        if not values.is_cpu:
-            if not 0 < values.numel() <= _DEVICE_ELEMENTS:
-                raise CannotWait
-            copy = values if private else values.clone(memory_format=torch.contiguous_format)
-            return copy.flatten() if flat else copy
-        values = array_of(values.detach()) if type(values) is Tensor and 0 < values.numel() <= _HOST_ELEMENTS else None
-        if values is None:
-            raise CannotWait
-    return values.ravel() if flat else values
+        if not is_small(values):
+            return values
+        plain = values.is_cpu and type(values) is Tensor and not values.requires_grad
+        array = array_of(values.float() if values.dtype in HALVES else values) if plain else None
+        if array is None:
+            return values.flatten() if flat else values
+        values = array
+    return values.ravel() if flat and values.ndim != 1 else values
 
 
-def keep_scores(scores: Column, flat: bool = True, private: bool = False) -> Column:
-    """As `keep`, for values that must not be NaN."""
-    kept = keep(scores, flat, private)
-    if type(kept) is np.ndarray and math.isnan(np.vdot(kept, kept)):
-        raise CannotWait
-    return kept
+def fresh(values: Tensor, flat: bool = True) -> Column | Fresh:
+    """A column that `prepare` has made itself, and that needs no screening."""
+    column = unscreened(values, flat)
+    return column if type(column) is np.ndarray else Fresh(column)
 
 
-def keep_finite(values: Column, flat: bool = True) -> Column:
-    """As `keep`, for values that must be finite."""
-    kept = keep(values if type(values) is np.ndarray else _for_numpy(values), flat)
-    if type(kept) is np.ndarray and not math.isfinite(np.vdot(kept, kept)):
-        raise CannotWait
-    return kept
+def labels(values: Column, classes: int, ignore_index: int | None = None, flat: bool = True) -> Column:
+    """A column of whole numbers in `range(classes)`, or `ignore_index`."""
+    column = unscreened(values, flat)
+    return tensor(column) if type(column) is np.ndarray and not all_labels(column, classes, ignore_index) else column
 
 
-def keep_finite_pair(first: Column, second: Column, flat: bool = True) -> tuple[Column, Column]:
-    """As `keep_finite`, for two of one shape. One product checks both: it is finite only if every value is."""
-    if type(first) is not np.ndarray:
-        first, second = keep(_for_numpy(first), flat), keep(_for_numpy(second), flat)
-    elif flat and first.ndim != 1:
-        first, second = first.ravel(), second.ravel()
-    if type(first) is np.ndarray and not math.isfinite(np.vdot(first, second)):
-        raise CannotWait
-    return first, second
+def numbers(values: Column, flat: bool = True) -> Column:
+    """A column of values that must not be NaN."""
+    column = unscreened(values, flat)
+    return tensor(column) if type(column) is np.ndarray and math.isnan(np.vdot(column, column)) else column
 
 
-def keep_weights(weight: Tensor | None, flat: bool = True) -> Column | None:
-    """As `keep`, for weights, which must be finite and not negative. None stays None."""
-    kept = None if weight is None else keep_finite(weight, flat)
-    if type(kept) is np.ndarray and kept.item(kept.argmin()) < 0:
-        raise CannotWait
-    return kept
+def finite(values: Column, flat: bool = True) -> Column:
+    """A column of values that must be finite."""
+    column = unscreened(values, flat)
+    return tensor(column) if type(column) is np.ndarray and not math.isfinite(np.vdot(column, column)) else column
 
 
-def keep_labels(labels: Column, classes: int, ignore_index: int | None = None, flat: bool = True) -> Column:
-    """As `keep`, for whole numbers in `range(classes)`, or `ignore_index`."""
-    kept = keep(labels, flat)
-    if type(kept) is np.ndarray and not all_labels(kept, classes, ignore_index):
-        raise CannotWait
-    return kept
+def finite_pair(first: Column, second: Column, flat: bool = True) -> tuple[Column, Column]:
+    """As `finite`, for two of one shape. One product screens both: it is finite only if every value is."""
+    first, second = unscreened(first, flat), unscreened(second, flat)
+    if type(first) is np.ndarray and type(second) is np.ndarray and math.isfinite(np.vdot(first, second)):
+        return first, second
+    return tensor(first), tensor(second)
 
 
-def _for_numpy(values: Tensor) -> Tensor:
-    """NumPy lacks bfloat16, and is slow and soon overflows in float16."""
-    narrow = values.dtype in (torch.float16, torch.bfloat16) and values.is_cpu and values.numel() <= _HOST_ELEMENTS
-    return values.float() if narrow else values
+def weights(weight: Tensor | None, flat: bool = True) -> Column | None:
+    """A column of weights, which must be finite and not negative. None stays None."""
+    column = None if weight is None else finite(weight, flat)
+    return tensor(column) if type(column) is np.ndarray and column.item(column.argmin()) < 0 else column

@@ -1,4 +1,4 @@
-"""The parts that a statistic is made of. Every way of merging is written here, once.
+"""The pieces of state that a statistic is made of, and how a batch's part is merged into each.
 
 Merging is associative, and commutative up to the order of rows. That is why batches, collections, checkpoints and ranks
 all give the value that one call on the whole data would.
@@ -44,24 +44,6 @@ class Field:
         """The state after this part alone. It may share the part's memory, so it is for reading only."""
         return self.merge(self.empty(device, part.shape[-1] if self.open else 0), part)
 
-    def fewer(self, parts: list[Tensor]) -> list[Tensor]:
-        """Parts that add up to the same, and take fewer operators to add."""
-        return parts
-
-    # A process group can take only maxima and sums. A field of fixed size is merged over ranks in those two steps.
-
-    def to_maximise(self, state: Tensor) -> Tensor:
-        """The numbers whose maxima over the ranks are needed."""
-        return state.new_empty(0)
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        """The numbers to sum over the ranks, given the `maxima` of `to_maximise`."""
-        return state.new_empty(0)
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        """The state of all ranks, in any shape, from the `maxima` and the `sums`."""
-        raise NotImplementedError
-
     @property
     def open(self) -> bool:
         """Whether the data decides the last dimension."""
@@ -97,22 +79,12 @@ class Sum(Field):
             return part.dense(self.shape)
         return widen(part) if part.is_floating_point() else part.long()
 
-    def fewer(self, parts: list[Tensor]) -> list[Tensor]:
-        return parts if self.open else [torch.stack(parts).sum(0)]
-
     def compensated_writes(self, state: Tensor, lost: Tensor, part: Tensor | Cells) -> list[Write]:
         """Kahan's sum, for float32, which would stall at 2**24 terms: `lost` keeps what each addition rounds away."""
         term = lost + (part.dense(state.shape) if isinstance(part, Cells) else part)
         total = state + term
         remainder = (term - (total - state)).nan_to_num(0, 0, 0)
         return [partial(Tensor.copy_, state, total), partial(Tensor.copy_, lost, remainder)]
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        # Counts travel as float64, which is exact up to 2**53. The last element says whether any rank holds floats.
-        return torch.cat([state.flatten(), state.new_full((1,), int(state.is_floating_point()))])
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return sums[:-1] if sums[-1] else sums[:-1].long()
 
 
 class WideSum(Sum):
@@ -145,16 +117,6 @@ class Max(Field):
 
     def alone(self, part: Tensor, device: torch.device) -> Tensor:
         return widen(part)
-
-    def to_maximise(self, state: Tensor) -> Tensor:
-        # Not every back end's maximum carries NaN along, so the ranks that hold one are counted.
-        return (self.sign * state).masked_fill(state.isnan(), -math.inf)
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        return state.isnan()
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return (self.sign * maxima).masked_fill(sums > 0, math.nan)
 
 
 class Min(Max):
@@ -192,24 +154,6 @@ class Moments(Field):
     def alone(self, part: Tensor, device: torch.device) -> Tensor:
         return widen(part)
 
-    def to_maximise(self, state: Tensor) -> Tensor:
-        return torch.where(state[0] > 0, state[1], -math.inf)
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        weight, anchor, offset, squares, *products = state
-        offset = torch.where(weight > 0, (anchor - maxima.view_as(anchor)) + offset, 0)
-        first = weight * offset
-        products = [own + first * offset.flip(0) for own in products]
-        return torch.stack([weight, first, squares + first * offset, *products])
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        shape = (*self.shape[1:-1], len(maxima) // math.prod(self.shape[1:-1]))
-        weight, first, second, *products = sums.view(self.shape[0] - 1, *shape)
-        offset = first / torch.where(weight > 0, weight, 1)
-        centre = weight, torch.where(weight > 0, maxima.view(shape), 0), offset
-        squares = (second - first * offset).clamp(min=0)
-        return torch.stack([*centre, squares, *(own - first * offset.flip(0) for own in products)])
-
 
 class PairMoments(Moments):
     """`[5, 2, columns]`: the moments of two sides, and then the products of their deviations."""
@@ -245,7 +189,7 @@ class Rows(Field):
 
     @staticmethod
     def _chunks(part: Tensor | list[Tensor]) -> list[Tensor]:
-        # Stored chunks are never written to, so statistics can share them. A bare tensor may be the user's.
+        # Stored chunks are never written to, so tallies can share them. A bare tensor may be the user's.
         return [part.clone(memory_format=torch.contiguous_format)] if isinstance(part, Tensor) else part
 
 
@@ -272,10 +216,6 @@ class Fault(Field):
         shown = "nan" if example == math.inf else f"{example * math.inf if abs(example) > 3e38 else example:.15g}"
         return self.message.format(count=int(count), example=shown)
 
-    def fewer(self, parts: list[Tensor]) -> list[Tensor]:
-        counts, examples = torch.stack(parts, 1)
-        return [torch.stack([counts.sum(), examples.max()])]
-
     @staticmethod
     def empty_table(faults: int, device: torch.device) -> Tensor:
         """All Fault fields of a statistic are the columns of one table, `[2, faults]`, and merge at once."""
@@ -287,15 +227,6 @@ class Fault(Field):
     def table_writes(table: Tensor, found: Tensor) -> list[Write]:
         """What merges a table of the faults `found` in a batch into the statistic's `table`."""
         return [partial(Tensor.add_, table[0], found[0]), partial(Tensor.clamp_min_, table[1], found[1])]
-
-    def to_maximise(self, state: Tensor) -> Tensor:
-        return state[1:]
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        return state[:1]
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return torch.cat([sums, maxima])
 
 
 BAD_WEIGHT = Fault(

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from torchmetrics_lite.detection import theirs as _theirs  # noqa: F401
 from torchmetrics_lite.detection.confusion_matrix import DetectionConfusionMatrix
 from torchmetrics_lite.detection.iou import (
     CompleteIntersectionOverUnion,

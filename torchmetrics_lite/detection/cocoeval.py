@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.core.tally import totals_of
 from torchmetrics_lite.detection.evaluation.protocols import Evaluation, Rules, areas_for
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
 from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
@@ -18,6 +19,7 @@ from torchmetrics_lite.detection.files import read_coco
 from torchmetrics_lite.detection.files.coco.lists import is_coco_object
 from torchmetrics_lite.detection.inputs.batches import canonical_id
 from torchmetrics_lite.detection.inputs.keypoints import PERSON_SIGMAS
+from torchmetrics_lite.detection.statistic import faults_of, scene_of
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
@@ -154,11 +156,10 @@ class COCOeval:
         preds = [data.preds[place] for place in chosen]
         target = [{**data.target[place], "image_id": None} for place in chosen]  # so `imgIds` decides the ties
         sigmas = getattr(params, "kpt_oks_sigmas", None) if kind == "keypoints" else None
-        statistic = statistic_for(kind, "xywh", sigmas, True)
-        parts = statistic.measure(preds, target)
-        if faults := statistic.faults(parts):
+        totals = totals_of(statistic_for(kind, "xywh", sigmas, True), preds, target)
+        if faults := faults_of(totals, "the batch"):
             raise ValueError(" ".join(faults))
-        scene = statistic.of_batch(parts).scene(kind)
+        scene = scene_of(totals, kind)
         if preds and "area" in preds[0]:
             scene = replace(scene, found=replace(scene.found, size=torch.cat([image["area"] for image in preds])))
 

@@ -12,13 +12,14 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.core.notices import Gaps, empty_line, listed
 from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.evaluation.outcomes import cuts_of, passing
 from torchmetrics_lite.detection.evaluation.protocols import iou_floors
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
-from torchmetrics_lite.detection.statistic import StoredBoxes
+from torchmetrics_lite.detection.statistic import StoredBoxes, StoredBoxMetric, scene_of
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.signatures.bases import BoxMetric, declared
+from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.tensors.arithmetic import divide
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
@@ -26,7 +27,7 @@ from torchmetrics_lite.tensors.inputs import integer, number, one_of
 _MOST_CLASSES = 2**14
 
 
-class DetectionConfusionMatrix(BoxMetric):
+class DetectionConfusionMatrix(StoredBoxMetric):
     """Counts [classes + 1, classes + 1] of true classes (rows) against detected ones. The last is the background.
 
     Detections, best first, match true boxes of their own class by COCO's rules: the diagonal holds exactly the true
@@ -67,17 +68,17 @@ class DetectionConfusionMatrix(BoxMetric):
     def compute(self, *, sync: bool | None = None) -> Tensor:  # type: ignore[empty-body]
         """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
-    def formula(self, statistic: StoredBoxes) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         return self._matrix(_scene(statistic), statistic.device)
 
-    def _gaps(self, statistic: StoredBoxes, value: Any) -> Gaps:
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
         if self.normalize not in ("true", "pred") or not isinstance(value, Tensor) or value.ndim != 2:
             return {}
         true = self.normalize == "true"
         empty = value.sum(int(true))[:-1] == 0  # an empty background is no gap, but a faultless detector
         if not empty.any():
             return {}
-        classes = listed("class", _scene(statistic).classes.cpu()[empty.cpu()].tolist())
+        classes = listed("class", _scene(totals).classes.cpu()[empty.cpu()].tolist())
         return {
             "empty": empty_line(
                 f"no {'true box' if true else 'detection'} counts for {classes}", "row" if true else "column"
@@ -96,8 +97,8 @@ class DetectionConfusionMatrix(BoxMetric):
         threshold = self.score_threshold
         if score_threshold is not None:
             threshold = number("score_threshold", score_threshold, -math.inf, math.inf)
-        statistic = self.checked_statistic(sync)
-        scene = _scene(statistic)
+        totals = self.checked_statistic(sync)
+        scene = _scene(totals)
         rows, truth = self._match(scene, scene.turns, torch.zeros_like(scene.crowd))
         right = torch.zeros_like(scene.scores, dtype=torch.bool).index_fill_(0, rows, True)
         counted = torch.ones_like(right).index_fill_(0, rows[scene.crowd[truth]], False)
@@ -116,10 +117,10 @@ class DetectionConfusionMatrix(BoxMetric):
 
         cuts = cuts_of(scene.scores[counted], right[counted], per_class[2].sum())
         result["best_f1"], result["best_score_threshold"] = cuts.best()
-        result = {key: send(value, statistic.device) for key, value in result.items()}
+        result = {key: send(value, totals.device) for key, value in result.items()}
         rates = {key: value for key, value in result.items() if key != "best_score_threshold"}
-        result.update(as_chosen(rates, self._holder.result_dtype))
-        return {**result, "classes": scene.classes.to(statistic.device)}
+        result.update(as_chosen(rates, self._result_dtype))
+        return {**result, "classes": scene.classes.to(totals.device)}
 
     def plot(
         self,
@@ -175,15 +176,13 @@ class DetectionConfusionMatrix(BoxMetric):
         return match_pairs(order, found.group, pairs, crowd, crowd[None], floor, False)[:2]
 
 
-def _scene(statistic: StoredBoxes) -> Scene:
+def _scene(totals: Totals) -> Scene:
     """The scene, with every class up to `num_classes` in it."""
-    scene = statistic.scene()
-    if statistic.num_classes is None:
+    scene = scene_of(totals)
+    if totals.num_classes is None:
         return scene
     found, true = (replace(boxes, label=scene.classes[boxes.label]) for boxes in (scene.found, scene.true))
-    return replace(
-        scene, found=found, true=true, classes=torch.arange(statistic.num_classes, device=scene.scores.device)
-    )
+    return replace(scene, found=found, true=true, classes=torch.arange(totals.num_classes, device=scene.scores.device))
 
 
 def _holdable(classes: int) -> int:

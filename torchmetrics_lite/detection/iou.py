@@ -10,17 +10,18 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.core.notices import Gaps
 from torchmetrics_lite.core.results import has_nan
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.ops.iou_variants import complete_box_iou, distance_box_iou, generalized_box_iou
-from torchmetrics_lite.detection.statistic import StoredBoxes
+from torchmetrics_lite.detection.statistic import StoredBoxes, StoredBoxMetric, scene_of
 from torchmetrics_lite.kernels.boxes.candidates import Side
 from torchmetrics_lite.kernels.boxes.pairing import paired_by, paired_iou
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.signatures.bases import BoxMetric, declared
+from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import number, one_of
 
 
-class MeanOverlap(BoxMetric):
+class MeanOverlap(StoredBoxMetric):
     """The mean of a measure of overlap, over the pairs that are best by that measure.
 
     Args:
@@ -49,7 +50,7 @@ class MeanOverlap(BoxMetric):
         self.class_metrics = one_of("class_metrics", class_metrics, (False, True))
         self.respect_labels = one_of("respect_labels", respect_labels, (False, True))
 
-    def _gaps(self, statistic: StoredBoxes, value: Any) -> Gaps:
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
         if not has_nan(value):
             return {}
         return {
@@ -61,8 +62,8 @@ class MeanOverlap(BoxMetric):
     def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
         """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
-    def formula(self, statistic: StoredBoxes) -> dict[str, Tensor]:
-        scene = statistic.scene()
+    def formula(self, statistic: Totals) -> dict[str, Tensor]:
+        scene = scene_of(statistic)
         grouped = scene if self.respect_labels else scene.pooled()
         overlap = self._paired(grouped.by_group, *grouped.sides)
         result = {self._key: overlap.nanmean()}

@@ -12,12 +12,13 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.core.notices import Gaps
 from torchmetrics_lite.core.results import map_tensors
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.diagnosis.methods import Diagnosis
 from torchmetrics_lite.detection.diagnosis.mistakes import NEAR_ZERO, Source, likely_mistake
 from torchmetrics_lite.detection.evaluation.protocols import NO_LIMIT, Evaluation, Rules, areas_for
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
-from torchmetrics_lite.detection.statistic import StoredBoxes
+from torchmetrics_lite.detection.statistic import scene_of
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import declared
@@ -102,14 +103,14 @@ class MeanAveragePrecision(Diagnosis):
     def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
         """The value over all images since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
-    def formula(self, statistic: StoredBoxes) -> dict[str, Any]:
+    def formula(self, statistic: Totals) -> dict[str, Any]:
         result: dict[str, Any] = {}
         for kind in statistic.iou_types:
-            figures = self._figures(statistic, scene := statistic.scene(kind), self._prefix(kind))
+            figures = self._figures(statistic, scene := scene_of(statistic, kind), self._prefix(kind))
             result |= {self._prefix(kind) + key: value for key, value in figures.items()}
         return {**result, "classes": scene.classes.squeeze().to(statistic.device)}
 
-    def _figures(self, statistic: StoredBoxes, scene: Scene, prefix: str) -> dict[str, Any]:
+    def _figures(self, totals: Totals, scene: Scene, prefix: str) -> dict[str, Any]:
         limits = self.max_detection_thresholds
         averaged = scene.pooled() if self.average == "micro" else scene
         evaluation = Evaluation(averaged, self._rules())
@@ -123,9 +124,9 @@ class MeanAveragePrecision(Diagnosis):
             result[_key(line)] = at_thresholds[..., sizes.index(line.area)].nanmean()
         if keypoints:
             result |= {key: precision.new_full((), math.nan) for key in ("map_small", "mar_small")}
-        gaps = statistic.once(_kept_gaps, id(self))
+        gaps = totals.once(_kept_gaps, id(self))
         gaps.update(_gaps_of(evaluation))
-        a_step = statistic.follows is not None and len(scene.images) < _LARGE_BATCH
+        a_step = totals.follows is not None and len(scene.images) < _LARGE_BATCH
         if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(averaged, evaluation.rules)):
             gaps[f"{prefix}mistake"] = f"{prefix.replace('_', ' ')}mAP is near zero, probably because {cause}"
         if self.extended_summary:
@@ -147,7 +148,7 @@ class MeanAveragePrecision(Diagnosis):
         else:
             result.update({key: precision.new_full((), math.nan) for key in ("map_per_class", recall_key)})
 
-        return map_tensors(lambda values: send(values.nan_to_num(-1), statistic.device), result) | ious
+        return map_tensors(lambda values: send(values.nan_to_num(-1), totals.device), result) | ious
 
     def summary(self, result: Mapping[str, Any] | None = None) -> str:
         """The lines that pycocotools prints, or for VOC the mAP, of `compute()` or of a `result` at hand."""
@@ -191,8 +192,8 @@ class MeanAveragePrecision(Diagnosis):
         precision, area = curves.precision(curves.rules.limit)[0][0, :, :, 0].T, areas.average_precision()[0, :, 0]
         return plot_precision_recall(recalls, precision, area, names, f"Precision and recall at IoU {iou:g}", ax)
 
-    def _gaps(self, statistic: StoredBoxes, value: Any) -> Gaps:
-        return statistic.once(_kept_gaps, id(self))
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
+        return totals.once(_kept_gaps, id(self))
 
     def _rules(self) -> Rules:
         limit = self.max_detection_thresholds[-1] if self.limited else NO_LIMIT
@@ -222,7 +223,7 @@ def _key(line: Line) -> str:
     return f"mar_{line.limit}" if line.recall else "map"
 
 
-def _kept_gaps(metric_id: int) -> dict[str, str]:
+def _kept_gaps(totals: Totals, metric_id: int) -> dict[str, str]:
     """A dict for `once` to keep, where a metric's formula leaves its gaps.
 
     To find them again takes a second matching.

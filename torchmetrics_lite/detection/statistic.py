@@ -9,23 +9,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.core.columns import Batch, keep
+from torchmetrics_lite.core.columns import Fresh
 from torchmetrics_lite.core.fields import Fault, Field, Rows
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.core.statistic import Parts, Statistic
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene, number_classes
 from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
 from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert
 from torchmetrics_lite.kernels.boxes.order import runs, spread
+from torchmetrics_lite.signatures.bases import BoxMetric
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.inputs import one_of
+from torchmetrics_lite.tensors.parts import Parts
 
 
 class StoredBoxes(Statistic):
     """A row for each detection, each true box and each image.
 
     An image's row holds how many boxes it has, not where they are, so that tables can be joined in any order. Bad
-    boxes are stored too, and counted: that lets an error name them later, and `scene` leaves them out.
+    boxes are stored too, and counted: that lets an error name them later, and `scene_of` leaves them out.
     """
 
     box_format: str
@@ -45,20 +48,17 @@ class StoredBoxes(Statistic):
             "bad_boxes": Fault("Bad values in all: {count}."),
         }
 
-    def measure(self, preds: Any, target: Any) -> Parts:
-        return self._parts(join_batch(preds, target, self.box_format, self.scored))
+    def prepare(self, preds: Any, target: Any) -> tuple[Any, ...]:
+        joined = self._joined(preds, target)
+        return tuple([Fresh(joined[name]) if name in joined else None for name in self._tables])
 
-    def condense(self, preds: Any, target: Any) -> Batch | None:
-        """Only on an accelerator: on the CPU the checks are all that `measure` has left to do."""
-        if self.on_cpu:
-            return None
-        columns = join_batch(preds, target, self.box_format, self.scored)
-        if columns["images"].is_cpu:
-            return None
-        return tuple([keep(columns[name], False, True) if name in columns else None for name in self._tables])
-
-    def measure_condensed(self, *columns: Tensor | None) -> Parts:
-        return self._parts({name: rows for name, rows in zip(self._tables, columns, strict=True) if rows is not None})
+    def measure(self, *tables: Tensor | None) -> Parts:
+        columns = {name: rows for name, rows in zip(self._tables, tables, strict=True) if rows is not None}
+        parts: Parts = {name: [column] for name, column in columns.items()}
+        if not (on_host(columns["images"]) and self._plainly_good(columns)):
+            masks = [bad for _, _, bad in self._checks(columns)]
+            parts["bad_boxes"] = Fault.of(torch.cat(masks)) if masks else None
+        return parts
 
     def check_saved(self, saved: Parts) -> None:
         for name, count in self._row_counts(table_of(saved)).items():
@@ -68,32 +68,6 @@ class StoredBoxes(Statistic):
     @property
     def _tables(self) -> list[str]:
         return [name for name, field in self.layout.items() if isinstance(field, Rows)]
-
-    def _parts(self, columns: Columns) -> Parts:
-        parts: Parts = {name: [column] for name, column in columns.items()}
-        if not (on_host(columns["images"]) and self._plainly_good(columns)):
-            masks = [bad for _, _, bad in self._checks(columns)]
-            parts["bad_boxes"] = Fault.of(torch.cat(masks)) if masks else None
-        return parts
-
-    def faults(self, parts: Parts | None = None) -> list[str]:
-        """Each kind of bad value, with the first image and box that has it."""
-        totals = super().faults(parts)
-        if not totals:
-            return totals
-        source = self if parts is None else self.passing().of_batch(parts)
-        columns, found = source._columns(torch.device("cpu")), []
-        table = table_of(columns)
-        for name, complaint, bad in self._checks(columns):
-            if bad.any():
-                side, row = "preds" if name in self._sides["preds"] else "target", int(bad.nonzero()[0])
-                image = int(torch.searchsorted(table[side].cumsum(0), row, right=True))
-                where = f"image {image} of {'all seen' if parts is None else 'the batch'}"
-                where += f" (image_id {int(table['id'][image])})" if table["has_id"][image] else ""
-                value = f'"{self._input_key(name)}"[{row - int(table[side][:image].sum())}]'
-                what = "a bad value" if name.endswith("extents") else columns[name][row].tolist()
-                found.append(f"In {where}, `{side}` has {what} at {value}: {complaint}.")
-        return found + totals
 
     def _checks(self, columns: Columns) -> Iterator[tuple[str, str, Tensor]]:
         """Each rule: the column, the complaint, and the rows that break it."""
@@ -134,38 +108,10 @@ class StoredBoxes(Statistic):
     def _sizes(self, boxes: Tensor) -> Tensor:
         return boxes[:, 2:] - boxes[:, :2] if self.box_format == "xyxy" else boxes[:, 2:]
 
-    def scene(self, iou_type: str = "bbox") -> Scene:
-        """The good objects of each image once, in float64: on the state's device or, if that has none, on the CPU."""
-        columns = self._columns(self.device if wide(self.device) == torch.float64 else torch.device("cpu"))
-        table = table_of(columns)
-        if not self.scored:
-            columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
-        derived = self._derived(columns)
-        columns |= {name: column for side in derived.values() for name, column in side.items()}
-        checks = [*self._checks(columns)] if self.may_have_faults and self["bad_boxes"][0] > 0 else []
-        images = _distinct_images(self._true_marks(columns), table)
-        in_order = torch.equal(images, torch.arange(len(table["id"]), device=images.device))
-
-        for side, stored in self._sides.items():
-            counts, names = table[side], (*stored, *derived[side])
-            if in_order and not checks:
-                columns[side] = torch.repeat_interleave(counts.contiguous())
-                continue
-            owner, rows = spread((counts.cumsum(0) - counts)[images], counts[images])
-            for name, _, bad in checks:
-                if name in names:
-                    owner, rows = owner[~bad[rows]], rows[~bad[rows]]
-            columns[side] = owner
-            columns.update({name: columns[name].index_select(0, rows) for name in names})
-
-        classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
-        found = Objects(*self._geometry(columns, "", iou_type), labels, columns["preds"])
-        true = Objects(*self._geometry(columns, "true_", iou_type), true_labels, columns["target"])
-        true = replace(true, size=torch.where(columns["has_area"], columns["area"], true.size))
-        scene = Scene(found, columns["scores"], true, columns["iscrowd"], columns["difficult"], classes, images)
-        return self._with_overlap(scene, columns, iou_type)
-
     # What a statistic of other geometry than boxes changes
+
+    def _joined(self, preds: Any, target: Any) -> Columns:
+        return join_batch(preds, target, self.box_format, self.scored)
 
     @property
     def iou_types(self) -> tuple[str, ...]:
@@ -182,9 +128,12 @@ class StoredBoxes(Statistic):
         rows |= {name: (table["target"] * table[name]).sum() for name in OPTIONAL}
         return rows if self.scored else {**rows, "scores": 0}
 
-    def _derived(self, columns: Columns) -> dict[str, Columns]:
-        """For each side, columns that are not stored, and must be made before any object is left out."""
-        has_area = _given(table_of(columns), "area", len(self["area"]), len(columns["true_labels"]))
+    def _derived(self, columns: Columns, areas: int) -> dict[str, Columns]:
+        """For each side, columns that are not stored, and must be made before any object is left out.
+
+        `areas` is how many true objects came with one.
+        """
+        has_area = _given(table_of(columns), "area", areas, len(columns["true_labels"]))
         return {"preds": {}, "target": {"has_area": has_area}}
 
     def _true_marks(self, columns: Columns) -> Tensor:
@@ -203,20 +152,79 @@ class StoredBoxes(Statistic):
     def _input_key(self, name: str) -> str:
         return name.removeprefix("true_")
 
-    def _columns(self, device: torch.device) -> Columns:
-        """The stored tables, with zeros in each optional column for the images that lack it."""
-        columns = {}
-        for name, field in self.layout.items():
-            if isinstance(field, Rows):
-                column = send(self[name], device)
-                columns[name] = column if column.dtype == field.dtype else column.to(field.dtype)
-        rows = len(columns["true_labels"])
-        for name in OPTIONAL:
-            if (count := len(given := columns[name])) < rows:
-                columns[name] = given.new_zeros(rows)
-                if count:
-                    columns[name].masked_scatter_(_given(table_of(columns), name, count, rows), given)
-        return columns
+
+class StoredBoxMetric(BoxMetric):
+    """A metric of stored boxes, which says where a bad one is."""
+
+    def _fault_messages(self, totals: Totals, source: str) -> list[str]:
+        return faults_of(totals, source)
+
+
+def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
+    """The good objects of each image once, in float64: on the state's device or, if that has none, on the CPU."""
+    statistic = totals.statistic
+    columns = _stored(totals, totals.device if wide(totals.device) == torch.float64 else torch.device("cpu"))
+    table = table_of(columns)
+    if not statistic.scored:
+        columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
+    derived = statistic._derived(columns, len(totals["area"]))
+    columns |= {name: column for side in derived.values() for name, column in side.items()}
+    checks = [*statistic._checks(columns)] if totals.may_have_faults and totals["bad_boxes"][0] > 0 else []
+    images = _distinct_images(statistic._true_marks(columns), table)
+    in_order = torch.equal(images, torch.arange(len(table["id"]), device=images.device))
+
+    for side, stored in statistic._sides.items():
+        counts, names = table[side], (*stored, *derived[side])
+        if in_order and not checks:
+            columns[side] = torch.repeat_interleave(counts.contiguous())
+            continue
+        owner, rows = spread((counts.cumsum(0) - counts)[images], counts[images])
+        for name, _, bad in checks:
+            if name in names:
+                owner, rows = owner[~bad[rows]], rows[~bad[rows]]
+        columns[side] = owner
+        columns.update({name: columns[name].index_select(0, rows) for name in names})
+
+    classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
+    found = Objects(*statistic._geometry(columns, "", iou_type), labels, columns["preds"])
+    true = Objects(*statistic._geometry(columns, "true_", iou_type), true_labels, columns["target"])
+    true = replace(true, size=torch.where(columns["has_area"], columns["area"], true.size))
+    scene = Scene(found, columns["scores"], true, columns["iscrowd"], columns["difficult"], classes, images)
+    return statistic._with_overlap(scene, columns, iou_type)
+
+
+def faults_of(totals: Totals, source: str) -> list[str]:
+    """Each kind of bad value, with the first image and box of the `source` that has it, and then their count."""
+    if not (in_all := totals.faults()):
+        return in_all
+    statistic, columns, found = totals.statistic, _stored(totals, torch.device("cpu")), []
+    table = table_of(columns)
+    for name, complaint, bad in statistic._checks(columns):
+        if bad.any():
+            side, row = "preds" if name in statistic._sides["preds"] else "target", int(bad.nonzero()[0])
+            image = int(torch.searchsorted(table[side].cumsum(0), row, right=True))
+            where = f"image {image} of {source}"
+            where += f" (image_id {int(table['id'][image])})" if table["has_id"][image] else ""
+            value = f'"{statistic._input_key(name)}"[{row - int(table[side][:image].sum())}]'
+            what = "a bad value" if name.endswith("extents") else columns[name][row].tolist()
+            found.append(f"In {where}, `{side}` has {what} at {value}: {complaint}.")
+    return found + in_all
+
+
+def _stored(totals: Totals, device: torch.device) -> Columns:
+    """The stored tables, with zeros in each optional column for the images that lack it."""
+    columns = {}
+    for name, field in totals.statistic.layout.items():
+        if isinstance(field, Rows):
+            column = send(totals[name], device)
+            columns[name] = column if column.dtype == field.dtype else column.to(field.dtype)
+    rows = len(columns["true_labels"])
+    for name in OPTIONAL:
+        if (count := len(given := columns[name])) < rows:
+            columns[name] = given.new_zeros(rows)
+            if count:
+                columns[name].masked_scatter_(_given(table_of(columns), name, count, rows), given)
+    return columns
 
 
 def table_of(columns: Columns) -> Columns:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.core.fields import Field, Rows
-from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.detection.evaluation.scene import Scene
 from torchmetrics_lite.detection.inputs.batches import BatchSide, Columns, join_batch
 from torchmetrics_lite.detection.inputs.keypoints import PERSON_SIGMAS, keypoint_columns
@@ -40,8 +39,8 @@ class StoredOverlaps(StoredBoxes):
             **({"unlabelled": Rows((), torch.bool)} if self.sigmas else {}),
         }
 
-    def measure(self, preds: Any, target: Any) -> Parts:
-        return self._parts(join_batch(preds, target, self.box_format, True, self.boxed, self._overlaps))
+    def _joined(self, preds: Any, target: Any) -> Columns:
+        return join_batch(preds, target, self.box_format, True, self.boxed, self._overlaps)
 
     def _overlaps(self, found: BatchSide, true: BatchSide) -> Columns:
         if self.sigmas:
@@ -73,9 +72,9 @@ class StoredOverlaps(StoredBoxes):
     def _row_counts(self, table: Columns) -> dict[str, Any]:
         return {**super()._row_counts(table), "overlaps": (table["preds"] * table["target"]).sum()}
 
-    def _derived(self, columns: Columns) -> dict[str, Columns]:
+    def _derived(self, columns: Columns, areas: int) -> dict[str, Columns]:
         """A detection's slot is where its row begins, and a true object's is its column."""
-        derived, table = super()._derived(columns), table_of(columns)
+        derived, table = super()._derived(columns, areas), table_of(columns)
         rows, widths = table["preds"].contiguous(), table["target"].contiguous()
         row_widths = widths.repeat_interleave(rows)
         derived["preds"]["slots"] = row_widths.cumsum(0) - row_widths

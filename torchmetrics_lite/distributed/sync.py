@@ -1,4 +1,4 @@
-"""Merging the statistics of all ranks, in at most three collective calls.
+"""Merging the totals of all ranks, in at most three collective calls.
 
 1. A header of constant size is reduced. It shows every rank whether all are configured alike, before any call whose
    size depends on the configuration.
@@ -11,7 +11,7 @@ Which calls are made depends only on options and on what earlier calls returned,
 import hashlib
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -19,23 +19,19 @@ import torch.distributed as dist
 from torch import Tensor
 
 from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.accumulator import Reader
 from torchmetrics_lite.core.fields import Rows, Sum
-from torchmetrics_lite.core.sharing import Holder
-from torchmetrics_lite.core.statistic import DAMAGED, Statistic
-from torchmetrics_lite.distributed.groups import group_size, message_device, rank_and_size
+from torchmetrics_lite.core.metric import Metric
+from torchmetrics_lite.core.statistic import detail_of
+from torchmetrics_lite.core.tally import DAMAGED, Tally
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.distributed.groups import message_device, rank_and_size
+from torchmetrics_lite.distributed.reductions import reduction_of
 from torchmetrics_lite.distributed.wire import gather_padded, pack
-from torchmetrics_lite.tensors.commit import locked
 from torchmetrics_lite.tensors.devices import send
 
 # Header slots for members whose width the data decides. A collection with more of them gathers those fields.
 _WIDTH_SLOTS = 13
-
-
-class Description(NamedTuple):
-    """A metric, as the ranks compare it."""
-
-    settings: Any  # what must be equal on all ranks, for JSON
-    shown: Any  # whose repr goes into the message if it is not
 
 
 class _Header(NamedTuple):
@@ -59,132 +55,110 @@ class _Header(NamedTuple):
         return cls._make([*single.tolist(), widths.tolist(), negated_widths.tolist()])
 
 
-def synchronised(
-    holders: Mapping[str, Holder], sync: bool | None, describe: Callable[[str], Description]
-) -> dict[str, Statistic]:
-    """A snapshot of each holder's statistic, over the ranks of its process group. Local state is left alone."""
-    held = {name: holder.statistic for name, holder in holders.items()}
-    distinct = {id(statistic): statistic for statistic in held.values()}
-    snapshots = locked(
-        [statistic.lock for statistic in distinct.values()],
-        lambda: {key: None if statistic.damaged else statistic.snapshot() for key, statistic in distinct.items()},
-    )
-    statistics: dict[str, Any] = {name: snapshots[id(statistic)] for name, statistic in held.items()}
-    by_group: dict[Any, list[str]] = {}
-    for name in sorted(holders):
-        holder = holders[name]
-        if holder.merges_ranks(sync) and group_size(holder.ranks.get()) > 1:
-            by_group.setdefault(holder.ranks.get(), []).append(name)
-    for process_group, names in by_group.items():
-        local = {holders[name]: statistics[name] for name in names}
-        merged = _Exchange(process_group, local).merge({name: describe(name) for name in names})
-        statistics.update({name: merged[holders[name]] for name in names})
-    for name, statistic in statistics.items():
-        if statistic is None:
-            raise RuntimeError(f"{holders[name].name}: {DAMAGED}")
-    return statistics
+class Exchange:
+    """One merge of these readers' totals. `snapshots` has each one's under its metric's id, or None if it is damaged."""
 
-
-class _Exchange:
-    """One merge. `snapshots` has each holder's, or None if its state is damaged."""
-
-    def __init__(self, process_group: Any, snapshots: dict[Holder, Statistic | None]) -> None:
-        self.group, self.damaged = process_group, None in snapshots.values()
+    def __init__(self, process_group: Any, readers: list[Reader], snapshots: Mapping[int, Totals | None]) -> None:
+        self.group, self.readers = process_group, sorted(readers, key=lambda reader: reader.name)
         self.rank, self.size = rank_and_size(process_group)
-        self.snapshots = {holder: snapshot or holder.statistic.fresh() for holder, snapshot in snapshots.items()}
-        self.device = message_device(process_group, [snapshot.device for snapshot in self.snapshots.values()])
+        self.metrics = list({id(reader.metric): reader.metric for reader in self.readers}.values())
+        self.damaged = any(snapshots[id(metric)] is None for metric in self.metrics)
+        self.ours = {id(m): snapshots[id(m)] or Totals(m._statistic, {}, m._tally.state.device) for m in self.metrics}
+        self.device = message_device(process_group, [totals.device for totals in self.ours.values()])
 
-    def merge(self, descriptions: dict[str, Description]) -> dict[Holder, Statistic]:
-        groups = sharing.by_options(self.snapshots)
-        apart, widths = self._agree(descriptions, groups)
+    def merged(self) -> dict[int, Totals]:
+        """The totals of all ranks, under the metrics' ids. Local state is left alone."""
+        groups = sharing.by_options(self.metrics)
+        apart, widths = self._agree(groups)
         if apart:
-            groups = [[holder] for holder in self.snapshots]
-        local = [self.snapshots[group[0]].narrowed(sharing.wants_detail(group)) for group in groups]
-        merged = [statistic.fresh() for statistic in local]
-        has_rows = any(isinstance(field, Rows) for statistic in local for field in statistic.layout.values())
-        if has_rows or widths is None:
+            groups = [[metric] for metric in self.metrics]
+        local = [self.ours[id(group[0])].narrowed(sharing.union_of(group)) for group in groups]
+        merged = [Tally(ours.statistic, ours.device) for ours in local]
+        if widths is None or any(total.state.rows for total in merged):
             seen = self._sum_and_gather(local, merged)
         else:
-            seen = self._reduce(local, merged, [max(widths.get(holder, 0) for holder in group) for group in groups])
+            seen = self._reduce(local, merged, [max(widths.get(id(m), 0) for m in group) for group in groups])
         result = {}
-        for group, statistic, any_seen in zip(groups, merged, seen, strict=True):
-            statistic.seen, statistic.warned = any_seen, group[0].statistic.warned
-            result.update(dict.fromkeys(group, statistic.snapshot()))
+        for group, ours, total, any_seen in zip(groups, local, merged, seen, strict=True):
+            total.state.seen, total.warned = any_seen, ours.warned
+            result.update(dict.fromkeys(map(id, group), total.totals()))
         return result
 
-    def _agree(
-        self, descriptions: dict[str, Description], groups: list[sharing.Group]
-    ) -> tuple[bool, dict[Holder, int] | None]:
+    def _agree(self, groups: list[sharing.Group]) -> tuple[bool, dict[int, int] | None]:
         """Whether some rank holds apart what could be shared, and the widths that the data has decided."""
-        settings = [(name, description.settings) for name, description in descriptions.items()]
+        settings = [(reader.name, _settings(reader.metric)) for reader in self.readers]
         text = json.dumps(settings, default=lambda value: value.tolist() if hasattr(value, "tolist") else None)
         digest = int.from_bytes(hashlib.sha256(text.encode()).digest()[:6], "big")
-        held = {holder: widths for holder, ours in self.snapshots.items() if (widths := _widths(ours, holder.detailed))}
-        fits = len(held) <= _WIDTH_SLOTS and all(len(widths) == 1 for widths in held.values())
-        slots: list[float] = [max(widths) for widths in held.values()] if fits else []
+        held = [(metric, widths) for metric in self.metrics if (widths := _widths(self.ours[id(metric)], metric))]
+        fits = len(held) <= _WIDTH_SLOTS and all(len(widths) == 1 for _, widths in held)
+        slots: list[float] = [max(widths) for _, widths in held] if fits else []
         slots += [0] * (_WIDTH_SLOTS - len(slots))
         ours = _Header(
             digest=digest,
             negated_digest=-digest,
             damaged=self.damaged,
-            apart=any(len({id(self.snapshots[holder]) for holder in group}) > 1 for group in groups),
+            apart=any(len({id(self.ours[id(metric)]) for metric in group}) > 1 for group in groups),
             crowded=not fits,
             widths=slots,
             negated_widths=[-(width or math.inf) for width in slots],  # a rank with no data has no say in a width
         )
         agreed = _Header.unpacked(*self._all_reduce([ours.packed()], dist.ReduceOp.MAX))
         if agreed.digest != -agreed.negated_digest:
-            mine = "; ".join(f"{name}{': ' * bool(name)}{one.shown!r}" for name, one in descriptions.items())
+            mine = "; ".join(f"{name}{': ' * bool(name)}{metric!r}" for name, metric, *_ in self.readers)
             raise ValueError(
                 f"The ranks' metrics or options differ. Build the same on each. Rank {self.rank} has {mine}"
             )
         if agreed.damaged:
             raise RuntimeError(f"On {'this' if self.damaged else 'another'} rank {DAMAGED}")
-        for holder, widest, negated in zip(held, agreed.widths, agreed.negated_widths, strict=False):
+        for (metric, _), widest, negated in zip(held, agreed.widths, agreed.negated_widths, strict=False):
             if widest and widest != -negated:
-                raise ValueError(f"{holder.name}: the ranks' data has from {-negated:g} to {widest:g} columns.")
-        return bool(agreed.apart), None if agreed.crowded else dict(zip(held, map(int, agreed.widths), strict=False))
+                raise ValueError(
+                    f"{type(metric).__name__}: the ranks' data has from {-negated:g} to {widest:g} columns."
+                )
+        decided = {id(metric): int(width) for (metric, _), width in zip(held, agreed.widths, strict=False)}
+        return bool(agreed.apart), None if agreed.crowded else decided
 
-    def _reduce(self, local: list[Statistic], merged: list[Statistic], widths: list[int]) -> list[bool]:
+    def _reduce(self, local: list[Totals], merged: list[Tally], widths: list[int]) -> list[bool]:
         """Fill `merged` by a maximum and a sum. Returns whether any rank has data, for each statistic."""
         fields = [
-            (total, name, field, self._here(ours[name]) if ours[name].numel() else field.empty(self.device, width))
+            (
+                total,
+                name,
+                reduction_of(field),
+                self._here(ours[name] if ours[name].numel() else field.empty(ours.device, width)),
+            )
             for ours, total, width in zip(local, merged, widths, strict=True)
-            for name, field in ours.layout.items()
+            for name, field in ours.statistic.layout.items()
         ]
-        maxima = self._all_reduce([field.to_maximise(state) for *_, field, state in fields], dist.ReduceOp.MAX)
-        to_sum = [field.to_sum(state, peak) for (*_, field, state), peak in zip(fields, maxima, strict=True)]
+        maxima = self._all_reduce([steps.to_maximise(state) for *_, steps, state in fields], dist.ReduceOp.MAX)
+        to_sum = [steps.to_sum(state, peak) for (*_, steps, state), peak in zip(fields, maxima, strict=True)]
         seen, *sums = self._all_reduce([torch.tensor([ours.seen for ours in local]), *to_sum], dist.ReduceOp.SUM)
-        for (total, name, field, state), peak, summed in zip(fields, maxima, sums, strict=True):
-            total.add({name: send(field.from_reduced(peak, summed).view(state.shape), total.device)})
+        for (total, name, steps, state), peak, summed in zip(fields, maxima, sums, strict=True):
+            _add(total, name, steps.from_reduced(peak, summed).view(state.shape))
         return seen.bool().tolist()
 
-    def _sum_and_gather(self, local: list[Statistic], merged: list[Statistic]) -> list[bool]:
+    def _sum_and_gather(self, local: list[Totals], merged: list[Tally]) -> list[bool]:
         """As `_reduce`, by a sum of the plain sums and a gather of all other fields."""
         plain, others = [], {}
         for index, ours in enumerate(local):
-            for name, field in ours.layout.items():
+            for name, field in ours.statistic.layout.items():
                 if isinstance(field, Sum) and not field.open:
-                    plain.append((merged[index], name, field, self._here(ours[name])))
+                    plain.append((merged[index], name, reduction_of(field), self._here(ours[name])))
                 elif len(ours[name]) if isinstance(field, Rows) else ours[name].numel():
                     others[f"{index}.{name}"] = ours[name]
         message = pack(others, self.device)
         sizes = torch.tensor([len(message) * (rank == self.rank) for rank in range(self.size)])
-        to_sum = [field.to_sum(state, state) for *_, field, state in plain]
+        to_sum = [steps.to_sum(state, state) for *_, steps, state in plain]
         seen, sizes, *sums = self._all_reduce(
             [torch.tensor([s.seen for s in local]), sizes, *to_sum], dist.ReduceOp.SUM
         )
-        for (total, name, field, state), summed in zip(plain, sums, strict=True):
-            total.add({name: send(field.from_reduced(summed, summed).view(state.shape), total.device)})
+        for (total, name, steps, state), summed in zip(plain, sums, strict=True):
+            _add(total, name, steps.from_reduced(summed, summed).view(state.shape))
 
         for theirs in gather_padded(message, int(sizes.max()), self.group):
             for key, tensor in theirs.items():
                 position, _, name = key.partition(".")
-                total = merged[int(position)]
-                tensor = send(tensor, total.device)
-                part = {name: [tensor] if isinstance(total.layout[name], Rows) else tensor}
-                total.check(part)
-                total.add(part)
+                _add(merged[int(position)], name, tensor)
         return seen.bool().tolist()
 
     def _all_reduce(self, tensors: list[Tensor], op: Any) -> list[Tensor]:
@@ -200,8 +174,19 @@ class _Exchange:
         return tensor.double() if tensor.is_floating_point() else tensor
 
 
-def _widths(statistic: Statistic, detailed: int) -> set[int]:
+def _add(total: Tally, name: str, tensor: Tensor) -> None:
+    tensor = send(tensor, device := total.state.device)
+    total.merge(Totals(total.statistic, {name: [tensor] if name in total.state.rows else tensor}, device))
+
+
+def _settings(metric: Metric) -> list[Any]:
+    """What must be equal on all ranks."""
+    metrics = [inner for inner in metric.modules() if isinstance(inner, Metric)]
+    return [(type(m).__name__, m._shown_settings(), m._statistic and detail_of(m._statistic)) for m in metrics]
+
+
+def _widths(totals: Totals, metric: Metric) -> set[int]:
     """The sizes of the dimensions that the data decides; 0 before any data."""
-    names = [name for name, field in statistic.passing(detailed).layout.items() if field.open]
-    statistic = statistic.narrowed(detailed) if names else statistic
-    return {statistic[name].shape[-1] for name in names}
+    names = [name for name, field in metric._statistic.layout.items() if field.open]
+    totals = totals.narrowed(metric._statistic) if names else totals
+    return {totals[name].shape[-1] for name in names}

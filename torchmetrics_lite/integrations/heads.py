@@ -38,7 +38,7 @@ class Needs(NamedTuple):
     @classmethod
     def of(cls, metrics: Iterable[Any]) -> "Needs":
         metrics = [*map(_unwrapped, metrics)]
-        statistics = [metric._holder.statistic for metric in metrics if not is_theirs(metric)]
+        statistics = [metric._statistic for metric in metrics if not is_theirs(metric)]
         theirs = [metric for metric in metrics if is_theirs(metric)]
         samplewise = any(getattr(each, "multidim_average", None) == "samplewise" for each in (*statistics, *theirs))
         samplewise = samplewise or any(isinstance(s, Overlaps | ClassMatches) for s in statistics)

@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite import opaque
 from torchmetrics_lite.collections import MetricCollection
+from torchmetrics_lite.compat import trees
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.results import flatten, map_tensors, tensors_in
 from torchmetrics_lite.integrations.heads import Needs, Path, Reading, aligned, chosen, picked
@@ -66,7 +66,7 @@ class ComputeMetrics:
         transform: Callable[[Any, Any], tuple[Any, ...]] | None = None,
     ) -> None:
         self._metrics = (metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)).clone()
-        for metric in opaque.metrics_in(self._metrics).values():
+        for metric in trees.metrics_in(self._metrics).values():
             metric.sync_on_compute = False
         self._shift, self._upsample, self._transform = shift, upsample, transform
         self._output, self._label = (
@@ -127,7 +127,7 @@ class ComputeMetrics:
     def _update(self, *args: Any, **kwargs: Any) -> None:
         """State that is kept in attributes does not follow a batch to its device by itself."""
         for tensor in tensors_in(args)[:1]:
-            for metric in opaque.tree_of([self._metrics]).keepers:
+            for metric in trees.tree_of(self._metrics).keepers:
                 if metric.device != tensor.device:
                     metric.to(tensor.device)
         self._metrics.update(*args, **kwargs)

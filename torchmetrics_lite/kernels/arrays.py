@@ -56,9 +56,9 @@ def all_labels(labels: np.ndarray, classes: int, ignore_index: int | None = None
     return bool((good if ignore_index is None else good | (labels == ignore_index)).all())
 
 
-def beyond_probabilities(scores: np.ndarray) -> bool:
+def beyond_probabilities(scores: np.ndarray, margin: float = MARGIN) -> bool:
     """Whether float32 or float64 scores must be logits."""
-    return scores.size > 0 and (scores.item(scores.argmin()) < -MARGIN or scores.item(scores.argmax()) > 1 + MARGIN)
+    return scores.size > 0 and (scores.item(scores.argmin()) < -margin or scores.item(scores.argmax()) > 1 + margin)
 
 
 def best_classes(scores: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,6 +54,31 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
     return decorate
 
 
+def twin(of_arrays: Callable[..., Any]) -> Callable[[F], F]:
+    """Give a statistic's `measure` a NumPy twin, for columns that are all screened arrays.
+
+    The twin gets the statistic and the columns. It returns its parts as arrays of their fields' types, or None to decline.
+    """
+
+    def decorate(measure: F) -> F:
+        measure.twin = of_arrays  # type: ignore[attr-defined]
+        return measure
+
+    return decorate
+
+
+def run_on_columns(statistic: Any, columns: list[Any]) -> Any:
+    """The parts of the columns, from the `twin` of the statistic's `measure` or else from that itself."""
+    for column in columns:
+        if column is not None and type(column) is not np.ndarray and isinstance(column, Tensor):
+            break
+    else:
+        of_arrays = getattr(statistic.measure, "twin", None)
+        if of_arrays and _uses_numpy() and (parts := of_arrays(statistic, *columns)) is not None:
+            return parts
+    return statistic.measure(*[torch.from_numpy(c) if type(c) is np.ndarray else c for c in columns])
+
+
 def repays_numba(share: float) -> bool:
     """Whether to use numba for work that would take NumPy this `share` of the time that it takes to load numba.
 
@@ -70,7 +96,11 @@ def once_repaid(elements: int) -> Callable[..., bool]:
 
 def has_twins(tensor: Tensor) -> bool:
     """Whether the kernels for the CPU would take the tensor, for callers that lay their work out to suit those."""
-    return on_host(tensor) and "numpy" in _ORDER.get(os.environ.get(_VARIABLE, ""), ())
+    return on_host(tensor) and _uses_numpy()
+
+
+def _uses_numpy() -> bool:
+    return "numpy" in _ORDER.get(os.environ.get(_VARIABLE, ""), ())
 
 
 def _usable(backend: str, setting: str, cpu: bool, large: bool) -> bool:

@@ -1,5 +1,6 @@
 """Regression errors, correlations, and distances between rows."""
 
+from torchmetrics_lite.regression import theirs as _theirs  # noqa: F401
 from torchmetrics_lite.regression.correlations import *
 from torchmetrics_lite.regression.distances import *
 from torchmetrics_lite.regression.divergence import *

@@ -7,19 +7,22 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core.columns import Batch, Column, keep_scores, keep_weights
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, Rows
-from torchmetrics_lite.core.statistic import Parts, Statistic
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.curves.ranks import rank_products
 from torchmetrics_lite.kernels.sums.errors import SAMPLES
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.regression.errors import PAIRED, STATED, Errors, errors_for
+from torchmetrics_lite.regression.errors import PAIRED, STATED, errors_for, pooled
 from torchmetrics_lite.regression.pairs import RealMetric, check_columns, same_shape
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.devices import wide, widen
-from torchmetrics_lite.tensors.inputs import integer, spread_weight
+from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import Screen, comparable
 
 __all__ = ["ConcordanceCorrCoef", "PearsonCorrCoef", "SpearmanCorrCoef"]
@@ -37,21 +40,19 @@ class StoredPairs(Statistic):
         faults = {"bad_preds": Fault(f"`preds` {_NAN}"), "bad_target": Fault(f"`target` {_NAN}")}
         return {"preds": side, "target": side, "weighted": weighted, **faults, "bad_weight": BAD_WEIGHT}
 
-    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
         preds, target = same_shape(preds, target)
         check_columns(target.shape, self.num_outputs)
-        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
+        return preds, target, columns.spread(sample_weight, target)
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.inputs, preds, target, sample_weight)
+        return without_masked(self.checked, preds, target, sample_weight)
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        return self.measure_condensed(*self.inputs(preds, target, sample_weight))
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        preds, target, weight = self.checked(preds, target, sample_weight)
+        return columns.numbers(preds), columns.numbers(target), columns.weights(weight)
 
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
-        return keep_scores(preds), keep_scores(target), keep_weights(weight)
-
-    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen = Screen(self._constants)
         weight = screen.weights(weight)
         preds, target = (comparable(side) if side.is_floating_point() else widen(side) for side in (preds, target))
@@ -72,14 +73,15 @@ class StoredPairs(Statistic):
         if len(saved["preds"]) != len(saved["target"]):
             raise ValueError("the saved state is damaged: 'preds' and 'target' must have as many rows.")
 
-    def columns(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The predictions, the targets and any weights, each `[outputs, samples]`."""
-        preds, target = self["preds"], self["target"]
-        if not len(self["weighted"]):
-            return preds.T, target.T, None
-        once = torch.stack([widen(preds), widen(target), torch.ones_like(preds, dtype=wide(self.device))], 1)
-        preds, target, weight = torch.cat([once, self["weighted"]]).permute(1, 2, 0)
-        return preds, target, weight
+
+def _stored(totals: Totals) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The predictions, the targets and any weights, each `[outputs, samples]`."""
+    preds, target = totals["preds"], totals["target"]
+    if not len(totals["weighted"]):
+        return preds.T, target.T, None
+    once = torch.stack([widen(preds), widen(target), torch.ones_like(preds, dtype=wide(totals.device))], 1)
+    preds, target, weight = torch.cat([once, totals["weighted"]]).permute(1, 2, 0)
+    return preds, target, weight
 
 
 class _Correlation(RealMetric):
@@ -123,8 +125,8 @@ class PearsonCorrCoef(_Correlation):
     def __init__(self, num_outputs: int = 1, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]) -> None:
         super().__init__(errors_for(num_outputs, PAIRED | STATED, validate_args), **kwargs)
 
-    def formula(self, statistic: Errors) -> Tensor:
-        squares, products = statistic.pooled("pairs")[DEVIATIONS:]
+    def formula(self, statistic: Totals) -> Tensor:
+        squares, products = pooled(statistic, "pairs")[DEVIATIONS:]
         return _cosine(products[0], squares)
 
 
@@ -139,9 +141,9 @@ class ConcordanceCorrCoef(PearsonCorrCoef):
     def _why_nan(self) -> str:
         return "the samples do not vary, so the value is NaN. Take it over more, as compute() does."
 
-    def formula(self, statistic: Errors) -> Tensor:
-        weight, anchors, offsets, squares, products = statistic.pooled("pairs")
-        samples, gap = statistic.pooled("sums")[SAMPLES], (anchors[0] - anchors[1]) + (offsets[0] - offsets[1])
+    def formula(self, statistic: Totals) -> Tensor:
+        weight, anchors, offsets, squares, products = pooled(statistic, "pairs")
+        samples, gap = pooled(statistic, "sums")[SAMPLES], (anchors[0] - anchors[1]) + (offsets[0] - offsets[1])
         # Whole weights are repeats. Of smaller ones, a sample's mean weight is taken off in place of 1.
         freedom = weight[0] - (weight[0] / samples).clamp(max=1)
         values = divide(2 * products[0], squares.sum(0) + freedom * gap.square())
@@ -157,6 +159,6 @@ class SpearmanCorrCoef(_Correlation):
     def __init__(self, num_outputs: int = 1, *, validate_args: bool = True, **kwargs: Unpack[MetricOptions]) -> None:
         super().__init__(StoredPairs(integer("num_outputs", num_outputs, 1), validate_args=validate_args), **kwargs)
 
-    def formula(self, statistic: StoredPairs) -> Tensor:
-        sums = rank_products(*statistic.columns())
+    def formula(self, statistic: Totals) -> Tensor:
+        sums = rank_products(*_stored(statistic))
         return _cosine(sums[2], sums[:2])

@@ -7,15 +7,20 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core.columns import Batch, Column, keep_finite_pair, keep_weights
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import Field, Rows, WideSum
-from torchmetrics_lite.core.statistic import Parts, Statistic
+from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.rows import compare_rows
 from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, same_shape
-from torchmetrics_lite.tensors.inputs import one_of, spread_weight
+from torchmetrics_lite.tensors.inputs import one_of
 from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.parts import Parts
 
 __all__ = ["CosineDistance", "CosineSimilarity", "EuclideanDistance", "ManhattanDistance"]
 
@@ -38,25 +43,30 @@ class RowValues(Statistic):
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         if self.stored:
             return super().unmasked()
-        return without_masked(self.inputs, preds, target, sample_weight, vectors=-1)
+        return without_masked(self.checked, preds, target, sample_weight, vectors=-1)
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        preds, target, weight = self.inputs(preds, target, sample_weight)
-        return self.in_tiles(self.measure_condensed, (preds, target, weight), whole=preds.ndim - 1)
-
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
-        preds, target = keep_finite_pair(preds, target, flat=False)
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        preds, target, weight = self.checked(preds, target, sample_weight)
+        if not columns.is_small(preds):
+            return preds, target, weight
         if preds.ndim != 2:
             preds, target = preds.reshape(-1, preds.shape[-1]), target.reshape(-1, preds.shape[-1])
-        return preds, target, None if weight is None else keep_weights(weight)
+        return *self._screened(preds, target), columns.weights(weight)
 
-    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        return compare_rows(preds, target, weight, self.quantity, self.stored, self._constants)
+    def _screened(self, preds: Column, target: Column) -> tuple[Column, Column]:
+        return columns.finite_pair(preds, target, flat=False)
 
-    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+    def _compare_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
         return compare_arrays(preds, target, self.quantity, self.stored) if weight is None else None
 
-    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+    @twin(_compare_arrays)
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        return in_tiles(self, self._compare, (preds, target, weight), whole=preds.ndim - 1)
+
+    def _compare(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        return compare_rows(preds, target, weight, self.quantity, self.stored, self._constants)
+
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
         preds, target = same_shape(preds, target, self.input_names)
         if preds.ndim == 0 or preds.shape[-1] == 0:
             name, shape = self.input_names[0], tuple(preds.shape)
@@ -65,7 +75,7 @@ class RowValues(Statistic):
             return preds, target, None
         if self.stored:
             raise ValueError('`sample_weight` needs the `reduction` "mean" or "sum".')
-        return preds, target, spread_weight(sample_weight, preds.select(-1, 0))
+        return preds, target, columns.spread(sample_weight, columns.tensor(preds).select(-1, 0))
 
 
 def is_stored(reduction: Reduction) -> bool:
@@ -96,8 +106,8 @@ class RowMetric(RealMetric):
     def _why_nan(self) -> str | None:
         return NO_SAMPLES if self.reduction == "mean" else None
 
-    def formula(self, statistic: RowValues) -> Tensor:
-        if statistic.stored:
+    def formula(self, statistic: Totals) -> Tensor:
+        if self._statistic.stored:
             return statistic["values"]
         return statistic["total"] / statistic["weight"] if self.reduction == "mean" else statistic["total"]
 

@@ -6,21 +6,23 @@ import numpy as np
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core.columns import Batch, CannotWait, Column, keep, keep_weights
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import Fault, Field
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.divergences import diverge
 from torchmetrics_lite.kernels.sums.divergences_numpy import diverge_arrays, has_amounts
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.distances import Reduction, RowMetric, RowValues, is_stored
 from torchmetrics_lite.signatures.bases import Data, declared
 from torchmetrics_lite.tensors.inputs import one_of
+from torchmetrics_lite.tensors.parts import Parts
 
 __all__ = ["KLDivergence"]
 
 
 class Divergences(RowValues):
-    """The divergences of rows. Its methods are written again only to name the inputs `p` and `q`."""
+    """The divergences of rows. As in torchmetrics, the inputs are called `p` and `q`."""
 
     log_prob: bool
     input_names = ("p", "q")
@@ -34,26 +36,26 @@ class Divergences(RowValues):
         message = f"has {{count}} row(s) {problem}; or pass validate_args=False to leave them out."
         return {**super().fields(), "bad_preds": Fault(f"`p` {message}"), "bad_target": Fault(f"`q` {message}")}
 
-    def inputs(self, p: Any, q: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
-        return super().inputs(p, q, sample_weight)
-
     def unmasked(self, p: Any, q: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         return super().unmasked(p, q, sample_weight)
 
-    def measure(self, p: Any, q: Any, sample_weight: Any = None) -> Parts:
-        return super().measure(p, q, sample_weight)
+    def prepare(self, p: Any, q: Any, sample_weight: Any = None) -> Columns:
+        return super().prepare(p, q, sample_weight)
 
-    def condense(self, p: Column, q: Column, weight: Tensor | None = None) -> Batch:
-        p, q = (keep(side).reshape(-1, side.shape[-1]) for side in (p, q))
-        if type(p) is np.ndarray and not (has_amounts(p, self.log_prob) and has_amounts(q, self.log_prob)):
-            raise CannotWait
-        return p, q, keep_weights(weight)
+    def _screened(self, p: Column, q: Column) -> tuple[Column, Column]:
+        p, q = columns.unscreened(p, flat=False), columns.unscreened(q, flat=False)
+        good = all(type(side) is np.ndarray and has_amounts(side, self.log_prob) for side in (p, q))
+        return (p, q) if good else (columns.tensor(p), columns.tensor(q))
 
-    def measure_condensed(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
-        return diverge(p, q, weight, self.log_prob, self.stored, self._constants)
-
-    def measure_arrays(self, p: np.ndarray, q: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
+    def _diverge_arrays(self, p: np.ndarray, q: np.ndarray, weight: Any) -> Parts | None:
         return diverge_arrays(p, q, self.log_prob, self.stored) if weight is None else None
+
+    @twin(_diverge_arrays)
+    def measure(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
+        return super().measure(p, q, weight)
+
+    def _compare(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
+        return diverge(p, q, weight, self.log_prob, self.stored, self._constants)
 
 
 class KLDivergence(RowMetric):

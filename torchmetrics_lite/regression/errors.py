@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core.columns import Batch, Column, keep_finite_pair, keep_weights
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments, WideSum
-from torchmetrics_lite.core.statistic import Parts, Statistic
-from torchmetrics_lite.kernels.dispatch import has_twins
+from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.dispatch import has_twins, twin
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.details_numpy import detail_arrays
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
@@ -20,8 +23,9 @@ from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, check_columns, same_shape
 from torchmetrics_lite.tensors.arithmetic import divide, root
-from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of, spread_weight
+from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
 from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import TILE
 
 __all__ = ["MeanAbsoluteError", "MeanSquaredError", "R2Score", "RootMeanSquaredError"]
@@ -57,11 +61,11 @@ class Errors(Statistic):
     def keeps_columns(self) -> bool:
         return bool(self.moments & (COLUMNS | PAIRED))
 
-    def wanted(self, columns: int) -> Wanted:
-        """What the kernels must give beside the sums, for rows of `columns`."""
+    def wanted(self, width: int) -> Wanted:
+        """What the kernels must give beside the sums, for rows of that `width`."""
         bits = self.moments
         terms = tuple([name for bit, names in _TERMS.items() if bits & bit for name in names])
-        return Wanted(columns, bool(bits & (COLUMNS | SPREAD)), bool(bits & SPREAD), bool(bits & PAIRED), terms)
+        return Wanted(width, bool(bits & (COLUMNS | SPREAD)), bool(bits & SPREAD), bool(bits & PAIRED), terms)
 
     def fields(self) -> dict[str, Field]:
         wanted = self.wanted(width := -1 if self.keeps_columns else self.num_outputs)
@@ -74,7 +78,8 @@ class Errors(Statistic):
             **FAULT_FIELDS,
         }
 
-    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+        """Views of inputs that have the right shapes, and weights like them."""
         preds, target = same_shape(preds, target)
         if self.moments & COLUMNS and target.ndim > 2:
             raise ValueError(f"it needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs.")
@@ -84,16 +89,33 @@ class Errors(Statistic):
             raise ValueError(
                 f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(target.shape)}."
             )
-        weight = None if sample_weight is None else spread_weight(sample_weight, target)
-        if self.moments & PAIRED and target.ndim > 2:
-            return preds.flatten(1), target.flatten(1), None if weight is None else weight.flatten(1)
-        return preds, target, weight
+        return preds, target, None if sample_weight is None else columns.spread(sample_weight, target)
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.inputs, preds, target, sample_weight)
+        return without_masked(self.checked, preds, target, sample_weight)
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        _, target, weight = inputs = self.inputs(preds, target, sample_weight)
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        preds, target, weight = self.checked(preds, target, sample_weight)
+        if self.moments & PAIRED and target.ndim > 2:
+            rows = len(target), math.prod(target.shape[1:])
+            preds, target, weight = (
+                preds.reshape(rows),
+                target.reshape(rows),
+                weight if weight is None else weight.reshape(rows),
+            )
+        flat = target.ndim == 1 or self._columns(target) == 1
+        preds, target = columns.finite_pair(preds, target, flat)
+        return preds, target, None if weight is None else columns.weights(weight, flat)
+
+    def _sum_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
+        if weight is not None:
+            return None
+        if self._plain:
+            return sum_arrays(preds, target, self._columns(target), bool(self.moments))
+        return detail_arrays(preds, target, self.wanted(self._columns(target)))
+
+    @twin(_sum_arrays)
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
         size = TILE if weight is None else TILE // 2  # weights double the temporaries
@@ -102,64 +124,21 @@ class Errors(Statistic):
         elif weight is None and not self.moments and has_twins(target):
             # The twins are so quick that each tile's own cost shows. Should one decline, this still fits in 512 MB.
             size = 3 * TILE // 2
-        return self.in_tiles(self.measure_condensed, inputs, size, 1 if self._columns(target) > 1 else None)
+        return in_tiles(self, self._sum, (preds, target, weight), size, 1 if self._columns(target) > 1 else None)
 
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
-        flat = target.ndim == 1 or self._columns(target) == 1
-        preds, target = keep_finite_pair(preds, target, flat)
-        return preds, target, None if weight is None else keep_weights(weight, flat)
-
-    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        columns = self._columns(target)
+    def _sum(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if weight is None and self._plain:
-            return sum_errors(preds, target, columns, bool(self.moments), self._constants)
-        return sum_details(preds, target, weight, self.wanted(columns), self._constants)
-
-    def measure_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
-        if weight is not None:
-            return None
-        if self._plain:
-            return sum_arrays(preds, target, self._columns(target), bool(self.moments))
-        return detail_arrays(preds, target, self.wanted(self._columns(target)))
+            return sum_errors(preds, target, self._columns(target), bool(self.moments), self._constants)
+        return sum_details(preds, target, weight, self.wanted(self._columns(target)), self._constants)
 
     def check_saved(self, saved: Parts) -> None:
         for name, field in self.layout.items():
             if field.open and saved[name].shape[-1] != saved["sums"].shape[-1]:
                 raise ValueError(f"the saved state is damaged: 'sums' and {name!r} must have as many columns.")
 
-    def simplified(self, detailed: int) -> Parts:
-        other = self.passing(detailed)
-        return {
-            name: self[name] if other.keeps_columns or name in FAULT_FIELDS else self.pooled(name)
-            for name in other.layout
-        }
-
-    def pooled(self, name: str) -> Tensor:
-        """A field with `num_outputs` columns, even if the data's own are kept apart."""
-        state = self[name]
-        if state.shape[-1] == self.num_outputs:
-            return state
-        if not state.numel():
-            return self.layout[name].empty(self.device, self.num_outputs)
-        pool = {"least": torch.amin, "greatest": torch.amax}.get(name, torch.sum)
-        return pooled_moments(state) if name == "target" else pool(state, -1, keepdim=True)
-
-    def mean_of(self, term: str) -> Tensor:
-        """The weighted mean of a further sum, such as "relative", for each output."""
-        if (array := self.array(term)) is not None and (sums := self.array("sums")) is not None and array.size == 1:
-            return torch.from_numpy(np.array(array.item() / sums.item(WEIGHT)))
-        return (self.pooled(term) / self.pooled("sums")[WEIGHT]).squeeze(0)
-
-    def mean(self, row: int) -> Tensor:
-        """The weighted mean of a row of "sums", `ABSOLUTE` or `SQUARED`, for each output."""
-        if (array := self.array("sums")) is not None and array.shape[1] == 1:
-            return torch.from_numpy(np.array(array.item(row) / array.item(WEIGHT)))
-        sums = self["sums"]
-        if self.num_outputs == 1:
-            sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)
-        elif not sums.numel():
-            sums = self.pooled("sums")
-        return sums[row] / sums[WEIGHT]
+    def narrowed(self, totals: Totals) -> Parts:
+        names = [name for name in self.layout if name not in FAULT_FIELDS]
+        return {name: totals[name] if self.keeps_columns else pooled(totals, name) for name in names}
 
     @property
     def _plain(self) -> bool:
@@ -169,6 +148,36 @@ class Errors(Statistic):
     def _columns(self, target: Column) -> int:
         """How many are kept apart."""
         return target.shape[1] if self.moments and self.keeps_columns and target.ndim == 2 else self.num_outputs
+
+
+def pooled(totals: Totals, name: str) -> Tensor:
+    """A field with `num_outputs` columns, even if the data's own are kept apart."""
+    state, outputs = totals[name], totals.statistic.num_outputs
+    if state.shape[-1] == outputs:
+        return state
+    if not state.numel():
+        return totals.statistic.layout[name].empty(totals.device, outputs)
+    pool = {"least": torch.amin, "greatest": torch.amax}.get(name, torch.sum)
+    return pooled_moments(state) if name == "target" else pool(state, -1, keepdim=True)
+
+
+def mean_term(totals: Totals, term: str) -> Tensor:
+    """The weighted mean of a further sum, such as "relative", for each output."""
+    if (array := totals.array(term)) is not None and (sums := totals.array("sums")) is not None and array.size == 1:
+        return torch.from_numpy(np.array(array.item() / sums.item(WEIGHT)))
+    return (pooled(totals, term) / pooled(totals, "sums")[WEIGHT]).squeeze(0)
+
+
+def mean_error(totals: Totals, row: int) -> Tensor:
+    """The weighted mean of a row of "sums", `ABSOLUTE` or `SQUARED`, for each output."""
+    if (array := totals.array("sums")) is not None and array.shape[1] == 1:
+        return torch.from_numpy(np.array(array.item(row) / array.item(WEIGHT)))
+    sums = totals["sums"]
+    if totals.statistic.num_outputs == 1:
+        sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)
+    elif not sums.numel():
+        sums = pooled(totals, "sums")
+    return sums[row] / sums[WEIGHT]
 
 
 def errors_for(num_outputs: int, detail: int, validate_args: bool) -> Errors:
@@ -205,15 +214,15 @@ class MeanError(RealMetric):
 class MeanAbsoluteError(MeanError):
     """The mean of `abs(preds - target)`: over all elements, or with `num_outputs` for each column."""
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean(ABSOLUTE)
+    def formula(self, statistic: Totals) -> Tensor:
+        return mean_error(statistic, ABSOLUTE)
 
 
 class RootMeanSquaredError(MeanError):
     """The square root of the mean squared error."""
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return root(statistic.mean(SQUARED))
+    def formula(self, statistic: Totals) -> Tensor:
+        return root(mean_error(statistic, SQUARED))
 
 
 class MeanSquaredError(MeanError):
@@ -230,8 +239,8 @@ class MeanSquaredError(MeanError):
         super().__init__(num_outputs, **kwargs)
         self.squared = one_of("squared", squared, (True, False))
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean(SQUARED) if self.squared else root(statistic.mean(SQUARED))
+    def formula(self, statistic: Totals) -> Tensor:
+        return mean_error(statistic, SQUARED) if self.squared else root(mean_error(statistic, SQUARED))
 
 
 class R2Score(RealMetric):
@@ -270,7 +279,7 @@ class R2Score(RealMetric):
     def _why_nan(self) -> str:
         return f"fewer than {2 + self.adjusted} samples count, so R2 is NaN. Take it over more, as compute() does."
 
-    def formula(self, statistic: Errors) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         samples, _, _, errors = statistic["sums"]
         deviations = statistic["target"][DEVIATIONS]
         if not len(deviations):

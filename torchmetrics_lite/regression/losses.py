@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core.columns import Batch, CannotWait, Column
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.sums.details import Wanted
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.regression.errors import LOG_COSH, Errors, MeanError
+from torchmetrics_lite.regression.errors import LOG_COSH, Errors, MeanError, mean_term
 from torchmetrics_lite.regression.pairs import NO_SAMPLES, RealMetric
 from torchmetrics_lite.signatures.bases import Data, declared
 from torchmetrics_lite.tensors.inputs import number
@@ -30,18 +31,17 @@ _NO_LOGARITHM = (
 class LogErrors(Errors):
     """The squared errors of logarithms. It is a statistic of its own, since it refuses values that `Errors` takes."""
 
-    def wanted(self, columns: int) -> Wanted:
-        return Wanted(columns, terms=("squared_log",))
+    def wanted(self, width: int) -> Wanted:
+        return Wanted(width, terms=("squared_log",))
 
     def fields(self) -> dict[str, Field]:
         faults = {f"bad_{name}": Fault(f"`{name}` {_NO_LOGARITHM}") for name in ("preds", "target")}
         return {**super().fields(), **faults}
 
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
-        batch = super().condense(preds, target, weight)
-        if any(type(side) is np.ndarray and side.item(side.argmin()) <= -1 for side in batch[:2]):
-            raise CannotWait
-        return batch
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        *sides, weight = super().prepare(preds, target, sample_weight)
+        doubtful = any(type(side) is np.ndarray and side.item(side.argmin()) <= -1 for side in sides)
+        return *(map(columns.tensor, sides) if doubtful else sides), weight
 
 
 class ErrorPowers(Errors):
@@ -49,21 +49,16 @@ class ErrorPowers(Errors):
 
     p: float
 
-    def wanted(self, columns: int) -> Wanted:
-        return Wanted(columns, terms=("powers",), power=self.p)
+    def wanted(self, width: int) -> Wanted:
+        return Wanted(width, terms=("powers",), power=self.p)
 
     # torchmetrics names the second input `targets` here.
-
-    def inputs(self, preds: Any, targets: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
-        return super().inputs(preds, targets, sample_weight)
 
     def unmasked(self, preds: Any, targets: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         return super().unmasked(preds, targets, sample_weight)
 
-    def measure(self, preds: Any, targets: Any, sample_weight: Any = None) -> Parts:
-        return super().measure(preds, targets, sample_weight)
-
-    condense = Errors.condense  # it still fits, and a class with its own `measure` does not inherit one
+    def prepare(self, preds: Any, targets: Any, sample_weight: Any = None) -> Columns:
+        return super().prepare(preds, targets, sample_weight)
 
 
 class LogCoshError(MeanError):
@@ -72,8 +67,8 @@ class LogCoshError(MeanError):
     _detail = LOG_COSH
     _outputs_inferred = True
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean_of("log_cosh")
+    def formula(self, statistic: Totals) -> Tensor:
+        return mean_term(statistic, "log_cosh")
 
 
 class MeanSquaredLogError(RealMetric):
@@ -95,8 +90,8 @@ class MeanSquaredLogError(RealMetric):
     def _why_nan(self) -> str:
         return NO_SAMPLES
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean_of("squared_log")
+    def formula(self, statistic: Totals) -> Tensor:
+        return mean_term(statistic, "squared_log")
 
 
 class MinkowskiDistance(RealMetric):
@@ -127,11 +122,11 @@ class MinkowskiDistance(RealMetric):
     def _why_nan(self) -> str:
         return "the errors' powers leave the range of floats, so the value is NaN. Lower `p`, or scale the inputs."
 
-    def formula(self, statistic: ErrorPowers) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         if (array := statistic.array("powers")) is not None and 1e-290 < array.item() < math.inf:
-            return torch.from_numpy(np.array(array.item() ** (1 / statistic.p)))
+            return torch.from_numpy(np.array(array.item() ** (1 / self._statistic.p)))
         powers, exact = statistic["powers"][0], statistic["sums"][ABSOLUTE, 0] == 0
         floats = torch.finfo(powers.dtype)
         lost = powers.clamp(floats.tiny / floats.eps, floats.max) != powers
-        distance = powers.masked_fill(lost, 1) ** (1 / statistic.p)
+        distance = powers.masked_fill(lost, 1) ** (1 / self._statistic.p)
         return distance.masked_fill(lost, math.nan).masked_fill(exact, 0)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from torch import Tensor
-
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.signatures.bases import PairMetric
-from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device
 
 NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 
@@ -28,9 +27,9 @@ class RealMetric(PairMetric):
     _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]]")}
 
 
-def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Tensor, Tensor]:
-    """Both as tensors. Nothing is broadcast: (N,) against (N, 1) would compare every pair."""
-    preds, target = on_one_device(as_tensor(preds, names[0]), as_tensor(target, names[1]))
+def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Column, Column]:
+    """A view of each. Nothing is broadcast: (N,) against (N, 1) would compare every pair."""
+    preds, target = columns.pair(preds, target, names)
     if preds.shape != target.shape:
         hint = "; squeeze the dimension of size 1" if preds.squeeze().shape == target.squeeze().shape else ""
         shapes = f"`{names[0]}` has shape {tuple(preds.shape)} and `{names[1]}` {tuple(target.shape)}"

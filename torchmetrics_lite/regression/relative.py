@@ -6,11 +6,19 @@ from typing import Literal, get_args
 from torch import Tensor
 from typing_extensions import Unpack
 
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import CheckedOptions
 from torchmetrics_lite.regression import errors
-from torchmetrics_lite.regression.errors import Errors, MeanError, Multioutput, over_outputs
+from torchmetrics_lite.regression.errors import (
+    MeanError,
+    Multioutput,
+    mean_error,
+    mean_term,
+    over_outputs,
+    pooled,
+)
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.inputs import one_of
 
@@ -51,10 +59,10 @@ class MeanAbsolutePercentageError(_Percentage):
 
     _detail = errors.RELATIVE
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean_of("relative")
+    def formula(self, statistic: Totals) -> Tensor:
+        return mean_term(statistic, "relative")
 
-    def cautions(self, statistic: Errors) -> dict[str, str]:
+    def cautions(self, statistic: Totals) -> dict[str, str]:
         text = (
             "some targets are 0, so any error there is divided by 2.2e-16 and swamps the rest. Give them the weight 0, "
             "or use WeightedMeanAbsolutePercentageError."
@@ -67,8 +75,8 @@ class SymmetricMeanAbsolutePercentageError(_Percentage):
 
     _detail = errors.SYMMETRIC
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return statistic.mean_of("symmetric")
+    def formula(self, statistic: Totals) -> Tensor:
+        return mean_term(statistic, "symmetric")
 
 
 class WeightedMeanAbsolutePercentageError(_Percentage):
@@ -79,8 +87,8 @@ class WeightedMeanAbsolutePercentageError(_Percentage):
     def _why_nan(self) -> str:
         return "no target that counts differs from 0, so the value is NaN. Use more data, or MeanAbsoluteError."
 
-    def formula(self, statistic: Errors) -> Tensor:
-        return divide(statistic.pooled("sums")[ABSOLUTE, 0], statistic.pooled("scale")[0])
+    def formula(self, statistic: Totals) -> Tensor:
+        return divide(pooled(statistic, "sums")[ABSOLUTE, 0], pooled(statistic, "scale")[0])
 
 
 class NormalizedRootMeanSquaredError(MeanError):
@@ -101,15 +109,15 @@ class NormalizedRootMeanSquaredError(MeanError):
     def _why_nan(self) -> str:
         return f"the target's {self.normalization!r} is 0, so the value is NaN. Use more data, or the plain RMSE."
 
-    def formula(self, statistic: Errors) -> Tensor:
-        weight, anchor, offset, deviations = statistic.pooled("target")
+    def formula(self, statistic: Totals) -> Tensor:
+        weight, anchor, offset, deviations = pooled(statistic, "target")
         scale = {
             "mean": lambda: anchor + offset,
-            "range": lambda: statistic.pooled("greatest") - statistic.pooled("least"),
+            "range": lambda: pooled(statistic, "greatest") - pooled(statistic, "least"),
             "std": lambda: root(deviations / weight),
             "l2": lambda: root(deviations + weight * (anchor + offset).square()),
         }[self.normalization]()
-        return divide(root(statistic.mean(SQUARED)), scale.squeeze(0))
+        return divide(root(mean_error(statistic, SQUARED)), scale.squeeze(0))
 
 
 class RelativeSquaredError(MeanError):
@@ -137,7 +145,7 @@ class RelativeSquaredError(MeanError):
     def _why_nan(self) -> str:
         return "the target is constant, so the value is NaN. Take it over more samples, as compute() does."
 
-    def formula(self, statistic: Errors) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         shares = divide(statistic["sums"][SQUARED], statistic["target"][DEVIATIONS])
         return (shares if self.squared else root(shares)).mean()
 
@@ -169,7 +177,7 @@ class ExplainedVariance(MeanError):
     def _why_nan(self) -> str:
         return "fewer than 2 samples count, so the value is NaN. Take it over more, as compute() does."
 
-    def formula(self, statistic: Errors) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         squares, products = statistic["pairs"][DEVIATIONS:]
         if not squares.numel():
             return squares.new_full((), math.nan)

@@ -16,8 +16,10 @@ _CURVES = "AUROC AveragePrecision PrecisionRecallCurve ROC"
 
 # A former module, the present one, and the names that went from the one to the other.
 MOVED = [
+    ("aggregation", "aggregation.values", ["Collected", "Values"]),
     ("classification.count_forms", "classification", [task + name for task in _TASKS for name in _COUNTS.split()]),
     ("classification.curve_forms", "classification", [task + name for task in _TASKS for name in _CURVES.split()]),
+    ("compat.aggregator", "aggregation.base", ["BaseAggregator"]),
     ("detection.run_lengths", "detection.inputs.run_lengths", ["_unpickle"]),
     ("fields", "core.fields", ["Fault", "Max", "Min", "Moments", "Rows", "Sum"]),
     ("wrappers", "wrappers.classwise", ["ClasswiseWrapper"]),

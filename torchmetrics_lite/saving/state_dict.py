@@ -13,8 +13,10 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.core import sharing
-from torchmetrics_lite.core.sharing import Holder
-from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.parts import check_fit, device_for
+from torchmetrics_lite.core.statistic import Statistic, described, detail_of, require_options, with_detail
+from torchmetrics_lite.core.tally import CPU, Tally
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import rank_and_size, warn_if_displaced
 from torchmetrics_lite.distributed.wire import tensor_of
 from torchmetrics_lite.saving.versions import FORMAT_VERSION, check_version
@@ -25,30 +27,29 @@ def is_key(key: str) -> bool:
     return key in ("format_version", "layout") or (key.startswith("state.") and key.split(".")[1].isdigit())
 
 
-def save(members: Mapping[str, Holder], statistics: Mapping[str, Statistic], merged: bool) -> dict[str, Tensor]:
-    """The state of each named metric. `merged` says that it already holds the data of all ranks."""
+def save(members: Mapping[str, Any], totals: Mapping[int, Totals], merged: bool) -> dict[str, Tensor]:
+    """The state of each named metric, from the totals under its id. If `merged`, those are of all ranks."""
     entries, tensors = [], {}
-    for index, statistic in enumerate({id(statistic): statistic for statistic in statistics.values()}.values()):
-        names = [name for name in members if statistics[name] is statistic]
-        saved = statistic.narrowed(sharing.wants_detail([members[name] for name in names]))
-        if saved.device.type == "meta":  # it has no values
-            saved = type(saved)(**saved.options())
-        tensors.update({f"state.{index}.{field}": saved[field].clone() for field in saved.layout})
-        holder = members[names[0]]
+    for index, shared in enumerate({id(totals[id(m)]): totals[id(m)] for m in members.values()}.values()):
+        group = {name: metric for name, metric in members.items() if totals[id(metric)] is shared}
+        first, statistic = next(iter(group.values())), sharing.union_of([*group.values()])
+        # The meta device has no values.
+        saved = Totals(statistic, {}, CPU, seen=False) if shared.device.type == "meta" else shared.narrowed(statistic)
+        tensors.update({f"state.{index}.{field}": saved[field].clone() for field in statistic.layout})
         entries.append(
             {
-                "members": names,
-                "kind": type(saved).__name__,
-                "options": saved.saved_options(),
+                "members": [*group],
+                "kind": type(statistic).__name__,
+                "options": described(statistic),
                 "seen": saved.seen,
-                "rank_and_size": None if merged or holder.synced else rank_and_size(holder.ranks.get()),
+                "rank_and_size": None if merged or first._has_all_ranks() else rank_and_size(first.process_group),
             }
         )
     layout = tensor_of(json.dumps(entries).encode())
     return {"format_version": torch.tensor(FORMAT_VERSION, device="cpu"), "layout": layout, **tensors}
 
 
-def load(members: Mapping[str, Holder], required: Collection[str], saved: Mapping[str, Tensor]) -> None:
+def load(members: Mapping[str, Any], required: Collection[str], saved: Mapping[str, Tensor]) -> None:
     """Replace the state of the named metrics: of all of them, or, if this raises, of none.
 
     Those that are not `required` are held by the others, and stay as they are if nothing was saved for them.
@@ -59,31 +60,42 @@ def load(members: Mapping[str, Holder], required: Collection[str], saved: Mappin
         names = sorted(name for entry in entries for name in entry["members"])
         if not set(required) <= set(names) <= members.keys():
             raise ValueError(f"the saved state is of {_describe(names)}, and this is {_describe(sorted(required))}.")
-        groups = [sharing.distinct(members[name] for name in entry["members"]) for entry in entries]
-        restored = [_restore(groups[index], entry, saved, f"state.{index}.") for index, entry in enumerate(entries)]
+        groups = [[members[name] for name in entry["members"]] for entry in entries]
+        tallies = [_of_entry(groups[index], entry, saved, f"state.{index}.") for index, entry in enumerate(entries)]
     except KeyError as error:
         raise ValueError(f"the saved state is incomplete: it has no {error}.") from None
-    for group, statistic in zip(groups, restored, strict=True):
+    for group, tally in zip(groups, tallies, strict=True):
         for alike in sharing.by_options(group):
-            own = statistic.copy(statistic.detailed & sharing.wants_detail(alike))
-            own.validate_args = alike[0].statistic.validate_args
-            sharing.replace(alike, own)
+            wanted = sharing.union_of(alike)
+            sharing.give(alike, tally.copy(with_detail(wanted, detail_of(wanted) & detail_of(tally.statistic))))
 
 
-def _restore(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, Tensor], prefix: str) -> Statistic:
-    for holder in group:
-        holder.statistic.require_options(entry["kind"], entry["options"], holder.needs_detail())
-    current = group[0].statistic
-    if current.device.type == "meta":  # where the values would be lost
-        current = type(current)(**current.options())
-    statistic = current.fresh(entry["options"].get(current.detail, False))
-    statistic.restore({name: saved[prefix + name] for name in statistic.layout})
-    (rank, size), saved_at = rank_and_size(group[0].ranks.get()), entry["rank_and_size"]
+def restored(statistic: Statistic, fields: Mapping[str, Any], device: torch.device = CPU) -> Tally:
+    """A tally with a copy of each field's saved tensor or chunks, after checking that they are whole."""
+    parts = {name: fields[name] for name in statistic.layout}
+    check_fit(statistic, parts, {})
+    whole = Totals(statistic, parts, device_for(parts, device))
+    tables = {name: whole[name] for name in statistic.layout}
+    if whole.device.type != "meta":
+        statistic.check_saved(tables)
+    tally = Tally(statistic, whole.device)
+    tally.merge(Totals(statistic, {name: table for name, table in tables.items() if table.numel()}, whole.device))
+    return tally
+
+
+def _of_entry(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, Tensor], prefix: str) -> Tally:
+    for metric in group:
+        require_options(metric._statistic, entry["kind"], entry["options"], metric._needed_detail())
+    first, device = group[0], group[0]._tally.state.device
+    device = CPU if device.type == "meta" else device  # where the values would be lost
+    statistic = with_detail(first._statistic, int(entry["options"].get(first._statistic.detail, 0)))
+    tally = restored(statistic, {name: saved[prefix + name] for name in statistic.layout}, device)
+    (rank, size), saved_at = rank_and_size(first.process_group), entry["rank_and_size"]
     if not entry["seen"] or (saved_at is None and rank > 0):
-        return current.fresh(statistic.detailed)  # merged state goes to rank 0 alone, so that it is counted once
-    if saved_at is not None and group[0].sync:
+        return Tally(statistic, device)  # merged state goes to rank 0 alone, so that it is counted once
+    if saved_at is not None and first.sync_on_compute:
         warn_if_displaced(saved_at, (rank, size))
-    return statistic
+    return tally
 
 
 def _describe(names: list[str]) -> str:

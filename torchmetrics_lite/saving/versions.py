@@ -1,6 +1,6 @@
-"""The version of saved state. docs/architecture.md says what each holds."""
+"""The version of saved state. docs/saved-state.md says what each holds."""
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def check_version(version: int) -> None:

@@ -1,5 +1,6 @@
 """The overlap of predicted and true regions."""
 
+from torchmetrics_lite.segmentation import theirs as _theirs  # noqa: F401
 from torchmetrics_lite.segmentation.scores import *
 from torchmetrics_lite.signatures.exports import export_classes as _export_classes
 

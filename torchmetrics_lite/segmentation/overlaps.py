@@ -8,17 +8,19 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.classification.outcomes import Amount, share
-from torchmetrics_lite.classification.task import TaskStatistic
-from torchmetrics_lite.core.columns import Batch, Column, keep_labels, keep_scores, keep_weights
+from torchmetrics_lite.classification.task import TaskStatistic, as_read
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import Fault, Field, Rows, Sum, WideSum
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
 from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.tensors.devices import array_of, wide, widen
-from torchmetrics_lite.tensors.inputs import as_tensor, as_tensors, spread_weight
-from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.inputs import as_tensor
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import TILE, tiles
 
 _LEFT_OUT = -1
@@ -57,9 +59,9 @@ class Overlaps(TaskStatistic):
         sums = {name: WideSum(shape) for name, shape in self.shapes().items()}
         return {**sums, "logits": Sum(), **self.fault_fields(), **faults}
 
-    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
         """Each side is `[N, classes, ...]`, or labels that lack the classes. The weights have the target's shape."""
-        preds, target = as_tensors(preds, target)
+        preds, target = columns.pair(preds, target)
         if preds.ndim == target.ndim == 1 and self.input_format == "index":
             preds, target = preds[None], target[None]
             sample_weight = None if sample_weight is None else as_tensor(sample_weight, "sample_weight")[None]
@@ -69,7 +71,7 @@ class Overlaps(TaskStatistic):
         weight = as_tensor(sample_weight, "sample_weight")
         if self._channels(preds, target)[1] and weight.shape == (len(target), *target.shape[2:]):
             weight = weight.unsqueeze(1).expand(target.shape)
-        return preds, target, spread_weight(weight, target)
+        return preds, target, columns.spread(weight, target)
 
     def _check_shapes(self, given: tuple[int, ...], true: tuple[int, ...]) -> None:
         labels, full = sorted((given, true), key=len)
@@ -95,27 +97,22 @@ class Overlaps(TaskStatistic):
     def _classes(self, preds: Column, target: Column) -> int:
         return self.num_classes or (preds if preds.ndim > target.ndim else target).shape[1]
 
-    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.inputs, preds, target, sample_weight, vectors=1)
-
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch | None:
-        if preds.ndim == target.ndim == 2:  # it may be one image, which must not be joined to the next
-            return None
-        classes = self._classes(preds, target)
-        given, true = (2 if channels else max(classes, 2) for channels in self._channels(preds, target))
-        floats = preds.dtype.kind == "f" if isinstance(preds, np.ndarray) else preds.is_floating_point()
-        scored = floats and (classes == 1 or self._channels(preds, target)[0])
-        kept = keep_scores(preds, False) if scored else keep_labels(preds, given, None, False)
-        batch = kept, keep_labels(target, true, self.ignore_index, False)
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        preds, target, weight = self.checked(preds, target, sample_weight)
+        # Labels in two dimensions may be one image, which must not be joined to the next.
+        if preds.ndim == target.ndim == 2 or not (columns.is_small(preds) and columns.is_small(target)):
+            return columns.Alone((preds, target, weight))
+        classes, channels = self._classes(preds, target), self._channels(preds, target)
+        given, true = (2 if has_classes else max(classes, 2) for has_classes in channels)
+        scored = columns.is_float(preds) and (classes == 1 or channels[0])
+        kept = columns.numbers(preds, False) if scored else columns.labels(preds, given, None, False)
+        target, weight = columns.labels(target, true, self.ignore_index, False), columns.weights(weight, False)
         # With labels as bytes, more batches fit a backlog.
-        if type(kept) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None:
-            batch = kept if scored else kept.astype(np.uint8), batch[1].astype(np.uint8)
-        return *batch, keep_weights(weight, False)
+        if type(kept) is type(target) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None:
+            kept, target = kept if scored else kept.astype(np.uint8), target.astype(np.uint8)
+        return self.widened_if_safe(preds, kept, target, weight) if scored and classes == 1 else (kept, target, weight)
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        return self.measure_condensed(*self.inputs(preds, target, sample_weight))
-
-    def measure_condensed(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
         tables, parts = self._tables(preds, target, weight)
@@ -147,7 +144,7 @@ class Overlaps(TaskStatistic):
             return parts
 
         size = TILE * (classes if as_labels and given else 1)  # the best class needs no temporary
-        parts = self.in_tiles(count, (preds, target, weight), size, 1 if given or not as_labels else None)
+        parts = in_tiles(self, count, (preds, target, weight), size, 1 if given or not as_labels else None)
         whole = tables[0] if len(tables) == 1 else torch.cat(tables).unflatten(0, (len(target), -1)).sum(1)
         return whole.expand(-1, self.readings, -1, -1), parts
 
@@ -199,10 +196,6 @@ class Overlaps(TaskStatistic):
         if not all((saved[name] >= 0).all() for name in self.shapes()):
             raise ValueError("the saved state is damaged: it has sums that are negative or NaN.")
 
-    def read(self, name: str) -> Tensor:
-        """A field in the reading that holds."""
-        return self[name][0] if self.readings == 1 else self.as_read(self[name])
-
 
 class SampleOverlaps(Overlaps):
     """For the functions, which give each sample's value: what `read` gives begins with the samples."""
@@ -215,8 +208,12 @@ class SampleOverlaps(Overlaps):
             name: (torch if isinstance(score, Tensor) else np).moveaxis(score, -1, 0) for name, score in scores.items()
         }
 
-    def read(self, name: str) -> Tensor:
-        return self.as_read(self[name].transpose(0, 1))
+
+def read(totals: Totals, name: str) -> Tensor:
+    """A field in the reading that holds."""
+    if isinstance(totals.statistic, SampleOverlaps):
+        return as_read(totals, totals[name].transpose(0, 1))
+    return totals[name][0] if totals.statistic.readings == 1 else as_read(totals, totals[name])
 
 
 def _heaviest(weight: Tensor) -> Tensor:

@@ -9,8 +9,10 @@ from typing_extensions import Unpack
 from torchmetrics_lite.classification.task import AVERAGES, Average
 from torchmetrics_lite.core.notices import Gaps, listed
 from torchmetrics_lite.core.results import has_nan
+from torchmetrics_lite.core.statistic import options_of
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import CheckedOptions
-from torchmetrics_lite.segmentation.overlaps import Overlaps, SampleOverlaps
+from torchmetrics_lite.segmentation.overlaps import Overlaps, SampleOverlaps, read
 from torchmetrics_lite.signatures.bases import PairMetric
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
 
@@ -77,7 +79,7 @@ class RegionMetric(PairMetric):
 
     def _of_each_sample(self, *inputs: Any) -> Tensor:
         """The value of each sample, for a function. It replaces the statistic, so the metric is of no further use."""
-        self._holder.statistic = SampleOverlaps(**self.statistic.options())
+        self._statistic = SampleOverlaps(**options_of(self._statistic))
         return self.evaluate(*inputs)
 
     def _shown(self, by_class: Tensor) -> Tensor:
@@ -85,11 +87,11 @@ class RegionMetric(PairMetric):
         shown = by_class if self.include_background or by_class.shape[-1] == 1 else by_class[..., 1:]
         return shown.squeeze(0) if shown.ndim == 1 else shown
 
-    def _absent(self, statistic: Overlaps, value: Tensor, effect: str) -> Gaps:
+    def _absent(self, totals: Totals, value: Tensor, effect: str) -> Gaps:
         """The gaps in a value for each class: those classes that neither side has."""
-        present = statistic.read("dice")[..., 1, :]
+        present = read(totals, "dice")[..., 1, :]
         lacking = torch.atleast_2d(present == 0).any(0).nonzero()[:, 0].tolist()
-        if not (lacking := [label for label in lacking if label not in statistic.skipped(present.shape[-1])]):
+        if not (lacking := [label for label in lacking if label not in totals.skipped(present.shape[-1])]):
             return {}
         return {
             "absent": f"neither `preds` nor `target` has {listed('class', lacking)}, so each such value is {effect}."
@@ -129,13 +131,13 @@ class DiceScore(RegionMetric):
         self.average = one_of("average", average, AVERAGES)
         self.aggregation_level = one_of("aggregation_level", aggregation_level, get_args(Aggregation))
 
-    def formula(self, statistic: Overlaps) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         if self.aggregation_level == "samplewise" and self.average in ("none", None):
-            return self._shown(torch.div(*statistic.read("dice").unbind(-2)))
+            return self._shown(torch.div(*read(statistic, "dice").unbind(-2)))
         if self.aggregation_level == "samplewise":
-            sums = statistic.read("samples")
+            sums = read(statistic, "samples")
             return sums[..., ("macro", "micro", "weighted").index(self.average)] / sums[..., -1]
-        hits, true, both = statistic.read("pooled")
+        hits, true, both = read(statistic, "pooled")
         if self.average == "micro":
             return 2 * hits.sum() / both.sum()
         dice = 2 * hits / both
@@ -143,9 +145,9 @@ class DiceScore(RegionMetric):
             return (dice * true / true.sum()).nansum() + 0 / both.sum()
         return dice.nanmean() if self.average == "macro" else self._shown(dice)
 
-    def _gaps(self, statistic: Overlaps, value: Tensor) -> Gaps:
+    def _gaps(self, totals: Totals, value: Tensor) -> Gaps:
         apart = self.average in ("none", None) and has_nan(value)
-        return self._absent(statistic, value, "NaN") if apart else super()._gaps(statistic, value)
+        return self._absent(totals, value, "NaN") if apart else super()._gaps(totals, value)
 
 
 class MeanIoU(RegionMetric):
@@ -173,12 +175,12 @@ class MeanIoU(RegionMetric):
         super().__init__(num_classes, include_background, input_format, **kwargs)
         self.per_class = one_of("per_class", per_class, (True, False))
 
-    def formula(self, statistic: Overlaps) -> Tensor:
-        sums = statistic.read("iou")
+    def formula(self, statistic: Totals) -> Tensor:
+        sums = read(statistic, "iou")
         if self.per_class:
             return self._shown(torch.div(*sums.unbind(-2)).nan_to_num_(-1))
         return torch.div(*sums.sum(-1).unbind(-1))
 
-    def _gaps(self, statistic: Overlaps, value: Tensor) -> Gaps:
+    def _gaps(self, totals: Totals, value: Tensor) -> Gaps:
         apart = self.per_class and bool((value < 0).any())
-        return self._absent(statistic, value, "-1") if apart else super()._gaps(statistic, value)
+        return self._absent(totals, value, "-1") if apart else super()._gaps(totals, value)

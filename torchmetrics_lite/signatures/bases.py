@@ -8,7 +8,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy.typing as npt
 from torch import Tensor
 
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.signatures import docstrings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,11 +18,11 @@ Data = Tensor | npt.ArrayLike
 Images = Sequence[Mapping[str, Any]]
 
 
-def declared(stub: F) -> F:
-    """`Metric`'s method of that name, with the signature and the docstring of a stub. It adds nothing to a call."""
-    general = getattr(Metric, stub.__name__)
-    method = update_wrapper(FunctionType(general.__code__, general.__globals__), stub)
-    method.__doc__ = stub.__doc__ or general.__doc__
+def declared(stub: F, general: Any = Metric) -> F:
+    """The method of that name of a `general` class, with the signature and the docstring of a stub, at no cost."""
+    inherited = getattr(general, stub.__name__)
+    method = update_wrapper(FunctionType(inherited.__code__, inherited.__globals__), stub)
+    method.__doc__ = stub.__doc__ or inherited.__doc__
     return method  # type: ignore[return-value]
 
 
@@ -41,7 +43,16 @@ def by_name(
     return given
 
 
-class PairMetric(Metric):
+class Documented(Metric):
+    """The base of built-in metrics, whose docstrings are put together from those of their bases."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if is_ours(cls):
+            docstrings.put_together(cls)
+
+
+class PairMetric(Documented):
     """A metric of predictions and targets.
 
     Args:
@@ -66,7 +77,7 @@ class PairMetric(Metric):
         """The value over all data since the last reset, of all ranks unless `sync` is False. It changes no state."""
 
 
-class BoxMetric(Metric):
+class BoxMetric(Documented):
     """A metric of detections.
 
     Inputs:

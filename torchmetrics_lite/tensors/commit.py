@@ -30,6 +30,11 @@ def commit(writes: list[Write]) -> None:
         list(map(partial.__call__, writes))
 
 
+def as_one(writes: list[Write]) -> Write:
+    """One write that makes them all."""
+    return partial(commit, writes) if is_compiling() else partial(list, map(partial.__call__, writes))
+
+
 def new_lock() -> Any:
     return _FOR_COMPILED_CODE if is_compiling() else threading.RLock()
 

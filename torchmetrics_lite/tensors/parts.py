@@ -1,4 +1,4 @@
-"""Forms, other than a dense tensor, in which a kernel hands over what a batch adds to the state."""
+"""What a kernel may hand over in place of dense tensors: sparse cells, and faults that are not counted yet."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.tensors.commit import Write
-from torchmetrics_lite.tensors.devices import Constants, wide
+from torchmetrics_lite.tensors.devices import Constants, on_host, wide
 
 # What a batch adds to each field. A field that is missing, or None, gets nothing.
 Parts = dict[str, Any]
@@ -125,6 +125,19 @@ class Findings:
     def table(self, names: Sequence[str]) -> Tensor:
         """`[2, faults]`, wide: for each name how many there are, and an example or -inf."""
         raise NotImplementedError
+
+
+class Counted(Findings):
+    """Faults that have been counted already, as the result of `table`."""
+
+    def __init__(self, counts: Tensor) -> None:
+        self.counts, self.readable = counts, on_host(counts)
+
+    def none(self) -> Tensor:
+        return self.counts[0].sum() == 0
+
+    def table(self, names: Sequence[str]) -> Tensor:
+        return self.counts
 
 
 def fault_table(

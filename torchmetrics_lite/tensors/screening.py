@@ -127,7 +127,7 @@ class Screen(Findings):
 
         They are if a score that counts lies further outside [0, 1] than rounding could take a probability.
         """
-        margin = _margin(scores)
+        margin = margin_of(scores)
         if on_host(scores) and scores.numel():  # the extremes nearly always settle both questions
             least, greatest = map(float, scores.aminmax())
             if -margin <= least <= greatest <= 1 + margin:
@@ -205,11 +205,12 @@ def comparable(scores: Tensor) -> Tensor:
 
 def outside_probabilities(scores: Tensor, dim: int | None = None) -> Tensor:
     """The scores, or with `dim` the vectors along it, that no rounding of a probability could give."""
-    outside = scores.clamp(-_margin(scores), 1 + _margin(scores)) != scores
+    outside = scores.clamp(-margin_of(scores), 1 + margin_of(scores)) != scores
     return outside if dim is None else outside.any(dim)
 
 
-def _margin(scores: Tensor) -> float:
+def margin_of(scores: Tensor) -> float:
+    """How far outside [0, 1] rounding may take a probability of this type."""
     return max(MARGIN, torch.finfo(scores.dtype).eps)
 
 

@@ -7,17 +7,59 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.task import NO_SAMPLES
-from torchmetrics_lite.core.columns import Batch, Column, keep_finite, keep_labels, keep_weights
+from torchmetrics_lite.core import columns
+from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, WideSum
-from torchmetrics_lite.core.statistic import Parts, Statistic
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.softmax import log_totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import PairMetric
-from torchmetrics_lite.tensors.inputs import as_tensors, integer, spread_weight
+from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.masked_arrays import without_masked
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import Screen
 
 __all__ = ["Perplexity"]
+
+
+_FAULTS = {
+    "bad_preds": Fault(
+        "`preds` has {count} token(s) with NaN or +inf, or with nothing but -inf. Check the model's output, or pass "
+        "validate_args=False to leave them out."
+    ),
+    "bad_target": Fault(
+        "`target` has {count} token(s) outside the vocabulary, such as {example}. For padding, pass its label as "
+        "`ignore_index`."
+    ),
+    "bad_weight": BAD_WEIGHT,
+}
+
+
+def _checked(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+    preds, target = columns.pair(preds, target)
+    if not preds.ndim or preds.shape[:-1] != target.shape or not preds.shape[-1]:
+        raise ValueError(
+            f"`preds` has shape {tuple(preds.shape)}, but `target` {tuple(target.shape)} needs the same and then the "
+            "vocabulary, which must be the last dimension. If you shift the labels, shift both."
+        )
+    if not columns.is_float(preds):
+        raise ValueError(f"`preds` must hold float logits, not {columns.tensor(preds).dtype}.")
+    return preds, target, columns.spread(sample_weight, target)
+
+
+def _sum_arrays(statistic: "Surprises", logits: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
+    if weight is not None:
+        return None
+    counted = slice(None) if statistic.ignore_index is None else target != statistic.ignore_index
+    gaps, target = logits[counted].astype(np.float64), target[counted].astype(np.int64)
+    if not len(target):
+        return None
+    with np.errstate(all="ignore"):
+        gaps -= gaps.max(1, keepdims=True)
+        total = (np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(target)), target]).sum()
+    return {"total": np.array(total), "weight": np.array(float(len(target)))}
 
 
 class Surprises(Statistic):
@@ -26,46 +68,21 @@ class Surprises(Statistic):
     ignore_index: int | None
 
     def fields(self) -> dict[str, Field]:
-        return {
-            "total": WideSum(),
-            "weight": WideSum(),
-            "bad_preds": Fault(
-                "`preds` has {count} token(s) with NaN or +inf, or with nothing but -inf. Check the model's output, or "
-                "pass validate_args=False to leave them out."
-            ),
-            "bad_target": Fault(
-                "`target` has {count} token(s) outside the vocabulary, such as {example}. For padding, pass its label "
-                "as `ignore_index`."
-            ),
-            "bad_weight": BAD_WEIGHT,
-        }
-
-    def inputs(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Tensor, Tensor, Tensor | None]:
-        preds, target = as_tensors(preds, target)
-        if not preds.ndim or preds.shape[:-1] != target.shape or not preds.shape[-1]:
-            raise ValueError(
-                f"`preds` has shape {tuple(preds.shape)}, but `target` {tuple(target.shape)} needs the same and then "
-                "the vocabulary, which must be the last dimension. If you shift the labels, shift both."
-            )
-        if not preds.is_floating_point():
-            raise ValueError(f"`preds` must hold float logits, not {preds.dtype}.")
-        return preds, target, None if sample_weight is None else spread_weight(sample_weight, target)
+        return {"total": WideSum(), "weight": WideSum(), **_FAULTS}
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.inputs, preds, target, sample_weight, vectors=-1)
+        return without_masked(_checked, preds, target, sample_weight, vectors=-1)
 
-    def measure(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        return self.measure_condensed(*self.inputs(preds, target, sample_weight))
-
-    def condense(self, preds: Column, target: Column, weight: Tensor | None = None) -> Batch:
+    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
+        preds, target, weight = _checked(preds, target, sample_weight)
+        if not columns.is_small(preds):
+            return preds, target, weight
         words = preds.shape[-1]
-        return (
-            keep_finite(preds).reshape(-1, words),
-            keep_labels(target, words, self.ignore_index),
-            keep_weights(weight),
-        )
+        logits = columns.finite(preds).reshape(-1, words)
+        return logits, columns.labels(target, words, self.ignore_index), columns.weights(weight)
 
-    def measure_condensed(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+    @twin(_sum_arrays)
+    def measure(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
         screen = Screen(self._constants)
@@ -77,17 +94,6 @@ class Surprises(Statistic):
         if (amounts := screen.amounts(weight)) is None:
             return {"total": surprises.sum(), "weight": top.new_full((), target.numel()), **screen.parts()}
         return {"total": (surprises * amounts).sum(), "weight": amounts.sum(dtype=top.dtype), **screen.parts()}
-
-    def measure_arrays(self, logits: np.ndarray, target: np.ndarray, weight: Any) -> dict[str, np.ndarray] | None:
-        if weight is not None:
-            return None
-        counted = slice(None) if self.ignore_index is None else target != self.ignore_index
-        gaps, target = logits[counted].astype(np.float64), target[counted].astype(np.int64)
-        if not len(target):
-            return None
-        gaps -= gaps.max(1, keepdims=True)
-        total = (np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(target)), target]).sum()
-        return {"total": np.array(total), "weight": np.array(float(len(target)))}
 
 
 class Perplexity(PairMetric):
@@ -123,5 +129,5 @@ class Perplexity(PairMetric):
     def _why_nan(self) -> str:
         return NO_SAMPLES
 
-    def formula(self, statistic: Surprises) -> Tensor:
+    def formula(self, statistic: Totals) -> Tensor:
         return (statistic["total"] / statistic["weight"]).exp()

@@ -1,22 +1,29 @@
 """What wrappers have in common."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite import opaque
-from torchmetrics_lite._ours import is_ours
+from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.attributes import is_their_collection
+from torchmetrics_lite.compat.overrides import SYNCED
+from torchmetrics_lite.compat.own_methods import gathering_ahead, handler_of
+from torchmetrics_lite.compat.utilities import TorchMetricsUserError
+from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader, keywords_of
+from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
-from torchmetrics_lite.feeding import Arguments
-from torchmetrics_lite.lanes import Keywords, feed_each, keywords_for, values_of
-from torchmetrics_lite.metric import Metric, MetricOptions
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import CPU
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.signatures.bases import Documented, declared
 
 
-class WrapperMetric(Metric):
+class WrapperMetric(Documented):
     """The base of metrics whose state is in the metrics that they hold. Those synchronise, and it does not.
 
     A subclass writes `update` and `compute`, and a `reset` that resets what it holds.
@@ -40,13 +47,14 @@ class WrapperMetric(Metric):
     def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
         return compute
 
-    def _sync_or_default(self, sync: bool | None) -> bool | None:
-        """Unless the wrapper is told not to synchronise, that is left to each of its metrics."""
-        return False if sync is None and not self.sync_on_compute else sync
-
 
 class Dealer(WrapperMetric):
-    """A wrapper that deals a batch out to its metrics, and joins their values."""
+    """A wrapper that deals a batch out to its metrics, and joins their values. It takes and adds as a collection does."""
+
+    def __init__(self, **kwargs: Unpack[MetricOptions]) -> None:
+        super().__init__(**kwargs)
+        if self._device.type == "meta":  # like a tally, it stays on the CPU while a model is built there
+            self._device = CPU
 
     def _wrapped_metrics(self) -> Sequence[Any]:
         raise NotImplementedError
@@ -55,18 +63,17 @@ class Dealer(WrapperMetric):
         """Each metric's batch, or None for one that gets none."""
         return [(args, kwargs)]
 
-    def _join(self, values: list[Any]) -> Any:
-        """The wrapper's value, from those of its metrics."""
+    def _join(self, values: list[Any], step: Step | None) -> Any:
+        """The wrapper's value, from those of its metrics: of all their data, or of the batch of a call's `step`."""
         raise NotImplementedError
 
+    @partial(declared, general=Accumulator)
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Add a batch to every wrapped metric or, if one raises, to none."""
-        feed_each(self._wrapped_metrics(), self._deal(*args, **kwargs))
 
+    @declared
     def compute(self, *, sync: bool | None = None) -> Any:
         """The value over all data since the last reset. `sync` is as for any metric."""
-        wrapped = {str(place): metric for place, metric in enumerate(self._wrapped_metrics())}
-        return self._join([*values_of(wrapped, self._sync_or_default(sync)).values()])
 
     def reset(self) -> None:
         """Forget all data."""
@@ -74,32 +81,46 @@ class Dealer(WrapperMetric):
         for metric in self._wrapped_metrics():
             metric.reset()
 
-    def _opaque_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        methods = type(self).update, type(self).compute
-        if self._holder.on_step or not all(is_ours(method) for method in methods):
-            return super()._opaque_call(args, kwargs)  # which runs a subclass's own methods
-        value = self._call_wrapped(args, kwargs)
-        self._update_count += 1
-        return as_chosen(value, self._holder.result_dtype)
+    def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._is_synced:
+            raise TorchMetricsUserError(f"{type(self).__name__}: {SYNCED}")
+        values = self._take_each(step, args, kwargs)
+        if not self._own_update:  # which counts itself
+            step.writes.append(partial(vars(self).update, _update_count=self._update_count + 1))
+        return remembered(self, as_chosen(self._join(values, step), self._result_dtype)) if step.valued else None
 
-    def _call_wrapped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Call each metric on its batch, and join their values. If one raises, none has changed."""
+    def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        dealt = zip(self._wrapped_metrics(), self._deal(*args, **kwargs), strict=True)
+        return [handler_of(metric)._take_into(step, *batch) for metric, batch in dealt if batch is not None]
 
-        def call_each(_: Any) -> Any:
-            dealt = zip(self._wrapped_metrics(), self._deal(*args, **kwargs), strict=True)
-            return self._join([metric(*batch[0], **batch[1]) for metric, batch in dealt if batch is not None])
+    def _tally_readers(self, sync: bool | None) -> list[Reader]:
+        return [
+            reader._replace(name=f" > {place}{reader.name}")
+            for place, metric in enumerate(self._wrapped_metrics())
+            for reader in handler_of(metric)._tally_readers(self._sync_or_default(sync))
+        ]
 
-        return opaque.undone_on_error(opaque.tree_of([self]), call_each)
+    def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
+        metrics, sync = self._wrapped_metrics(), self._sync_or_default(sync)
+        values = gathering_ahead(metrics, sync, lambda: [handler_of(m)._value_from(totals, sync) for m in metrics])
+        return as_chosen(self._join(values, None), self._result_dtype)
+
+    def _sync_or_default(self, sync: bool | None) -> bool | None:
+        """Unless the wrapper is told not to synchronise, that is left to each of its metrics."""
+        return False if sync is None and not self._to_sync else sync
+
+    def _needs_no_statistic(self) -> bool:
+        return True
 
     def _update_keywords(self) -> Keywords:
-        own = super()._update_keywords()
-        return keywords_for(self._wrapped_metrics()[0]) if own is None and type(self).update is Dealer.update else own
+        own = keywords_of(self.update)
+        return own if own is not None or self._own_update else handler_of(self._wrapped_metrics()[0])._update_keywords()
 
 
 def checked(wrapper: Any, name: str, metric: Any, collections: bool = False) -> Any:
     """A wrapper's argument `name`, if it is a metric, or a collection where `collections` are allowed."""
-    is_collection = hasattr(type(metric), "_holders") or is_their_collection(metric)
-    if not (opaque.is_metric(metric) or (collections and is_collection)):
+    is_collection = hasattr(type(metric), "_tallied") or is_their_collection(metric)
+    if not (trees.is_metric(metric) or (collections and is_collection)):
         wanted = "a metric or a collection" if collections else "a metric"
         raise ValueError(f"{type(wrapper).__name__}: `{name}` must be {wanted}, got {metric!r:.60}.")
     return metric
@@ -115,3 +136,14 @@ def stacked(values: Sequence[Any]) -> Any:
         return list(values)
     device = next((row.device for row in rows if not row.is_cpu), rows[0].device)  # one with no data is on the CPU
     return torch.stack([row.to(device) for row in rows])
+
+
+def source_of(metric: Any) -> Any:
+    """The metric that takes this one's batches."""
+    return handler_of(metric)._batch_source()[0]
+
+
+def is_plain(metric: Any) -> bool:
+    """Whether all that it keeps of a batch is what its statistic measures."""
+    source = source_of(metric)
+    return trees.has_tally(source) and not (source._own_update or source._own_forward or source._keeps_attributes)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
-from torchmetrics_lite.feeding import Arguments, keywords_of
-from torchmetrics_lite.lanes import is_pure
+from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
-from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
+from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain, source_of, stacked
 
 
 class BootStrapper(Dealer):
@@ -81,7 +81,7 @@ class BootStrapper(Dealer):
             else:
                 yield [_taken(value, drawn, size) for value in args], _taken(kwargs, drawn, size)
 
-    def _join(self, values: list[Any]) -> dict[str, Any]:
+    def _join(self, values: list[Any], step: Step | None) -> dict[str, Any]:
         raw = stacked(values) if values else torch.empty(0, dtype=torch.float64)
         if not isinstance(raw, Tensor | dict):
             raise ValueError("BootStrapper needs a metric whose value has one shape for all resamples.")
@@ -100,11 +100,11 @@ class BootStrapper(Dealer):
 
 def _weights_can_repeat(metric: Any, positional: int, kwargs: Mapping[str, Any]) -> bool:
     """Whether a weight of n is n samples to it, and the user has given no weights."""
-    if not is_pure(metric) or any(getattr(metric, option, False) for option in ("adjusted", "stored")):
+    if not is_plain(metric) or any(getattr(metric, option, False) for option in ("adjusted", "stored")):
         return False
     if getattr(metric.statistic, "samplewise", False):
         return False
-    taken = keywords_of(metric.statistic.measure) or []
+    taken = source_of(metric)._update_keywords() or []
     return "sample_weight" in taken and not any("weight" in name for name in [*taken[:positional], *kwargs])
 
 

@@ -1,23 +1,31 @@
 """A value for each class under a key of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite import opaque
+from torchmetrics_lite.compat import trees
+from torchmetrics_lite.compat.attributes import is_theirs
+from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core.accumulator import Accumulator
-from torchmetrics_lite.core.notices import Gaps
+from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
-from torchmetrics_lite.core.sharing import Holder
-from torchmetrics_lite.distributed.groups import GroupHandle
-from torchmetrics_lite.feeding import keywords_of
-from torchmetrics_lite.lanes import calls_itself, keywords_for
-from torchmetrics_lite.wrappers.abstract import WrapperMetric, checked
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
 
-class ClasswiseWrapper(WrapperMetric):
+def _forwarded(name: str) -> Any:
+    """An attribute that is the wrapped metric's."""
+    return property(
+        lambda wrapper: getattr(wrapper.metric, name),
+        lambda wrapper, value: setattr(wrapper.metric, name, value),
+        doc=getattr(getattr(Dealer, name, None), "__doc__", None),
+    )
+
+
+class ClasswiseWrapper(Dealer):
     """A per-class result as a dict with one key for each class.
 
     Args:
@@ -33,7 +41,11 @@ class ClasswiseWrapper(WrapperMetric):
 
     full_state_update = False
 
-    _shares = True  # whether it reads the wrapped metric's statistic, and so has no holder of its own
+    device, statistic, metric_state = map(_forwarded, ("device", "statistic", "metric_state"))
+    update_called, update_count, _update_count = map(_forwarded, ("update_called", "update_count", "_update_count"))
+    validate_args, compute_on_cpu, dtype = map(_forwarded, ("validate_args", "compute_on_cpu", "dtype"))
+    sync_on_compute, process_group = map(_forwarded, ("sync_on_compute", "process_group"))
+    dist_sync_on_step, dist_sync_fn = map(_forwarded, ("dist_sync_on_step", "dist_sync_fn"))
 
     def __init__(
         self,
@@ -42,13 +54,9 @@ class ClasswiseWrapper(WrapperMetric):
         prefix: str | None = None,
         postfix: str | None = None,
     ) -> None:
-        Accumulator.__init__(self)  # the state is the wrapped metric's
+        Accumulator.__init__(self)  # it has no state of its own
         self.metric: Any = checked(self, "metric", metric)
         self.higher_is_better = self.metric.higher_is_better
-        if calls_itself(metric) or self.metric._own_sync:
-            self._shares = False
-            self._take_hold(None, detailed=0, sync=True, ranks=GroupHandle(None))
-            self._start_attributes()
         self.labels = None if labels is None else [str(label) for label in labels]
         if isinstance(labels, str) or (self.labels and len(set(self.labels)) < len(self.labels)):
             raise ValueError(f"ClasswiseWrapper: `labels` must be a list of distinct names, got {labels!r:.200}.")
@@ -56,64 +64,65 @@ class ClasswiseWrapper(WrapperMetric):
         self.prefix = (prefix or "") if prefix or postfix else f"{name.lower()}_"
         self.postfix = postfix or ""
 
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        """Add a batch to the wrapped metric."""
-        self.metric.update(*args, **kwargs)
+    def checked_statistic(self, sync: bool | None = None) -> Any:
+        """That of the wrapped metric, with its `sync`."""
+        return self.metric.checked_statistic(sync)
 
-    def reset(self) -> None:
-        """Forget all data."""
-        super().reset()
-        self.metric.reset()
+    def sync(self, *args: Any, **kwargs: Any) -> None:
+        """Replace the wrapped metric's state by that of all ranks. The arguments are those of `Metric.sync`."""
+        self.metric.sync(*args, **kwargs)
+        self._cache = self.metric._cache and {}
 
-    def cautions(self, statistic: Any) -> dict[str, str]:
-        return self.metric.cautions(statistic)
+    def unsync(self, should_unsync: bool = True) -> None:
+        """Go back to this rank's own state, after `sync`. Without `should_unsync` it does nothing."""
+        self.metric.unsync(should_unsync)
 
-    def _gaps(self, statistic: Any, value: Any) -> Gaps:
-        return self.metric._gaps(statistic, value)
+    def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        values = handler_of(self.metric)._take_into(step, args, kwargs)
+        return remembered(self, self._presented(values)) if step.valued else None
 
-    def formula(self, statistic: Any) -> dict[str, Tensor]:
-        return self._by_class(self.metric._value(statistic), getattr(statistic, "samplewise", False))
+    def _has_parcel(self) -> bool:
+        return bool(self._tallied())
 
-    def _by_class(self, values: Any, samplewise: bool) -> dict[str, Tensor]:
+    def _wrapped_metrics(self) -> Sequence[Any]:
+        return [self.metric]
+
+    def _join(self, values: list[Any], step: Step | None) -> dict[str, Tensor]:
+        return self._by_class(values[0])
+
+    def _batch_source(self) -> tuple[Any, Callable[[Any], Any] | None]:
+        """In a collection the wrapped metric takes the batch, and so can share its tally."""
+        return self.metric, self._presented
+
+    def _presented(self, values: Any) -> dict[str, Tensor]:
+        return as_chosen(self._by_class(values), self._result_dtype)
+
+    def _by_class(self, values: Any) -> dict[str, Tensor]:
         values = torch.stack(values) if isinstance(values, list) and all(map(torch.is_tensor, values)) else values
         if not isinstance(values, Tensor) or values.ndim == 0:
             raise ValueError("ClasswiseWrapper needs one value for each class: give its metric average=None.")
-        if samplewise and values.ndim > 1:
+        if getattr(self.metric, "multidim_average", None) == "samplewise" and values.ndim > 1:
             values = values.transpose(0, 1)
         labels = range(len(values)) if self.labels is None else self.labels
         if len(labels) != len(values):
             raise ValueError(f"ClasswiseWrapper has {len(labels)} `labels` for {len(values)} classes.")
         return {f"{self.prefix}{label}{self.postfix}": value for label, value in zip(labels, values, strict=True)}
 
-    def _named(self, values: Any) -> dict[str, Tensor]:
-        samplewise = getattr(self.metric, "multidim_average", None) == "samplewise"
-        return as_chosen(self._by_class(values, samplewise), self._holder.result_dtype)
-
-    def _value_of_all_data(self, *, sync: bool | None = None) -> Any:
-        if self._shares:
-            return super()._value_of_all_data(sync=sync)
-        return self._named(opaque.with_sync([self.metric], self._sync_or_default(sync), self.metric.compute))
-
-    def _opaque_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._shares or self._own_compute or type(self).update is not ClasswiseWrapper.update:
-            return super()._opaque_call(args, kwargs)
-        value = opaque.undone_on_error(opaque.tree_of([self]), lambda _: self._named(self.metric(*args, **kwargs)))
-        self._update_count += 1
-        return value
-
-    @property
-    def _holder(self) -> Holder:
-        return self.metric._holder if self._shares else vars(self)["_holder"]
-
-    @_holder.setter
-    def _holder(self, holder: Holder) -> None:
-        vars(self)["_holder"] = holder
-
-    def _is_opaque(self) -> bool:
-        return not self._shares or type(self).update is not ClasswiseWrapper.update or self.metric._is_opaque()
-
-    def _update_keywords(self) -> list[str] | None:
-        return keywords_for(self.metric) if type(self).update is ClasswiseWrapper.update else keywords_of(self.update)
+    def _tallied(self, inner: bool = False) -> dict[str, Any]:
+        """Saved state has a wrapped metric that keeps all its data in tallies under the wrapper's own name."""
+        metric, held = self.metric, super()._tallied(inner)
+        if (
+            is_theirs(metric)
+            or metric._own_forward
+            or metric._own_sync
+            or (metric._own_update and trees.tree_of(metric).keepers)
+        ):
+            return held
+        return (
+            {**metric._tallied(), **{path: other for path, other in held.items() if other is not metric}}
+            if metric._tally
+            else held
+        )
 
     def __getattr__(self, name: str) -> Any:
         """Options and states are those of the wrapped metric."""
@@ -121,6 +130,10 @@ class ClasswiseWrapper(WrapperMetric):
         if name in modules or name.startswith("_") or "metric" not in modules or not hasattr(modules["metric"], name):
             return super().__getattr__(name)
         return getattr(modules["metric"], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_forwarded = name in vars(ClasswiseWrapper) and isinstance(vars(ClasswiseWrapper)[name], property)
+        object.__setattr__(self, name, value) if is_forwarded else super().__setattr__(name, value)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         # torchmetrics saves each state of the wrapped metric under the wrapper too.

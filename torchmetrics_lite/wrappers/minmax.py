@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
+from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
@@ -41,8 +43,8 @@ class MinMaxMetric(Dealer):
         super().__init__(**kwargs)
         self._base_metric = checked(self, "base_metric", base_metric)
         self.higher_is_better = self._base_metric.higher_is_better
-        self.add_state("max_val", widen(torch.tensor(-math.inf)), "max")
-        self.add_state("min_val", widen(torch.tensor(math.inf)), "min")
+        self.add_state("max_val", widen(torch.tensor(-math.inf, device=self.device)), "max")
+        self.add_state("min_val", widen(torch.tensor(math.inf, device=self.device)), "min")
 
     def reset(self) -> None:
         """Forget the wrapped metric's data, but not the extremes."""
@@ -53,13 +55,15 @@ class MinMaxMetric(Dealer):
     def _wrapped_metrics(self) -> Sequence[Any]:
         return [self._base_metric]
 
-    def _join(self, values: list[Any]) -> dict[str, Tensor]:
+    def _join(self, values: list[Any], step: Step | None) -> dict[str, Tensor]:
         (raw,) = values
         raw = torch.tensor(raw, dtype=torch.float64) if isinstance(raw, int | float) else raw
         if not isinstance(raw, Tensor) or raw.numel() != 1:
             raise ValueError(f"MinMaxMetric needs a metric whose value is one number, got {raw!r:.60}.")
         value = widen(raw.detach()).reshape(())
-        self.max_val = torch.fmax(send(self.max_val, value.device), value)
-        self.min_val = torch.fmin(send(self.min_val, value.device), value)
+        greatest = torch.fmax(send(self.max_val, value.device), value)
+        least = torch.fmin(send(self.min_val, value.device), value)
+        noting = partial(vars(self).update, max_val=greatest, min_val=least)
+        noting() if step is None else step.writes.append(noting)
         dtype = raw.dtype if raw.is_floating_point() else value.dtype
-        return {"raw": raw, "max": self.max_val.to(dtype, copy=True), "min": self.min_val.to(dtype, copy=True)}
+        return {"raw": raw, "max": greatest.to(dtype, copy=True), "min": least.to(dtype, copy=True)}

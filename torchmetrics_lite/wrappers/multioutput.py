@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite.feeding import Arguments
+from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, one_of
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
 
@@ -72,7 +73,7 @@ class MultioutputWrapper(Dealer):
             own = {**given, **own}
             yield [own[place] for place in range(len(args))], {name: own[name] for name in kwargs}
 
-    def _join(self, values: list[Any]) -> Any:
+    def _join(self, values: list[Any], step: Step | None) -> Any:
         return stacked(values)
 
 

@@ -1,14 +1,18 @@
 """A metric for each task of a model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from torch import nn
 from typing_extensions import Self
 
-from torchmetrics_lite import opaque
 from torchmetrics_lite.collections import affix
-from torchmetrics_lite.feeding import Arguments
+from torchmetrics_lite.compat import trees
+from torchmetrics_lite.core.accumulator import Accumulator
+from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
 
@@ -36,14 +40,14 @@ class MultitaskWrapper(Dealer):
             self.task_metrics._modules[task] = checked(self, f"task_metrics[{task!r}]", metric, collections=True)
         self._prefix, self._postfix = affix("prefix", prefix) or "", affix("postfix", postfix) or ""
 
+    @partial(declared, general=Accumulator)
     def update(self, task_preds: Mapping[str, Any], task_targets: Mapping[str, Any]) -> None:
         """Add a batch to every task's metric or, if one raises, to none."""
-        super().update(task_preds, task_targets)
 
     def items(self, flatten: bool = True) -> Iterator[tuple[str, Any]]:
         """Each key and its metric. With `flatten`, a collection gives its members, as Lightning's `log_dict` needs."""
         for task, metric in self.task_metrics.items():
-            if flatten and not opaque.is_metric(metric):
+            if flatten and not trees.is_metric(metric):
                 yield from ((self._key(f"{task}_{name}"), member) for name, member in metric.items())  # type: ignore[operator]
             else:
                 yield self._key(task), metric
@@ -78,5 +82,5 @@ class MultitaskWrapper(Dealer):
                 raise ValueError(f"MultitaskWrapper: `{name}` must be a dict of {[*self.task_metrics]}, got {found}.")
         return [((task_preds[task], task_targets[task]), {}) for task in self.task_metrics]
 
-    def _join(self, values: list[Any]) -> dict[str, Any]:
+    def _join(self, values: list[Any], step: Step | None) -> dict[str, Any]:
         return dict(zip(map(self._key, self.task_metrics), values, strict=True))

@@ -1,19 +1,27 @@
 """A metric over the last few batches."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite import feeding, opaque
-from torchmetrics_lite.compat import attributes
+from torchmetrics_lite.compat import attributes, trees
+from torchmetrics_lite.compat.stand_in import with_stand_ins
 from torchmetrics_lite.core import sharing
-from torchmetrics_lite.core.fields import Fault
-from torchmetrics_lite.core.statistic import Parts, Statistic
-from torchmetrics_lite.lanes import Keywords, is_pure, keywords_for
-from torchmetrics_lite.tensors.commit import commit
+from torchmetrics_lite.core.accumulator import AllTotals, Reader
+from torchmetrics_lite.core.fields import Fault, Sum
+from torchmetrics_lite.core.parts import device_for, merged
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
+from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
 
@@ -44,7 +52,7 @@ class Running(Dealer):
         self.window = integer("window", window, 1)
         self.base_metric = copy.deepcopy(checked(self, "base_metric", base_metric))
         self.higher_is_better = self.base_metric.higher_is_better
-        for metric in opaque.tree_of([self.base_metric]).keepers:
+        for metric in trees.tree_of(self.base_metric).keepers:
             states = attributes.states_of(metric).items()
             unmergeable = any(metric._reductions[name] is None and isinstance(state, Tensor) for name, state in states)
             if unmergeable or (metric.full_state_update and states):
@@ -55,63 +63,113 @@ class Running(Dealer):
         self._empty_base()
         self.add_state("batches", [])
 
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        """Add a batch, in place of the oldest once the window is full."""
-        self._step(args, kwargs, called=False)
-
-    def compute(self, *, sync: bool | None = None) -> Any:
-        """The value over the window. In a process group, that is over the windows of all ranks."""
-        base, batches = self.base_metric, self.batches
-        try:
-            for path, holder in opaque.inner_holders(base).items():
-                sharing.own([holder]).add_all([batch["parts"][path] for batch in batches])
-            added = [batch["added"] for batch in batches if batch["added"]]
-            commit(opaque.merging_attributes(base, added) if added else [])
-            for path, metric in opaque.metrics_in(base).items() if added else ():
-                if path in added[0]:
-                    vars(metric)["_update_count"] = sum(states[path]["_update_count"] for states in added)
-            return super().compute(sync=sync)
-        finally:
-            self._empty_base()
-
     def _wrapped_metrics(self) -> Sequence[Any]:
         return [self.base_metric]
 
-    def _join(self, values: list[Any]) -> Any:
+    def _join(self, values: list[Any], step: Step | None) -> Any:
         return values[0]
 
-    def _call_wrapped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._step(args, kwargs, called=True)
-
-    def _update_keywords(self) -> Keywords:
-        return keywords_for(self.base_metric) if type(self).update is Running.update else super()._update_keywords()
-
-    def _step(self, args: tuple[Any, ...], kwargs: dict[str, Any], called: bool) -> Any:
+    def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         base = self.base_metric
-
-        def run() -> tuple[Any, dict[str, Any]]:
-            value = (base if called else base.update)(*args, **kwargs)
-            parts = {path: _parts_of(holder.statistic) for path, holder in opaque.inner_holders(base).items()}
-            return value, {"parts": parts, "added": opaque.added_states(base)}
-
-        if is_pure(base) and "_holder" in vars(base):
-            alone = feeding.measure_alone(base._holder, args, kwargs, for_later=True)
-            value, batch = base._batch_value(alone) if called else None, {"parts": {"": _parts_of(alone)}, "added": {}}
+        if _is_just_a_tally(base):
+            totals = base._taken_by(Tally.blank(base._statistic, base.device), args, kwargs, step.valued).totals
+            value, kept = (
+                base._batch_value(totals) if step.valued else None,
+                {"parts": {"": _parts_of(totals)}, "added": {}},
+            )
         else:
-            value, batch = opaque.apart(opaque.tree_of([base]), run)
-        batch = attributes.mapped(Tensor.detach, batch)
-        self.batches = [*self.batches, batch][-self.window :]
-        return attributes.mapped(Tensor.clone, value)  # it may be a view of the state
+            value, kept = self._apart(partial(self._run, step.valued, args, kwargs))
+        step.include(_Window(self), attributes.mapped(Tensor.detach, kept))
+        return [attributes.mapped(Tensor.clone, value)]  # it may be a view of what is kept
+
+    def _run(self, called: bool, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        base = self.base_metric
+        value = (base if called else base.update)(*args, **kwargs)
+        parts = {path: _parts_of(metric._tally.totals()) for path, metric in trees.tallied_in(base).items()}
+        return value, {"parts": parts, "added": trees.added_states(base)}
+
+    def _tally_readers(self, sync: bool | None) -> list[Reader]:
+        base, sync = self.base_metric, self._sync_or_default(sync)
+        return (
+            [Reader(" > 0", base, _Window(self), sync)] if _is_just_a_tally(base) and base._tally_readers(sync) else []
+        )
+
+    def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
+        if id(self.base_metric) in totals:
+            return super()._value_from(totals, sync)
+        return self._apart(partial(self._value_of, list(self.batches), sync))
+
+    def _value_of(self, batches: list[dict[str, Any]], sync: bool | None) -> Any:
+        """Give the batches to the wrapped metric, whose own `compute` must see them."""
+        base = self.base_metric
+        for path, metric in trees.tallied_in(base).items():
+            whole = Tally(metric._statistic, metric.device)
+            whole.merge(_totals_of(metric, [batch["parts"][path] for batch in batches]))
+            sharing.give([metric], whole)
+        added = [batch["added"] for batch in batches if batch["added"]]
+        commit(trees.merging_attributes(base, added) if added else [])
+        for path, metric in trees.metrics_in(base).items() if added else ():
+            if path in added[0]:
+                vars(metric)["_update_count"] = sum(states[path]["_update_count"] for states in added)
+        readers = Dealer._tally_readers(self, sync)
+        return super()._value_from(self._totals_for(readers), sync)
+
+    def _apart(self, job: Callable[[], Any]) -> Any:
+        """Run a job on the wrapped metric, which is empty before and afterwards."""
+        tree = trees.tree_of(self.base_metric)
+        with_tallies = partial(with_stand_ins, tree.tallied, None, job)
+        return locked([_lock_of(self)], partial(trees.with_empty_attributes, tree.keepers, with_tallies))
 
     def _empty_base(self) -> None:
-        """The wrapped metric holds data only while its value is computed."""
-        tree = opaque.tree_of([self.base_metric])
-        for group in sharing.by_statistic(tree.holders):
+        tree = trees.tree_of(self.base_metric)
+        for group in sharing.by_tally(tree.tallied):
             sharing.clear(group)
         for metric in tree.keepers:
             vars(metric).update(attributes.starting(metric), _update_count=0, _computed=None, _has_other_data=False)
 
 
-def _parts_of(statistic: Statistic) -> Parts:
-    faults = statistic.may_have_faults
-    return {name: statistic[name] for name, field in statistic.layout.items() if faults or not isinstance(field, Fault)}
+class _Window:
+    """Takes the place of a tally for a step and for `compute`, so that the window changes with the others' tallies."""
+
+    damaged = False
+
+    def __init__(self, running: Running) -> None:
+        self.running, self.lock = running, _lock_of(running)
+
+    def write(self, kept: dict[str, Any]) -> Write:
+        batches, oldest = self.running.batches, slice(None, -self.running.window)
+        return as_one([partial(batches.append, kept), partial(batches.__delitem__, oldest)])
+
+    def totals(self) -> Totals:
+        return _totals_of(self.running.base_metric, [batch["parts"][""] for batch in self.running.batches])
+
+
+_LOCKS: WeakKeyDictionary[Running, Any] = WeakKeyDictionary()  # not attributes, since a lock cannot be copied
+
+
+def _lock_of(running: Running) -> Any:
+    return _LOCKS.get(running) or _LOCKS.setdefault(running, new_lock())
+
+
+def _is_just_a_tally(metric: Any) -> bool:
+    return trees.has_tally(metric) and not metric._has_own_methods
+
+
+def _parts_of(totals: Totals) -> Parts:
+    fields, faults = totals.statistic.layout.items(), totals.may_have_faults
+    return {name: totals[name] for name, field in fields if faults or not isinstance(field, Fault)}
+
+
+def _totals_of(metric: Any, many: list[Parts]) -> Totals:
+    """The batches as one. A sum of fixed size takes one operator, however many they are."""
+    statistic, device = metric._statistic, metric.device
+    for parts in many[-1:]:
+        device = device_for(parts, device)
+    sums = [name for name, field in statistic.layout.items() if isinstance(field, Sum) and not field.open]
+    summed = {name: torch.stack([send(parts[name], device) for parts in many]).sum(0) for name in sums if many}
+    others = [
+        {n: part for n, part in parts.items() if n not in sums and part.numel()}
+        for parts in many
+        if len(parts) > len(sums)
+    ]
+    return Totals(statistic, {**summed, **merged(statistic, others, device)}, device, bool(many))

@@ -7,10 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite import opaque
-from torchmetrics_lite.compat import attributes
+from torchmetrics_lite.compat import attributes, trees
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.lanes import values_of
 from torchmetrics_lite.wrappers.abstract import checked, stacked
 
 
@@ -36,7 +34,7 @@ class MetricTracker(nn.ModuleList):
     def __init__(self, metric: nn.Module, maximize: bool | list[bool] | None = None) -> None:
         super().__init__()
         self._base_metric = checked(self, "metric", metric, collections=True)  # as in torchmetrics, it is item 0
-        single = opaque.is_metric(metric)
+        single = trees.is_metric(metric)
         members = {type(metric).__name__: metric} if single else dict(self._base_metric.items())
         if maximize is None:
             if unknown := [name for name, member in members.items() if member.higher_is_better is None]:
@@ -118,7 +116,7 @@ class MetricTracker(nn.ModuleList):
     def _past_value(self, step: int) -> Any:
         """The value of a finished step. It is kept, or `best_metric` after each epoch would compute them all again."""
         metric: Any = self[step]
-        seen = [(m.update_count, m.update_called, m.dtype, m.device) for m in opaque.metrics_in(metric).values()]
+        seen = [(m.update_count, m.update_called, m.dtype, m.device) for m in trees.metrics_in(metric).values()]
         if step not in self._finished or self._finished[step][1] != seen:
             self._finished[step] = metric.compute(), seen
         return attributes.mapped(Tensor.clone, self._finished[step][0])
@@ -129,7 +127,7 @@ class MetricTracker(nn.ModuleList):
             return [self.maximize] * keys
         if keys == len(self.maximize) or len(set(self.maximize)) == 1:
             return self.maximize if keys == len(self.maximize) else self.maximize[:1] * keys
-        values = values_of(dict(self._current("best_metric").items()), None).values()
+        values = [member.compute() for member in self._current("best_metric").values()]
         sizes = [len(value) if isinstance(value, dict) else 1 for value in values]
         return [maximize for maximize, size in zip(self.maximize, sizes, strict=True) for _ in range(size)]
 

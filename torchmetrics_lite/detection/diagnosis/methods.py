@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.diagnosis.errors import KINDS, ErrorBreakdown
 from torchmetrics_lite.detection.evaluation.outcomes import Outcomes, outcomes_of, passing
 from torchmetrics_lite.detection.evaluation.protocols import Rules
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
-from torchmetrics_lite.detection.statistic import StoredBoxes, table_of
-from torchmetrics_lite.signatures.bases import BoxMetric
+from torchmetrics_lite.detection.statistic import StoredBoxMetric, scene_of, table_of
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
 _IOU, _BACKGROUND = 0.5, 0.1  # the IoU of a match, and that below which a detection lies on the background
 
 
-class Diagnosis(BoxMetric):
+class Diagnosis(StoredBoxMetric):
     """Methods that explain a low mAP. All go by the matches at IoU 0.5, and merge the ranks as `compute` does."""
 
     average: str
@@ -62,8 +62,8 @@ class Diagnosis(BoxMetric):
         Each has its "index" in order of arrival, its "image_id" or None, and how many objects were "found" and
         "missed", and its "false_alarms". `iou_type` and `sync` are as in `errors`.
         """
-        count, statistic = integer("count", count, 0), self.checked_statistic(sync)
-        outcomes = self._outcomes(statistic, iou_type)
+        count, totals = integer("count", count, 0), self.checked_statistic(sync)
+        outcomes = self._outcomes(totals, iou_type)
         scene = outcomes.scene
         if score_threshold is None:
             f1, best = outcomes.cuts().best()
@@ -74,7 +74,7 @@ class Diagnosis(BoxMetric):
         found, detected, true = (owner.bincount(minlength=len(scene.images)) for owner in owners)
         wrong = (true - found) + (detected - found)
         worst = wrong.argsort(descending=True, stable=True)[: min(count, int(wrong.count_nonzero()))]
-        table, index = table_of({"images": statistic["images"].cpu()}), scene.images[worst].cpu()
+        table, index = table_of({"images": totals["images"].cpu()}), scene.images[worst].cpu()
         ids = [int(table["id"][at]) if table["has_id"][at] else None for at in index]
         counts = (column[worst].tolist() for column in (found, true - found, detected - found))
         keys = ("index", "image_id", "found", "missed", "false_alarms")
@@ -131,16 +131,16 @@ class Diagnosis(BoxMetric):
     def _rules(self) -> Rules:
         raise NotImplementedError
 
-    def _scene(self, statistic: StoredBoxes, iou_type: str | None, averaged: bool = True) -> Scene:
+    def _scene(self, totals: Totals, iou_type: str | None, averaged: bool = True) -> Scene:
         """The scene of one kind of overlap. If it is `averaged`, a micro average pools its classes."""
-        kinds = statistic.iou_types
-        scene = statistic.scene(kinds[-1] if iou_type is None else one_of("iou_type", iou_type, kinds))
+        kinds = totals.iou_types
+        scene = scene_of(totals, kinds[-1] if iou_type is None else one_of("iou_type", iou_type, kinds))
         return scene.pooled() if averaged and self.average == "micro" else scene
 
-    def _outcomes(self, statistic: StoredBoxes, iou_type: str | None, averaged: bool = True) -> Outcomes:
-        return outcomes_of(self._scene(statistic, iou_type, averaged), self._rules(), _IOU)
+    def _outcomes(self, totals: Totals, iou_type: str | None, averaged: bool = True) -> Outcomes:
+        return outcomes_of(self._scene(totals, iou_type, averaged), self._rules(), _IOU)
 
     def _on_device(self, result: dict[str, Tensor]) -> dict[str, Tensor]:
         """Floats take the chosen type of results, but for thresholds, which must still select the same scores."""
         sent = {key: send(value, self.device) for key, value in result.items()}
-        return sent | as_chosen({key: sent[key] for key in sent if "threshold" not in key}, self._holder.result_dtype)
+        return sent | as_chosen({key: sent[key] for key in sent if "threshold" not in key}, self._result_dtype)

@@ -1,4 +1,4 @@
-"""Counts, curves and calibration."""
+"""Counts, curves and calibration as torchmetrics' states, and back."""
 
 from functools import partial
 from typing import Any
@@ -6,14 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification import CalibrationError, ConfusionMatrix, ExactMatch, JaccardIndex
 from torchmetrics_lite.classification.agreement import Agreement
+from torchmetrics_lite.classification.by_task import CalibrationError, ConfusionMatrix, ExactMatch, JaccardIndex
 from torchmetrics_lite.classification.calibration import Confidences
 from torchmetrics_lite.classification.curves import CurveMetric
+from torchmetrics_lite.classification.matches import right_and_wrong
 from torchmetrics_lite.classification.scores import CountScore
 from torchmetrics_lite.classification.stores import BinnedScores
+from torchmetrics_lite.classification.tables import confusion_of, outcomes_of
+from torchmetrics_lite.classification.task import holds_logits
 from torchmetrics_lite.compat.attributes import States
-from torchmetrics_lite.compat.namings.common import (
+from torchmetrics_lite.compat.namings import (
     NO_PLACE_FOR_WEIGHTS,
     PAIRS,
     names_of,
@@ -23,9 +26,10 @@ from torchmetrics_lite.compat.namings.common import (
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.core.tally import totals_of
 from torchmetrics_lite.kernels.counting.pairs import linear_counts
 from torchmetrics_lite.tensors.devices import widen
+from torchmetrics_lite.tensors.parts import Parts
 
 _OUTCOMES, _MATRIX = names_of("tp fp tn fn"), names_of("confmat")
 _MATCHES, _CONFIDENCES = names_of("correct total"), names_of("confidences accuracies")
@@ -41,7 +45,7 @@ def _(metric: CountScore) -> Naming:
 
 
 def _read_outcomes(pooled: bool, counts: Any) -> States:
-    outcomes = zip(_OUTCOMES, counts.outcomes(), strict=True)
+    outcomes = zip(_OUTCOMES, outcomes_of(counts), strict=True)
     if counts.samplewise:
         return {name: [n[:, 0] if counts.task == "binary" else n] * counts.seen for name, n in outcomes}
     return {name: n.sum(0, keepdim=True) if pooled else n for name, n in outcomes}
@@ -77,8 +81,8 @@ def _in_both_readings(tables: Tensor) -> Parts:
 @naming.register(JaccardIndex)
 def _(metric: Any) -> Naming:
     counts = metric.statistic
-    has_matrix = metric.task != "multiclass" or metric._holder.detailed
-    read = (lambda counts: {"confmat": counts.confusion()}) if has_matrix and not counts.samplewise else None
+    has_matrix = metric.task != "multiclass" or counts.matrix
+    read = (lambda counts: {"confmat": confusion_of(counts)}) if has_matrix and not counts.samplewise else None
 
     def parts(states: States) -> Parts:
         if counts.task == "multiclass":
@@ -93,7 +97,7 @@ def _(metric: Any) -> Naming:
 @naming.register
 def _(metric: ExactMatch) -> Naming:
     def read(matches: Any) -> States:
-        counts = matches.right_and_wrong()
+        counts = right_and_wrong(matches)
         return {"correct": counts[:1], "total": counts.sum(0, keepdim=True)}
 
     def parts(states: States) -> Parts:
@@ -116,7 +120,7 @@ def _(metric: CurveMetric) -> Naming:
 
 
 def _read_histogram(scores: Any) -> States:
-    histogram = scores["histogram"][-1 if scores.holds_logits() else 0]
+    histogram = scores["histogram"][-1 if holds_logits(scores) else 0]
     below = histogram.cumsum(-1)[..., :-1]
     tables = torch.stack([below, histogram.sum(-1, keepdim=True) - below], -1).movedim(-2, 0)
     return {"confmat": tables[:, 0] if scores.task == "binary" else tables}
@@ -135,7 +139,7 @@ def _read_scores(pooled: bool, scores: Any) -> States:
     if len(scores["weights"]):
         raise ValueError(NO_PLACE_FOR_WEIGHTS)
     preds, target = scores["scores"], scores["labels"].long()
-    if scores.holds_logits():
+    if holds_logits(scores):
         preds = preds.softmax(1) if scores.task == "multiclass" else preds.sigmoid()
     if scores.task != "multilabel":
         preds, target = preds[target >= 0], target[target >= 0]
@@ -169,7 +173,7 @@ def _score_parts(metric: Any, states: States) -> Parts:
             f"{type(metric).__name__}: these scores are probabilities. If the batches to come are logits, build the "
             "metric with from_logits=True, or the two will be ranked as one kind."
         )
-    return metric.statistic.measure(preds, target)
+    return totals_of(metric.statistic, preds, target).parts
 
 
 @naming.register
@@ -178,7 +182,7 @@ def _(metric: CalibrationError) -> Naming:
         if not len(states["confidences"]):
             return {}
         binary = Confidences("binary", None, None, None, False, metric.n_bins)
-        sums = binary.of_batch(binary.measure(*(rows_of(states, name) for name in _CONFIDENCES)))["sums"]
+        sums = totals_of(binary, *(rows_of(states, name) for name in _CONFIDENCES))["sums"]
         return {"sums": sums.expand(len(metric.statistic.readings), *sums.shape[1:])}
 
     return Naming(_CONFIDENCES, None, parts)

@@ -1,4 +1,4 @@
-"""What the families' namings share."""
+"""Helpers with which each family says how its statistic and torchmetrics' states give each other."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,8 @@ from torch import Tensor
 from torchmetrics_lite.compat.attributes import States, items_of
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import NAMES
-from torchmetrics_lite.core.statistic import Parts
+from torchmetrics_lite.core.tally import totals_of
+from torchmetrics_lite.tensors.parts import Parts
 
 
 def names_of(text: str) -> tuple[str, ...]:
@@ -42,5 +43,5 @@ def as_count(weight: Tensor) -> Tensor:
 def replayed(metric: Any, names: tuple[str, ...]) -> Callable[[States], Parts]:
     """A `Naming.parts` for states that are the inputs themselves, which are measured again."""
     return lambda states: (
-        metric.statistic.measure(*(rows_of(states, n) for n in names)) if len(states[names[0]]) else {}
+        totals_of(metric.statistic, *(rows_of(states, n) for n in names)).parts if len(states[names[0]]) else {}
     )

@@ -1,4 +1,7 @@
-"""Errors, correlations and distances. A sum that one library does not keep is NaN, so that none is taken for true."""
+"""Errors, correlations and distances as torchmetrics' states, and back.
+
+A sum that one library does not keep is NaN, so that none is taken for true.
+"""
 
 import math
 from functools import partial
@@ -7,9 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite import regression as metrics
 from torchmetrics_lite.compat.attributes import States
-from torchmetrics_lite.compat.namings.common import (
+from torchmetrics_lite.compat.namings import (
     NO_PLACE_FOR_WEIGHTS,
     PAIRS,
     as_count,
@@ -19,9 +21,28 @@ from torchmetrics_lite.compat.namings.common import (
 )
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
-from torchmetrics_lite.core.statistic import Parts
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED, WEIGHT
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
+from torchmetrics_lite.regression.correlations import PearsonCorrCoef, SpearmanCorrCoef
+from torchmetrics_lite.regression.distances import CosineSimilarity
+from torchmetrics_lite.regression.divergence import KLDivergence
+from torchmetrics_lite.regression.errors import (
+    MeanAbsoluteError,
+    MeanSquaredError,
+    R2Score,
+    RootMeanSquaredError,
+    pooled,
+)
+from torchmetrics_lite.regression.losses import LogCoshError, MeanSquaredLogError, MinkowskiDistance
+from torchmetrics_lite.regression.relative import (
+    ExplainedVariance,
+    MeanAbsolutePercentageError,
+    NormalizedRootMeanSquaredError,
+    RelativeSquaredError,
+    SymmetricMeanAbsolutePercentageError,
+    WeightedMeanAbsolutePercentageError,
+)
+from torchmetrics_lite.tensors.parts import Parts
 
 _R2 = names_of("sum_squared_error sum_error residual total")
 _PEARSON = names_of("mean_x mean_y var_x var_y corr_xy n_total max_abs_dev_x max_abs_dev_y")
@@ -30,24 +51,24 @@ _NORMALISED = names_of("sum_squared_error total min_val max_val mean_val var_val
 _MEASURES = names_of("measures total")
 # For the metrics that are plain sums: their states, and for each a row of our "sums" or the name of a field.
 _SUMS: dict[type, tuple[tuple[str, ...], tuple[int | str, ...]]] = {
-    metrics.MeanAbsoluteError: (names_of("sum_abs_error total"), (ABSOLUTE, WEIGHT)),
-    metrics.MeanSquaredError: (names_of("sum_squared_error total"), (SQUARED, WEIGHT)),
-    metrics.RootMeanSquaredError: (names_of("sum_squared_error total"), (SQUARED, WEIGHT)),
-    metrics.MeanAbsolutePercentageError: (names_of("sum_abs_per_error total"), ("relative", WEIGHT)),
-    metrics.SymmetricMeanAbsolutePercentageError: (names_of("sum_abs_per_error total"), ("symmetric", WEIGHT)),
-    metrics.WeightedMeanAbsolutePercentageError: (names_of("sum_abs_error sum_scale"), (ABSOLUTE, "scale")),
-    metrics.MeanSquaredLogError: (names_of("sum_squared_log_error total"), ("squared_log", WEIGHT)),
-    metrics.LogCoshError: (names_of("sum_log_cosh_error total"), ("log_cosh", WEIGHT)),
-    metrics.MinkowskiDistance: (names_of("minkowski_dist_sum"), ("powers",)),
+    MeanAbsoluteError: (names_of("sum_abs_error total"), (ABSOLUTE, WEIGHT)),
+    MeanSquaredError: (names_of("sum_squared_error total"), (SQUARED, WEIGHT)),
+    RootMeanSquaredError: (names_of("sum_squared_error total"), (SQUARED, WEIGHT)),
+    MeanAbsolutePercentageError: (names_of("sum_abs_per_error total"), ("relative", WEIGHT)),
+    SymmetricMeanAbsolutePercentageError: (names_of("sum_abs_per_error total"), ("symmetric", WEIGHT)),
+    WeightedMeanAbsolutePercentageError: (names_of("sum_abs_error sum_scale"), (ABSOLUTE, "scale")),
+    MeanSquaredLogError: (names_of("sum_squared_log_error total"), ("squared_log", WEIGHT)),
+    LogCoshError: (names_of("sum_log_cosh_error total"), ("log_cosh", WEIGHT)),
+    MinkowskiDistance: (names_of("minkowski_dist_sum"), ("powers",)),
 }
-_BY_OUTPUT = (metrics.MeanAbsoluteError, metrics.MeanSquaredError, metrics.RootMeanSquaredError, metrics.LogCoshError)
+_BY_OUTPUT = (MeanAbsoluteError, MeanSquaredError, RootMeanSquaredError, LogCoshError)
 
 
 def _of_sums(names: tuple[str, ...], places: tuple[int | str, ...], metric: Any) -> Naming:
     by_output = isinstance(metric, _BY_OUTPUT)
 
     def read(errors: Any) -> States:
-        found = [errors.pooled(place) if isinstance(place, str) else errors.pooled("sums")[place] for place in places]
+        found = [pooled(errors, place) if isinstance(place, str) else pooled(errors, "sums")[place] for place in places]
         states = {name: state if by_output else state[0] for name, state in zip(names, found, strict=True)}
         counted = "total" in names and "sum_abs_per_error" not in names  # the percentages' total is a float
         return {**states, "total": as_count(states["total"].max())} if counted else states
@@ -91,11 +112,11 @@ def _pairs(preds: Tensor, target: Tensor, products: Tensor) -> Tensor:
 
 def _by_column(errors: Any, name: str) -> Tensor:
     """A field, which before any data has no columns. A single one is dropped."""
-    return (errors[name] if errors[name].numel() else errors.pooled(name)).squeeze(-1)
+    return (errors[name] if errors[name].numel() else pooled(errors, name)).squeeze(-1)
 
 
-@naming.register(metrics.R2Score)
-@naming.register(metrics.RelativeSquaredError)
+@naming.register(R2Score)
+@naming.register(RelativeSquaredError)
 def _(metric: Any) -> Naming:
     def read(errors: Any) -> States:
         weight, anchor, offset, deviations = _by_column(errors, "target")
@@ -112,12 +133,12 @@ def _(metric: Any) -> Naming:
 
 
 @naming.register
-def _(metric: metrics.NormalizedRootMeanSquaredError) -> Naming:
+def _(metric: NormalizedRootMeanSquaredError) -> Naming:
     def read(errors: Any) -> States:
-        weight, anchor, offset, deviations = errors.pooled("target")
-        mean, extremes = anchor + offset, map(errors.pooled, ("least", "greatest"))
+        weight, anchor, offset, deviations = pooled(errors, "target")
+        mean, extremes = anchor + offset, (pooled(errors, "least"), pooled(errors, "greatest"))
         states = (
-            errors.pooled("sums")[SQUARED],
+            pooled(errors, "sums")[SQUARED],
             weight,
             *extremes,
             mean,
@@ -137,9 +158,9 @@ def _(metric: metrics.NormalizedRootMeanSquaredError) -> Naming:
 
 
 @naming.register
-def _(metric: metrics.PearsonCorrCoef) -> Naming:
+def _(metric: PearsonCorrCoef) -> Naming:
     def read(errors: Any) -> States:
-        weight, anchors, offsets, squares, products = errors.pooled("pairs")
+        weight, anchors, offsets, squares, products = pooled(errors, "pairs")
         states = *(anchors + offsets), *squares, products[0], weight[0], *(weight * math.nan)
         return dict(zip(_PEARSON, states, strict=True))
 
@@ -152,7 +173,7 @@ def _(metric: metrics.PearsonCorrCoef) -> Naming:
 
 
 @naming.register
-def _(metric: metrics.ExplainedVariance) -> Naming:
+def _(metric: ExplainedVariance) -> Naming:
     def read(errors: Any) -> States:
         weight, anchors, offsets, squares, _ = _by_column(errors, "pairs")
         bias, mean = (anchors[1] - anchors[0]) + (offsets[1] - offsets[0]), anchors[1] + offsets[1]
@@ -172,7 +193,7 @@ def _(metric: metrics.ExplainedVariance) -> Naming:
 
 
 @naming.register
-def _(metric: metrics.SpearmanCorrCoef) -> Naming:
+def _(metric: SpearmanCorrCoef) -> Naming:
     def read(pairs: Any) -> States:
         if len(pairs["weighted"]):
             raise ValueError(NO_PLACE_FOR_WEIGHTS)
@@ -182,12 +203,12 @@ def _(metric: metrics.SpearmanCorrCoef) -> Naming:
 
 
 @naming.register
-def _(metric: metrics.CosineSimilarity) -> Naming:
+def _(metric: CosineSimilarity) -> Naming:
     return Naming(PAIRS, None, replayed(metric, PAIRS))
 
 
 @naming.register
-def _(metric: metrics.KLDivergence) -> Naming:
+def _(metric: KLDivergence) -> Naming:
     def read(rows: Any) -> States:
         if rows.stored:
             return {"measures": [rows["values"]] * rows.seen, "total": torch.tensor(len(rows["values"]))}

@@ -9,7 +9,8 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.metric import Metric, MetricOptions
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.signatures.bases import Documented
 from torchmetrics_lite.tensors.inputs import one_of
 
 
@@ -17,7 +18,7 @@ class _NanError(ValueError, RuntimeError):
     """Bad input is a ValueError here, and this one is a RuntimeError in torchmetrics."""
 
 
-class BaseAggregator(Metric):
+class BaseAggregator(Documented):
     """One `add_state` state, which is the value. A subclass writes `update(value)`, for a number or any shape.
 
     Args:

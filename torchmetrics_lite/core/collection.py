@@ -1,0 +1,166 @@
+"""Metrics that are fed together, with one tally for all that can share it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader
+from torchmetrics_lite.core.metric import remembered
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import Tally
+
+
+class Plan(NamedTuple):
+    """Who takes a collection's batch."""
+
+    sources: dict[str, tuple[Any, Callable[[Any], Any] | None]]  # each member's `_batch_source`
+    groups: list[tuple[Tally, sharing.Group, Keywords]]  # the sources that share: each tally takes the batch once
+    others: list[tuple[Any, Keywords]]  # the sources that take it themselves, as a wrapper does
+    claimed: set[str]  # the keywords that go only to the sources that name them
+
+
+class Collection(Accumulator):
+    """Members under names, with one `update`, `compute` and `reset`. Whoever changes the members calls `_regroup`."""
+
+    prefix: str | None = None
+    postfix: str | None = None
+    _share = True
+    _inner_affixes: dict[str, tuple[str, str]]  # of the members that came from another collection
+    _plan: Plan
+
+    def _members(self) -> Mapping[str, Any]:
+        return self._modules
+
+    def _handler_of(self, member: Any) -> Any:
+        """What gives a member its batches and its value: the member itself, unless a subclass knows better."""
+        return member
+
+    def _regroup(self) -> None:
+        """Make the plan. Members that have no data yet are given one tally where their options allow it."""
+        sources = {name: self._source_of(name) for name in self._members()}
+        distinct = {id(source): source for source, _ in sources.values()}.values()
+        others = [source for source in distinct if not self._handler_of(source)._can_share()]
+        sharers = [source for source in distinct if self._handler_of(source)._can_share()]
+        # A metric that a wrapper also feeds gets other data than its neighbours.
+        wrapped = {id(metric) for source in others for metric in self._handler_of(source)._tallied(inner=True).values()}
+        free = [metric for metric in sharers if self._share and id(metric) not in wrapped]
+        sharing.share(free)
+        alone = [[metric] for metric in sharers if not self._share or id(metric) in wrapped]
+        groups = [(sharing.own(group), group, group[0]._update_keywords()) for group in sharing.by_tally(free) + alone]
+        apart = [(source, self._handler_of(source)._update_keywords()) for source in others]
+        claimed = {name for *_, keywords in (*groups, *apart) for name in keywords or ()}
+        self._plan = Plan(sources, groups, apart, claimed)
+
+    def _source_of(self, name: str) -> tuple[Any, Callable[[Any], Any] | None]:
+        return self._handler_of(self._members()[name])._batch_source()
+
+    def _current_plan(self) -> Plan:
+        """A member that has been used on its own has left its group, and the plan is then made anew."""
+        for tally, group, _ in self._plan.groups:
+            for metric in group:
+                if metric._tally is not tally or tally.readers != len(group):
+                    self._regroup()
+                    return self._plan
+        return self._plan
+
+    def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        values = self._take_members(step, args, kwargs)
+        return self._result(values) if step.valued else None
+
+    def _take_members(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """As `_take_into`, with each member's own value under its name."""
+        plan, values = self._current_plan(), {}
+        for tally, group, keywords in plan.groups:
+            batch = group[0]._taken_by(tally, args, kwargs and self._given(keywords, kwargs), step.valued)
+            step.include(tally, batch)
+            for metric in group if step.valued else ():
+                values[id(metric)] = self._handler_of(metric)._batch_value(batch.totals)
+        for source, keywords in plan.others:
+            values[id(source)] = self._handler_of(source)._take_into(
+                step, args, kwargs and self._given(keywords, kwargs)
+            )
+        if not step.valued:
+            return {}
+        members = self._members()
+        return {
+            name: remembered(members[name], values[id(source)] if present is None else present(values[id(source)]))
+            for name, (source, present) in plan.sources.items()
+        }
+
+    def _given(self, keywords: Keywords, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A keyword goes to those that name it. One that nobody names goes to all, and so is refused, unless a member
+        takes any. Weights always go to all, lest some value be silently unweighted."""
+        if keywords is None:
+            return kwargs
+        some_take_any = any(taken is None for _, taken in self._plan.others)
+        for_all = {"sample_weight", *(() if some_take_any else kwargs.keys() - self._plan.claimed)}
+        return {name: value for name, value in kwargs.items() if name in keywords or name in for_all}
+
+    def _computed_members(self) -> Mapping[str, Any]:
+        """What `compute` asks for a value, by name."""
+        return self._members()
+
+    def _tally_readers(self, sync: bool | None) -> list[Reader]:
+        return [
+            reader._replace(name=name + reader.name)
+            for name, member in self._computed_members().items()
+            for reader in self._handler_of(member)._tally_readers(sync)
+        ]
+
+    def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
+        return self._result(self._values(totals, sync))
+
+    def _values(self, totals: AllTotals, sync: bool | None) -> dict[str, Any]:
+        members = self._computed_members()
+        # In the order of their names, since a member that communicates must meet its twins on the other ranks.
+        values = {name: self._handler_of(members[name])._value_from(totals, sync) for name in sorted(members)}
+        return {name: values[name] for name in members}
+
+    def _result(self, values: dict[str, Any]) -> dict[str, Any]:
+        """One flat dict. If keys of dict results clash, they all take their member's name in front."""
+        if not any(isinstance(value, dict) for value in values.values()):
+            return {self._key(name): value for name, value in values.items()}
+        uses = Counter(key for name, value in values.items() for key in (value if isinstance(value, dict) else [name]))
+        clash = any(count > 1 for count in uses.values())
+        result = {}
+        for name, value in values.items():
+            for key, item in (self._entries(name, value, clash) if isinstance(value, dict) else {name: value}).items():
+                if self._key(key) in result:
+                    raise ValueError(f"MetricCollection has two results named {key!r}. Rename a member.")
+                result[self._key(key)] = item
+        return result
+
+    def _entries(self, name: str, value: dict[str, Any], clash: bool) -> dict[str, Any]:
+        before, after = self._inner_affixes.get(name, ("", ""))
+        return {f"{before}{f'{name}_' if clash else ''}{key}{after}": item for key, item in value.items()}
+
+    def _key(self, name: str) -> str:
+        return f"{self.prefix or ''}{name}{self.postfix or ''}"
+
+    def reset(self) -> None:
+        """Forget all data."""
+        plan = self._current_plan()
+        for _, group, _ in plan.groups:
+            sharing.clear(group)
+            for metric in group:
+                self._handler_of(metric)._after_reset()
+        for source, _ in plan.others:
+            source.reset()
+        for member in self._members().values():
+            vars(member)["_forward_cache"] = None
+        self._regroup()
+
+    def _tallied(self, inner: bool = False) -> dict[str, Any]:
+        return {
+            name + path: metric
+            for name, member in self._members().items()
+            for path, metric in self._handler_of(member)._tallied(inner).items()
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_plan"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._regroup()

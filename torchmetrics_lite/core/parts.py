@@ -1,0 +1,123 @@
+"""Parts are what `measure` gives: a dict with what a batch adds to each field.
+
+A part is a tensor, sparse `Cells`, a list of chunks of rows, or an array from a NumPy twin. A field that is missing, or
+None, gets nothing. The faults are under their own names, or all together as `Findings` under the key `FAULTS`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from torchmetrics_lite.core.fields import Fault, Field, Rows
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.tensors.commit import commit
+from torchmetrics_lite.tensors.devices import send
+from torchmetrics_lite.tensors.parts import FAULTS, Cells, Counted, Findings, Parts, fault_table
+from torchmetrics_lite.tensors.tiles import TILE, lean_in_backward, tiles
+
+
+def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> None:
+    """Raise unless the parts fit their fields and the state that is `held`, so that no merge can fail."""
+    for name, part in parts.items():
+        if part is None or name == FAULTS or isinstance(part, Cells):
+            continue
+        field, state = statistic.layout[name], held.get(name)
+        if isinstance(field, Rows):
+            known = state[0].shape[1:] if state else None
+            shapes = [chunk.shape[1:] for chunk in (part if isinstance(part, list) else [part])]
+        elif part.shape == field.shape or (field.open and 0 in part.shape):
+            continue
+        else:
+            known, shapes = state.shape if state is not None and state.numel() else None, [part.shape]
+        for shape in shapes:
+            expected = field.sized(shape[-1] if shape else 1) if known is None else known
+            if shape != expected:
+                raise ValueError(
+                    f"the data so far has {expected[-1]} column(s), and this has {shape[-1]}. Call reset() first."
+                    if field.open and len(shape) == len(expected)
+                    else f"the part for {name!r} has shape {tuple(shape)}, but its field has {tuple(expected)}."
+                )
+
+
+def findings_in(statistic: Statistic, parts: Parts) -> Findings | None:
+    """The faults among the parts; None if they name none."""
+    if FAULTS in parts:
+        return parts[FAULTS]
+    named = {name: part for name, part in parts.items() if name in statistic._fault_fields and part is not None}
+    if not named:
+        return None
+    counts, examples = ({name: part[row] for name, part in named.items()} for row in (0, 1))
+    device = next(iter(named.values())).device
+    return Counted(fault_table(list(statistic._fault_fields), counts, examples, statistic._constants, device))
+
+
+def device_for(parts: Parts, device: torch.device) -> torch.device:
+    """Where parts meet state on `device`. State on the CPU moves to a part's accelerator; otherwise the part moves."""
+    if device.type == "cpu":
+        for part in parts.values():
+            sample = part[0] if isinstance(part, list) and part else part
+            if isinstance(sample, (Tensor, Cells)) and sample.device != device:
+                return sample.device
+    return device
+
+
+def placed(statistic: Statistic, parts: Parts, device: torch.device) -> list[tuple[str, Field, Any]]:
+    """The parts that add something, faults aside, each with its field and on the `device`."""
+    found = []
+    for name, part in parts.items():
+        if part is not None and name != FAULTS and name not in statistic._fault_fields:
+            field, part = statistic.layout[name], sent(part, device)
+            if isinstance(field, Rows) or not field.open or part.numel():
+                found.append((name, field, part))
+    return found
+
+
+def sent(part: Any, device: torch.device) -> Any:
+    """One part on the `device`."""
+    if type(part) is np.ndarray:
+        part = torch.from_numpy(part)
+    return each(part, lambda tensor: send(tensor, device)) if isinstance(part, list) or part.device != device else part
+
+
+def each(part: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """The part with each of its tensors changed."""
+    if isinstance(part, Cells):
+        return part.map(change)
+    return [change(chunk) for chunk in part] if isinstance(part, list) else change(part)
+
+
+def merged(statistic: Statistic, many: Iterable[Parts], device: torch.device) -> Parts:
+    """The parts of several batches as those of one. They keep their derivatives."""
+    total: Parts = {}
+    faults = None
+    for parts in many:
+        check_fit(statistic, parts, total)
+        for name, field, part in placed(statistic, parts, device):
+            if name not in total:
+                total[name] = field.empty(device, part.shape[-1] if field.open and isinstance(part, Tensor) else 0)
+            total[name] = field.merge(total[name], part)
+        if (findings := findings_in(statistic, parts)) is not None:
+            faults = Fault.empty_table(len(statistic._fault_fields), device) if faults is None else faults
+            commit(Fault.table_writes(faults, send(findings.table(list(statistic._fault_fields)), device)))
+    return total if faults is None else {**total, FAULTS: Counted(faults)}
+
+
+def in_tiles(
+    statistic: Statistic,
+    measure: Callable[..., Parts],
+    tensors: Sequence[Any],
+    size: int = TILE,
+    whole: int | None = None,
+) -> Parts:
+    """`measure(*tensors)`, taken over tiles of about `size` elements, so that its temporaries stay small.
+
+    The dimension `whole` of the first tensor is never cut.
+    """
+    if is_compiling() or tensors[0].numel() <= size:
+        return measure(*tensors)
+    measure = lean_in_backward(measure, tensors)
+    return merged(statistic, (measure(*tile) for tile in tiles(tensors, size, whole)), tensors[0].device)

@@ -1,0 +1,48 @@
+"""One batch for any number of tallies, which is added to all of them or to none."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from torchmetrics_lite.core.batch import Batch
+from torchmetrics_lite.tensors.commit import Write, commit, locked
+
+
+class Step:
+    """Collects what the members of a collection or a wrapper take of one batch, and then adds it all at once.
+
+    Attributes:
+        valued: whether the value of the batch is wanted, as it is in a call.
+        writes: further writes to make with the tallies'.
+        undo: what to run if the step fails, for a member that cannot help changing itself at once.
+    """
+
+    def __init__(self, valued: bool) -> None:
+        self.valued = valued
+        self.writes: list[Write] = []
+        self.undo: list[Callable[[], Any]] = []
+        self._taken: dict[int, tuple[Any, list[Batch]]] = {}
+
+    def run(self, take: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Let `take(step, args, kwargs)` fill the step, add that, and return what `take` has returned."""
+        try:
+            value = take(self, args, kwargs)
+            locked([tally.lock for tally, _ in self._taken.values()], self._add)
+        except BaseException:
+            for undo in reversed(self.undo):
+                undo()
+            raise
+        return value
+
+    def include(self, tally: Any, batch: Batch) -> None:
+        """Note a batch that the tally has taken."""
+        if id(tally) in self._taken:
+            self._taken[id(tally)][1].append(batch)
+        else:
+            self._taken[id(tally)] = tally, [batch]
+
+    def _add(self) -> None:
+        writes = []
+        for tally, batches in self._taken.values():
+            writes.append(tally.write(batches[0] if len(batches) == 1 else tally.as_one_batch(batches)))
+        commit([*writes, *self.writes, partial(self.undo.clear)] if self.undo or self.writes else writes)

@@ -1,0 +1,252 @@
+"""A tally holds the data of one statistic."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from torchmetrics_lite.core.batch import Batch, Kind, batch_of, copy_into, joined, kind_of, measured, plain_arguments
+from torchmetrics_lite.core.parts import check_fit, device_for, merged
+from torchmetrics_lite.core.state import State
+from torchmetrics_lite.core.statistic import Statistic, detail_of
+from torchmetrics_lite.core.totals import Flag, Totals, known
+from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
+from torchmetrics_lite.tensors.devices import capturing, send
+from torchmetrics_lite.tensors.parts import Parts
+
+CPU = torch.device("cpu")
+
+DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."
+
+
+class Tally:
+    """State, and a backlog of small batches of one kind that have not been measured yet.
+
+    The first batch of a kind is measured at once, and only then may its like wait. By then all that the kind decides is
+    settled: the state's device, type and width, and whether such a batch is refused.
+
+    Attributes:
+        readers: how many metrics read it. One that writes to it while others read it first takes a copy.
+        warned: the names of the warnings that have been given about this data.
+        correction: added to the count of `updates`.
+    """
+
+    def __init__(self, statistic: Statistic, device: torch.device = CPU, state: State | None = None) -> None:
+        self.statistic, self.state = statistic, state or State(statistic, device)
+        self.readers, self.lock = 0, new_lock()
+        self.warned: set[str] = set()
+        self.correction = self._added = 0
+        self._kind: Kind = []
+        self._waiting: list[list[Any]] = []
+        self._load = 0.0
+        self._behind: list[Parts] = []  # rows from compiled code, which can neither overtake nor empty the backlog
+        self._recalled: tuple[Any, Flag] | None = None  # see `ever`
+
+    @classmethod
+    def blank(cls, statistic: Statistic, device: torch.device = CPU) -> "Tally":
+        """One with no tensors, for a function, which takes a batch and never adds it."""
+        return cls(statistic, state=State(statistic, device, {}))
+
+    def take(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool, differentiable: bool) -> Batch:
+        """Do all that can fail, and change nothing. A `valued` batch has its own totals, which may be differentiable."""
+        statistic, batch = self.statistic, Batch()
+        for value in (*args, *kwargs.values()) if kwargs else args:
+            if value.requires_grad if type(value) is Tensor else type(value) not in (int, float):
+                args, kwargs = plain_arguments(statistic, args, kwargs, valued and differentiable)
+                break
+        if statistic.prepare is None:
+            batch.parts = statistic.measure(*args, **kwargs)
+        else:
+            columns = statistic.prepare(*args, **kwargs)
+            batch.kind = kind_of(statistic, columns)
+            if batch.kind == self._kind:
+                copy_into(batch, columns)
+                if not valued:
+                    return batch
+            batch.parts = measured(statistic, columns)
+        if batch.copies is None:
+            check_fit(statistic, batch.parts, self.state.tensors)
+        device, follows = device_for(batch.parts, self.state.device), partial(self.ever, batch.copies)
+        batch.totals = Totals(statistic, batch.parts, device, True, self.warned, follows)
+        return batch
+
+    def add(self, batch: Batch) -> None:
+        """Add a batch in one step."""
+        if batch.kind is None and is_compiling():  # a graph has neither threads nor interrupts
+            self.write(batch)()
+        else:
+            with self.lock:
+                self.write(batch)()
+
+    def write(self, batch: Batch) -> Write:
+        """The write that adds a batch. The caller holds the lock until it has run."""
+        if batch.copies is not None and batch.kind == self._kind:
+            if self._load >= 1:
+                self._catch_up()
+            self._load += batch.load
+            return partial(self._waiting.append, batch.copies)
+        state, parts, self._recalled = self.state, self._parts_of(batch), None
+        if state.rows and self._waiting and is_compiling():
+            self._load = 1.0
+            writes = [partial(self._behind.append, merged(self.statistic, [parts], state.device))]
+        else:
+            if batch.kind is not None or state.rows:  # the backlog is of one kind, and rows keep their order
+                self._catch_up()
+            writes = state.guarded(state.writes(parts))
+        if is_compiling() or (state.captured and capturing()):
+            writes += state.counting(batch.updates)
+        else:
+            writes.append(partial(setattr, self, "_added", self._added + batch.updates))
+        return as_one(writes if batch.kind is None else [*writes, partial(setattr, self, "_kind", batch.kind)])
+
+    def as_one_batch(self, batches: list[Batch]) -> Batch:
+        """Several batches that were taken before any was added. Each `write` must see the state that it changes."""
+        many, device = [self._parts_of(batch) for batch in batches], self.state.device
+        for parts in many:
+            device = device_for(parts, device)
+        return batch_of(merged(self.statistic, many, device), sum(batch.updates for batch in batches))
+
+    def merge(self, totals: Totals) -> None:
+        """Add data that was counted elsewhere, with at least this statistic's detail. It counts as no update."""
+        if totals.seen:
+            parts = totals.narrowed(self.statistic).parts
+            check_fit(self.statistic, parts, self.state.tensors)
+            self.add(batch_of(parts, 0))
+
+    def totals(self) -> Totals:
+        """A snapshot of all the data. The backlog is measured in a copy, so that to read changes no sum by a digit."""
+
+        def copied() -> Tally:
+            if self.state.damaged:
+                raise RuntimeError(DAMAGED)
+            if self.state.rows:
+                self._catch_up()
+                self.state.join_rows()
+            return self.copy()
+
+        other = locked([self.lock], copied)
+        other._catch_up()
+        return Totals(self.statistic, other.state.parts(), other.state.device, other.state.seen, self.warned)
+
+    @property
+    def seen(self) -> bool:
+        """Whether it has any data."""
+        return self.state.seen
+
+    @property
+    def damaged(self) -> bool:
+        """Whether an error came in the middle of a write. The data can then only be replaced."""
+        return self.state.damaged
+
+    @property
+    def updates(self) -> int:
+        """How many batches have been added. Merged and loaded data do not count."""
+        own = locked([self.lock], lambda: self._added + len(self._waiting))
+        return own + self.state.graph_updates() + self.correction
+
+    def ever(self, copies: list[Any] | None, name: str, own: Flag) -> Flag:
+        """Whether a scalar Sum is above 0 in the data so far, or in a call's `own` batch, which has those `copies`.
+
+        To measure the backlog at every call would undo what it saves. So each call leaves its answer here, and the next
+        one takes that if nothing else has been added since.
+        """
+        state, recalled, last = self.state, self._recalled, self._waiting[-1:]
+        in_a_graph = is_compiling() or state.captured or (not state.on_cpu and capturing())
+        if own is True or not state.seen:
+            earlier: Flag = False
+        elif not in_a_graph and recalled is not None and last and last[0] is recalled[0]:
+            earlier = recalled[1]
+        else:
+            if not (in_a_graph or state.damaged):
+                locked([self.lock], self._catch_up)
+            earlier = known(state.tensors[name])
+        if isinstance(own, Tensor) and isinstance(earlier, Tensor):
+            answer: Flag = torch.logical_or(own, send(earlier, own.device))
+        else:
+            settled, other = (own, earlier) if isinstance(own, bool) else (earlier, own)
+            answer = True if settled else other if isinstance(other, bool) else other.bool()
+        if not in_a_graph:
+            self._recalled = copies, answer
+        return answer
+
+    def copy(self, statistic: Statistic | None = None) -> "Tally":
+        """An independent tally with the same data, perhaps for a `statistic` with less detail."""
+        if statistic is not None and detail_of(statistic) != detail_of(self.statistic):
+            other = Tally(statistic, self.state.device)
+            other.merge(self.totals())
+            other.correction, other.warned = self.updates, set(self.warned)
+            return other
+
+        def copied() -> Tally:
+            other = Tally(statistic or self.statistic, state=self.state.copy())
+            other._waiting, other._behind, other.warned = list(self._waiting), list(self._behind), set(self.warned)
+            other._kind, other._load, other._added = self._kind, self._load, self._added
+            other.correction = self.correction
+            return other
+
+        return locked([self.lock], copied)
+
+    def move(self, device: torch.device) -> None:
+        """Move the state to `device`."""
+
+        def moving() -> None:
+            self._catch_up()
+            commit([partial(setattr, self, "state", self.state.copy(device)), partial(setattr, self, "_kind", [])])
+
+        locked([self.lock], moving)
+
+    def replace(self, other: "Tally") -> None:
+        """Hold the data of a new tally in place of ours. If a CUDA graph adds to our tensors, it goes into those."""
+
+        def replacing() -> None:
+            if self.state.captured and detail_of(other.statistic) == detail_of(self.statistic):
+                other._catch_up()
+                commit(self.state.emptying())
+                commit(self.state.writes(other.state.parts()) if other.seen else [])
+                other.state, other._kind = self.state, []
+            names = [
+                "statistic",
+                "state",
+                "warned",
+                "correction",
+                "_added",
+                "_kind",
+                "_waiting",
+                "_load",
+                "_behind",
+                "_recalled",
+            ]
+            commit([partial(setattr, self, name, getattr(other, name)) for name in names])
+
+        locked([self.lock], replacing)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Tally":
+        other = self.copy()
+        other.warned = set()
+        return other
+
+    def _parts_of(self, batch: Any) -> Parts:
+        """A batch that was to wait has no parts yet."""
+        return measured(self.statistic, joined([batch.copies], batch.kind)) if batch.parts is None else batch.parts
+
+    def _catch_up(self) -> None:
+        """Measure and add all that waits. The caller holds the lock."""
+        if not self._waiting:
+            return
+        if is_compiling():
+            torch.compiler.disable(self._catch_up)()
+            return
+        if not self.state.on_cpu and capturing():
+            raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
+        many = [measured(self.statistic, joined(self._waiting, self._kind)), *self._behind]
+        parts = merged(self.statistic, many, self.state.device) if self._behind else many[0]
+        emptied = {"_added": self._added + len(self._waiting), "_waiting": [], "_behind": [], "_load": 0.0}
+        commit(self.state.guarded([*self.state.writes(parts), partial(vars(self).update, emptied)]))
+
+
+def totals_of(statistic: Statistic, *args: Any) -> Totals:
+    """The totals of these arguments of `update` alone. Faults are counted, and not raised."""
+    return Tally.blank(statistic).take(args, {}, False, False).totals

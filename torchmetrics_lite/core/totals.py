@@ -1,0 +1,139 @@
+"""What a formula reads."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.core.fields import Fault, Rows
+from torchmetrics_lite.core.parts import findings_in, sent
+from torchmetrics_lite.core.statistic import Statistic, detail_of
+from torchmetrics_lite.tensors.devices import on_host, send, wide
+from torchmetrics_lite.tensors.parts import FAULTS, Parts
+
+T = TypeVar("T")
+
+Flag = bool | Tensor  # a tensor only where to read it would make the host wait
+
+
+class Totals:
+    """The fields of all the data so far, or of one batch, and the options of their `statistic`. They never change.
+
+    `totals["close"]` is a field, and `totals.tolerance` an option. A field's tensor is only made when it is read.
+
+    Attributes:
+        seen: whether they are of any data.
+        warned: the names of the warnings that have been given about this data.
+        follows: for the batch of a call, `Tally.ever` of the data before it. Otherwise it is None.
+    """
+
+    def __init__(
+        self,
+        statistic: Any,
+        parts: Parts,
+        device: torch.device,
+        seen: bool = True,
+        warned: set[str] | None = None,
+        follows: Callable[[str, Flag], Flag] | None = None,
+    ) -> None:
+        self.statistic, self.parts, self.device, self.seen, self.follows = statistic, parts, device, seen, follows
+        self.warned = set() if warned is None else warned
+        self._findings = findings_in(statistic, parts)
+        self._tensors: dict[str, Tensor] = {}
+        self._derived: dict[Any, Any] = {}
+        self._given: list[str] = []
+
+    def __getitem__(self, name: str) -> Tensor:
+        """A field as one tensor, which must not be written to."""
+        if name not in self._tensors:
+            self._tensors[name] = self._made(name)
+        return self._tensors[name]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "statistic"), name)
+
+    def array(self, name: str) -> np.ndarray | None:
+        """A field that a NumPy twin has measured, and else None. On so few numbers NumPy is several times quicker."""
+        part = self.parts.get(name)
+        return part if type(part) is np.ndarray else None
+
+    def once(self, derive: Callable[..., T], *args: Any) -> T:
+        """`derive(totals, *args)`, worked out once for all the members of a collection."""
+        key = (derive.__name__, *args)
+        if key not in self._derived:
+            self._derived[key] = derive(self, *args)
+        return self._derived[key]
+
+    def ever(self, name: str) -> Flag:
+        """Whether a scalar Sum is above 0 here or, for the batch of a call, in the data before it."""
+        part = self.parts.get(name)
+        own = part is not None and (bool(part) if type(part) is np.ndarray else known(self[name]))
+        flag = own if self.follows is None else self.follows(name, own)
+        return flag if isinstance(flag, bool) else flag.bool()
+
+    @property
+    def may_have_faults(self) -> bool:
+        """False if it is known without a look that there are none."""
+        return self._findings is not None
+
+    @property
+    def has_readable_faults(self) -> bool:
+        """Whether there may be faults that can be read without a wait."""
+        return self._findings is not None and self._findings.readable
+
+    def faultless(self) -> Tensor:
+        """If there may be faults: a scalar that says whether there are none, without making the host wait."""
+        return send(self._findings.none(), self.device)  # type: ignore[union-attr]
+
+    def faults(self) -> list[str]:
+        """Descriptions of the bad input. This makes the host wait."""
+        if self._findings is None:
+            return []
+        found = zip(self.statistic._fault_fields.values(), *self.once(_fault_table).tolist(), strict=True)
+        return [fault.describe(count, example) for fault, count, example in found if count]
+
+    def narrowed(self, statistic: Statistic) -> "Totals":
+        """The same data as the totals of a statistic that may have less detail."""
+        if detail_of(statistic) == detail_of(self.statistic):
+            return self
+        parts = {name: part for name, part in statistic.narrowed(self).items() if name not in statistic._fault_fields}
+        faults = {} if self._findings is None else {FAULTS: self._findings}
+        return Totals(statistic, {**parts, **faults}, self.device, self.seen, self.warned, self.follows)
+
+    def handed_out(self, result: Tensor) -> Tensor:
+        """A result of a formula, or a clone if it lies in memory that someone else has.
+
+        Totals of all the data share only their stored rows with the tally. Each other field can be given away once.
+        """
+        for name, own in self._tensors.items():
+            if own.untyped_storage() is result.untyped_storage():
+                taken = isinstance(self.statistic.layout[name], Rows) or name in self._given
+                self._given.append(name)
+                return result.clone() if taken else result
+        return result
+
+    def _made(self, name: str) -> Tensor:
+        field, part, device = self.statistic.layout[name], self.parts.get(name), self.device
+        if isinstance(field, Fault):
+            return self.once(_fault_table)[:, list(self.statistic._fault_fields).index(name)]
+        held = field.empty(device) if part is None else field.alone(sent(part, device), device)
+        if not isinstance(held, list):
+            return held
+        if not held:
+            dtype = wide(device) if field.dtype == torch.float64 else field.dtype
+            return torch.empty(0, *field.sized(0), dtype=dtype, device=device)
+        return held[0] if len(held) == 1 else torch.cat(held)
+
+
+def known(count: Tensor) -> Flag:
+    """Whether a count is above 0, if that can be read without a wait; otherwise the count itself."""
+    return bool(count) if on_host(count) else count
+
+
+def _fault_table(totals: Totals) -> Tensor:
+    names = list(totals.statistic._fault_fields)
+    if totals._findings is None:
+        return Fault.empty_table(len(names), totals.device)
+    return send(totals._findings.table(names), totals.device)
