@@ -13,11 +13,11 @@ from profiler._count.operators import nbytes, storage_of
 from profiler._profile import warn_of_skipped
 from profiler._results.figures import with_children
 from profiler._results.memory import PARTS, Footprint, Memory
-from profiler._trace.ledger import Allocation, Ledger, holder_of
+from profiler._trace.allocations import Allocation, AllocationLog, lifetime_token
+from profiler._trace.attempts import Observer, Recording, record, work_for
 from profiler._trace.model import Tree
 from profiler._trace.operator_watch import Recorder
 from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
-from profiler._trace.record import Observer, Recording, record, work_for
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn, without_full_collections
@@ -74,13 +74,13 @@ def memory(
     )
 
 
-class _Holdings(Observer):
+class _MemoryObserver(Observer):
     """What a run holds at each of its stages."""
 
-    ledger: Ledger
+    allocations: AllocationLog
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.allocations = AllocationLog()
         self.kinds: dict[str, str] = {}
         self.trained: list[Trained] = []
         self.weights: _Bytes = []
@@ -98,12 +98,12 @@ class _Holdings(Observer):
             self.weights += [(name, nbytes(tensor)) for name, own in tensors.items() for tensor in own]
         for tensor in reachable_tensors(run.example):
             if id(storage_of(tensor)) not in tree.owners:
-                allocation = self._inputs.setdefault(id(holder_of(tensor)), Allocation(0, ""))
+                allocation = self._inputs.setdefault(id(lifetime_token(tensor)), Allocation(0, ""))
                 allocation.size = max(allocation.size, nbytes(tensor))
 
         def note_saved(tensor: Tensor) -> Tensor:
             """Charge it to the first module that saves it."""
-            allocation = self._inputs.get(id(holder_of(tensor))) or self.ledger.find(tensor)
+            allocation = self._inputs.get(id(lifetime_token(tensor))) or self.allocations.find(tensor)
             if allocation is not None and allocation not in self._saved:
                 allocation.place = recorder.scope.name
                 self._saved.add(allocation)
@@ -115,23 +115,23 @@ class _Holdings(Observer):
 
     def before_backward(self, losses: list[Tensor]) -> None:
         """Now only the graph holds what the forward made. The caller holds the inputs too, so those must be saved."""
-        kept = self.ledger.live() | self._saved.intersection(self._inputs.values())
-        self.activations = _entries(kept - (set(map(self.ledger.find, losses)) - self._saved))
-        self._backward_start = len(self.ledger.events)
+        kept = self.allocations.live() | self._saved.intersection(self._inputs.values())
+        self.activations = _entries(kept - (set(map(self.allocations.find, losses)) - self._saved))
+        self._backward_start = len(self.allocations.events)
 
     def finish(self, tree: Tree, recorder: Recorder) -> None:
-        self._at_end, self._loose = self.ledger.live(), list(recorder.loose_tensors)
+        self._at_end, self._loose = self.allocations.live(), list(recorder.loose_tensors)
         for name, parameters in tree.parameters.items() if self._backward_start is not None else ():
             for parameter in filter(lambda tensor: tensor.requires_grad, parameters):
                 self.trained.append(Trained(name, parameter, parameter.grad is not None))
                 if parameter.grad is not None:
                     self.gradients.append((name, nbytes(parameter.grad)))
-                    if (allocation := self.ledger.find(parameter.grad)) is not None:
+                    if (allocation := self.allocations.find(parameter.grad)) is not None:
                         allocation.place = name
 
     def peak(self, scratch: int) -> tuple[_Bytes, str]:
         """What is live at the peak besides the weights and the optimiser's state, and when that is."""
-        moment, live = self.ledger.at_peak()
+        moment, live = self.allocations.at_peak()
         given, in_passes, in_step = (
             _entries(self._inputs.values()) + self._loose,
             _entries(live),
@@ -143,9 +143,9 @@ class _Holdings(Observer):
         return given + in_passes, "the forward pass" if is_forward else "the backward pass"
 
 
-def _count(work: Work, execute: bool | None) -> tuple[Recording, _Holdings]:
-    recording = record(work, execute=execute, observer=_Holdings)
-    assert isinstance(recording.observer, _Holdings)
+def _count(work: Work, execute: bool | None) -> tuple[Recording, _MemoryObserver]:
+    recording = record(work, execute=execute, observer=_MemoryObserver)
+    assert isinstance(recording.observer, _MemoryObserver)
     return recording, recording.observer
 
 

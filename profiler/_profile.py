@@ -13,8 +13,8 @@ from profiler._count.cost import Cost
 from profiler._folding.rule import obstacles
 from profiler._results.figures import Layer, lineage, total
 from profiler._results.report import Report
+from profiler._trace.attempts import Recording, record, work_for
 from profiler._trace.model import Tree
-from profiler._trace.record import Recording, record, work_for
 from profiler._trace.records import Call
 from profiler._trace.undo import in_turn, without_full_collections
 from profiler._trace.work import Loss, Work
@@ -149,16 +149,16 @@ def _summarise(recording: Recording, work: Work, fold_bn: bool) -> Report:
 
 def _params_by_row(tree: Tree, own: dict[str, int], calls: list[Call]) -> Counter[Call]:
     """A module's own parameters go on the first of its rows that reads weights."""
-    holders: dict[int, Call] = {}
+    first_rows: dict[int, Call] = {}
     for call in sorted(calls, key=lambda call: not call.weight_bytes):
-        holders.setdefault(id(call.scope.module), call)
+        first_rows.setdefault(id(call.scope.module), call)
     params: Counter[Call] = Counter()
     for name, count in own.items():
-        if (holder := holders.get(id(tree.modules[name]))) is None and count:
-            around = (holders.get(id(tree.modules[parent])) for parent in lineage(name))
-            holder = next((call for call in around if call is not None and call.is_module), None)
-        if holder is not None:
-            params[holder] += count
+        if (row := first_rows.get(id(tree.modules[name]))) is None and count:
+            around = (first_rows.get(id(tree.modules[parent])) for parent in lineage(name))
+            row = next((call for call in around if call is not None and call.is_module), None)
+        if row is not None:
+            params[row] += count
     return params
 
 

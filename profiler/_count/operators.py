@@ -61,7 +61,7 @@ class Operator:
 
     func: Any
     name: str  # "aten.relu_"
-    family: str  # "relu": in-place forms have the plain form's, and only aten's lose their namespace
+    family: str  # "relu": also for its in-place variant. Only aten's operators lose their namespace
     arguments: tuple[str, ...] = ()
     defaults: tuple[tuple[str, Any], ...] = ()
     written: tuple[str, ...] = ()  # the arguments that it changes
@@ -157,7 +157,7 @@ def tensors_in(value: Any) -> list[Tensor]:
 
 
 def packed_tensors(value: Any) -> Iterator[Tensor]:
-    """The weights and biases inside the opaque objects in which quantised layers keep them."""
+    """The weights and biases inside the script objects in which quantised layers keep them."""
     if isinstance(value, (list, tuple)):
         for item in value:
             yield from packed_tensors(item)

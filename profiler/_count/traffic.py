@@ -11,8 +11,8 @@ from profiler._count.formulas import ATTENTIONS, BATCH_NORMS, CONVOLUTIONS, form
 from profiler._count.operators import Operator, is_dense, nbytes, packed_tensors, storage_of, tensors_in
 
 # These copy or not according to strides and devices, which are the back end's choice and not the model's.
-_RELAYOUTS = frozenset({"to", "_to_copy", "contiguous", "reshape", "reshape_as", "flatten", "ravel", "_unsafe_view"})
-_RESHAPES = _RELAYOUTS | {"view", "view_as", "unflatten", "squeeze", "unsqueeze"}
+_MAY_COPY = frozenset({"to", "_to_copy", "contiguous", "reshape", "reshape_as", "flatten", "ravel", "_unsafe_view"})
+_RESHAPES = _MAY_COPY | {"view", "view_as", "unflatten", "squeeze", "unsqueeze"}
 _LOOKUPS = frozenset({"embedding", "index", "_unsafe_index", "index_select", "gather", "take", "masked_select"})
 _UPDATES = frozenset(
     {"index_put", "_index_put_impl", "index_copy", "index_add", "index_reduce"}
@@ -74,7 +74,7 @@ def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) 
 
 
 def _is_view(operator: Operator, source: Tensor, output: Tensor) -> bool:
-    if operator.family in _RELAYOUTS and source.dtype == output.dtype:
+    if operator.family in _MAY_COPY and source.dtype == output.dtype:
         return True
     if operator.is_view:
         return storage_of(output) is storage_of(source) or not is_dense(source)

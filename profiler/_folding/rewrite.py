@@ -15,10 +15,10 @@ from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils._pytree import tree_leaves
 
 from profiler._folding.rule import obstacles
+from profiler._trace.attempts import Recording, record, work_for
 from profiler._trace.example import Example
 from profiler._trace.model import clone, unwrap
-from profiler._trace.record import Recording, record, work_for
-from profiler._trace.records import Call, form_of
+from profiler._trace.records import Call, channels_of
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
 from profiler._trace.work import Run, Work
@@ -137,7 +137,7 @@ def _is_rewritable(layer: Call) -> bool:
     stored = [name for name in ("weight", "bias") if module._parameters.get(name) is not None]
     return (
         "weight" in stored
-        and form_of(module.weight) == layer.weight_form
+        and channels_of(module.weight) == layer.weight_channels
         and hasattr(module, "bias")
         and len(layer.weights) >= len(stored)
         and all(module in block.owners for block in layer.weights[: len(stored)])

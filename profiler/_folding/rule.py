@@ -45,12 +45,12 @@ def _own_obstacle(call: Call, norm: Normalisation, users: dict[Block, list[Call]
         return "its weights, or those of the layer before it, depend on the input"
     if len(users[norm.source]) > 1 or norm.source.is_kept:
         return "something else reads the output of the layer before it"
-    if any(_is_borrowed(block, users[block]) for block in norm.layer.weights + call.reads[1:]):
+    if any(_is_read_elsewhere(block, users[block]) for block in norm.layer.weights + call.reads[1:]):
         return "something else reads its weights, or those of the layer before it"
     return None
 
 
-def _is_borrowed(weight: Block, users: list[Call]) -> bool:
+def _is_read_elsewhere(weight: Block, users: list[Call]) -> bool:
     """Whether a weight is read both by a module that owns it and by one that does not."""
     return len({any(call.scope.module is owner for owner in weight.owners) for call in users}) > 1
 

@@ -136,8 +136,8 @@ class Hardware:
         _check_positive(frequency=frequency, vector_bits=vector_bits, vector_units=vector_units, cores=cores)
         if frequency < 1e6:
             raise ValueError(f"frequency is in Hz, such as 3.2e9, not {frequency!r}")
-        lanes = vector_bits / (8 * torch_dtype(dtype, ("float32", "float64")).itemsize)
-        return cls(frequency * lanes * vector_units * (2 if fma else 1) * cores, bandwidth, "CPU", dtype_name(dtype))
+        width = vector_bits / (8 * torch_dtype(dtype, ("float32", "float64")).itemsize)
+        return cls(frequency * width * vector_units * (2 if fma else 1) * cores, bandwidth, "CPU", dtype_name(dtype))
 
     @classmethod
     def measure(cls, device: torch.device | str = "cpu", dtype: torch.dtype | str = torch.float32) -> "Hardware":

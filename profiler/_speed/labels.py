@@ -19,16 +19,16 @@ _CORNERS: Final = ("lower right", "upper left", "lower left", "upper right")
 _GAP = 2  # around all that is placed
 _GRID = 3.5  # between the spots that are tried
 _REACH = 220  # from a point to its label, at most
-_LANE = 80  # above and below a point, kept for its leader
+_CORRIDOR = 80  # above and below a point, kept for its leader
 _THROUGH_TEXT = 150  # a leader may be this much longer to spare a text a line through it
-_IN_THE_WAY = 40  # and this much to keep off a marker, or its label out of a lane
+_IN_THE_WAY = 40  # and this much to keep off a marker, or its label out of a corridor
 _LEADER = {"arrowstyle": "-", "color": "grey", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0}
 
 
 def place_legend(ax: "Axes", line: "Line2D", **style: Any) -> "Legend":
     """A legend in a corner that is free of markers and of `line`. The axes grow downwards until there is one."""
     for _ in range(12):
-        ax.figure.draw_without_rendering()  # type: ignore[union-attr]  # settles the layout
+        ax.figure.draw_without_rendering()  # type: ignore[union-attr]  # fixes where the axes lie
         markers, path = _marker_boxes(ax), line.get_path().transformed(ax.transData)
         for corner in _CORNERS:
             legend = ax.legend(loc=corner, **style)
@@ -60,7 +60,7 @@ def place_labels(
     roof = np.hstack([corners[:-1], corners[1:]])
     labels = sorted(labels, key=lambda label: label[1])
     anchors = ax.transData.transform(np.reshape([position for _, position in labels], (-1, 2)))
-    lanes = np.hstack([anchors, anchors]) + np.array([0, -_LANE, 0, _LANE]) * point
+    corridors = np.hstack([anchors, anchors]) + np.array([0, -_CORRIDOR, 0, _CORRIDOR]) * point
     left_out = []
     for number, ((text, position), anchor) in enumerate(zip(labels, anchors, strict=True)):
         style: dict[str, Any] = {"fontsize": fontsize, "parse_math": False, "va": "bottom", "zorder": 5}
@@ -78,7 +78,7 @@ def place_labels(
         cost = (
             np.linalg.norm(own[:, 2:] - anchor, axis=1) / point
             + _THROUGH_TEXT * (_crossings(written, own).sum(0) + _crossings(padded, leaders).sum(1))
-            + _IN_THE_WAY * (_crossings(others, own).any(0) + _crossings(padded, lanes[number + 1 :]).sum(1))
+            + _IN_THE_WAY * (_crossings(others, own).any(0) + _crossings(padded, corridors[number + 1 :]).sum(1))
         )
         spot, leader = spots[cost.argmin()], own[cost.argmin()]
         label.set_position(tuple((spot[:2] - anchor) / point))

@@ -16,9 +16,9 @@ from profiler._count.cost import Cost
 from profiler._count.operators import OperatorMode, tensors_in
 from profiler._results.text import duration, quantity
 from profiler._speed.hardware import check_device, waiter
-from profiler._trace.ledger import Ledger
+from profiler._trace.allocations import AllocationLog
+from profiler._trace.attempts import record, run_uncompiled, work_for
 from profiler._trace.model import unwrap
-from profiler._trace.record import record, run_uncompiled, work_for
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
 from profiler._trace.work import Loss, Run, Work, as_scalars, backward
@@ -160,11 +160,11 @@ class _Steps:
 
     def watched(self) -> int:
         """The first time, which saves what is overwritten, so that the others need no watching. It gives the peak."""
-        ledger, undo = Ledger(), Undo()
+        allocations, undo = AllocationLog(), Undo()
 
         def note(func: Any, args: tuple, kwargs: dict) -> Any:
             output = func(*args, **kwargs)
-            ledger.add(tensors_in(output), tensors_in([args, list(kwargs.values())]))
+            allocations.add(tensors_in(output), tensors_in([args, list(kwargs.values())]))
             return output
 
         def first() -> None:
@@ -174,7 +174,7 @@ class _Steps:
 
         undo.after(first)
         self._reset()
-        return ledger.peak
+        return allocations.peak
 
     def timed(self) -> float:
         self._wait()

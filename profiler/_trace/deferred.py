@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_map_only
 
 from profiler._count.operators import Operator, storage_of, tensors_in
 from profiler._count.traffic import Usage, usage_of
-from profiler._trace.shapes import CannotDefer, Layout, Result, infer, signature_of, thaw
+from profiler._trace.shapes import CannotDefer, Result, TensorSpec, infer, signature_of, thaw
 
 _CPU = torch.device("cpu")
 _MAX_REPLAYS = 100  # each starts from the beginning, so a forward that keeps asking is cheaper to run
@@ -36,7 +36,7 @@ class _Storage:
 class _Slot:
     """A deferred tensor as the tape knows it. Holding the tensor itself would make a cycle that keeps weights alive."""
 
-    layout: Layout
+    spec: TensorSpec
     device: torch.device
     storage: Any
     tensor: weakref.ref | None = None
@@ -59,18 +59,18 @@ class Deferred(Tensor):
     One that outlives the run, in a hook's list, computes its value when first used.
     """
 
-    holder: Any  # shared with its views alone, so it lives as long as real memory would
+    lifetime_token: Any  # shared with its views alone, so it lives as long as real memory would
     _deferred_slot: _Slot
     _tape: "Tape"
     _value: Tensor | None = None
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
-    def __new__(cls, slot: _Slot, tape: "Tape", holder: Any) -> "Deferred":
-        shape, stride, offset, dtype = slot.layout
+    def __new__(cls, slot: _Slot, tape: "Tape", lifetime_token: Any) -> "Deferred":
+        shape, stride, offset, dtype = slot.spec
         self = Tensor._make_wrapper_subclass(cls, shape, stride, offset, dtype=dtype, device=slot.device)
         torch._C._set_throw_on_mutable_data_ptr(self)  # else a C++ extension would crash
-        self._deferred_slot, self._tape, self.holder = slot, tape, holder
+        self._deferred_slot, self._tape, self.lifetime_token = slot, tape, lifetime_token
         slot.tensor = weakref.ref(self)
         return self
 
@@ -135,10 +135,10 @@ class Tape:
                 output = self._call(operator.func, signature, self.replay(operands))
                 return output, operands, usage_of(operator, args, kwargs, output)
             # The mask decides the shape; what it selects from does not.
-            source = Layout.of(operands[0]).empty(_computable(operands[0].device))
+            source = TensorSpec.of(operands[0]).empty(_computable(operands[0].device))
             selected = self._call(operator.func, signature, [source, *self.replay(operands[1:])])
-            results, usage = Result(Layout.of(selected), None, False), usage_of(operator, args, kwargs, selected)
-        if operator.is_random and not operands and type(results) is Result and not results.layout.shape:
+            results, usage = Result(TensorSpec.of(selected), None, False), usage_of(operator, args, kwargs, selected)
+        if operator.is_random and not operands and type(results) is Result and not results.spec.shape:
             return operator.func(*args, **kwargs), operands, usage  # a coin that decides whether a layer runs
         handles = list(map(self._handle, operands))
         made: list[_Slot | Tensor] = []
@@ -154,26 +154,26 @@ class Tape:
             if isinstance(result, (list, tuple)):
                 return type(result)(self._build(item, operator, operands, device, made) for item in result)
             return result
-        layout, index, is_source = result
+        spec, index, is_source = result
         if index is None:
-            made.append(slot := _Slot(layout, device, _Storage()))
+            made.append(slot := _Slot(spec, device, _Storage()))
             return Deferred(slot, self, _Storage())
         source = operands[index]
         if is_source and (operator.written or source.device == device):
-            if layout != Layout.of(source):
-                self._reshape(source, layout)
+            if spec != TensorSpec.of(source):
+                self._reshape(source, spec)
             made.append(self._handle(source))
             return source
-        made.append(slot := _Slot(layout, device, storage_of(source)))
-        return Deferred(slot, self, source.holder if type(source) is Deferred else slot.storage)
+        made.append(slot := _Slot(spec, device, storage_of(source)))
+        return Deferred(slot, self, source.lifetime_token if type(source) is Deferred else slot.storage)
 
-    def _reshape(self, tensor: Tensor, layout: Layout) -> None:
+    def _reshape(self, tensor: Tensor, spec: TensorSpec) -> None:
         """Follow an operator that changes its argument's shape in place, such as `unsqueeze_`."""
         if not isinstance(tensor, Deferred) or tensor._tape is not self:
             raise CannotDefer("it changes the shape of an input or a weight in place")
-        slot = _Slot(layout, tensor.device, tensor._deferred_slot.storage)
+        slot = _Slot(spec, tensor.device, tensor._deferred_slot.storage)
         with torch._C._DisableTorchDispatch():
-            tensor.data = Deferred(slot, self, tensor.holder)
+            tensor.data = Deferred(slot, self, tensor.lifetime_token)
         tensor._deferred_slot, slot.tensor = slot, weakref.ref(tensor)
 
     def _handle(self, tensor: Tensor) -> _Slot | Tensor:
@@ -188,7 +188,7 @@ class Tape:
             if type(tensor) is Deferred and not tensor.requires_grad and is_constant(tensor):
                 slot = tensor._deferred_slot
                 with contextlib.suppress(RuntimeError):  # it stays deferred if something in C++ holds it too
-                    value = slot.layout.empty(slot.device) if tensor.is_meta else tensor.value().detach()
+                    value = slot.spec.empty(slot.device) if tensor.is_meta else tensor.value().detach()
                     slot.tensor = None
                     torch.utils.swap_tensors(tensor, value)
 
@@ -225,8 +225,8 @@ class Tape:
             if id(handle) in values:
                 return values[id(handle)]
             if isinstance(handle, _Slot) or id(storage_of(handle)) not in needed:  # only its shape is used
-                layout = handle.layout if isinstance(handle, _Slot) else Layout.of(handle)
-                return layout.empty(_computable(handle.device))
+                spec = handle.spec if isinstance(handle, _Slot) else TensorSpec.of(handle)
+                return spec.empty(_computable(handle.device))
             if handle.is_meta:
                 raise MissingValues(
                     "the forward needs the values of a tensor on the meta device, which has none. Give inputs such as "
@@ -258,7 +258,7 @@ class Tape:
 def promised(shape: Sequence[int], dtype: torch.dtype, device: torch.device, make: Callable[[], Tensor]) -> Deferred:
     """A tensor that takes no memory unless its value is asked for, which `make` then gives."""
     tape = Tape(at_any_cost=True)
-    slot = _Slot(Layout.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage())
+    slot = _Slot(TensorSpec.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage())
     step = _Step(make, signature=((), ()), operands=[], results=[slot], changed=[], usage=Usage(), is_costly=False)
     tape._steps.append(step)
     tape.is_closed = True

@@ -1,4 +1,4 @@
-"""The arguments of a forward, from the forms in which users give them."""
+"""The arguments of a forward, from the several ways in which users give them."""
 
 import functools
 import inspect

@@ -17,9 +17,9 @@ from torch._C import DispatchKey, DispatchKeySet
 from profiler._count.cost import Cost
 from profiler._count.operators import Operator, OperatorMode, describe, tensors_in
 from profiler._count.traffic import Usage, usage_of
-from profiler._trace import as_gpu
+from profiler._trace import gpu_emulation
+from profiler._trace.allocations import AllocationLog
 from profiler._trace.deferred import Tape
-from profiler._trace.ledger import Ledger
 from profiler._trace.shapes import signature_of
 from profiler._trace.snapshot import Snapshot
 
@@ -44,12 +44,12 @@ class Outcome(NamedTuple):
 
 
 class Executor:
-    """`seconds` adds up the time of real operators. `place` names the module to which the ledger charges them."""
+    """`seconds` adds up the time of real operators. `place` names the module to which their memory is charged."""
 
     def __init__(
-        self, snapshot: Snapshot, tape: Tape | None, ledger: Ledger | None, synchronize: Callable[[], None] | None
+        self, snapshot: Snapshot, tape: Tape | None, log: AllocationLog | None, synchronize: Callable[[], None] | None
     ) -> None:
-        self.tape, self.snapshot, self.ledger = tape, snapshot, ledger
+        self.tape, self.snapshot, self.allocations = tape, snapshot, log
         self.seconds, self.place = 0.0, ""
         self.has_autograd_above = False  # autograd has seen the calls that now arrive
         self.parts: list[tuple[Operator, Usage]] = []  # of the last call that went through autograd
@@ -76,8 +76,8 @@ class Executor:
                 self._synchronize()
             self.seconds += time.perf_counter() - start
             operands, usage = tensors_in([args, list(kwargs.values())]), usage_of(operator, args, kwargs, output)
-        if self.ledger is not None:
-            self.ledger.add(tensors_in(output), operands, self.place)
+        if self.allocations is not None:
+            self.allocations.add(tensors_in(output), operands, self.place)
         return Outcome(output, operands, usage)
 
     def _run_part(self, func: Any, args: tuple, kwargs: dict) -> Any:
@@ -87,7 +87,7 @@ class Executor:
         return output
 
     def _differentiate(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
-        fused = as_gpu.fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
+        fused = gpu_emulation.fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
         with enabling(AUTOGRAD_KEYS), OperatorMode(self._run_part):
             output = operator.func(*args, **kwargs) if fused is None else fused()
         for part, usage in self.parts:

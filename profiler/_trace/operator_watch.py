@@ -13,12 +13,12 @@ from profiler._count.cost import FREE, Cost, products
 from profiler._count.formulas import BATCH_NORMS, formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, nbytes, storage_of, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
-from profiler._trace.as_gpu import Autocast
 from profiler._trace.caches import note_repeats, without_repeats
 from profiler._trace.execution import Executor, Outcome, autocast_keys, enabling
+from profiler._trace.gpu_emulation import Autocast
 from profiler._trace.model import Tree
 from profiler._trace.origins import Origins, leaf_of
-from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, form_of
+from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, channels_of
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.work import Work
 
@@ -225,7 +225,7 @@ class Recorder:
         if call.phase == "backward":
             node = _running_node()
             if node is None or (leaf_of(node) is not None and call.cost == FREE):
-                return  # it seeds the pass, or copies a gradient into its parameter's layout, as a back end may need
+                return  # it seeds the pass, or copies a gradient to give it its parameter's strides
             if isinstance(origin := self.origins.of(node), Call):
                 call.origin = origin
                 if (whole := origin.backward) is not None:
@@ -284,7 +284,7 @@ class Recorder:
             made[0].is_cast_weight = operator.family in _CASTS and bool(blocks[0].owners)
         if usage.weights and made:
             call.weights = [blocks[index] for index in usage.weights]
-            call.weight_form = form_of(operands[usage.weights[0]])
+            call.weight_channels = channels_of(operands[usage.weights[0]])
             made[0].set_channel_axis(outputs[0], usage.channel_axis)
 
         # Two costs that the operator's own arguments do not tell.

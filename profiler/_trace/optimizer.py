@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from profiler._count.operators import OperatorMode, describe, nbytes, storage_of, tensors_in
+from profiler._trace.allocations import AllocationLog
 from profiler._trace.deferred import Tape
-from profiler._trace.ledger import Ledger
 from profiler._trace.snapshot import reachable_tensors
 
 OptimizerLike = str | float | Optimizer | Callable[[list[Tensor]], Optimizer] | None
@@ -113,13 +113,13 @@ def _twin_of(optimizer: Optimizer, twins: dict[tuple, nn.Parameter]) -> Optimize
     return twin
 
 
-def _with_values(holder: Any) -> list[Tensor]:
-    return [tensor for tensor in reachable_tensors(holder) if not tensor.is_meta]
+def _with_values(value: Any) -> list[Tensor]:
+    return [tensor for tensor in reachable_tensors(value) if not tensor.is_meta]
 
 
 def _step(optimizer: Optimizer) -> int:
     """Take a step, and give the most bytes that it allocated at once."""
-    ledger, tape = Ledger(), Tape(at_any_cost=True)
+    allocations, tape = AllocationLog(), Tape(at_any_cost=True)
 
     def run(func: Any, args: tuple, kwargs: dict) -> Any:
         operator, operands = describe(func), tensors_in([args, list(kwargs.values())])
@@ -130,9 +130,9 @@ def _step(optimizer: Optimizer) -> int:
         if operator.written == ("input",) and not operator.is_view:
             return args[0] if isinstance(args[0], Tensor) else None
         output = tape.run(operator, args, kwargs)[0]
-        ledger.add(tensors_in(output), operands)
+        allocations.add(tensors_in(output), operands)
         return output
 
     with OperatorMode(run):
         optimizer.step()
-    return ledger.peak
+    return allocations.peak

@@ -93,7 +93,7 @@ class Call:
     reads: list[Block] = field(default_factory=list)
     writes: list[Block] = field(default_factory=list)  # what it changes in place
     weights: list[Block] = field(default_factory=list)  # of a convolution or linear layer: its weight and its bias
-    weight_form: tuple = ()  # how it saw that weight
+    weight_channels: tuple = ()  # `channels_of` that weight, as it was passed
     norm: Normalisation | None = None
     is_module: bool = False  # it stands for a module and all inside it
     is_foreign: bool = False  # it ran in a module that is not one of the model's
@@ -101,6 +101,6 @@ class Call:
     backward: "Call | None" = None  # its backward as one row, where back ends take different ways to that
 
 
-def form_of(weight: Tensor) -> tuple:
+def channels_of(weight: Tensor) -> tuple:
     """What a weight shares with those of its views that have all its channels in their places."""
     return weight.numel(), weight.shape[:2], weight.stride()[:2]

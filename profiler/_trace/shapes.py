@@ -1,7 +1,7 @@
 """The shapes of an operator's results and its cost, from the shapes of its arguments.
 
 PyTorch's meta kernels know the answer, but most are slow Python. An operator's results depend only on its signature
-(its arguments with each tensor reduced to a layout), so each signature is asked about once.
+(its arguments with each tensor reduced to a `TensorSpec`), so each signature is asked about once.
 """
 
 import functools
@@ -28,17 +28,17 @@ class CannotDefer(RuntimeError):
     """The forward does something that cannot be followed from shapes alone."""
 
 
-class Layout(NamedTuple):
+class TensorSpec(NamedTuple):
     shape: tuple[int, ...]
     stride: tuple[int, ...]
     offset: int
     dtype: torch.dtype
 
     @classmethod
-    def of(cls, tensor: Tensor) -> "Layout":
+    def of(cls, tensor: Tensor) -> "TensorSpec":
         if type(tensor) not in PLAIN_TENSORS:
             if (slot := getattr(tensor, "_deferred_slot", None)) is not None:
-                return slot.layout
+                return slot.spec
             if hasattr(tensor, "__tensor_flatten__"):
                 raise CannotDefer(f"it uses a {type(tensor).__name__}")
         if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
@@ -59,13 +59,13 @@ class _Number(NamedTuple):
 
 
 class Result(NamedTuple):
-    layout: Layout
+    spec: TensorSpec
     source: int | None  # the index of the tensor argument whose memory it shares
     is_source: bool  # it is that argument itself
 
 
 def freeze(value: Any, tensors: list[Tensor]) -> Any:
-    """A hashable form of an operator's arguments. Their tensors are appended to `tensors`."""
+    """A hashable copy of an operator's arguments. Their tensors are appended to `tensors`."""
     kind = type(value)
     if kind in _PLAIN:
         return value
@@ -76,7 +76,7 @@ def freeze(value: Any, tensors: list[Tensor]) -> Any:
                 frozen.append(item)
             elif (slot := getattr(item, "_deferred_slot", None)) is not None:
                 tensors.append(item)
-                frozen.append(slot.layout)
+                frozen.append(slot.spec)
             else:
                 frozen.append(freeze(item, tensors))
         return tuple(frozen)
@@ -84,7 +84,7 @@ def freeze(value: Any, tensors: list[Tensor]) -> Any:
         return _new(_Number, (value, kind))
     if isinstance(value, Tensor):
         tensors.append(value)
-        return Layout.of(value)
+        return TensorSpec.of(value)
     raise CannotDefer(f"it passes a {kind.__name__} to an operator")
 
 
@@ -92,10 +92,10 @@ def signature_of(args: tuple, kwargs: dict, tensors: list[Tensor]) -> tuple:
     return freeze(args, tensors), freeze(tuple(kwargs.items()), tensors) if kwargs else ()
 
 
-def thaw(frozen: Any, tensor: Callable[[Layout], Tensor], device: Callable[[torch.device], torch.device]) -> Any:
+def thaw(frozen: Any, tensor: Callable[[TensorSpec], Tensor], device: Callable[[torch.device], torch.device]) -> Any:
     """The arguments that `freeze` was given, with new tensors and devices."""
     kind = type(frozen)
-    if kind is Layout:
+    if kind is TensorSpec:
         return tensor(frozen)
     if kind is tuple:
         return [thaw(item, tensor, device) for item in frozen]
@@ -109,8 +109,8 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
     """What it returns for the frozen `(args, kwargs.items())`, a `Result` for each tensor, and what it uses."""
     operands: list[Tensor] = []
 
-    def operand(layout: Layout) -> Tensor:
-        operands.append(layout.empty(_META))
+    def operand(spec: TensorSpec) -> Tensor:
+        operands.append(spec.empty(_META))
         return operands[-1]
 
     def result(value: Any) -> Any:
@@ -122,7 +122,7 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
             raise NotImplementedError(f"{operator.func} has no meta kernel")
         storage = value.untyped_storage()
         source = next((index for index, tensor in enumerate(operands) if tensor.untyped_storage() is storage), None)
-        return Result(Layout.of(value), source, source is not None and value is operands[source])
+        return Result(TensorSpec.of(value), source, source is not None and value is operands[source])
 
     args, items = thaw(signature, operand, lambda _: _META)
     func = operator.func
@@ -131,7 +131,7 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
         kwargs["device"] = _META
     if operator.family in RECURRENT:
         output: Any = tuple(_recurrent(operator.bind(args, kwargs)))
-    elif operator.family == "batch_norm" and _is_well_formed_norm(operands):
+    elif operator.family == "batch_norm" and _is_valid_norm(operands):
         output = torch.empty_like(operands[0])  # its meta kernel takes longer than all a ResNet's others together
     elif operator.family == "_grouped_mm" and operands[0].dtype == torch.float32:  # its meta kernel wants 16 bits
         output = func(args[0].bfloat16(), args[1].bfloat16(), *args[2:], **kwargs).float()
@@ -145,7 +145,7 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
     return result(output), usage_of(operator, args, kwargs, output)
 
 
-def _is_well_formed_norm(operands: list[Tensor]) -> bool:
+def _is_valid_norm(operands: list[Tensor]) -> bool:
     values, *vectors = operands
     return values.dim() > 1 and all(v.shape == values.shape[1:2] and v.dtype == values.dtype for v in vectors)
 

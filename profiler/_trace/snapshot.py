@@ -36,7 +36,7 @@ class _Reachable:
         self.tensors: list[Tensor] = []
         self.scripted: list[torch.jit.ScriptModule] = []
         self.containers: list[Any] = []
-        self.opaque: list[Any] = []  # arrays and generators
+        self.arrays_and_generators: list[Any] = []
         self.empty: list[Any] = []  # apart, since each module has a dozen for hooks
         seen = set()
         pending: deque[tuple[Any, int]] = deque([(roots, 0)])
@@ -69,7 +69,7 @@ class _Reachable:
         if isinstance(value, tuple):
             return value, hops
         if isinstance(value, (np.ndarray, *_GENERATORS)):
-            self.opaque.append(value)
+            self.arrays_and_generators.append(value)
         elif hops < _HOPS and _is_plain_object(value):
             slots = [name for base in type(value).__mro__ for name in getattr(base, "__slots__", ())]
             return [getattr(value, name, None) for name in ("__dict__", *slots)], hops + 1
@@ -142,7 +142,7 @@ class Snapshot:
         self._containers = [(container, _contents(container)) for container in found.containers]
         self._scripted = [(module, attributes(module)) for module in found.scripted]
         plain = [tensor for tensor in self.tensors if type(tensor) in PLAIN_TENSORS and is_dense(tensor)]
-        self._restorers = list(filter(None, map(_restorer, found.opaque)))
+        self._restorers = list(filter(None, map(_restorer, found.arrays_and_generators)))
         self._grads = [(tensor, tensor.grad) for tensor in plain if tensor.is_leaf]
         plain += [grad for _, grad in self._grads if type(grad) is Tensor and is_dense(grad)]
         self._aliases = [(tensor, tensor.data, tensor.requires_grad) for tensor in plain]

@@ -115,10 +115,10 @@ def _count_by(hook: _Hook, module: nn.Module, args: tuple, output: Any) -> int:
     """What a hook adds to `module.total_ops`. The module has thop's counters only while the hook runs."""
     counters = {name: torch.zeros(1, dtype=default_dtype, device="cpu") for name in ("total_ops", "total_params")}
     buffers = {name: buffer for name, buffer in module._buffers.items() if name not in counters}  # thop leaves some
-    lent, attributes = {**counters, "_buffers": buffers}, vars(module)
-    own = {name: attributes[name] for name in lent if name in attributes}
+    temporary, attributes = {**counters, "_buffers": buffers}, vars(module)
+    own = {name: attributes[name] for name in temporary if name in attributes}
     try:
-        attributes.update(lent)
+        attributes.update(temporary)
         hook(module, args, output)
         return round(float(attributes["total_ops"]))
     finally:

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from profiler._count.cost import Cost
+from profiler._trace.allocations import AllocationLog
 from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
 from profiler._trace.example import readings
 from profiler._trace.execution import AUTOGRAD_KEYS, Executor
 from profiler._trace.function_watch import FunctionWatch
-from profiler._trace.ledger import Ledger
 from profiler._trace.model import Tree, initialised, unwrap
 from profiler._trace.module_watch import FAILED_IN, ModuleWatch
 from profiler._trace.operator_watch import Recorder
@@ -34,7 +34,7 @@ _AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torc
 class Observer:
     """Hears of the stages of a run, for more than its calls. Each attempt at the run gets a new one."""
 
-    ledger: Ledger | None = None
+    allocations: AllocationLog | None = None
 
     def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
         """Called before the modes are entered. The result is the context of the forward and the loss."""
@@ -160,7 +160,7 @@ class _Attempt:
         tree = tree or Tree(work.model)
         if self.tape is not None and tree.has_frozen_code:
             raise CannotDefer("frozen TorchScript may hand its tensors to oneDNN, which would crash without data")
-        executor = Executor(snapshot, self.tape, self.observer.ledger, self.synchronize)
+        executor = Executor(snapshot, self.tape, self.observer.allocations, self.synchronize)
         self._recorder = recorder = Recorder(work, tree, executor, self.formulas)
         modules = ModuleWatch(tree, recorder, self.formulas)
         recorder.mark_inputs(reachable_tensors(run.example))

@@ -18,14 +18,14 @@ class Allocation:
     place: str  # the name of the module that it is charged to
 
 
-def holder_of(tensor: Tensor) -> Any:
+def lifetime_token(tensor: Tensor) -> Any:
     """An object that lives exactly as long as the tensor's memory does."""
     if isinstance(tensor, Deferred):
-        return tensor.holder
+        return tensor.lifetime_token
     return tensor.untyped_storage() if is_dense(tensor) else tensor
 
 
-class Ledger:
+class AllocationLog:
     """`events` lists each allocation with +1 when it is made, and with -1 when it is freed."""
 
     def __init__(self) -> None:
@@ -34,12 +34,12 @@ class Ledger:
 
     def add(self, outputs: list[Tensor], operands: list[Tensor], place: str = "") -> None:
         """Note those outputs of an operator that lie in new memory."""
-        old = {id(holder_of(tensor)) for tensor in operands}
+        old = {id(lifetime_token(tensor)) for tensor in operands}
         for tensor in outputs:
-            holder = holder_of(tensor)
-            if (key := id(holder)) not in old and key not in self._live:
+            token = lifetime_token(tensor)
+            if (key := id(token)) not in old and key not in self._live:
                 allocation = Allocation(nbytes(tensor), place)
-                self._live[key] = allocation, weakref.ref(holder, functools.partial(self._free, key))
+                self._live[key] = allocation, weakref.ref(token, functools.partial(self._free, key))
                 self.events.append((allocation, 1))
 
     def _free(self, key: int, _: weakref.ref) -> None:
@@ -47,7 +47,7 @@ class Ledger:
             self.events.append((entry[0], -1))
 
     def find(self, tensor: Tensor) -> Allocation | None:
-        entry = self._live.get(id(holder_of(tensor)))
+        entry = self._live.get(id(lifetime_token(tensor)))
         return None if entry is None else entry[0]
 
     def live(self) -> set[Allocation]:
