@@ -14,14 +14,14 @@ from profiler._profile import warn_of_skipped
 from profiler._results.figures import with_children
 from profiler._results.memory import PARTS, Footprint, Memory
 from profiler._trace.allocations import Allocation, AllocationLog, lifetime_token
-from profiler._trace.attempts import Observer, Recording, record, work_for
+from profiler._trace.attempts import Observer, Recording, record
 from profiler._trace.model import Tree
 from profiler._trace.operator_watch import Recorder
 from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn, without_full_collections
-from profiler._trace.work import Loss, Run, Work
+from profiler._trace.work import Loss, Run, Work, work_for
 
 _Bytes = list[tuple[str, int]]  # each with the name of the module that it is charged to
 
@@ -55,8 +55,8 @@ def memory(
     (88000, 88000, 176000, 9600)
     """
     check_optimizer(optimizer)
-    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    recording, held = _count(work, execute)
+    recording, held = _count(work_for(model, inputs, kwargs, input_size, train, loss, autocast), execute)
+    work = recording.work
     warn_of_skipped(recording)
     state, scratch = optimizer_bytes(optimizer, held.trained, on_cpu=work.device.type == "cpu")
     peak, peak_at = held.peak(scratch)

@@ -1,6 +1,5 @@
 """`profile`: from a model to its report."""
 
-import contextlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +12,11 @@ from profiler._count.cost import Cost
 from profiler._folding.rule import obstacles
 from profiler._results.figures import Layer, lineage, total
 from profiler._results.report import Report
-from profiler._trace.attempts import Recording, record, work_for
+from profiler._trace.attempts import Recording, record
 from profiler._trace.model import Tree
 from profiler._trace.records import Call
 from profiler._trace.undo import in_turn, without_full_collections
-from profiler._trace.work import Loss, Work
+from profiler._trace.work import Loss, work_for
 
 _CALLER = 6  # frames up from `profile`, through its decorators
 
@@ -75,11 +74,8 @@ def profile(
     (18432, 18432)
     """
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    recording = record(work, formulas, execute)
-    if recording.doubts_experts and execute is None and not train:  # there are few tokens, so it costs little
-        with contextlib.suppress(RuntimeError):  # the device may have no such kernel
-            recording = record(work, formulas, execute=True)
-    report = _summarise(recording, work, fold_bn)
+    recording = record(work, formulas, execute, resolve_experts=execute is None and not train)
+    report = _summarise(recording, fold_bn)
     foreign = sum(call.cost.macs for call in recording.calls if call.is_foreign and call.cost)
     if 2 * foreign > (report.forward or report).macs:
         warnings.warn(
@@ -108,8 +104,8 @@ def warn_of_skipped(recording: Recording) -> None:
         )
 
 
-def _summarise(recording: Recording, work: Work, fold_bn: bool) -> Report:
-    tree, calls = recording.tree, recording.calls
+def _summarise(recording: Recording, fold_bn: bool) -> Report:
+    work, tree, calls = recording.work, recording.tree, recording.calls
     own = {name: sum(map(torch.numel, tensors)) for name, tensors in tree.parameters.items()}
     trainable = {name: sum(t.numel() for t in tensors if t.requires_grad) for name, tensors in tree.parameters.items()}
     params = _params_by_row(tree, own, [call for call in calls if call.phase == "forward"])

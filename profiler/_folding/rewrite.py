@@ -15,13 +15,13 @@ from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils._pytree import tree_leaves
 
 from profiler._folding.rule import obstacles
-from profiler._trace.attempts import Recording, record, work_for
+from profiler._trace.attempts import Recording, record, settled
 from profiler._trace.example import Example
 from profiler._trace.model import clone, unwrap
 from profiler._trace.records import Call, channels_of
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
-from profiler._trace.work import Run, Work
+from profiler._trace.work import Run, Work, work_for
 
 
 @in_turn
@@ -56,7 +56,7 @@ def fold_batchnorm(
         raise TypeError("a scripted or exported model cannot be rewritten: fold the module that it was made from")
     if any(parameter.is_meta for parameter in original.parameters()):
         raise ValueError("folding needs the values of the weights, and a model on the meta device has none")
-    work = work_for(original, inputs, kwargs, input_size)
+    work = settled(work_for(original, inputs, kwargs, input_size))
     original, example = work.model, work.example.with_values()
     with torch.inference_mode(False), torch.no_grad():
         folded = clone(original)

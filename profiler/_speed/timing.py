@@ -1,6 +1,5 @@
 """Timing a model: the whole undisturbed, then each layer in passes of their own."""
 
-import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,11 +16,11 @@ from profiler._count.operators import OperatorMode, tensors_in
 from profiler._results.text import duration, quantity
 from profiler._speed.hardware import check_device, waiter
 from profiler._trace.allocations import AllocationLog
-from profiler._trace.attempts import record, run_uncompiled, work_for
+from profiler._trace.attempts import record, run_uncompiled, settled
 from profiler._trace.model import unwrap
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
-from profiler._trace.work import Loss, Run, Work, as_scalars, backward
+from profiler._trace.work import Loss, Run, Work, as_scalars, backward, work_for
 
 _LAYER_PASSES = 3
 
@@ -103,8 +102,7 @@ def measure(
     warmup = whole_number("warmup", warmup, 0)
     check_optional_number("repeats", repeats, 1)
     check_optional_number("batch_size", batch_size, 1)
-    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    work = dataclasses.replace(work, example=work.example.with_values())
+    work = settled(work_for(model, inputs, kwargs, input_size, train, loss, autocast)).with_values()
     is_compiled = "_orig_mod" in getattr(model, "_modules", ()) and work.model is unwrap(model)
     devices = {check_device(device) for device in {t.device for t in reachable_tensors(work.model, work.example)}}
     accelerators = sorted((device for device in devices if device.type != "cpu"), key=str)

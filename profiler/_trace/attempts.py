@@ -1,7 +1,6 @@
-"""One watched run: from shapes alone where that is possible, and in earnest where it is not."""
+"""The attempts at a watched run: from shapes alone where that is possible, and with real values where it is not."""
 
 import contextlib
-import dataclasses
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -15,20 +14,18 @@ from profiler._count.cost import Cost
 from profiler._trace.allocations import AllocationLog
 from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
-from profiler._trace.example import readings
 from profiler._trace.execution import AUTOGRAD_KEYS, Executor
 from profiler._trace.function_watch import FunctionWatch
-from profiler._trace.model import Tree, initialised, unwrap
+from profiler._trace.model import Tree
 from profiler._trace.module_watch import FAILED_IN, ModuleWatch
 from profiler._trace.operator_watch import Recorder
 from profiler._trace.records import Call
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo
-from profiler._trace.work import Loss, Run, Work, as_scalars, backward
+from profiler._trace.work import Run, Work, as_scalars, backward
 
 _COMPILER = "torch._dynamo.eval_frame"
-_AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class Observer:
@@ -49,37 +46,12 @@ class Observer:
 
 @dataclass
 class Recording:
+    work: Work  # as it ran
     tree: Tree
     calls: list[Call]
     observer: Observer
     doubts_experts: bool  # a real run may show that fewer are read
     skipped: list[str]  # of a step: the layers or experts that it left out, though another step may not
-
-
-def work_for(
-    model: Any,
-    inputs: Any,
-    kwargs: Mapping[str, Any] | None,
-    input_size: Any,
-    train: bool = False,
-    loss: Loss | None = None,
-    autocast: torch.dtype | str | None = None,
-) -> Work:
-    """The work that a public function's arguments describe."""
-    if loss is not None and not callable(loss):
-        raise TypeError(f"loss must be a function from the model's output to a scalar, not {type(loss).__name__}")
-    if loss is not None and not train:
-        raise ValueError("a loss is used only in a training step: pass train=True")
-    dtype = None if autocast is None else _AUTOCASTS.get(str(autocast).removeprefix("torch."))
-    if autocast is not None and dtype is None:
-        raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
-    model = unwrap(model)
-    *doubtful, last = readings(model, inputs, kwargs, input_size)
-    for example in doubtful:  # a reading holds if the forward runs with it
-        with contextlib.suppress(Exception):
-            record(work := Work(initialised(model, example), example, train, loss, dtype))
-            return work
-    return Work(initialised(model, last), last, bool(train), loss, dtype)
 
 
 def record(
@@ -88,23 +60,34 @@ def record(
     execute: bool | None = None,
     synchronize: Callable[[], None] | None = None,
     observer: Callable[[], Observer] = Observer,
+    resolve_experts: bool = False,
 ) -> Recording:
-    """The operator calls of the work, each with its place, its cost and its data flow."""
+    """The operator calls of the work, each with its place, its cost and its data flow.
+
+    The numbered comments are the four reasons for which the model runs again.
+    """
+    if (keywords := work.fallback) is not None:  # 1. A trial run shows whether a dict is one argument or the keywords.
+        try:
+            record(whole := work.with_example(work.example))
+            work = whole
+        except Exception:
+            work = work.with_example(keywords)
     keyed, on_meta = _by_key(formulas or {}), work.device.type == "meta"
 
-    def attempt(work: Work, is_deferred: bool) -> Recording:
-        had_compiler = _COMPILER in sys.modules
-        try:
-            tape = Tape(at_any_cost=on_meta) if is_deferred else None
-            return _Attempt(work, keyed, tape, synchronize, observer()).run()
-        except Exception as error:
-            if had_compiler or _COMPILER not in sys.modules or isinstance(error, CannotDefer):
-                raise
-        return attempt(work, is_deferred)  # the forward loaded the compiler, too late for it to be turned off
+    def attempt(is_deferred: bool) -> Recording:
+        given = work if is_deferred else work.with_values()
+        while True:  # 2. The forward loaded the compiler, too late for it to be turned off.
+            had_compiler = _COMPILER in sys.modules
+            try:
+                tape = Tape(at_any_cost=on_meta) if is_deferred else None
+                return _Attempt(given, keyed, tape, synchronize, observer()).run()
+            except Exception as error:
+                if had_compiler or _COMPILER not in sys.modules or isinstance(error, CannotDefer):
+                    raise
 
     if not execute:
         try:
-            return attempt(work, is_deferred=True)
+            recording = attempt(is_deferred=True)
         except MissingValues as refusal:
             raise ValueError(str(refusal)) from None
         except CannotDefer as refusal:
@@ -114,7 +97,17 @@ def record(
             # The fault may be the model's or the deferred tensors'. A real run tells which, with PyTorch's own error.
             if on_meta or execute is False:
                 raise
-    return attempt(dataclasses.replace(work, example=work.example.with_values()), is_deferred=False)
+        else:
+            if resolve_experts and recording.doubts_experts:  # 3. So few tokens may leave some experts unread.
+                with contextlib.suppress(RuntimeError):  # the device may have no such kernel
+                    return attempt(is_deferred=False)
+            return recording
+    return attempt(is_deferred=False)  # 4. Shapes alone were not enough, unless the caller asked for a real run.
+
+
+def settled(work: Work) -> Work:
+    """The work with its one true example, for a caller that needs the model before it has a recording."""
+    return work if work.fallback is None else record(work).work
 
 
 def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[..., Cost]]:
@@ -181,7 +174,7 @@ class _Attempt:
         for call in recorder.calls:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
         skipped = tree.skipped_members() if work.train else []
-        return Recording(tree, recorder.calls, self.observer, recorder.doubts_experts, skipped)
+        return Recording(work, tree, recorder.calls, self.observer, recorder.doubts_experts, skipped)
 
     def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot) -> None:
         observing = self.observer.start(run, tree, recorder)

@@ -3,19 +3,21 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from profiler._count.operators import PLAIN_TENSORS
-from profiler._trace.example import Example, shapes_of
+from profiler._trace.example import Example, readings, shapes_of
+from profiler._trace.model import initialised, unwrap
 from profiler._trace.origins import leaf_of
 from profiler._trace.snapshot import Snapshot, reachable_tensors
 from profiler._trace.undo import Undo
 
 Loss = Callable[[Any], Tensor]
+_AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,14 @@ class Work:
     train: bool = False
     loss: Loss | None = None
     autocast: torch.dtype | None = None
+    fallback: Example | None = None  # what the user meant if the forward fails on `example`; `record` finds out
+
+    def with_example(self, example: Example) -> "Work":
+        """The work on this example alone, which also gives lazy modules their shapes."""
+        return replace(self, model=initialised(self.model, example), example=example, fallback=None)
+
+    def with_values(self) -> "Work":
+        return replace(self, example=self.example.with_values())
 
     @property
     def device(self) -> torch.device:
@@ -32,6 +42,29 @@ class Work:
         first = next(self.model.parameters(), None)
         devices = [tensor.device for tensor in [*([] if first is None else [first]), *reachable_tensors(self.example)]]
         return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+
+
+def work_for(
+    model: Any,
+    inputs: Any,
+    kwargs: Mapping[str, Any] | None,
+    input_size: Any,
+    train: bool = False,
+    loss: Loss | None = None,
+    autocast: torch.dtype | str | None = None,
+) -> Work:
+    """The work that a public function's arguments describe."""
+    if loss is not None and not callable(loss):
+        raise TypeError(f"loss must be a function from the model's output to a scalar, not {type(loss).__name__}")
+    if loss is not None and not train:
+        raise ValueError("a loss is used only in a training step: pass train=True")
+    dtype = None if autocast is None else _AUTOCASTS.get(str(autocast).removeprefix("torch."))
+    if autocast is not None and dtype is None:
+        raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
+    model = unwrap(model)
+    example, *others = readings(model, inputs, kwargs, input_size)
+    work = Work(model, example, bool(train), loss, dtype, *others)
+    return work if others else work.with_example(example)
 
 
 class Run:

@@ -122,7 +122,12 @@ class Keywords(nn.Linear):
 def test_a_dict_with_more_keys_than_a_forward_names(takes_dict):
     model = Keywords(16, 16)
     model.takes_dict = takes_dict
-    assert profiler.profile(model, {"features": torch.ones(1, 16), "token_type_ids": torch.ones(1)}).macs == 256
+    given = {"features": torch.ones(1, 16), "token_type_ids": torch.ones(1)}
+    assert profiler.profile(model, given).macs == 256
+    need = profiler.memory(model, given)
+    assert need.largest_batch(need.peak) == 1
+    assert [layer.output_shape for layer in profiler.measure(model, given, repeats=1).layers] == [(1, 16)]
+    assert torch.equal(profiler.fold_batchnorm(model, given).weight, model.weight)
 
 
 @pytest.mark.filterwarnings("error")
