@@ -16,8 +16,8 @@ from profiler._results.memory import PARTS, Footprint, Memory
 from profiler._trace.allocations import Allocation, AllocationLog, lifetime_token
 from profiler._trace.attempts import Observer, Recording, record
 from profiler._trace.model import Tree
-from profiler._trace.operator_watch import Recorder
 from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
+from profiler._trace.recorder import Recorder
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn, without_full_collections
@@ -105,7 +105,7 @@ class _MemoryObserver(Observer):
             """Charge it to the first module that saves it."""
             allocation = self._inputs.get(id(lifetime_token(tensor))) or self.allocations.find(tensor)
             if allocation is not None and allocation not in self._saved:
-                allocation.place = recorder.scope.name
+                allocation.place = recorder.position.scope.name
                 self._saved.add(allocation)
             return tensor.detach()
 
@@ -120,7 +120,7 @@ class _MemoryObserver(Observer):
         self._backward_start = len(self.allocations.events)
 
     def finish(self, tree: Tree, recorder: Recorder) -> None:
-        self._at_end, self._loose = self.allocations.live(), list(recorder.loose_tensors)
+        self._at_end, self._loose = self.allocations.live(), list(recorder.storages.loose_tensors)
         for name, parameters in tree.parameters.items() if self._backward_start is not None else ():
             for parameter in filter(lambda tensor: tensor.requires_grad, parameters):
                 self.trained.append(Trained(name, parameter, parameter.grad is not None))

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -41,6 +41,7 @@ FREE = Cost()
 
 Formula = Callable[[dict[str, Any], Any], Cost]  # of the arguments by name and the first output
 FORMULAS: dict[str, Formula] = {}
+OwnFormulas = Mapping[Any, Callable[..., Cost]]  # the user's, by operator or by module class
 
 
 def words(text: str) -> frozenset[str]:

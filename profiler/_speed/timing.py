@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from profiler._checks import check_optional_number, whole_number
-from profiler._count.cost import Cost
+from profiler._count.cost import Cost, OwnFormulas
 from profiler._count.operators import OperatorMode, tensors_in
 from profiler._results.text import duration, quantity
 from profiler._speed.hardware import check_device, waiter
@@ -135,9 +135,7 @@ def _are_enough(times: list[float], repeats: int | None) -> bool:
     return len(times) >= 1000 or (len(times) >= 5 and sum(times) >= 1)
 
 
-def _layer_times(
-    work: Work, formulas: Mapping[Any, Callable[..., Cost]] | None, wait: Callable[[], None]
-) -> tuple[LayerTime, ...]:
+def _layer_times(work: Work, formulas: OwnFormulas | None, wait: Callable[[], None]) -> tuple[LayerTime, ...]:
     passes = [record(work, formulas, execute=True, synchronize=wait).calls for _ in range(_LAYER_PASSES)]
     return tuple(
         LayerTime(

@@ -3,22 +3,22 @@
 import contextlib
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from profiler._count.cost import Cost
+from profiler._count.cost import OwnFormulas
 from profiler._trace.allocations import AllocationLog
 from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
 from profiler._trace.execution import AUTOGRAD_KEYS, Executor
-from profiler._trace.function_watch import FunctionWatch
 from profiler._trace.model import Tree
 from profiler._trace.module_watch import FAILED_IN, ModuleWatch
-from profiler._trace.operator_watch import Recorder
+from profiler._trace.operator_watch import FunctionWatch, OperatorWatch
+from profiler._trace.recorder import Recorder
 from profiler._trace.records import Call
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
@@ -56,7 +56,7 @@ class Recording:
 
 def record(
     work: Work,
-    formulas: Mapping[Any, Callable[..., Cost]] | None = None,
+    formulas: OwnFormulas | None = None,
     execute: bool | None = None,
     synchronize: Callable[[], None] | None = None,
     observer: Callable[[], Observer] = Observer,
@@ -110,7 +110,7 @@ def settled(work: Work) -> Work:
     return work if work.fallback is None else record(work).work
 
 
-def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[..., Cost]]:
+def _by_key(formulas: OwnFormulas) -> OwnFormulas:
     """The formulas by module class, or by the operator's name as `Report.uncounted` gives it."""
     keyed = {}
     for key, formula in formulas.items():
@@ -133,7 +133,7 @@ def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[.
 @dataclass
 class _Attempt:
     work: Work
-    formulas: Mapping[Any, Callable[..., Cost]]
+    formulas: OwnFormulas
     tape: Tape | None
     synchronize: Callable[[], None] | None
     observer: Observer
@@ -144,7 +144,7 @@ class _Attempt:
 
     def _close_tape(self) -> None:
         if self.tape is not None and (recorder := self._recorder) is not None:
-            self.tape.close(recorder.has_made_constant)
+            self.tape.close(recorder.storages.has_made_constant)
 
     def _watch(self, snapshot: Snapshot, undo: Undo) -> Recording:
         work = self.work
@@ -154,35 +154,36 @@ class _Attempt:
         if self.tape is not None and tree.has_frozen_code:
             raise CannotDefer("frozen TorchScript may hand its tensors to oneDNN, which would crash without data")
         executor = Executor(snapshot, self.tape, self.observer.allocations, self.synchronize)
-        self._recorder = recorder = Recorder(work, tree, executor, self.formulas)
+        self._recorder = recorder = Recorder(tree, reachable_tensors(run.example))
+        operators = OperatorWatch(work, recorder, executor, self.formulas)
         modules = ModuleWatch(tree, recorder, self.formulas)
-        recorder.mark_inputs(reachable_tensors(run.example))
         modules.watch(undo)
         _keep_operators_whole(undo)
         try:
-            self._run(run, tree, recorder, snapshot)
+            self._run(run, tree, operators, snapshot)
         except Exception as error:
             where = f"{place}, " if (place := vars(error).pop(FAILED_IN, None)) else ""
-            _explain(recorder.refusal or error, f"{where}while profiling {tree.kind('')}({work.example})")
-            if recorder.refusal is None:
+            _explain(operators.refusal or error, f"{where}while profiling {tree.kind('')}({work.example})")
+            if operators.refusal is None:
                 raise
-        if recorder.refusal is not None:
-            raise recorder.refusal
+        if operators.refusal is not None:
+            raise operators.refusal
         self.observer.finish(tree, recorder)
         modules.place_by_weights()
         read_caches_as_weights(recorder.calls)
         for call in recorder.calls:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
         skipped = tree.skipped_members() if work.train else []
-        return Recording(work, tree, recorder.calls, self.observer, recorder.doubts_experts, skipped)
+        return Recording(work, tree, recorder.calls, self.observer, operators.doubts_experts, skipped)
 
-    def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot) -> None:
+    def _run(self, run: Run, tree: Tree, operators: OperatorWatch, snapshot: Snapshot) -> None:
+        recorder = operators.recorder
         observing = self.observer.start(run, tree, recorder)
         with (
             warnings.catch_warnings(),
             torch._C._ExcludeDispatchKeyGuard(AUTOGRAD_KEYS),
-            FunctionWatch(recorder),
-            recorder.operators(),
+            FunctionWatch(operators),
+            operators.mode(),
         ):
             warnings.filterwarnings("ignore", message=".*global hooks on modules")  # from compiled submodules
             with run.autocasting(), observing:
@@ -197,7 +198,7 @@ class _Attempt:
             counted, losses = len(recorder.calls), as_scalars(terms)
             del terms, recorder.calls[counted:]  # the default loss is no work of the model's
             run.protect_other_leaves(losses)
-            recorder.start_backward()
+            operators.start_backward()
             self.observer.before_backward(losses)
             backward(losses)
 
@@ -205,9 +206,9 @@ class _Attempt:
 def _follow_output(recorder: Recorder, output: Any, snapshot: Snapshot) -> None:
     with torch._C.DisableTorchFunction():
         for tensor in reachable_tensors(output):
-            recorder.check_written(recorder.block(tensor))
+            recorder.check_written(recorder.storages.block(tensor))
         for tensor in reachable_tensors(output, snapshot.additions()):
-            recorder.block(tensor).is_kept = True
+            recorder.storages.block(tensor).is_kept = True
 
 
 def run_uncompiled(undo: Undo) -> None:

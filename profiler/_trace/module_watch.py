@@ -3,18 +3,19 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.modules import module as hooks
 
-from profiler._count.cost import Cost
+from profiler._count.cost import Cost, OwnFormulas
 from profiler._count.operators import nbytes, tensors_in
 from profiler._results.figures import lineage
 from profiler._trace.example import shapes_of
 from profiler._trace.model import Tree
-from profiler._trace.operator_watch import Recorder, checked
+from profiler._trace.operator_watch import checked
+from profiler._trace.recorder import Recorder
 from profiler._trace.records import Call, Normalisation, Phase, Scope
 from profiler._trace.snapshot import reachable_tensors
 from profiler._trace.undo import Undo
@@ -26,10 +27,10 @@ _AFFINE = frozenset(
 
 
 class ModuleWatch:
-    """Keeps the recorder's stack of scopes, and rewrites the calls of modules that are counted as a whole."""
+    """Keeps the stack of scopes, and rewrites the calls of modules that are counted as a whole."""
 
-    def __init__(self, tree: Tree, recorder: Recorder, formulas: Mapping[Any, Callable[..., Cost]]) -> None:
-        self._tree, self._recorder, self._formulas = tree, recorder, formulas
+    def __init__(self, tree: Tree, recorder: Recorder, formulas: OwnFormulas) -> None:
+        self._tree, self._recorder, self._position, self._formulas = tree, recorder, recorder.position, formulas
         self._thread = threading.get_ident()
         self._entered: set[int] = set()
         self._strangers: list[Scope] = []  # running modules that have weights but are not the model's
@@ -49,17 +50,17 @@ class ModuleWatch:
                 del table[key]
 
     def _enter(self, module: nn.Module, args: tuple) -> None:
-        recorder, names = self._recorder, self._tree.names.get(id(module))
+        recorder, position, names = self._recorder, self._position, self._tree.names.get(id(module))
         if threading.get_ident() != self._thread:
             if names:
                 recorder.note_unseen(f"{type(module).__name__} in another thread")
         elif names or self._formula(module):
             self._entered.add(id(module))
-            recorder.origins.claim(caller := recorder.scope)
+            position.claim(caller := position.scope)
             name = self._choose(names, module, caller) if names else caller.name
-            recorder.scopes.append(Scope(name, module, len(recorder.calls)))
+            position.scopes.append(Scope(name, module, len(recorder.calls)))
         elif any(parameter is not None for parameter in module._parameters.values()):
-            self._strangers.append(Scope(recorder.scope.name, module, len(recorder.calls)))
+            self._strangers.append(Scope(position.scope.name, module, len(recorder.calls)))
 
     def _choose(self, names: list[str], module: nn.Module, caller: Scope) -> str:
         """A shared module goes by the name nearest to its caller, and by equally near ones in turn."""
@@ -76,7 +77,7 @@ class ModuleWatch:
         return next((self._formulas[kind] for kind in type(module).__mro__ if kind in self._formulas), None)
 
     def _exit(self, module: nn.Module, args: tuple, output: Any) -> None:
-        scopes, calls = self._recorder.scopes, self._recorder.calls
+        scopes, calls = self._position.scopes, self._recorder.calls
         if threading.get_ident() != self._thread:
             return
         if self._strangers and self._strangers[-1].module is module:
@@ -84,8 +85,8 @@ class ModuleWatch:
                 call.is_foreign |= call.scope is scopes[-1]
         if len(scopes) == 1 or scopes[-1].module is not module:
             return
-        self._recorder.origins.claim(scopes[-1])
-        phase, scope = self._recorder.phase, scopes.pop()
+        self._position.claim(scopes[-1])
+        phase, scope = self._position.phase, scopes.pop()
         if output is None and (error := sys.exc_info()[1]) is not None and error is not self._outer_error:
             given = ", ".join(map(shapes_of, args))
             place = f"{scope.name!r} ({type(module).__name__})" if scope.name else type(module).__name__
@@ -111,7 +112,7 @@ class ModuleWatch:
         whole.reads = [block for call in inside for block in call.reads + call.writes if not block.owners]
         whole.seconds = sum(call.seconds for call in inside)
         for tensor in outputs:
-            self._recorder.block(tensor).is_blank = False
+            self._recorder.storages.block(tensor).is_blank = False
         calls[scope.start :] = [whole]
 
     def _merge_frozen_batch_norm(self, scope: Scope, args: tuple) -> None:
@@ -121,7 +122,7 @@ class ModuleWatch:
             return
         own = [call for call in recorder.calls[scope.start :] if call.scope is scope]
         chain = [call for call in own if not all(block.is_constant for block in call.reads)]
-        source, statistics = recorder.block(tensor), recorder.block(mean)
+        source, statistics = recorder.storages.block(tensor), recorder.storages.block(mean)
         if (
             not chain
             or any(c.operator not in _AFFINE or sum(not m.is_constant for m in c.reads) > 1 for c in chain)

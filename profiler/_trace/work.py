@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from profiler._count.operators import PLAIN_TENSORS
 from profiler._trace.example import Example, readings, shapes_of
 from profiler._trace.model import initialised, unwrap
-from profiler._trace.origins import leaf_of
+from profiler._trace.recorder import leaf_of
 from profiler._trace.snapshot import Snapshot, reachable_tensors
 from profiler._trace.undo import Undo
 
