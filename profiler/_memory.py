@@ -13,8 +13,8 @@ from profiler._count.operators import nbytes, storage_of
 from profiler._profile import warn_of_skipped
 from profiler._results.figures import with_children
 from profiler._results.memory import PARTS, Footprint, Memory
-from profiler._trace.allocations import Allocation, AllocationLog, lifetime_token
-from profiler._trace.attempts import Observer, Recording, record
+from profiler._trace.allocations import Allocation, AllocationLog, Bytes, lifetime_token
+from profiler._trace.attempts import Observer, record
 from profiler._trace.model import Tree
 from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
 from profiler._trace.recorder import Recorder
@@ -22,8 +22,6 @@ from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn, without_full_collections
 from profiler._trace.work import Loss, Run, Work, work_for
-
-_Bytes = list[tuple[str, int]]  # each with the name of the module that it is charged to
 
 
 @in_turn
@@ -55,8 +53,9 @@ def memory(
     (88000, 88000, 176000, 9600)
     """
     check_optimizer(optimizer)
-    recording, held = _count(work_for(model, inputs, kwargs, input_size, train, loss, autocast), execute)
-    work = recording.work
+    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
+    recording = record(work, execute=execute, observer=_MemoryObserver)
+    work, held = recording.work, recording.observer
     warn_of_skipped(recording)
     state, scratch = optimizer_bytes(optimizer, held.trained, on_cpu=work.device.type == "cpu")
     peak, peak_at = held.peak(scratch)
@@ -83,14 +82,14 @@ class _MemoryObserver(Observer):
         self.allocations = AllocationLog()
         self.kinds: dict[str, str] = {}
         self.trained: list[Trained] = []
-        self.weights: _Bytes = []
-        self.gradients: _Bytes = []
-        self.activations: _Bytes = []
+        self.weights: Bytes = []
+        self.gradients: Bytes = []
+        self.activations: Bytes = []
         self._inputs: dict[int, Allocation] = {}
         self._saved: set[Allocation] = set()
         self._backward_start: int | None = None
         self._at_end: set[Allocation] = set()
-        self._loose: _Bytes = []  # such as the loss's targets, or a cache that is a plain attribute
+        self._loose: Bytes = []  # such as the loss's targets, or a cache that is a plain attribute
 
     def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
         self.kinds = {name: tree.kind(name) for name in tree.modules}
@@ -129,24 +128,15 @@ class _MemoryObserver(Observer):
                     if (allocation := self.allocations.find(parameter.grad)) is not None:
                         allocation.place = name
 
-    def peak(self, scratch: int) -> tuple[_Bytes, str]:
+    def peak(self, scratch: int) -> tuple[Bytes, str]:
         """What is live at the peak besides the weights and the optimiser's state, and when that is."""
         moment, live = self.allocations.at_peak()
-        given, in_passes, in_step = (
-            _entries(self._inputs.values()) + self._loose,
-            _entries(live),
-            _entries(self._at_end),
-        )
+        given = _entries(self._inputs.values()) + self._loose
+        in_passes, in_step = _entries(live), _entries(self._at_end)
         if _total(in_step) + scratch > _total(in_passes):
             return [*given, *in_step, ("", scratch)], "the optimiser's step"
         is_forward = self._backward_start is None or moment <= self._backward_start
         return given + in_passes, "the forward pass" if is_forward else "the backward pass"
-
-
-def _count(work: Work, execute: bool | None) -> tuple[Recording, _MemoryObserver]:
-    recording = record(work, execute=execute, observer=_MemoryObserver)
-    assert isinstance(recording.observer, _MemoryObserver)
-    return recording, recording.observer
 
 
 def _rerun(
@@ -159,9 +149,8 @@ def _rerun(
     def peak_of(size: int) -> int:
         def count(snapshot: Snapshot, _undo: Undo) -> int:
             rewind()
-            _, held = _count(resized(work, snapshot, dim, size), execute=False)
-            live = held.peak(scratch)[0]
-            return fixed + _total(live)
+            held = record(resized(work, snapshot, dim, size), execute=False, observer=_MemoryObserver).observer
+            return fixed + _total(held.peak(scratch)[0])
 
         try:
             return isolated((work.model, work.example), count)
@@ -171,15 +160,15 @@ def _rerun(
     return batch_of(work, dim), peak_of
 
 
-def _entries(allocations: Iterable[Allocation | None]) -> _Bytes:
+def _entries(allocations: Iterable[Allocation | None]) -> Bytes:
     return [(allocation.place, allocation.size) for allocation in allocations if allocation is not None]
 
 
-def _total(entries: _Bytes) -> int:
+def _total(entries: Bytes) -> int:
     return sum(size for _, size in entries)
 
 
-def _by_module(names: Iterable[str], entries: _Bytes) -> dict[str, int]:
+def _by_module(names: Iterable[str], entries: Bytes) -> dict[str, int]:
     own = Counter(dict.fromkeys(names, 0))
     for name, size in entries:
         own[name] += size

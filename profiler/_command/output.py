@@ -14,7 +14,7 @@ def page(entries: Comparison, verdict: Verdict, depth: int | None, as_markdown: 
     for heading, parts in _sections(entries, verdict, depth, as_markdown):
         if heading:
             blocks.append(f"### {markdown(heading)}" if as_markdown else printable(heading))
-        blocks += map(_as_markdown, parts) if as_markdown else parts
+        blocks += [p.to_markdown() if isinstance(p, Table) else markdown(p) for p in parts] if as_markdown else parts
     if as_markdown:
         blocks += [f"**Failed:** {markdown(failure)}" for failure in verdict.failures]
         blocks += [f"**Warning:** {markdown(caution)}" for caution in verdict.cautions]
@@ -36,10 +36,6 @@ def _sections(
         yield "", [entries.table()]
     for entry, change in verdict.diffs:
         yield f"{title(entry)}: against the baseline", [change.table(depth)]
-
-
-def _as_markdown(part: str) -> str:
-    return part.to_markdown() if isinstance(part, Table) else markdown(part)
 
 
 def draw(entries: Comparison, path: Path) -> None:

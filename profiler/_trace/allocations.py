@@ -11,6 +11,8 @@ from torch import Tensor
 from profiler._count.operators import is_dense, nbytes
 from profiler._trace.deferred import Deferred
 
+Bytes = list[tuple[str, int]]  # each with the name of the module that it is charged to
+
 
 @dataclass(eq=False, slots=True)
 class Allocation:

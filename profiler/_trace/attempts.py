@@ -49,7 +49,7 @@ class Recording:
     work: Work  # as it ran
     tree: Tree
     calls: list[Call]
-    observer: Observer
+    observer: Any  # the one that heard of this attempt
     doubts_experts: bool  # a real run may show that fewer are read
     skipped: list[str]  # of a step: the layers or experts that it left out, though another step may not
 

@@ -57,10 +57,6 @@ def initialised(model: nn.Module, example: Example) -> nn.Module:
     return model
 
 
-def _has_trainable(module: nn.Module) -> bool:
-    return any(parameter.requires_grad for parameter in module.parameters())
-
-
 def _has_gradient(module: nn.Module) -> bool:
     return any(parameter.requires_grad and parameter.grad is not None for parameter in module.parameters())
 
@@ -128,7 +124,7 @@ class Tree:
         skipped = []
         for name, members in self.modules.items():
             if isinstance(members, nn.ModuleList):
-                trainable = {key: member for key, member in members.named_children() if _has_trainable(member)}
+                trainable = {k: m for k, m in members.named_children() if any(p.requires_grad for p in m.parameters())}
                 reached = {type(member) for member in trainable.values() if _has_gradient(member)}
                 skipped += [
                     f"{name}.{key}".removeprefix(".")

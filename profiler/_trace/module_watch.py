@@ -16,7 +16,7 @@ from profiler._trace.example import shapes_of
 from profiler._trace.model import Tree
 from profiler._trace.operator_watch import checked
 from profiler._trace.recorder import Recorder
-from profiler._trace.records import Call, Normalisation, Phase, Scope
+from profiler._trace.records import Call, Normalisation, Phase, Scope, first_shape
 from profiler._trace.snapshot import reachable_tensors
 from profiler._trace.undo import Undo
 
@@ -95,16 +95,15 @@ class ModuleWatch:
             self._count_whole(scope, phase, formula, args, output)
         elif len(calls) == scope.start:
             if self._tree.is_leaf(scope.name):  # a view, or dropout: it gets a row of zeros
-                calls.append(Call(scope, phase, "", Cost(), _shape(tensors_in(output))))
+                calls.append(Call(scope, phase, "", Cost(), first_shape(tensors_in(output))))
         elif not isinstance(module, nn.modules.batchnorm._NormBase) and hasattr(module, "running_var"):
             self._merge_frozen_batch_norm(scope, args)
 
     def _count_whole(self, scope: Scope, phase: Phase, formula: Callable[..., Cost], args: tuple, output: Any) -> None:
         calls, kind = self._recorder.calls, type(scope.module).__name__
         inside, outputs = calls[scope.start :], reachable_tensors(output)
-        whole = Call(
-            scope, phase, kind, checked(formula(scope.module, args, output), kind), _shape(outputs), is_module=True
-        )
+        cost = checked(formula(scope.module, args, output), kind)
+        whole = Call(scope, phase, kind, cost, first_shape(outputs), is_module=True)
         whole.dtype = next((call.dtype for call in inside if call.dtype is not None), None)
         whole.weight_bytes = sum(call.weight_bytes for call in inside) or sum(map(nbytes, scope.module.parameters()))
         whole.input_bytes = sum(map(nbytes, reachable_tensors(args)))
@@ -161,7 +160,3 @@ class ModuleWatch:
                 if names and id(owner) not in self._entered:
                     call.scope = Scope(names[0], owner)
                     break
-
-
-def _shape(tensors: list[Tensor]) -> tuple[int, ...]:
-    return tuple(tensors[0].shape) if tensors and not tensors[0].is_nested else ()

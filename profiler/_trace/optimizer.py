@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from profiler._count.operators import OperatorMode, describe, nbytes, storage_of, tensors_in
-from profiler._trace.allocations import AllocationLog
+from profiler._trace.allocations import AllocationLog, Bytes
 from profiler._trace.deferred import Tape
 from profiler._trace.snapshot import reachable_tensors
 
@@ -26,11 +26,6 @@ class Trained(NamedTuple):
     place: str
     parameter: Tensor
     has_gradient: bool
-
-
-class OptimizerBytes(NamedTuple):
-    state: list[tuple[str, int]]  # each with the name of its module
-    scratch: int = 0  # the most that a step holds beyond that
 
 
 def check_optimizer(optimizer: Any) -> None:
@@ -47,12 +42,13 @@ def check_optimizer(optimizer: Any) -> None:
         )
 
 
-def optimizer_bytes(optimizer: OptimizerLike, trained: list[Trained], on_cpu: bool) -> OptimizerBytes:
+def optimizer_bytes(optimizer: OptimizerLike, trained: list[Trained], on_cpu: bool) -> tuple[Bytes, int]:
+    """The bytes of its state, and the most that a step holds beyond that."""
     if optimizer is None or not trained:
-        return OptimizerBytes([])
+        return [], 0
     if isinstance(optimizer, numbers.Real):
         each = float(optimizer)
-        return OptimizerBytes([(t.place, round(each * t.parameter.numel())) for t in trained if t.has_gradient])
+        return [(t.place, round(each * t.parameter.numel())) for t in trained if t.has_gradient], 0
     twins = {_key(entry.parameter): _twin(entry.parameter, entry.has_gradient) for entry in trained}
     if isinstance(optimizer, Optimizer):
         twin = _twin_of(optimizer, twins)
@@ -77,7 +73,7 @@ def optimizer_bytes(optimizer: OptimizerLike, trained: list[Trained], on_cpu: bo
     owners = {id(t): places.get(id(key), "") for key, state in twin.state.items() for t in reachable_tensors(state)}
     kept = (tensor for tensor in reachable_tensors(vars(twin)) if tensor.is_meta)
     state = [(owners.get(id(tensor), ""), nbytes(tensor)) for tensor in kept if not isinstance(tensor, nn.Parameter)]
-    return OptimizerBytes(state, 0 if is_fused else scratch)
+    return state, 0 if is_fused else scratch
 
 
 def _key(parameter: Tensor) -> tuple:
@@ -107,14 +103,11 @@ def _twin_of(optimizer: Optimizer, twins: dict[tuple, nn.Parameter]) -> Optimize
         name: OrderedDict() if name.endswith("_hooks") else value for name, value in vars(optimizer).items()
     }
     own.pop("step", None)
-    memo: dict[int, Any] = {id(t): _blank(t) if t.dim() else t.detach().cpu().clone() for t in _with_values(own)}
+    with_values = (tensor for tensor in reachable_tensors(own) if not tensor.is_meta)
+    memo: dict[int, Any] = {id(t): _blank(t) if t.dim() else t.detach().cpu().clone() for t in with_values}
     memo |= {id(p): twins[_key(p)] if _key(p) in twins else _twin(p, has_gradient=False) for p in parameters}
     vars(twin).update(copy.deepcopy(own, {**memo, id(optimizer): twin}))
     return twin
-
-
-def _with_values(value: Any) -> list[Tensor]:
-    return [tensor for tensor in reachable_tensors(value) if not tensor.is_meta]
 
 
 def _step(optimizer: Optimizer) -> int:

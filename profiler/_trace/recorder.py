@@ -13,7 +13,7 @@ from profiler._count.traffic import Usage
 from profiler._trace.caches import note_repeats, without_repeats
 from profiler._trace.execution import Outcome
 from profiler._trace.model import Tree
-from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, channels_of
+from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, channels_of, first_shape
 
 _CASTS = frozenset({"to", "_to_copy"})
 _running_node = torch._C._current_autograd_node
@@ -136,8 +136,7 @@ class Recorder:
             usage = without_repeats(usage, operands, blocks)
         call.usage, call.writes = usage, [blocks[index] for index in usage.writes]
         call.weight_bytes, call.output_bytes, call.dtype = usage.packed_bytes, usage.output_bytes, usage.dtype
-        if outputs and not outputs[0].is_nested:
-            call.output_shape = tuple(outputs[0].shape)
+        call.output_shape = first_shape(outputs)
         is_constant = call.phase != "backward"
         for index, size in usage.reads:
             call.reads.append(block := blocks[index])

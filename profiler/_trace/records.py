@@ -101,6 +101,10 @@ class Call:
     backward: "Call | None" = None  # its backward as one row, where back ends take different ways to that
 
 
+def first_shape(tensors: list[Tensor]) -> tuple[int, ...]:
+    return tuple(tensors[0].shape) if tensors and not tensors[0].is_nested else ()
+
+
 def channels_of(weight: Tensor) -> tuple:
     """What a weight shares with those of its views that have all its channels in their places."""
     return weight.numel(), weight.shape[:2], weight.stride()[:2]
