@@ -1,4 +1,7 @@
-"""A command's arguments as plain data, and whether every command line that they allowed still means the same."""
+"""A command's arguments as plain data, and whether every command line that they allowed still means the same.
+
+Flags count as they are spelt in full: the docs show none of the abbreviations that argparse takes.
+"""
 
 import argparse
 from unittest import mock
@@ -21,7 +24,7 @@ def parser_of(main):
 
 
 def describe(command, parser):
-    """{command or subcommand: {flag, or a positional argument's place: its properties}}."""
+    """{command or subcommand: {flag, or a positional argument's place: its properties}}, without hidden flags."""
     own = {}
     sections, place = {command: own}, 0
     for action in parser._actions:
@@ -29,7 +32,9 @@ def describe(command, parser):
             for name, inner in action.choices.items():
                 sections |= describe(f"{command} {name}", inner)
             continue
-        properties = {"dest": action.dest, "nargs": action.nargs, "choices": action.choices and [*action.choices]}
+        if action.help == argparse.SUPPRESS:
+            continue
+        properties = {"nargs": action.nargs, "choices": action.choices and [*action.choices]}
         properties["default"] = None if action.default in (None, argparse.SUPPRESS) else repr(action.default)
         # argparse's own mark for a positional argument differs between versions of Python.
         required = action.required if action.option_strings else action.nargs not in ("?", "*")
@@ -51,15 +56,6 @@ def breaks(released, current):
                 yield f"the {key} of {name} was {old.get(key)} and is {new.get(key)}"
         if "choices" in new and not ("choices" in old and {*old["choices"]} <= {*new["choices"]}):
             yield f"{name} now takes only {new['choices']}"
-        for short in (name[:length] for length in range(3, len(name)) if name.startswith("--")):
-            if _meant(short, released) == name and current.get(_meant(short, current), {}).get("dest") != new["dest"]:
-                yield f"{short} no longer stands for {name}"
     for name, new in current.items():
         if new.get("required") and not released.get(name, {}).get("required"):
             yield f"{name} is now required"
-
-
-def _meant(short, flags):
-    """argparse takes any beginning of a flag that begins no other."""
-    matches = [short] if short in flags else [flag for flag in flags if flag.startswith(short)]
-    return matches[0] if len(matches) == 1 else None

@@ -1,8 +1,9 @@
-"""Writes down what a release promises. Nothing that it has written is ever overwritten.
+"""Writes down what a release promises: the names that its user docs show, and the state that it saves.
 
 python -m tests.promises.release names     tests/promises/names/VERSION.json
 python -m tests.promises.release state     tests/fixtures/release_VERSION.pt.xz
 
+No file is ever overwritten. The names take the place of the previous release's, and the state of every release is kept.
 With `--tree FOLDER`, it is the release whose source lies in that folder.
 """
 
@@ -12,6 +13,7 @@ import io
 import lzma
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -41,16 +43,13 @@ def arguments_of(command):
 
 def names():
     """The snapshot of the packages that are imported, and the arguments of their commands."""
-    tree = Path(import_module("torchmetrics_lite").__file__).parents[1]
-    places = {path: tree.joinpath(*path.split(".")) for path in PUBLIC}
-    public = [path for path, place in places.items() if place.is_dir() or place.with_suffix(".py").is_file()]
-    # torchmetrics' paths have no file. tests/compat/test_paths.py holds their names against the library itself.
-    paths = [
-        path
-        for path, module in sys.modules.items()
-        if path.startswith("torchmetrics_lite.") and "__file__" not in vars(module)
-    ]
-    sections = snapshot.describe(public, paths)
+    for path in PUBLIC:
+        import_module(path)
+    # The docs promise torchmetrics' module paths. tests/compat/test_paths.py holds the names at each of them.
+    theirs = Path(find_spec("torchmetrics").origin).parent
+    files = [file.relative_to(theirs).with_suffix("") for file in theirs.rglob("[!_]*.py")]
+    paths = [".".join(["torchmetrics_lite", *file.parts]) for file in files]
+    sections = snapshot.describe(PUBLIC, [path for path in paths if path in sys.modules])
     for command in COMMANDS:
         sections |= arguments_of(command)
     return snapshot.as_json(sections).encode()
@@ -117,6 +116,8 @@ def main(argv=None):
     version = import_module("torchmetrics_lite").__version__
     if args.what == "names":
         write_once(NAMES / f"{version}.json", names)
+        for earlier in {*NAMES.glob("*.json")} - {NAMES / f"{version}.json"}:
+            earlier.unlink()
     else:
         write_once(FIXTURES / f"release_{version}.pt.xz", state)
 

@@ -31,14 +31,11 @@ def of_function(function, bound=False):
     return [*inspect.signature(function).parameters.values()][bound:]
 
 
-def of_constructor(constructors, undeclared=False):
+def of_constructor(constructors):
     """The parameters of the first of a class's constructors, with those that it passes on to the others.
 
     Its `*args` stand for the next one's positional parameters. Its `**kwargs` stand for the keys of their TypedDict, or
     without one for the keyword-only parameters of the others.
-
-    The constructor of a form for one task is made at run time, and hands any keyword to the next one. With `undeclared`
-    those are included.
     """
     own, *later = (of_function(constructor, bound=True) for constructor in constructors)
     found = {p.name: p for p in own if p.kind not in VARIADIC}
@@ -52,9 +49,6 @@ def of_constructor(constructors, undeclared=False):
             default = next((p.default for p in inherited if p.name == name), ...)
             default = ... if default is Parameter.empty else default
             found.setdefault(name, Parameter(name, Parameter.KEYWORD_ONLY, default=default))
-        if undeclared and hasattr(constructors[0], "__signature__"):
-            optional = [p for p in later[0] if p.default is not p.empty and p.name not in found]
-            found |= {p.name: p.replace(kind=p.KEYWORD_ONLY) for p in optional}
     return sorted([*found.values(), *variadic.values()], key=lambda p: p.kind)
 
 

@@ -1,4 +1,6 @@
-"""The public names of a release as plain data, and the ways in which the code at hand falls short of them.
+"""The names that a release's user docs show, as plain data, and the ways in which the code falls short of them.
+
+It says nothing of the module in which a name is defined, nor of base classes that are not exported.
 
 A snapshot has a section for each module. In it, a name or a `Class.member` has one of these:
 
@@ -16,40 +18,47 @@ from tests.promises import signatures
 
 PACKAGES = ("torchmetrics_lite", "profiler")
 PROTOCOLS = ("__call__", "__contains__", "__delitem__", "__getitem__", "__iter__", "__len__", "__setitem__")
+# Of these classes, users have only the constructors and the members that docs/custom-metrics.md shows.
+ONLY_THESE_MEMBERS = {
+    "torchmetrics_lite:Statistic": ["fields", "measure", "unmasked", "validate_args"],
+    **{f"torchmetrics_lite:{field}": ["of"] for field in ("Fault", "Moments")},
+    **{f"torchmetrics_lite:{field}": [] for field in ("Max", "Min", "Rows", "Sum")},
+}
 
 
 def exported(module):
-    """Its `__all__`. Without one, as in `profiler.thop`: its annotated values, and the functions of its subpackage."""
+    """Its `__all__`. Without one, as in `profiler.thop`: its plain values, and the functions of its subpackage."""
     if hasattr(module, "__all__"):
         return sorted(module.__all__)
     subpackage = ".".join(module.__name__.split(".")[:2])
-    own = [name for name, value in vars(module).items() if _is_definition(value) and subpackage in value.__module__]
-    return sorted(name for name in {*own, *inspect.get_annotations(module)} if name[0] != "_")
+
+    def is_own(value):
+        if callable(value):
+            return _is_definition(value) and subpackage in value.__module__
+        return not inspect.ismodule(value)
+
+    return sorted(name for name, value in vars(module).items() if name[0] != "_" and is_own(value))
 
 
 def describe(public, paths=()):
     """The snapshot of what the `public` modules export. Of the modules in `paths`, it notes only that they exist."""
+    homes, sections = {}, {path: {} for path in sorted({*public, *paths})}
     items = [
         (path, name, getattr(import_module(path), name)) for path in public for name in exported(import_module(path))
     ]
-    # Pickles and editors name a class or a function by the module that defines it.
-    definitions = [value for *_, value in items if _is_definition(value) and "._" not in value.__module__]
-    items += [(value.__module__, value.__name__, value) for value in definitions if _is_at_its_home(value)]
-    homes, sections = {}, {path: {} for path in public}
     for path, name, value in items:
         if _is_definition(value):
             homes.setdefault(value, f"{path}:{name}")
     for path, name, value in items:
-        section = sections.setdefault(path, {})
         if not _is_definition(value):
-            section[name] = "module" if inspect.ismodule(value) else "attribute"
+            sections[path][name] = "module" if inspect.ismodule(value) else "attribute"
         elif homes[value] != f"{path}:{name}":
-            section[name] = f"as {homes[value]}"
+            sections[path][name] = f"as {homes[value]}"
         elif inspect.isclass(value):
-            section |= _class_entries(name, value, homes)
+            sections[path] |= _class_entries(name, value, homes)
         else:
-            section[name] = signatures.as_text(signatures.of_function(value))
-    return {path: sections.get(path, {}) for path in sorted({*sections, *paths})}
+            sections[path][name] = signatures.as_text(signatures.of_function(value))
+    return sections
 
 
 def as_json(sections):
@@ -70,10 +79,6 @@ def _is_definition(value):
     return callable(value) and _is_ours(value) and hasattr(value, "__name__")
 
 
-def _is_at_its_home(value):
-    return getattr(import_module(value.__module__), value.__name__, None) is value
-
-
 def _class_entries(name, cls, homes):
     base = next((base for base in cls.__mro__[1:] if base in homes), None)
     entry, inherited = {"class": None}, {}
@@ -86,26 +91,37 @@ def _class_entries(name, cls, homes):
     if parameters is not None:
         entry["class"] = signatures.as_text(parameters)
     if base is not None:
-        entry["base"], inherited = homes[base], _members(base)
+        entry["base"], inherited = homes[base], _members(base, homes)
     elif foreign := [base for base in cls.__mro__[:-1] if base.__module__.partition(".")[0] in ("builtins", "torch")]:
         entry["base"] = f"{foreign[0].__module__}:{foreign[0].__name__}"
-    own = {f"{name}.{member}": text for member, text in _members(cls).items() if inherited.get(member) != text}
+    own = {f"{name}.{member}": text for member, text in _members(cls, homes).items() if inherited.get(member) != text}
     return {name: entry, **own}
 
 
-def _constructor(cls, undeclared=False):
+def _constructor(cls):
     """Its parameters; None if it is another library's."""
     for method in ("__init__", "__new__"):
         if found := [getattr(base, method) for base in cls.__mro__ if _is_ours(base) and method in vars(base)]:
-            return signatures.of_constructor(found, undeclared)
+            return signatures.of_constructor(found)
     return None
 
 
-def _members(cls):
-    """Those that our own classes define. What torch's define differs between its versions."""
+def _members(cls, homes):
+    """Those that the user docs show, whichever of our classes defines them. torch's differ between its versions."""
     names = {name for base in cls.__mro__ if _is_ours(base) for name in vars(base)}
     names.update(getattr(cls, "__dataclass_fields__", ()))
-    return {name: _member(cls, name) for name in sorted(names) if name[0] != "_" or name in PROTOCOLS}
+    names = ONLY_THESE_MEMBERS.get(homes[cls], [name for name in names if _is_shown(cls, name, homes)])
+    return {name: _member(cls, name) for name in sorted(names)}
+
+
+def _is_shown(cls, name, homes):
+    """The API reference shows a method only where an exported class has it with a docstring."""
+    if name[0] == "_":
+        return name in PROTOCOLS
+    if not _member(cls, name).startswith("("):
+        return True
+    methods = [inspect.getattr_static(base, name, None) for base in cls.__mro__ if base in homes]
+    return any(method is not None and method.__doc__ for method in methods)
 
 
 def _member(cls, name):
@@ -123,8 +139,8 @@ def _member(cls, name):
     return "attribute"
 
 
-def breaks(released, path, public=()):
-    """Each way in which the module at `path` falls short of its section. A `public` one must also export its names."""
+def breaks(released, path):
+    """Each way in which the module at `path` falls short of its section."""
     try:
         module = import_module(path)
     except ImportError as error:
@@ -134,7 +150,7 @@ def breaks(released, path, public=()):
         if not hasattr(module, name):
             yield f"{path}.{name} is gone"
             continue
-        if path in public and name not in exported(module):
+        if name not in exported(module):
             yield f"{path}.{name} is no longer exported"
         yield from (f"{path}.{name}{fault}" for fault in _breaks_of(released, f"{path}:{name}", getattr(module, name)))
 
@@ -160,7 +176,7 @@ def _class_breaks(released, place, cls):
     path, name = place.split(":")
     entry = released[path][name]
     if entry["class"] is not None:
-        current = signatures.as_text(_constructor(cls, undeclared=True) or [])
+        current = signatures.as_text(_constructor(cls) or [])
         yield from (f": {fault}" for fault in signatures.breaks(entry["class"], current))
     if "base" in entry:
         home, base = entry["base"].split(":")

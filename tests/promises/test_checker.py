@@ -22,13 +22,17 @@ stretch = scale
 class Options(TypedDict, total=False):
     strict: bool
 
-class Base:
+class Unexported:
+    def clear(self): "Shown as a method of Base."
+    def hook(self): ...
+
+class Base(Unexported):
     limit = 3
     def __init__(self, size, width=1, *, strict=True): ...
-    def add(self, value, weight=1.0): ...
+    def add(self, value, weight=1.0): "Shown."
     def __len__(self): ...
     @classmethod
-    def empty(cls, device="cpu"): ...
+    def empty(cls, device="cpu"): "Shown."
     @property
     def total(self): ...
     def _helper(self): ...
@@ -57,7 +61,7 @@ def faults_after(monkeypatch):
         load(SOURCE)
         released = json.loads(snapshot.as_json(snapshot.describe([PATH])))
         load(SOURCE.replace(old, new))
-        return "\n".join(snapshot.breaks(released, PATH, [PATH]))
+        return "\n".join(snapshot.breaks(released, PATH))
 
     return faults
 
@@ -81,6 +85,7 @@ def faults_after(monkeypatch):
         ("weight=1.0", "weight=None", "Child.add: the default of `weight`"),
         ('device="cpu"', 'device="cuda"', "Base.empty: the default of `device`"),
         ("def add", "def append", "Base.add: it is gone"),
+        ("def clear", "def wipe", "Base.clear: it is gone"),
         ("def __len__", "def _size", "Child.__len__: it is gone"),
         ("    @property\n", "", "Base.total: it has become a method"),
         ("limit = 3", "limit = property(len)", "Base.limit: it is now read-only"),
@@ -106,13 +111,21 @@ def test_a_break_is_found(old, new, fault, faults_after):
         ("*, clip=None", "clip=None, *, unit=1"),
         ("values,", "values: list = (),"),
         ("def _helper", "def helper"),
+        ("def hook(self)", "def other_hook(self, value)"),
+        ("class Base(Unexported):", "class Base:\n    def clear(self): ..."),
         ("limit = 3", "limit = property(len, len)"),
         ("*args, **kwargs", "size, width=1, **kwargs"),
         ('name: str = ""', 'name: str = ""\n    flops: int = 0'),
     ],
 )
-def test_an_addition_is_allowed(old, new, faults_after):
+def test_an_addition_or_an_unseen_change_is_allowed(old, new, faults_after):
     assert faults_after(old, new) == ""
+
+
+def test_a_class_with_listed_members_may_lose_the_others(faults_after, monkeypatch):
+    monkeypatch.setattr(snapshot, "ONLY_THESE_MEMBERS", {f"{PATH}:Base": ["add"], f"{PATH}:Child": []})
+    assert faults_after("def empty", "def blank") == ""
+    assert "Base.add: it is gone" in faults_after("def add", "def append")
 
 
 def test_a_lost_module_is_found():
@@ -139,6 +152,7 @@ ARGUMENTS = {
     "--protocol": {"choices": ["coco", "voc"], "default": "coco"},
     "--batch": {"nargs": "+"},
     "--json": {"action": "store_true"},
+    "--hidden": {"help": argparse.SUPPRESS},
 }
 
 
@@ -164,8 +178,9 @@ def described(arguments):
         ({"--batch": {}}, ["the nargs of --batch was + and is None"]),
         ({"--batch": {"nargs": "+", "default": [1]}}, ["the default of --batch was None and is [1]"]),
         ({"--protocol": {"choices": ["coco"], "default": "coco"}}, ["--protocol now takes only ['coco']"]),
-        ({"--plot": {}}, ["--p no longer stands for --protocol"]),
-        ({"--plot": {}, "--p": {"dest": "protocol"}}, []),
+        ({"--json": {"action": "store_true", "help": argparse.SUPPRESS}}, ["--json is gone"]),
+        ({"--hidden": None}, []),
+        ({"--plot": {}}, []),
         ({"--protocol": {"choices": ["coco", "voc", "yolo"], "default": "coco"}}, []),
         ({"--names": {}, "other": {"nargs": "?"}}, []),
     ],
