@@ -88,9 +88,6 @@ def make_parser() -> argparse.ArgumentParser:
         "(the default with --measure or --plot)",
     )
     add("--measure", action="store_true", help="time the models")
-    # Abbreviations that version 0.1.0 took, and that newer options would make ambiguous.
-    add("--b", "--ba", dest="batch", nargs="+", type=_numbers, help=argparse.SUPPRESS)
-    add("--m", "--me", dest="measure", action="store_true", help=argparse.SUPPRESS)
     add("--no-fold", action="store_true", help="count BatchNorms that could fold")
 
     add = parser.add_argument_group("output").add_argument
