@@ -77,10 +77,11 @@ class Diff(Tabular, Change):
         """The modules that changed, down to `depth`. By default it goes as deep as fits in 200 rows."""
         check_depth(depth)
         # Whatever lies inside an added or removed module came or went with it.
+        on_both_sides = {name for name, change in self._modules.items() if change.status not in ("added", "removed")}
         listed = {
             name: len(lineage(name)) - 1
             for name, change in self._modules.items()
-            if name and change.status != "unchanged" and self._is_on_both_sides(name.rpartition(".")[0])
+            if name and change.status != "unchanged" and name.rpartition(".")[0] in on_both_sides
         }
         if depth is None:
             levels = sorted(listed.values())
@@ -97,9 +98,6 @@ class Diff(Tabular, Change):
         rows = [_cells(name, change, columns) for name, change in changes]
         whole = _cells("Total", self, columns)
         return table(["Module", *columns.values(), "Note"], rows, (0, len(columns) + 1), whole, [summary, *self.notes])
-
-    def _is_on_both_sides(self, name: str) -> bool:
-        return self._modules[name].status not in ("added", "removed")
 
     def to_dict(self) -> dict[str, Any]:
         """The changes, each side's totals, the notes and the modules that changed, in types that JSON has."""

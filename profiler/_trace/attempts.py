@@ -68,8 +68,7 @@ def record(
     """
     if (keywords := work.fallback) is not None:  # 1. A trial run shows whether a dict is one argument or the keywords.
         try:
-            record(whole := work.with_example(work.example))
-            work = whole
+            work = record(work.with_example(work.example)).work
         except Exception:
             work = work.with_example(keywords)
     keyed, on_meta = _by_key(formulas or {}), work.device.type == "meta"
