@@ -6,6 +6,7 @@ from types import ModuleType
 import torch
 
 from profiler._count.cost import Cost
+from profiler._profile import UncountedError, UncountedWarning
 from profiler._results.diff import Change, Diff
 from profiler._results.figures import Figures, Layer
 from profiler._results.memory import Footprint, Memory
@@ -31,4 +32,4 @@ for _path, _kinds in _CLASSES.items():
     vars(sys.modules[_path]).update({kind.__name__: kind for kind in _kinds})
     # They are plain data, so `torch.load` may build them under either path.
     torch.serialization.add_safe_globals([*_kinds, *((kind, f"{_path}.{kind.__name__}") for kind in _kinds)])
-torch.serialization.add_safe_globals([Change, Diff, Footprint, Memory])
+torch.serialization.add_safe_globals([Change, Diff, Footprint, Memory, UncountedError, UncountedWarning])

@@ -92,6 +92,8 @@ class Hardware:
 
     def __post_init__(self) -> None:
         _check_positive(peak_flops=self.peak_flops, bandwidth=self.bandwidth)
+        for name, rate in (("peak_flops", self.peak_flops), ("bandwidth", self.bandwidth)):
+            object.__setattr__(self, name, rate if type(rate) is int else float(rate))  # torch.load refuses NumPy's
         if self.dtype is not None:
             object.__setattr__(self, "dtype", dtype_name(self.dtype))
 

@@ -14,8 +14,7 @@ FIXTURE = Path(__file__).parents[1] / "fixtures/profiler_v1.pt"
 
 @pytest.mark.parametrize("weights_only", [False, True])
 def test_saved_results_open(weights_only, tmp_path):
-    with torch.serialization.safe_globals([profiler.UncountedError, profiler.UncountedWarning]):
-        saved = torch.load(FIXTURE, weights_only=weights_only)
+    saved = torch.load(FIXTURE, weights_only=weights_only)
     layers = [nn.Conv2d(4, 8, 3, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(512, 10)]
     report = profiler.profile(nn.Sequential(*layers), input_size=(1, 4, 10, 10))
     old = saved["report"]

@@ -5,9 +5,12 @@ After adding a case, run this module to save it.
 
 import dataclasses
 import json
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -109,14 +112,29 @@ def kinds_in(value):
     return {type(value)}.union(*map(kinds_in, inside))
 
 
-def test_every_kind_of_result_has_a_fixture(saved):
+def kinds_of_result():
     exported = [getattr(profiler, name) for name in profiler.__all__]
-    kinds = {
-        cls for cls in exported if isinstance(cls, type) and (dataclasses.is_dataclass(cls) or tuple in cls.__mro__)
-    }
+    return {cls for cls in exported if isinstance(cls, type)} - {profiler.Utilization}  # it is a running clock
+
+
+def test_every_kind_of_result_has_a_fixture(saved):
     first = torch.load(files.FIXTURES / "profiler_v1.pt", weights_only=False)
-    assert kinds - kinds_in([first, saved]) == set()
+    assert kinds_of_result() - kinds_in([first, saved]) == set()
     assert CASES.keys() <= saved.keys()
+
+
+def test_every_kind_of_result_opens_in_a_fresh_process_with_weights_only(tmp_path):
+    hardware = profiler.Hardware(np.float32(1e12), np.int64(10**11))  # as from a table of devices
+    timed = profiler.measure(network(), input_size=(BATCH, 100), repeats=1, train=True)
+    results = [make() for make in CASES.values()]
+    results += [profiler.roofline(step(), hardware, timed), timed, step().by_module(), profiler.Cost(np.int64(3))]
+    results += [profiler.UncountedError("aten.inverse"), profiler.UncountedWarning("aten.inverse")]
+    assert kinds_of_result() - kinds_in(results) == set()
+    torch.save(results, tmp_path / "results.pt")
+    program = "import sys, torch, profiler\nfor path in sys.argv[1:]: torch.load(path, weights_only=True)"
+    paths = [tmp_path / "results.pt", *files.FIXTURES.glob("profiler_*.pt")]
+    done = subprocess.run([sys.executable, "-c", program, *paths], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 if __name__ == "__main__":
