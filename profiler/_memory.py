@@ -13,17 +13,15 @@ from profiler._count.operators import nbytes, storage_of
 from profiler._profile import warn_of_skipped
 from profiler._results.figures import with_children
 from profiler._results.memory import PARTS, Footprint, Memory
-from profiler._trace.ledger import Allocation, Ledger, holder_of
+from profiler._trace.allocations import Allocation, AllocationLog, Bytes, lifetime_token
+from profiler._trace.attempts import Observer, record
 from profiler._trace.model import Tree
-from profiler._trace.operator_watch import Recorder
 from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
-from profiler._trace.record import Observer, Recording, record, work_for
+from profiler._trace.recorder import Recorder
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn, without_full_collections
-from profiler._trace.work import Loss, Run, Work
-
-_Bytes = list[tuple[str, int]]  # each with the name of the module that it is charged to
+from profiler._trace.work import Loss, Run, Work, work_for
 
 
 @in_turn
@@ -56,7 +54,8 @@ def memory(
     """
     check_optimizer(optimizer)
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    recording, held = _count(work, execute)
+    recording = record(work, execute=execute, observer=_MemoryObserver)
+    work, held = recording.work, recording.observer
     warn_of_skipped(recording)
     state, scratch = optimizer_bytes(optimizer, held.trained, on_cpu=work.device.type == "cpu")
     peak, peak_at = held.peak(scratch)
@@ -74,23 +73,23 @@ def memory(
     )
 
 
-class _Holdings(Observer):
+class _MemoryObserver(Observer):
     """What a run holds at each of its stages."""
 
-    ledger: Ledger
+    allocations: AllocationLog
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.allocations = AllocationLog()
         self.kinds: dict[str, str] = {}
         self.trained: list[Trained] = []
-        self.weights: _Bytes = []
-        self.gradients: _Bytes = []
-        self.activations: _Bytes = []
+        self.weights: Bytes = []
+        self.gradients: Bytes = []
+        self.activations: Bytes = []
         self._inputs: dict[int, Allocation] = {}
         self._saved: set[Allocation] = set()
         self._backward_start: int | None = None
         self._at_end: set[Allocation] = set()
-        self._loose: _Bytes = []  # such as the loss's targets, or a cache that is a plain attribute
+        self._loose: Bytes = []  # such as the loss's targets, or a cache that is a plain attribute
 
     def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
         self.kinds = {name: tree.kind(name) for name in tree.modules}
@@ -98,14 +97,14 @@ class _Holdings(Observer):
             self.weights += [(name, nbytes(tensor)) for name, own in tensors.items() for tensor in own]
         for tensor in reachable_tensors(run.example):
             if id(storage_of(tensor)) not in tree.owners:
-                allocation = self._inputs.setdefault(id(holder_of(tensor)), Allocation(0, ""))
+                allocation = self._inputs.setdefault(id(lifetime_token(tensor)), Allocation(0, ""))
                 allocation.size = max(allocation.size, nbytes(tensor))
 
         def note_saved(tensor: Tensor) -> Tensor:
             """Charge it to the first module that saves it."""
-            allocation = self._inputs.get(id(holder_of(tensor))) or self.ledger.find(tensor)
+            allocation = self._inputs.get(id(lifetime_token(tensor))) or self.allocations.find(tensor)
             if allocation is not None and allocation not in self._saved:
-                allocation.place = recorder.scope.name
+                allocation.place = recorder.position.scope.name
                 self._saved.add(allocation)
             return tensor.detach()
 
@@ -115,38 +114,29 @@ class _Holdings(Observer):
 
     def before_backward(self, losses: list[Tensor]) -> None:
         """Now only the graph holds what the forward made. The caller holds the inputs too, so those must be saved."""
-        kept = self.ledger.live() | self._saved.intersection(self._inputs.values())
-        self.activations = _entries(kept - (set(map(self.ledger.find, losses)) - self._saved))
-        self._backward_start = len(self.ledger.events)
+        kept = self.allocations.live() | self._saved.intersection(self._inputs.values())
+        self.activations = _entries(kept - (set(map(self.allocations.find, losses)) - self._saved))
+        self._backward_start = len(self.allocations.events)
 
     def finish(self, tree: Tree, recorder: Recorder) -> None:
-        self._at_end, self._loose = self.ledger.live(), list(recorder.loose_tensors)
+        self._at_end, self._loose = self.allocations.live(), list(recorder.storages.loose_tensors)
         for name, parameters in tree.parameters.items() if self._backward_start is not None else ():
             for parameter in filter(lambda tensor: tensor.requires_grad, parameters):
                 self.trained.append(Trained(name, parameter, parameter.grad is not None))
                 if parameter.grad is not None:
                     self.gradients.append((name, nbytes(parameter.grad)))
-                    if (allocation := self.ledger.find(parameter.grad)) is not None:
+                    if (allocation := self.allocations.find(parameter.grad)) is not None:
                         allocation.place = name
 
-    def peak(self, scratch: int) -> tuple[_Bytes, str]:
+    def peak(self, scratch: int) -> tuple[Bytes, str]:
         """What is live at the peak besides the weights and the optimiser's state, and when that is."""
-        moment, live = self.ledger.at_peak()
-        given, in_passes, in_step = (
-            _entries(self._inputs.values()) + self._loose,
-            _entries(live),
-            _entries(self._at_end),
-        )
+        moment, live = self.allocations.at_peak()
+        given = _entries(self._inputs.values()) + self._loose
+        in_passes, in_step = _entries(live), _entries(self._at_end)
         if _total(in_step) + scratch > _total(in_passes):
             return [*given, *in_step, ("", scratch)], "the optimiser's step"
         is_forward = self._backward_start is None or moment <= self._backward_start
         return given + in_passes, "the forward pass" if is_forward else "the backward pass"
-
-
-def _count(work: Work, execute: bool | None) -> tuple[Recording, _Holdings]:
-    recording = record(work, execute=execute, observer=_Holdings)
-    assert isinstance(recording.observer, _Holdings)
-    return recording, recording.observer
 
 
 def _rerun(
@@ -159,9 +149,8 @@ def _rerun(
     def peak_of(size: int) -> int:
         def count(snapshot: Snapshot, _undo: Undo) -> int:
             rewind()
-            _, held = _count(resized(work, snapshot, dim, size), execute=False)
-            live = held.peak(scratch)[0]
-            return fixed + _total(live)
+            held = record(resized(work, snapshot, dim, size), execute=False, observer=_MemoryObserver).observer
+            return fixed + _total(held.peak(scratch)[0])
 
         try:
             return isolated((work.model, work.example), count)
@@ -171,15 +160,15 @@ def _rerun(
     return batch_of(work, dim), peak_of
 
 
-def _entries(allocations: Iterable[Allocation | None]) -> _Bytes:
+def _entries(allocations: Iterable[Allocation | None]) -> Bytes:
     return [(allocation.place, allocation.size) for allocation in allocations if allocation is not None]
 
 
-def _total(entries: _Bytes) -> int:
+def _total(entries: Bytes) -> int:
     return sum(size for _, size in entries)
 
 
-def _by_module(names: Iterable[str], entries: _Bytes) -> dict[str, int]:
+def _by_module(names: Iterable[str], entries: Bytes) -> dict[str, int]:
     own = Counter(dict.fromkeys(names, 0))
     for name, size in entries:
         own[name] += size

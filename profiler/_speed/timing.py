@@ -1,6 +1,5 @@
 """Timing a model: the whole undisturbed, then each layer in passes of their own."""
 
-import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,16 +11,16 @@ import torch
 from torch import nn
 
 from profiler._checks import check_optional_number, whole_number
-from profiler._count.cost import Cost
+from profiler._count.cost import Cost, OwnFormulas
 from profiler._count.operators import OperatorMode, tensors_in
 from profiler._results.text import duration, quantity
 from profiler._speed.hardware import check_device, waiter
-from profiler._trace.ledger import Ledger
+from profiler._trace.allocations import AllocationLog
+from profiler._trace.attempts import record, run_uncompiled, settled
 from profiler._trace.model import unwrap
-from profiler._trace.record import record, run_uncompiled, work_for
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
-from profiler._trace.work import Loss, Run, Work, as_scalars, backward
+from profiler._trace.work import Loss, Run, Work, as_scalars, backward, work_for
 
 _LAYER_PASSES = 3
 
@@ -103,8 +102,7 @@ def measure(
     warmup = whole_number("warmup", warmup, 0)
     check_optional_number("repeats", repeats, 1)
     check_optional_number("batch_size", batch_size, 1)
-    work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    work = dataclasses.replace(work, example=work.example.with_values())
+    work = settled(work_for(model, inputs, kwargs, input_size, train, loss, autocast)).with_values()
     is_compiled = "_orig_mod" in getattr(model, "_modules", ()) and work.model is unwrap(model)
     devices = {check_device(device) for device in {t.device for t in reachable_tensors(work.model, work.example)}}
     accelerators = sorted((device for device in devices if device.type != "cpu"), key=str)
@@ -137,9 +135,7 @@ def _are_enough(times: list[float], repeats: int | None) -> bool:
     return len(times) >= 1000 or (len(times) >= 5 and sum(times) >= 1)
 
 
-def _layer_times(
-    work: Work, formulas: Mapping[Any, Callable[..., Cost]] | None, wait: Callable[[], None]
-) -> tuple[LayerTime, ...]:
+def _layer_times(work: Work, formulas: OwnFormulas | None, wait: Callable[[], None]) -> tuple[LayerTime, ...]:
     passes = [record(work, formulas, execute=True, synchronize=wait).calls for _ in range(_LAYER_PASSES)]
     return tuple(
         LayerTime(
@@ -160,11 +156,11 @@ class _Steps:
 
     def watched(self) -> int:
         """The first time, which saves what is overwritten, so that the others need no watching. It gives the peak."""
-        ledger, undo = Ledger(), Undo()
+        allocations, undo = AllocationLog(), Undo()
 
         def note(func: Any, args: tuple, kwargs: dict) -> Any:
             output = func(*args, **kwargs)
-            ledger.add(tensors_in(output), tensors_in([args, list(kwargs.values())]))
+            allocations.add(tensors_in(output), tensors_in([args, list(kwargs.values())]))
             return output
 
         def first() -> None:
@@ -174,7 +170,7 @@ class _Steps:
 
         undo.after(first)
         self._reset()
-        return ledger.peak
+        return allocations.peak
 
     def timed(self) -> float:
         self._wait()

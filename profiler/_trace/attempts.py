@@ -1,40 +1,37 @@
-"""One watched run: from shapes alone where that is possible, and in earnest where it is not."""
+"""The attempts at a watched run: from shapes alone where that is possible, and with real values where it is not."""
 
 import contextlib
-import dataclasses
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from profiler._count.cost import Cost
+from profiler._count.cost import OwnFormulas
+from profiler._trace.allocations import AllocationLog
 from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
-from profiler._trace.example import readings
 from profiler._trace.execution import AUTOGRAD_KEYS, Executor
-from profiler._trace.function_watch import FunctionWatch
-from profiler._trace.ledger import Ledger
-from profiler._trace.model import Tree, initialised, unwrap
+from profiler._trace.model import Tree
 from profiler._trace.module_watch import FAILED_IN, ModuleWatch
-from profiler._trace.operator_watch import Recorder
+from profiler._trace.operator_watch import FunctionWatch, OperatorWatch
+from profiler._trace.recorder import Recorder
 from profiler._trace.records import Call
 from profiler._trace.shapes import CannotDefer
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo
-from profiler._trace.work import Loss, Run, Work, as_scalars, backward
+from profiler._trace.work import Run, Work, as_scalars, backward
 
 _COMPILER = "torch._dynamo.eval_frame"
-_AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class Observer:
     """Hears of the stages of a run, for more than its calls. Each attempt at the run gets a new one."""
 
-    ledger: Ledger | None = None
+    allocations: AllocationLog | None = None
 
     def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
         """Called before the modes are entered. The result is the context of the forward and the loss."""
@@ -49,62 +46,47 @@ class Observer:
 
 @dataclass
 class Recording:
+    work: Work  # as it ran
     tree: Tree
     calls: list[Call]
-    observer: Observer
+    observer: Any  # the one that heard of this attempt
     doubts_experts: bool  # a real run may show that fewer are read
     skipped: list[str]  # of a step: the layers or experts that it left out, though another step may not
 
 
-def work_for(
-    model: Any,
-    inputs: Any,
-    kwargs: Mapping[str, Any] | None,
-    input_size: Any,
-    train: bool = False,
-    loss: Loss | None = None,
-    autocast: torch.dtype | str | None = None,
-) -> Work:
-    """The work that a public function's arguments describe."""
-    if loss is not None and not callable(loss):
-        raise TypeError(f"loss must be a function from the model's output to a scalar, not {type(loss).__name__}")
-    if loss is not None and not train:
-        raise ValueError("a loss is used only in a training step: pass train=True")
-    dtype = None if autocast is None else _AUTOCASTS.get(str(autocast).removeprefix("torch."))
-    if autocast is not None and dtype is None:
-        raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
-    model = unwrap(model)
-    *doubtful, last = readings(model, inputs, kwargs, input_size)
-    for example in doubtful:  # a reading holds if the forward runs with it
-        with contextlib.suppress(Exception):
-            record(work := Work(initialised(model, example), example, train, loss, dtype))
-            return work
-    return Work(initialised(model, last), last, bool(train), loss, dtype)
-
-
 def record(
     work: Work,
-    formulas: Mapping[Any, Callable[..., Cost]] | None = None,
+    formulas: OwnFormulas | None = None,
     execute: bool | None = None,
     synchronize: Callable[[], None] | None = None,
     observer: Callable[[], Observer] = Observer,
+    resolve_experts: bool = False,
 ) -> Recording:
-    """The operator calls of the work, each with its place, its cost and its data flow."""
+    """The operator calls of the work, each with its place, its cost and its data flow.
+
+    The numbered comments are the four reasons for which the model runs again.
+    """
+    if (keywords := work.fallback) is not None:  # 1. A trial run shows whether a dict is one argument or the keywords.
+        try:
+            work = record(work.with_example(work.example)).work
+        except Exception:
+            work = work.with_example(keywords)
     keyed, on_meta = _by_key(formulas or {}), work.device.type == "meta"
 
-    def attempt(work: Work, is_deferred: bool) -> Recording:
-        had_compiler = _COMPILER in sys.modules
-        try:
-            tape = Tape(at_any_cost=on_meta) if is_deferred else None
-            return _Attempt(work, keyed, tape, synchronize, observer()).run()
-        except Exception as error:
-            if had_compiler or _COMPILER not in sys.modules or isinstance(error, CannotDefer):
-                raise
-        return attempt(work, is_deferred)  # the forward loaded the compiler, too late for it to be turned off
+    def attempt(is_deferred: bool) -> Recording:
+        given = work if is_deferred else work.with_values()
+        while True:  # 2. The forward loaded the compiler, too late for it to be turned off.
+            had_compiler = _COMPILER in sys.modules
+            try:
+                tape = Tape(at_any_cost=on_meta) if is_deferred else None
+                return _Attempt(given, keyed, tape, synchronize, observer()).run()
+            except Exception as error:
+                if had_compiler or _COMPILER not in sys.modules or isinstance(error, CannotDefer):
+                    raise
 
     if not execute:
         try:
-            return attempt(work, is_deferred=True)
+            recording = attempt(is_deferred=True)
         except MissingValues as refusal:
             raise ValueError(str(refusal)) from None
         except CannotDefer as refusal:
@@ -114,10 +96,20 @@ def record(
             # The fault may be the model's or the deferred tensors'. A real run tells which, with PyTorch's own error.
             if on_meta or execute is False:
                 raise
-    return attempt(dataclasses.replace(work, example=work.example.with_values()), is_deferred=False)
+        else:
+            if resolve_experts and recording.doubts_experts:  # 3. So few tokens may leave some experts unread.
+                with contextlib.suppress(RuntimeError):  # the device may have no such kernel
+                    return attempt(is_deferred=False)
+            return recording
+    return attempt(is_deferred=False)  # 4. Shapes alone were not enough, unless the caller asked for a real run.
 
 
-def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[..., Cost]]:
+def settled(work: Work) -> Work:
+    """The work with its one true example, for a caller that needs the model before it has a recording."""
+    return work if work.fallback is None else record(work).work
+
+
+def _by_key(formulas: OwnFormulas) -> OwnFormulas:
     """The formulas by module class, or by the operator's name as `Report.uncounted` gives it."""
     keyed = {}
     for key, formula in formulas.items():
@@ -140,7 +132,7 @@ def _by_key(formulas: Mapping[Any, Callable[..., Cost]]) -> dict[Any, Callable[.
 @dataclass
 class _Attempt:
     work: Work
-    formulas: Mapping[Any, Callable[..., Cost]]
+    formulas: OwnFormulas
     tape: Tape | None
     synchronize: Callable[[], None] | None
     observer: Observer
@@ -151,7 +143,7 @@ class _Attempt:
 
     def _close_tape(self) -> None:
         if self.tape is not None and (recorder := self._recorder) is not None:
-            self.tape.close(recorder.has_made_constant)
+            self.tape.close(recorder.storages.has_made_constant)
 
     def _watch(self, snapshot: Snapshot, undo: Undo) -> Recording:
         work = self.work
@@ -160,36 +152,37 @@ class _Attempt:
         tree = tree or Tree(work.model)
         if self.tape is not None and tree.has_frozen_code:
             raise CannotDefer("frozen TorchScript may hand its tensors to oneDNN, which would crash without data")
-        executor = Executor(snapshot, self.tape, self.observer.ledger, self.synchronize)
-        self._recorder = recorder = Recorder(work, tree, executor, self.formulas)
+        executor = Executor(snapshot, self.tape, self.observer.allocations, self.synchronize)
+        self._recorder = recorder = Recorder(tree, reachable_tensors(run.example))
+        operators = OperatorWatch(work, recorder, executor, self.formulas)
         modules = ModuleWatch(tree, recorder, self.formulas)
-        recorder.mark_inputs(reachable_tensors(run.example))
         modules.watch(undo)
         _keep_operators_whole(undo)
         try:
-            self._run(run, tree, recorder, snapshot)
+            self._run(run, tree, operators, snapshot)
         except Exception as error:
             where = f"{place}, " if (place := vars(error).pop(FAILED_IN, None)) else ""
-            _explain(recorder.refusal or error, f"{where}while profiling {tree.kind('')}({work.example})")
-            if recorder.refusal is None:
+            _explain(operators.refusal or error, f"{where}while profiling {tree.kind('')}({work.example})")
+            if operators.refusal is None:
                 raise
-        if recorder.refusal is not None:
-            raise recorder.refusal
+        if operators.refusal is not None:
+            raise operators.refusal
         self.observer.finish(tree, recorder)
         modules.place_by_weights()
         read_caches_as_weights(recorder.calls)
         for call in recorder.calls:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
         skipped = tree.skipped_members() if work.train else []
-        return Recording(tree, recorder.calls, self.observer, recorder.doubts_experts, skipped)
+        return Recording(work, tree, recorder.calls, self.observer, operators.doubts_experts, skipped)
 
-    def _run(self, run: Run, tree: Tree, recorder: Recorder, snapshot: Snapshot) -> None:
+    def _run(self, run: Run, tree: Tree, operators: OperatorWatch, snapshot: Snapshot) -> None:
+        recorder = operators.recorder
         observing = self.observer.start(run, tree, recorder)
         with (
             warnings.catch_warnings(),
             torch._C._ExcludeDispatchKeyGuard(AUTOGRAD_KEYS),
-            FunctionWatch(recorder),
-            recorder.operators(),
+            FunctionWatch(operators),
+            operators.mode(),
         ):
             warnings.filterwarnings("ignore", message=".*global hooks on modules")  # from compiled submodules
             with run.autocasting(), observing:
@@ -204,7 +197,7 @@ class _Attempt:
             counted, losses = len(recorder.calls), as_scalars(terms)
             del terms, recorder.calls[counted:]  # the default loss is no work of the model's
             run.protect_other_leaves(losses)
-            recorder.start_backward()
+            operators.start_backward()
             self.observer.before_backward(losses)
             backward(losses)
 
@@ -212,9 +205,9 @@ class _Attempt:
 def _follow_output(recorder: Recorder, output: Any, snapshot: Snapshot) -> None:
     with torch._C.DisableTorchFunction():
         for tensor in reachable_tensors(output):
-            recorder.check_written(recorder.block(tensor))
+            recorder.check_written(recorder.storages.block(tensor))
         for tensor in reachable_tensors(output, snapshot.additions()):
-            recorder.block(tensor).is_kept = True
+            recorder.storages.block(tensor).is_kept = True
 
 
 def run_uncompiled(undo: Undo) -> None:
