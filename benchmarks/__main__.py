@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 import benchmarks
+from benchmarks import beside
 from benchmarks.harness import WORKLOADS, Race, peak_bytes, run_race, timed
 
 
@@ -48,6 +49,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=["*"], help="workloads or globs (default: all)")
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--list", action="store_true", help="describe the workloads without running them")
+    parser.add_argument(
+        "--beside", metavar="COMMIT", help="time us beside ourselves at that commit, not beside the peers"
+    )
     args = parser.parse_args()
     for pattern in args.names:
         if not fnmatch.filter(WORKLOADS, pattern):
@@ -55,12 +59,15 @@ def main() -> None:
 
     hardware = torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else cpu_model()
     print(f"torch {torch.__version__}, {hardware}, {os.cpu_count()} cores, {torch.get_num_threads()} threads")
-    for name, build in WORKLOADS.items():
-        if any(fnmatch.fnmatch(name, pattern) for pattern in args.names):
-            print(f"\n{name}: {(build.__doc__ or '').strip().splitlines()[0]}", flush=True)
-            torch.manual_seed(0)
-            if not args.list and (race := build(args.device)) is not None:
-                report(race, args.device)
+    names = [name for name in WORKLOADS if any(fnmatch.fnmatch(name, pattern) for pattern in args.names)]
+    if args.beside and not args.list:
+        beside.compare(args.beside, names, str(args.device))
+        return
+    for name in names:
+        print(f"\n{name}: {(WORKLOADS[name].__doc__ or '').strip().splitlines()[0]}", flush=True)
+        torch.manual_seed(0)
+        if not args.list and (race := WORKLOADS[name](args.device)) is not None:
+            report(race, args.device)
 
 
 if __name__ == "__main__":

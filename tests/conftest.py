@@ -33,3 +33,10 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def numba_gets_small_batches_too(request, monkeypatch):
+    """Otherwise they would be prepared as arrays, which only NumPy's twins take."""
+    if getattr(request.node, "callspec", None) and request.node.callspec.params.get("backend") == "numba":
+        monkeypatch.setattr("torchmetrics_lite.core.columns.HOST_ELEMENTS", 0)

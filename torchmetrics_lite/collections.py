@@ -79,7 +79,7 @@ class MetricCollection(CompatibleCollection):
         self._origins.update(origins)
         self._members_changed()
 
-    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:  # type: ignore[override]
+    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:
         """Each member's value, as `Metric.compute` gives it. All built-in members share 3 collective calls."""
         return super().compute(sync=sync)
 

@@ -20,13 +20,6 @@ from torchmetrics_lite.kernels.curves import sorters, sorting, sorting_numpy
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
 
-@pytest.fixture(autouse=True)
-def numba_gets_small_batches_too(request, monkeypatch):
-    """Otherwise they would be prepared as arrays, which only NumPy's twins take."""
-    if getattr(request.node, "callspec", None) and request.node.callspec.params.get("backend") == "numba":
-        monkeypatch.setattr(columns, "HOST_ELEMENTS", 0)
-
-
 def counted(seed, device="cpu"):
     """The state after a seeded batch with ties, infinities, ignored labels and, for some seeds, faults."""
     torch.manual_seed(seed)

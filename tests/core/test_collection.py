@@ -24,7 +24,7 @@ def three(**options):
 
 def test_members_that_can_share_count_once(monkeypatch):
     calls = []
-    monkeypatch.setattr(counts, "count_pairs", lambda *args, real=counts.count_pairs: calls.append(1) or real(*args))
+    monkeypatch.setattr(counts, "small_table", lambda *args, real=counts.small_table: calls.append(1) or real(*args))
     result = three(prefix="val/")(*BATCH)
     assert len(calls) == 1
     assert_same(result, {"val/acc": 0.75, "val/f1": 7 / 9, "val/cm": [[1, 0, 0], [0, 1, 1], [0, 0, 1]]})

@@ -74,7 +74,7 @@ def state():
 
 def _case(table, row, weights):
     metric, data = row.make(), row.draw()
-    inputs = dict(zip(inspect.signature(metric.statistic.measure).parameters, data, strict=False)) | weights
+    inputs = dict(zip(inspect.signature(metric.update).parameters, data, strict=False)) | weights
     half = len(data[0]) // 2
     metric.update(**{name: value[:half] for name, value in inputs.items()})
     rest = {name: value[half:] for name, value in inputs.items()}

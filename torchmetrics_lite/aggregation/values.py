@@ -83,6 +83,7 @@ def _filled(like: Column, weight: float) -> Column:
     """A number as a column of weights. On an accelerator it takes no copy from the host."""
     if isinstance(like, np.ndarray):
         return np.full(len(like), float(weight))
+    like = columns.tensor(like)
     if columns.is_small(like):
         return columns.Fresh(like.new_full(like.shape, weight, dtype=wide(like.device)))
     return like.new_full((), weight, dtype=wide(like.device)).expand(like.shape)
@@ -136,5 +137,7 @@ def table_of(totals: Totals) -> Tensor:
         values = widen(values)
     elif values.dtype != wide(totals.device):
         values = empty_result(widen(values[:0]), len(values)).copy_(values)
+    else:
+        values = values.clone()  # those of a call are the user's own
     alike = totals["widest"].equal(totals["narrowest"])
     return values.view(-1, *(int(size) for size in totals["widest"].tolist() if size)) if alike else values

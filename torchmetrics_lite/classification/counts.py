@@ -116,8 +116,8 @@ class ClassCounts(Counts):
         best, best_score, ahead = choose(columns.tensor(preds), columns.tensor(target), top_k, self._constants)
         assert best_score is not None
         score = columns.numbers(best_score, flat) if best.is_cpu else columns.fresh(best_score, flat)
-        ahead = None if ahead is None else columns.fresh(ahead, flat)
-        return columns.fresh(best, flat), true, weight, score, ahead, classes
+        place = None if ahead is None else columns.fresh(ahead, flat)
+        return columns.fresh(best, flat), true, weight, score, place, classes
 
     def _count_arrays(self, predicted: np.ndarray, target: np.ndarray, weight: Any, *choice: Any) -> Parts | None:
         if self.num_classes is None or self.samplewise or weight is not None or (choice and self.top_k > 1):

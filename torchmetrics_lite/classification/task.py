@@ -148,7 +148,12 @@ class TaskStatistic(Statistic):
 
         Rounding may take a probability further outside [0, 1] in their own type than it could in float32.
         """
-        if type(given) is np.ndarray or given.dtype not in columns.HALVES or scores.dtype == given.dtype:
+        if (
+            type(given) is np.ndarray
+            or given.dtype not in columns.HALVES
+            or not given.is_cpu
+            or columns.tensor(scores).dtype == given.dtype
+        ):
             return scores, target, weight
         if type(scores) is np.ndarray and type(target) is np.ndarray and not isinstance(weight, Tensor):
             counted = scores.reshape(target.size, -1)

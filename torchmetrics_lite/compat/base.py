@@ -22,7 +22,6 @@ from torchmetrics_lite.core.batch import Arguments
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.saving import entry
 from torchmetrics_lite.tensors.devices import send
 
@@ -57,6 +56,7 @@ class Compatible(Syncing):
     _always_saved = False  # whether its own `state_dict()` has all states, as a built-in metric's must
     _computed: Any | None = None  # the last value of an `add_state` subclass. That of a statistic is never kept
     _updating = False
+    _device: torch.device
     _noted: ClassVar[Any] = None  # the class and the methods for which its overrides were noted
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -111,10 +111,6 @@ class Compatible(Syncing):
             return overrides.with_sync(self, False, self.compute)
 
         return own_methods.alone(self, tree, partial(self.update, *args, **kwargs), value)
-
-    def _final_value(self, totals: Totals) -> Any:
-        views.check_unwritten(self)
-        return super()._final_value(totals) if totals.follows is None else self._batch_value(totals)
 
     def add_state(
         self,

@@ -83,7 +83,7 @@ class OwnMethods(Foreign):
         return with_stand_ins([member], Step(False), lambda: member._tally.own.append(totals), value)
 
     def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
-        return (super() if self.member._own_compute else self.member)._value_from(totals, sync)
+        return super()._value_from(totals, sync) if self.member._own_compute else self.member._value_from(totals, sync)
 
     def _tally_readers(self, sync: bool | None) -> list[Reader]:
         return [] if self.member._own_compute else self.member._tally_readers(sync)

@@ -203,7 +203,8 @@ def _hand_over(step: Any, group: sharing.Group, base: Any, batches: list[Batch],
         if isinstance(receiver, StandIn):  # of an outer method, whose value must go on seeing the batches
             receiver = receiver.copy()
             receiver.base, receiver.statistic, receiver.batches = base, base.statistic, []
-        base = sharing.hold(group, receiver if isinstance(receiver, StandIn) else base)
+            base = receiver
+        sharing.hold(group, base)
     for batch in batches:
         step.include(base, batch)
     if correction != base.correction:

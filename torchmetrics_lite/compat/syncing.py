@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from torchmetrics_lite.compat import attributes, gather
+from torchmetrics_lite.compat import attributes, gather, views
 from torchmetrics_lite.compat.accumulator import WithAttributes
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.overrides import chosen_sync
@@ -68,8 +68,9 @@ class Syncing(WithAttributes, MetricOverRanks):
 
     def _all_totals(self, sync: bool | None) -> Totals:
         if shows_a_batch(self):
-            batch = self._tally.totals()  # a wrapper with `dist_sync_on_step` chooses for the metrics that it holds
-            return self._gathered(batch) if chosen_sync() and not self.dist_sync_on_step else batch
+            # What holds this metric may have chosen for it, by its own `dist_sync_on_step`.
+            batch, on_step = self._tally.totals(), self.dist_sync_on_step if chosen_sync() is None else chosen_sync()
+            return self._gathered(batch) if on_step and not self._is_synced else batch
         if self._own_sync and self._merges_ranks(sync):
             with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=True, should_unsync=True):
                 return super()._all_totals(False)
@@ -77,6 +78,11 @@ class Syncing(WithAttributes, MetricOverRanks):
             return super()._all_totals(sync)
         local = super()._all_totals(False)
         return self._gathered(local) if self._merges_ranks(sync) else local
+
+    def _final_value(self, totals: Totals) -> Any:
+        """To a subclass's own `compute` in a call, ours gives the value of the batch."""
+        views.check_unwritten(self)
+        return super()._final_value(totals) if totals.follows is None else super()._batch_value(totals)
 
     def _batch_value(self, totals: Totals) -> Any:
         return super()._batch_value(self._gathered(totals) if self.dist_sync_on_step else totals)

@@ -114,8 +114,9 @@ def _writes_to(view: Any) -> list[tuple[int, int]]:
 def viewed(metric: Any) -> States:
     """Copies of the states. Where torchmetrics' cannot be told from ours, they are the statistic's own fields."""
     read = naming(metric).read
-    if id(metric) in _here.computing and not shows_a_batch(metric):
-        totals = _here.computing[id(metric)] = _here.computing[id(metric)] or metric.checked_statistic()
+    if id(metric) in _here.computing:
+        take = metric._all_totals if shows_a_batch(metric) else metric.checked_statistic
+        totals = _here.computing[id(metric)] = _here.computing[id(metric)] or take(None)
     else:
         totals = metric._tally.totals()
     if read is not None:

@@ -97,14 +97,15 @@ def copy_into(batch: Batch, columns: Columns) -> None:
             on_host, on_device = (on_host + size, on_device) if column.is_cpu else (on_host, on_device + size)
         copies.append(column)
     batch.copies = copies
-    batch.load = (
-        on_device / _DEVICE_BYTES + 1 / _DEVICE_BATCHES if on_device else on_host / _HOST_BYTES + 1 / _HOST_BATCHES
-    )
+    if on_device:
+        batch.load = max(on_device / _DEVICE_BYTES, 1 / _DEVICE_BATCHES)
+    else:
+        batch.load = max(on_host / _HOST_BYTES, 1 / _HOST_BATCHES)
 
 
 def joined(waiting: list[list[Any]], kind: Kind) -> Columns:
     """Each column of the batches that wait, in one piece."""
-    columns = []
+    columns: list[Any] = []
     for pieces, about in zip(zip(*waiting, strict=True), kind, strict=True):
         if len(about) == 2:
             columns.append(np.frombuffer(bytearray().join(pieces), about[0]).reshape(-1, *about[1]))

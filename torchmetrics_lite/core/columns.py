@@ -21,7 +21,7 @@ from torchmetrics_lite.kernels.arrays import all_labels
 from torchmetrics_lite.tensors.devices import array_of
 from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
 
-Column = Any  # a tensor or a NumPy array
+Column = Any  # a tensor, a NumPy array or a Fresh
 # Beside those, `prepare` may return None, or any other constant that all rows of the batch have in common.
 Columns = tuple[Any, ...]
 
@@ -35,6 +35,9 @@ class Fresh(NamedTuple):
     """Marks a tensor that `prepare` has made itself. Nobody else can write to it, so it waits without a copy."""
 
     tensor: Tensor
+
+    def reshape(self, *shape: Any) -> "Fresh":
+        return Fresh(self.tensor.reshape(*shape))
 
 
 class Alone(tuple[Any, ...]):
@@ -66,7 +69,9 @@ def spread(sample_weight: Any, like: Column) -> Tensor | None:
 
 
 def tensor(column: Column) -> Tensor:
-    return torch.from_numpy(column) if type(column) is np.ndarray else column
+    return (
+        torch.from_numpy(column) if type(column) is np.ndarray else column.tensor if type(column) is Fresh else column
+    )
 
 
 def is_float(column: Column) -> bool:
@@ -88,7 +93,9 @@ def unscreened(values: Column, flat: bool = True) -> Column:
         plain = values.is_cpu and type(values) is Tensor and not values.requires_grad
         array = array_of(values.float() if values.dtype in HALVES else values) if plain else None
         if array is None:
-            return values.flatten() if flat else values
+            copies = not values.is_contiguous()
+            values = values.contiguous().flatten() if flat else values.contiguous()
+            return Fresh(values) if copies else values
         values = array
     return values.ravel() if flat and values.ndim != 1 else values
 
@@ -96,7 +103,7 @@ def unscreened(values: Column, flat: bool = True) -> Column:
 def fresh(values: Tensor, flat: bool = True) -> Column | Fresh:
     """A column that `prepare` has made itself, and that needs no screening."""
     column = unscreened(values, flat)
-    return column if type(column) is np.ndarray else Fresh(column)
+    return column if type(column) is np.ndarray else Fresh(tensor(column))
 
 
 def labels(values: Column, classes: int, ignore_index: int | None = None, flat: bool = True) -> Column:
@@ -120,9 +127,11 @@ def finite(values: Column, flat: bool = True) -> Column:
 def finite_pair(first: Column, second: Column, flat: bool = True) -> tuple[Column, Column]:
     """As `finite`, for two of one shape. One product screens both: it is finite only if every value is."""
     first, second = unscreened(first, flat), unscreened(second, flat)
-    if type(first) is np.ndarray and type(second) is np.ndarray and math.isfinite(np.vdot(first, second)):
-        return first, second
-    return tensor(first), tensor(second)
+    if type(first) is np.ndarray:
+        is_good = type(second) is np.ndarray and math.isfinite(np.vdot(first, second))
+    else:
+        is_good = type(second) is not np.ndarray
+    return (first, second) if is_good else (tensor(first), tensor(second))
 
 
 def weights(weight: Tensor | None, flat: bool = True) -> Column | None:

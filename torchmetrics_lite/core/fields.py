@@ -185,7 +185,7 @@ class Rows(Field):
         return [partial(state.extend, self._chunks(part))]
 
     def alone(self, part: Tensor | list[Tensor], device: torch.device) -> list[Tensor]:
-        return list(self._chunks(part))
+        return [part] if isinstance(part, Tensor) else list(part)
 
     @staticmethod
     def _chunks(part: Tensor | list[Tensor]) -> list[Tensor]:

@@ -26,7 +26,7 @@ def hold(group: Group, tally: Tally) -> Tally:
     # In this order an interrupt can only leave a count too high, which costs no more than a copy.
     tally.readers += len(group)
     for metric in group:
-        before, vars(metric)["_tally"] = metric._tally, tally
+        before, metric.__dict__["_tally"] = metric._tally, tally
         before.readers -= 1
     return tally
 
@@ -48,7 +48,7 @@ def give(group: Group, data: Tally) -> None:
     receiver.replace(data)
     for metric in group:  # a metric that can do without some detail may be given data that lacks it
         kept = detail_of(metric._statistic) & detail_of(data.statistic)
-        vars(metric)["_statistic"] = with_detail(metric._statistic, kept)
+        metric.__dict__["_statistic"] = with_detail(metric._statistic, kept)
     if not is_own:
         hold(group, receiver)
 

@@ -93,12 +93,13 @@ class State:
 
     def emptying(self) -> list[Write]:
         """What forgets all data and keeps the memory. A graph adds to it unobserved, so it stays `seen`."""
-        empty, writes = self._empty(), [partial(setattr, self, "damaged", False)]
+        empty = self._empty()
+        writes: list[Write] = []
         for name, state in self.tensors.items():
             if name in self.fields and self.fields[name].open:
                 empty[name] = self.fields[name].empty(self.device, state.shape[-1])
             writes.append(partial(Tensor.copy_, state, empty[name]) if name in empty else partial(Tensor.zero_, state))
-        return writes
+        return [*writes, partial(setattr, self, "damaged", False)]
 
     def copy(self, device: torch.device | None = None) -> "State":
         """State with the same data, here or on another device, that shares only stored chunks with this."""

@@ -162,7 +162,7 @@ class StoredBoxMetric(BoxMetric):
 
 def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     """The good objects of each image once, in float64: on the state's device or, if that has none, on the CPU."""
-    statistic = totals.statistic
+    statistic: StoredBoxes = totals.statistic
     columns = _stored(totals, totals.device if wide(totals.device) == torch.float64 else torch.device("cpu"))
     table = table_of(columns)
     if not statistic.scored:

@@ -49,9 +49,9 @@ class RowValues(Statistic):
         preds, target, weight = self.checked(preds, target, sample_weight)
         if not columns.is_small(preds):
             return preds, target, weight
-        if preds.ndim != 2:
-            preds, target = preds.reshape(-1, preds.shape[-1]), target.reshape(-1, preds.shape[-1])
-        return *self._screened(preds, target), columns.weights(weight)
+        width = preds.shape[-1]
+        preds, target = self._screened(preds, target)
+        return preds.reshape(-1, width), target.reshape(-1, width), columns.weights(weight)
 
     def _screened(self, preds: Column, target: Column) -> tuple[Column, Column]:
         return columns.finite_pair(preds, target, flat=False)

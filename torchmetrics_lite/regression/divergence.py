@@ -44,7 +44,8 @@ class Divergences(RowValues):
 
     def _screened(self, p: Column, q: Column) -> tuple[Column, Column]:
         p, q = columns.unscreened(p, flat=False), columns.unscreened(q, flat=False)
-        good = all(type(side) is np.ndarray and has_amounts(side, self.log_prob) for side in (p, q))
+        arrays = [side.reshape(-1, side.shape[-1]) for side in (p, q) if type(side) is np.ndarray]
+        good = all(has_amounts(rows, self.log_prob) for rows in arrays)
         return (p, q) if good else (columns.tensor(p), columns.tensor(q))
 
     def _diverge_arrays(self, p: np.ndarray, q: np.ndarray, weight: Any) -> Parts | None:

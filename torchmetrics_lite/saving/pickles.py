@@ -83,7 +83,7 @@ def allow(*roots: Any) -> None:
 
 def _with_subclasses(root: Any) -> Iterator[Any]:
     yield root
-    for subclass in root.__subclasses__() if isinstance(root, type) else ():
+    for subclass in getattr(root, "__subclasses__", list)():
         yield from _with_subclasses(subclass)
 
 

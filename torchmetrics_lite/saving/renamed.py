@@ -12,10 +12,12 @@ import torch
 _ROOT = "torchmetrics_lite"
 _TASKS = ("Binary", "Multiclass", "Multilabel")
 _COUNTS = "Accuracy ConfusionMatrix F1Score FBetaScore JaccardIndex Precision Recall Specificity StatScores"
+_AGGREGATORS = "CatMetric MaxMetric MeanMetric MinMetric RunningMean RunningSum SumMetric"
 _CURVES = "AUROC AveragePrecision PrecisionRecallCurve ROC"
 
 # A former module, the present one, and the names that went from the one to the other.
 MOVED = [
+    ("aggregation", "aggregation.metrics", [*_AGGREGATORS.split()]),
     ("aggregation", "aggregation.values", ["Collected", "Values"]),
     ("classification.count_forms", "classification", [task + name for task in _TASKS for name in _COUNTS.split()]),
     ("classification.curve_forms", "classification", [task + name for task in _TASKS for name in _CURVES.split()]),

@@ -1,7 +1,7 @@
 """A value for each class under a key of its own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -46,6 +46,11 @@ class ClasswiseWrapper(Dealer):
     validate_args, compute_on_cpu, dtype = map(_forwarded, ("validate_args", "compute_on_cpu", "dtype"))
     sync_on_compute, process_group = map(_forwarded, ("sync_on_compute", "process_group"))
     dist_sync_on_step, dist_sync_fn = map(_forwarded, ("dist_sync_on_step", "dist_sync_fn"))
+
+    __jit_unused_properties__: ClassVar[list[str]] = [
+        *Dealer.__jit_unused_properties__,
+        *(name for name, value in locals().items() if isinstance(value, property)),
+    ]
 
     def __init__(
         self,

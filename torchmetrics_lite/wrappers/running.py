@@ -157,7 +157,9 @@ def _is_just_a_tally(metric: Any) -> bool:
 
 def _parts_of(totals: Totals) -> Parts:
     fields, faults = totals.statistic.layout.items(), totals.may_have_faults
-    return {name: totals[name] for name, field in fields if faults or not isinstance(field, Fault)}
+    kept = {name: totals[name] for name, field in fields if faults or not isinstance(field, Fault)}
+    # A part may be the user's own tensor, but what a NumPy twin gives is new.
+    return {name: part if totals.array(name) is not None else part.clone() for name, part in kept.items()}
 
 
 def _totals_of(metric: Any, many: list[Parts]) -> Totals:
