@@ -19,6 +19,7 @@ from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, Keywords, keywords_of
 from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
@@ -91,9 +92,15 @@ class Compatible(Syncing):
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
-        return Step(True).run(self._call_into if self._has_own_methods else self._take_into, args, kwargs)
+        if self._has_own_methods or self._tally is None:
+            return Step(True).run(self._call_into, args, kwargs)
+        return super().forward(*args, **kwargs)
 
     def _call_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._own_compute and not self._own_update and self._tally is not None and not self._keeps_attributes:
+            batch = self._taken_by(tally := sharing.own([self]), args, kwargs, True)
+            step.include(tally, batch)
+            return remembered(self, own_methods.computed_of(self, batch.totals))
         if self._own_update or self._own_compute or (self._keeps_attributes and self.dist_sync_on_step):
             return own_methods.call(self, step, args, kwargs)
         return self._take_into(step, args, kwargs)

@@ -119,22 +119,26 @@ def _around_update(update: Method) -> Method:
         if type(self).update is outermost:
             if self._keeps_attributes:
                 return self._wrap_update(partial(update, self))(*args, **kwargs)
-            if a_users and not (is_compiling() or capturing() or "_update_count" in vars(self)):
-                return _counted_once(self, partial(update, self, *args, **kwargs))
+            if a_users and not (is_compiling() or "_update_count" in self.__dict__ or _cannot_count(self)):
+                return _counted_once(self, update, args, kwargs)
         return update(self, *args, **kwargs)
 
     return outermost
 
 
-def _counted_once(metric: Any, update: Callable[[], T]) -> T:
-    """It is one update, however many batches it gives to the statistic, unless it changes the count itself."""
-    own = vars(metric)
+def _cannot_count(metric: Any) -> bool:
+    return metric._tally is None or (not metric._tally.state.on_cpu and capturing())
+
+
+def _counted_once(metric: Any, update: Method, args: Any, kwargs: Any) -> Any:
+    """It is one update, however many batches it gives to the tally, unless it changes the count itself."""
+    own = metric.__dict__
     try:
-        own["_update_count"] = metric._update_count + 1
-        result = update()
+        own["_update_count"] = metric._tally.updates + 1
+        result = update(metric, *args, **kwargs)
     finally:
         count = own.pop("_update_count", None)
-    if count is not None:
+    if count is not None and count != metric._tally.updates:
         metric._update_count = count
     return result
 

@@ -15,7 +15,7 @@ from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat import attributes, gather, trees
 from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
 from torchmetrics_lite.compat.overrides import SYNC_STEPS, with_sync
-from torchmetrics_lite.compat.stand_in import with_stand_ins
+from torchmetrics_lite.compat.stand_in import showing, with_stand_ins
 from torchmetrics_lite.compat.trees import Tree, tree_of
 from torchmetrics_lite.core.accumulator import AllTotals, Keywords, Reader, keywords_of
 from torchmetrics_lite.core.metric import nan_if_faulty, remembered
@@ -76,11 +76,7 @@ class OwnMethods(Foreign):
         return member._call_into(step, args, kwargs)
 
     def _batch_value(self, totals: Totals) -> Any:
-        member = self.member
-        if not member._own_compute:
-            return member._batch_value(totals)
-        value = partial(_computed, member)
-        return with_stand_ins([member], Step(False), lambda: member._tally.own.append(totals), value)
+        return computed_of(self.member, totals) if self.member._own_compute else self.member._batch_value(totals)
 
     def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
         return super()._value_from(totals, sync) if self.member._own_compute else self.member._value_from(totals, sync)
@@ -154,13 +150,19 @@ def _gathers(metric: Any, sync: bool | None) -> bool:
     return ours and metric._merges_ranks(sync) and group_size(metric.process_group) > 1
 
 
+def computed_of(metric: Any, batch: Totals) -> Any:
+    """The metric's own `compute` of a batch that has been taken."""
+    return showing(metric, batch, partial(_computed, metric))
+
+
 def _computed(metric: Any) -> Any:
     """The metric's `compute` of a call's batch. It is NaN if that has bad samples which cannot be raised yet."""
+    if not metric._own_compute and metric._tally is not None:
+        return metric._batch_value(metric._tally.totals())
+    totals = metric._tally and metric._tally.totals()
     value = metric.compute()
-    if metric._tally is None or not metric._own_compute or not metric._statistic.validate_args:
-        return value
-    totals = metric._tally.totals()
-    return attributes.mapped(partial(nan_if_faulty, totals), value) if totals.may_have_faults else value
+    spoilt = totals is not None and totals.may_have_faults and metric._statistic.validate_args
+    return attributes.mapped(partial(nan_if_faulty, totals), value) if spoilt else value
 
 
 def _has_undeclared_state(metric: Any) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.batch import Batch, batch_of
@@ -39,10 +39,10 @@ class StandIn:
         self.statistic, self.readers, self.correction = base.statistic, real.readers, base.correction
         self.batches: list[Batch] = []
         self.own: list[Totals] = []
-        self.shows_own, self.open = False, True
+        self.pending, self.shows_own, self.open = 0, False, True
 
     def is_open(self) -> bool:
-        if is_compiling():
+        if is_dynamo_compiling():
             return self.open
         with self.lock:
             return self.open
@@ -62,6 +62,7 @@ class StandIn:
         if batch.copies is None:
             batch = self._apart_from_inputs(batch)
         self.batches.append(batch)
+        self.pending += batch.updates
         if self.valued:
             self.own.append(batch.totals)
 
@@ -113,6 +114,7 @@ class StandIn:
             return self.real.replace(other)
         self.own = [other.totals()] if other.seen else []
         self.base, self.statistic, self.correction, self.batches = other, other.statistic, other.correction, []
+        self.pending = 0
 
     def move(self, device: torch.device) -> None:
         (self.base if self.is_open() else self.real).move(device)
@@ -141,12 +143,23 @@ class StandIn:
             return self.real.updates
         if self.shows_own:
             return int(bool(self.own))
-        return self.base.updates - self.base.correction + self.correction + sum([b.updates for b in self.batches])
+        return self.base.updates - self.base.correction + self.correction + self.pending
 
 
 def shows_a_batch(metric: Any) -> bool:
     """Whether, for this thread, the metric's data is that of one call."""
     return isinstance(tally := metric._tally, StandIn) and tally.is_open() and tally.shows_own
+
+
+def showing(metric: Any, batch: Totals, job: Callable[[], Any]) -> Any:
+    """Run `job` with nothing but that batch as the metric's data."""
+
+    def shown() -> Any:
+        stand_in = StandIn(metric._tally, metric._tally, True)
+        stand_in.own, stand_in.shows_own = [batch], True
+        return _swapped([(metric, stand_in)], job)
+
+    return locked([metric._tally.lock], shown)
 
 
 def with_stand_ins(
@@ -156,53 +169,64 @@ def with_stand_ins(
 
     If there is a `value`, that is then run on those batches alone, and gives the result in place of `update`.
     """
+    outcomes = []
 
     def job() -> Any:
-        reals, made = [metric._tally for metric in metrics], {}
-        for real in reals:
+        result = update()
+        for group in [metrics] if len(metrics) == 1 else sharing.by_tally(metrics):
+            tally = group[0]._tally
+            is_stand_in = type(tally) is StandIn
+            outcomes.append(
+                (group, tally.base if is_stand_in else tally, [*tally.batches] if is_stand_in else [], tally.correction)
+            )
+            if is_stand_in:
+                tally.shows_own = value is not None
+        return result if value is None else value()
+
+    def with_locks() -> Any:
+        made, pairs = {}, []
+        for metric in metrics:
+            real = metric._tally
             if id(real) not in made:
                 base = real if step is not None else Tally(real.statistic, real.state.device)
-                made[id(real)] = StandIn(real, base, value is not None or getattr(real, "valued", False))
-        # Ctrl-C could cut a `finally` short. To leave a stand-in in place here would take a second one.
-        try:
-            for metric, real in zip(metrics, reals, strict=True):
-                vars(metric)["_tally"] = made[id(real)]
-            result = update()
-            outcomes = [(group, *_outcome(group[0]._tally)) for group in sharing.by_tally(metrics)]
-            if value is not None:
-                for metric in metrics:
-                    metric._tally.shows_own = True
-                result = value()
-            _put_back(metrics, reals, made)
-        except BaseException:
-            _put_back(metrics, reals, made)
-            raise
+                made[id(real)] = StandIn(real, base, value is not None or (type(real) is StandIn and real.valued))
+            pairs.append((metric, made[id(real)]))
+        result = _swapped(pairs, job)
         for outcome in outcomes if step is not None else ():
             _hand_over(step, *outcome)
         return result
 
-    return locked([metric._tally.lock for metric in metrics], job)
+    return locked([metric._tally.lock for metric in metrics], with_locks)
 
 
-def _outcome(tally: Any) -> tuple[Any, list[Batch], int]:
-    if isinstance(tally, StandIn):
-        return tally.base, list(tally.batches), tally.correction
-    return tally, [], tally.correction
+def _swapped(pairs: list[tuple[Any, StandIn]], job: Callable[[], Any]) -> Any:
+    """Run `job` with each metric on its stand-in."""
+    # Ctrl-C could cut a `finally` short. To leave a stand-in in place here would take a second one.
+    try:
+        for metric, stand_in in pairs:
+            metric.__dict__["_tally"] = stand_in
+        result = job()
+        _put_back(pairs)
+    except BaseException:
+        _put_back(pairs)
+        raise
+    return result
 
 
-def _put_back(metrics: Sequence[Any], reals: list[Any], made: dict[int, StandIn]) -> None:
-    for metric, real in zip(metrics, reals, strict=True):
-        vars(metric)["_tally"] = real
-        made[id(real)].open = False
+def _put_back(pairs: list[tuple[Any, StandIn]]) -> None:
+    for metric, stand_in in pairs:
+        metric.__dict__["_tally"], stand_in.open = stand_in.real, False
 
 
 def _hand_over(step: Any, group: sharing.Group, base: Any, batches: list[Batch], correction: int) -> None:
-    if any(metric._tally is not base for metric in group):  # it has been reset, or has left others that it shared with
+    if group[0]._tally is not base or (
+        len(group) > 1 and any(metric._tally is not base for metric in group)
+    ):  # it has been reset, or has left others that it shared with
         step.undo += [partial(sharing.hold, [metric], metric._tally) for metric in group]
         receiver = group[0]._tally
         if isinstance(receiver, StandIn):  # of an outer method, whose value must go on seeing the batches
             receiver = receiver.copy()
-            receiver.base, receiver.statistic, receiver.batches = base, base.statistic, []
+            receiver.base, receiver.statistic, receiver.correction = base, base.statistic, base.correction
             base = receiver
         sharing.hold(group, base)
     for batch in batches:

@@ -1,6 +1,6 @@
 """A metric with all the metrics that it holds, ours or torchmetrics'. Their state is in tallies or in attributes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +12,9 @@ from torchmetrics_lite.tensors.commit import Write
 
 T = TypeVar("T")
 
-_NO_METRICS = frozenset([*vars(nn.Module()), "_defaults", "_reductions", "_persistent_states"])
+_NO_METRICS = frozenset(
+    [*vars(nn.Module()), "_defaults", "_reductions", "_persistent_states", "_tally", "_statistic", "_forward_cache"]
+)
 
 
 class Tree(NamedTuple):
@@ -22,7 +24,9 @@ class Tree(NamedTuple):
     keepers: list[Any]  # those that keep state in attributes
 
 
-def tree_of(root: nn.Module) -> Tree:
+def tree_of(root: Any) -> Tree:
+    if "_tally" in root.__dict__ and not root._modules and not _containers(root):  # as for most, and at every step
+        return Tree([root], [root] if root._keeps_attributes else []) if has_tally(root) else Tree([], [root])
     metrics = metrics_in(root).values()
     return Tree([*filter(has_tally, metrics)], [*filter(has_attributes, metrics)])
 
@@ -99,15 +103,21 @@ def tallied_in(root: nn.Module) -> dict[str, Any]:
     return {path: metric for path, metric in metrics_in(root).items() if has_tally(metric)}
 
 
-def _children(module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+def _children(module: nn.Module) -> list[tuple[str, nn.Module]]:
     """Its submodules, and the metrics in a plain list, tuple or dict of metrics, which torch does not register."""
-    yield from ((name, child) for name, child in module._modules.items() if child is not None)
-    for name, held in vars(module).items() if _accumulates(module) else ():
-        if name not in _NO_METRICS and isinstance(held, (list, tuple, dict)) and held:
-            for key, item in held.items() if isinstance(held, dict) else enumerate(held):
-                if not _accumulates(item):
-                    break
-                yield f"{name}.{key}", item
+    children = [(name, child) for name, child in module._modules.items() if child is not None]
+    for name in _containers(module) if _accumulates(module) else ():
+        held = vars(module)[name]
+        for key, item in held.items() if isinstance(held, dict) else enumerate(held):
+            if not _accumulates(item):
+                break
+            children.append((f"{name}.{key}", item))
+    return children
+
+
+def _containers(module: nn.Module) -> list[str]:
+    own = module.__dict__
+    return [name for name in own if name not in _NO_METRICS and isinstance(own[name], (list, tuple, dict))]
 
 
 def _accumulates(value: Any) -> bool:

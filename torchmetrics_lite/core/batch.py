@@ -12,19 +12,19 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.core.columns import Alone, Columns, Fresh, is_small
+from torchmetrics_lite.core.columns import Alone, Columns, Fresh, is_small, tensor
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import run_on_columns
+from torchmetrics_lite.kernels.dispatch import twin_of
 from torchmetrics_lite.tensors.devices import capturing
 from torchmetrics_lite.tensors.inputs import as_tensor, is_masked
 from torchmetrics_lite.tensors.parts import Parts
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
 
-# What batches must have in common to be joined. For each column that is the type, the trailing shape and the device of
-# a tensor; the type and the trailing shape of an array; and a constant itself, in a tuple of one.
-Kind = list[tuple[Any, ...]]
+# What batches must have in common to be joined: for each column its type and its trailing shape, and the device of a
+# tensor. A constant stands for itself.
+Kind = list[Any]
 
 # When a backlog is full. An allocator has a cost for each tensor, so their number has a limit too.
 _HOST_BYTES, _HOST_BATCHES = 2**20, 1024
@@ -63,57 +63,60 @@ def _plain(value: Any, graph: bool) -> Any:
     return as_tensor(value, "an array argument") if is_array else value
 
 
-def kind_of(statistic: Statistic, columns: Columns) -> Kind | None:
-    """None if the batch must be measured at once: it is large, may have bad values on the CPU, or is in a graph."""
-    if type(columns) is Alone:
-        return None
-    kind: Kind = []
+def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Batch:
+    """A batch with the kind of the columns and, if that is the one `expected`, copies that nobody else can write to.
+
+    It has no kind if it must be measured at once: it is large, may have bad values on the CPU, or is part of a graph.
+    """
+    batch, kind, copies, size, has_tensors = Batch(), [], [], 0, False
     for column in columns:
         if type(column) is np.ndarray:
-            kind.append((column.dtype, column.shape[1:]))
-        elif column is None or not isinstance(column, (Tensor, Fresh)):
-            kind.append((column,))
-        else:
-            column = column.tensor if isinstance(column, Fresh) else column
-            if not is_small(column) or not column.ndim or (statistic._fault_fields if column.is_cpu else capturing()):
-                return None
-            kind.append((column.dtype, column.shape[1:], column.device))
-    return kind
-
-
-def copy_into(batch: Batch, columns: Columns) -> None:
-    """Give the batch copies of its columns that nobody else can write to: the bytes of arrays, and detached tensors."""
-    copies, on_host, on_device = [], 0, 0
-    for column in columns:
-        if type(column) is np.ndarray:
+            kind.append((column.dtype, column.ndim > 1 and column.shape[1:]))
+            size += column.nbytes
             column = column.tobytes()
-            on_host += len(column)
-        elif column is not None and isinstance(column, (Tensor, Fresh)):
-            if isinstance(column, Fresh):
-                column = column.tensor.detach()
-            else:
-                column = column.detach().clone(memory_format=torch.contiguous_format)
-            size = column.numel() * column.element_size()
-            on_host, on_device = (on_host + size, on_device) if column.is_cpu else (on_host, on_device + size)
+        elif column is None or not isinstance(column, (Tensor, Fresh)):
+            kind.append(column)
+        else:
+            given, has_tensors = tensor(column), True
+            if not (is_small(given) and given.ndim) or (statistic._fault_fields if given.is_cpu else capturing()):
+                return batch
+            kind.append((given.dtype, given.shape[1:], given.device))
+            size += given.numel() * given.element_size()
         copies.append(column)
-    batch.copies = copies
-    if on_device:
-        batch.load = max(on_device / _DEVICE_BYTES, 1 / _DEVICE_BATCHES)
-    else:
-        batch.load = max(on_host / _HOST_BYTES, 1 / _HOST_BATCHES)
+    if type(columns) is not Alone:
+        batch.kind = kind
+    if batch.kind == expected:
+        batch.copies = [*map(_copy_of, copies)] if has_tensors else copies
+        on_host = not has_tensors or any(isinstance(copy, Tensor) and copy.is_cpu for copy in batch.copies)
+        batch.load = (
+            size / _HOST_BYTES + 1 / _HOST_BATCHES if on_host else max(size / _DEVICE_BYTES, 1 / _DEVICE_BATCHES)
+        )
+    return batch
+
+
+def _copy_of(column: Any) -> Any:
+    if isinstance(column, Fresh):
+        return column.tensor.detach()
+    return column.detach().clone(memory_format=torch.contiguous_format) if isinstance(column, Tensor) else column
 
 
 def joined(waiting: list[list[Any]], kind: Kind) -> Columns:
     """Each column of the batches that wait, in one piece."""
     columns: list[Any] = []
     for pieces, about in zip(zip(*waiting, strict=True), kind, strict=True):
-        if len(about) == 2:
-            columns.append(np.frombuffer(bytearray().join(pieces), about[0]).reshape(-1, *about[1]))
+        if type(pieces[0]) is bytes:
+            columns.append(np.frombuffer(bytearray().join(pieces), about[0]).reshape(-1, *about[1] or ()))
         else:
-            columns.append(torch.cat(pieces) if len(about) == 3 else pieces[0])
+            columns.append(torch.cat(pieces) if isinstance(pieces[0], Tensor) else about)
     return tuple(columns)
 
 
-def measured(statistic: Statistic, columns: Columns) -> Parts:
-    """The statistic's `measure` of the columns. It gets tensors, unless it has a NumPy twin that takes the arrays."""
-    return run_on_columns(statistic, [column.tensor if type(column) is Fresh else column for column in columns])
+def measured(statistic: Any, columns: Columns) -> Parts:
+    """The statistic's `measure` of the columns as tensors, unless they are all arrays and its NumPy twin takes them."""
+    for column in columns:
+        if column is not None and type(column) is not np.ndarray and isinstance(column, (Tensor, Fresh)):
+            break
+    else:
+        if (of_arrays := twin_of(statistic.measure)) and (parts := of_arrays(statistic, *columns)) is not None:
+            return parts
+    return statistic.measure(*[tensor(column) for column in columns])

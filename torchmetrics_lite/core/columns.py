@@ -46,12 +46,15 @@ class Alone(tuple[Any, ...]):
 
 def view(value: Any, name: str) -> Column:
     """An argument as a tensor or, if it is small and on the CPU, as a NumPy view, whose calls cost far less."""
-    if type(value) is Tensor and value.is_cpu and value.dtype in _VIEWED and not is_dynamo_compiling():
-        try:
-            array = value.numpy()
-        except (RuntimeError, TypeError):  # its gradient is wanted, or it is no plain block of memory
-            return as_tensor(value, name)
-        return array if 0 < array.size <= HOST_ELEMENTS and forward_ad._current_level < 0 else value
+    if type(value) is Tensor and value.is_cpu and not is_dynamo_compiling() and forward_ad._current_level < 0:
+        if (dtype := value.dtype) in _VIEWED:
+            try:
+                array = value.numpy()
+                return array if 0 < array.size <= HOST_ELEMENTS else value
+            except (RuntimeError, TypeError):  # its gradient is wanted, or it is no plain block of memory
+                pass
+        elif dtype in HALVES and value.layout is torch.strided and not (value.is_nested or value.is_neg()):
+            return value
     return as_tensor(value, name)
 
 

@@ -18,7 +18,7 @@ from torchmetrics_lite.core.notices import Gaps, Notices, warn
 from torchmetrics_lite.core.results import as_chosen, has_nan, is_a_number, map_tensors, tensors_in, undefined
 from torchmetrics_lite.core.statistic import Statistic, detail_of, entry_of, has_option, options_of, same
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.tally import CPU, Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.tensors.devices import on_host
 
@@ -62,14 +62,21 @@ class Metric(Accumulator):
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Add a batch."""
         tally = self._tally
-        if tally.readers != 1 or tally.statistic is not self._statistic:
+        if tally.readers != 1 or tally.statistic is not self._statistic:  # as `own` would ask, at the cost of a call
             tally = sharing.own([self])
         tally.add(self._taken_by(tally, args, kwargs, False))
 
+    @torch.jit.unused
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
+        tally = sharing.own([self])
+        batch = self._taken_by(tally, args, kwargs, True)
+        value = self._batch_value(batch.totals)
+        tally.add(batch)
+        return remembered(self, value)
+
     def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        tally = self._tally
-        if tally.readers != 1 or tally.statistic is not self._statistic:
-            tally = sharing.own([self])
+        tally = sharing.own([self])
         batch = self._taken_by(tally, args, kwargs, step.valued)
         step.include(tally, batch)
         return remembered(self, self._batch_value(batch.totals)) if step.valued else None
@@ -141,7 +148,7 @@ class Metric(Accumulator):
         value, doubtful = as_chosen(self.formula(totals), self._result_dtype), totals.may_have_faults
         spoilt = doubtful and self._statistic.validate_args
         if not is_compiling():
-            readable = not spoilt and totals.device.type == "cpu"
+            readable = not spoilt and totals.device == CPU
             if readable and doubtful:
                 self._report(totals)
             if not (readable and type(self)._gaps is Metric._gaps and is_a_number(value)):
@@ -281,7 +288,8 @@ class Metric(Accumulator):
 
 def remembered(metric: Any, value: Any) -> Any:
     """The value of a call, after leaving it where Lightning looks for it."""
-    vars(metric)["_forward_cache"] = map_tensors(Tensor.detach, value)
+    is_plain = type(value) is Tensor and not value.requires_grad
+    metric.__dict__["_forward_cache"] = value if is_plain else map_tensors(Tensor.detach, value)
     return value
 
 

@@ -47,7 +47,10 @@ def findings_in(statistic: Statistic, parts: Parts) -> Findings | None:
     """The faults among the parts; None if they name none."""
     if FAULTS in parts:
         return parts[FAULTS]
-    named = {name: part for name, part in parts.items() if name in statistic._fault_fields and part is not None}
+    named = {}
+    for name in parts:
+        if name in statistic._fault_fields and parts[name] is not None:
+            named[name] = parts[name]
     if not named:
         return None
     counts, examples = ({name: part[row] for name, part in named.items()} for row in (0, 1))

@@ -33,7 +33,10 @@ def hold(group: Group, tally: Tally) -> Tally:
 
 def own(group: Group) -> Tally:
     """The tally that the group shares, after making it the group's own."""
-    tally, wanted = group[0]._tally, union_of(group)
+    tally = group[0]._tally
+    if tally.readers == len(group) == 1 and tally.statistic is group[0]._statistic:
+        return tally
+    wanted = union_of(group)
     if tally.readers != len(group) or detail_of(tally.statistic) != detail_of(wanted):
         return hold(group, tally.copy(wanted))
     tally.statistic = wanted

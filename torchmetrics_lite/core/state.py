@@ -89,7 +89,7 @@ class State:
         return [partial(Tensor.add_, self.tensors[_COUNTER], updates), partial(setattr, self, "counts_graphs", True)]
 
     def graph_updates(self) -> int:
-        return int(self.tensors[_COUNTER]) if self.counts_graphs else 0
+        return int(self.tensors[_COUNTER])
 
     def emptying(self) -> list[Write]:
         """What forgets all data and keeps the memory. A graph adds to it unobserved, so it stays `seen`."""

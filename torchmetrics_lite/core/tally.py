@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.core.batch import Batch, Kind, batch_of, copy_into, joined, kind_of, measured, plain_arguments
+from torchmetrics_lite.core.batch import Batch, Kind, batch_of, batch_to_wait, joined, measured, plain_arguments
 from torchmetrics_lite.core.parts import check_fit, device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
@@ -52,25 +52,24 @@ class Tally:
 
     def take(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool, differentiable: bool) -> Batch:
         """Do all that can fail, and change nothing. A `valued` batch has its own totals, which may be differentiable."""
-        statistic, batch = self.statistic, Batch()
+        statistic = self.statistic
         for value in (*args, *kwargs.values()) if kwargs else args:
             if value.requires_grad if type(value) is Tensor else type(value) not in (int, float):
                 args, kwargs = plain_arguments(statistic, args, kwargs, valued and differentiable)
                 break
         if statistic.prepare is None:
-            batch.parts = statistic.measure(*args, **kwargs)
+            batch = batch_of(statistic.measure(*args, **kwargs), 1)
         else:
-            columns = statistic.prepare(*args, **kwargs)
-            batch.kind = kind_of(statistic, columns)
-            if batch.kind == self._kind:
-                copy_into(batch, columns)
-                if not valued:
-                    return batch
+            columns = statistic.prepare(*args, **kwargs) if kwargs else statistic.prepare(*args)
+            batch = batch_to_wait(statistic, columns, self._kind)
+            if batch.copies is not None and not valued:
+                return batch
             batch.parts = measured(statistic, columns)
+        device = self.state.device
         if batch.copies is None:
             check_fit(statistic, batch.parts, self.state.tensors)
-        device, follows = device_for(batch.parts, self.state.device), partial(self.ever, batch.copies)
-        batch.totals = Totals(statistic, batch.parts, device, True, self.warned, follows)
+            device = device_for(batch.parts, device)
+        batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, batch.copies))
         return batch
 
     def add(self, batch: Batch) -> None:
@@ -144,8 +143,8 @@ class Tally:
     @property
     def updates(self) -> int:
         """How many batches have been added. Merged and loaded data do not count."""
-        own = locked([self.lock], lambda: self._added + len(self._waiting))
-        return own + self.state.graph_updates() + self.correction
+        added, waiting, state = self._added, self._waiting, self.state
+        return added + len(waiting) + self.correction + (state.graph_updates() if state.counts_graphs else 0)
 
     def ever(self, copies: list[Any] | None, name: str, own: Flag) -> Flag:
         """Whether a scalar Sum is above 0 in the data so far, or in a call's `own` batch, which has those `copies`.

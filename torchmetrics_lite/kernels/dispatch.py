@@ -6,7 +6,6 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +15,8 @@ from torchmetrics_lite.tensors.devices import on_host
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "TORCHMETRICS_LITE_BACKEND"
+# To find the variable unset, `os.environ` would raise and catch an exception in every call of a metric.
+_ENVIRONMENT, _KEY = os.environ._data, os.environ.encodekey(_VARIABLE)  # type: ignore[attr-defined]
 # For each setting, the back ends to try in turn. Triton is not a default until it has passed and won on a real GPU.
 _ORDER = {"": ("numba", "numpy"), "torch": (), "numpy": ("numpy",), "numba": ("numba", "numpy"), "triton": ("triton",)}
 
@@ -67,16 +68,9 @@ def twin(of_arrays: Callable[..., Any]) -> Callable[[F], F]:
     return decorate
 
 
-def run_on_columns(statistic: Any, columns: list[Any]) -> Any:
-    """The parts of the columns, from the `twin` of the statistic's `measure` or else from that itself."""
-    for column in columns:
-        if column is not None and type(column) is not np.ndarray and isinstance(column, Tensor):
-            break
-    else:
-        of_arrays = getattr(statistic.measure, "twin", None)
-        if of_arrays and _uses_numpy() and (parts := of_arrays(statistic, *columns)) is not None:
-            return parts
-    return statistic.measure(*[torch.from_numpy(c) if type(c) is np.ndarray else c for c in columns])
+def twin_of(measure: Callable[..., Any]) -> Callable[..., Any] | None:
+    """The `twin` of a statistic's `measure`, if it has one and NumPy is in use."""
+    return getattr(measure, "twin", None) if _KEY not in _ENVIRONMENT or _uses_numpy() else None
 
 
 def repays_numba(share: float) -> bool:
