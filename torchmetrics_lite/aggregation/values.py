@@ -38,6 +38,7 @@ class Values(Statistic):
     nan_strategy: str | float
     extremes: bool
     detail = "extremes"
+    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         extremes: dict[str, Field] = {"least": Min(), "greatest": Max()} if self.extremes else {}
@@ -52,9 +53,9 @@ class Values(Statistic):
         """Python's numbers do not become tensors, which would cost more than all the rest."""
         if sample_weight is None and (weight is None or (type(weight) in (int, float) and 0 <= weight < math.inf)):
             is_number = type(value) is float and not is_dynamo_compiling()
-            values = columns.finite(np.array([value]) if is_number else columns.view(value, "value"))
+            values = columns.finite(np.array([value]) if is_number else columns.checked(value, "value"))
             return values, None if weight is None else _filled(values, weight)
-        values, weight = _as_tensors(value, weight, sample_weight)
+        values, weight = _as_tensors(*map(columns.tensor, (value, weight, sample_weight)))
         return columns.finite(values), columns.weights(weight)
 
     def _sum_arrays(self, values: np.ndarray, weight: np.ndarray | None) -> Parts | None:
@@ -100,13 +101,14 @@ class Collected(Statistic):
     """Every value in one flat table, and the greatest and the least of the batches' sizes in each later dimension."""
 
     nan_strategy: str | float
+    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         shape = (_MOST_DIMENSIONS - 1,)
         return {"values": Rows((), torch.float64), "widest": Max(shape), "narrowest": Min(shape), "nan_value": _NAN}
 
     def prepare(self, value: Any) -> Columns:
-        values = columns.view(value, "value")
+        values = columns.checked(value, "value")
         if values.ndim > _MOST_DIMENSIONS:
             raise ValueError(f"`value` has {values.ndim} dimensions, and the most is {_MOST_DIMENSIONS}. Flatten some.")
         return (columns.finite(values if values.ndim else values[None], flat=False),)

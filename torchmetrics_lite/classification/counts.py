@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import ALL_TYPES, Column, Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.totals import Totals
@@ -37,9 +37,9 @@ class Counts(TaskStatistic):
 
     multidim_average: str
 
-    @property
-    def samplewise(self) -> bool:
-        return self.multidim_average == "samplewise"
+    def __post_init__(self) -> None:
+        self.samplewise = self.multidim_average == "samplewise"
+        super().__post_init__()
 
     @property
     def table_shape(self) -> tuple[int, ...]:
@@ -53,13 +53,12 @@ class Counts(TaskStatistic):
         if not (saved["counts"] >= 0).all():
             raise ValueError("the saved state is damaged: it has counts that are negative or NaN.")
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
-        preds, target, _ = inputs = super().checked(preds, target, sample_weight)
-        if self.multidim_average == "samplewise" and preds.ndim < 2 + (self.task == "multilabel"):
+    def require_samples(self, preds: Column) -> None:
+        """For a samplewise table."""
+        if preds.ndim < 2 + (self.task == "multilabel"):
             raise ValueError(
                 f'multidim_average="samplewise" needs an extra dimension, but `preds` is {tuple(preds.shape)}.'
             )
-        return inputs
 
     def _in_tiles(self, count: Callable[..., Parts], inputs: Sequence[Any], size: int, whole: int | None) -> Parts:
         parts = in_tiles(self, count, inputs, size, whole)
@@ -84,32 +83,37 @@ class ClassCounts(Counts):
     top_k: int
     matrix: bool
     detail = "matrix"
+    as_arrays = ALL_TYPES
+    _by_element: ClassVar[bool] = True  # whether the elements of a sample are counted each on its own
+
+    def __post_init__(self) -> None:
+        self._flat = self._by_element and self.multidim_average == "global"
+        super().__post_init__()
 
     @property
     def table_shape(self) -> tuple[int, ...]:
         classes = self.num_classes or 2
         return (classes if self.matrix else 3, classes)
 
-    @property
-    def _flat(self) -> bool:
-        """Whether it does not matter to which sample an element belongs."""
-        return self.multidim_average == "global"
-
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         """Of the scores of a small batch only each sample's predicted class is kept, or else the rest of a Choice."""
         preds, target, weight = self.checked(preds, target, sample_weight)
-        scored, flat, top_k = preds.ndim > target.ndim, self._flat, self.top_k
+        if self.samplewise:
+            self.require_samples(preds)
+        scored, top_k = preds.ndim > target.ndim, self.top_k
         if top_k > 1 and not scored:
             raise ValueError(f"top_k={top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}.")
-        if not columns.is_small(target) or (top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE):
+        if not (type(target) is ndarray or columns.is_small(target)) or (
+            top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE
+        ):
             return preds, columns.tensor(target), weight
-        classes = preds.shape[1] if scored else self.num_classes or _ANY_CLASSES
+        classes, flat = self.num_classes or (preds.shape[1] if scored else _ANY_CLASSES), self._flat
         true = columns.labels(target, classes, self.ignore_index, flat)
         weight = None if weight is None else columns.weights(weight, flat)
         if not scored:
             return columns.labels(preds, classes, None, flat), true, weight
-        scores = preds if type(preds) is np.ndarray else scores_of(preds) if on_host(preds) else None
-        if scores is not None and type(true) is np.ndarray:
+        scores = preds if type(preds) is ndarray else scores_of(preds) if on_host(preds) else None
+        if scores is not None and type(true) is ndarray:
             predicted = best_classes(scores) if top_k == 1 else top_k_classes(scores, true, top_k)
             if predicted is not None:
                 return predicted.ravel() if flat and predicted.ndim > 1 else predicted, true, weight
@@ -119,7 +123,7 @@ class ClassCounts(Counts):
         place = None if ahead is None else columns.fresh(ahead, flat)
         return columns.fresh(best, flat), true, weight, score, place, classes
 
-    def _count_arrays(self, predicted: np.ndarray, target: np.ndarray, weight: Any, *choice: Any) -> Parts | None:
+    def _count_arrays(self, predicted: ndarray, target: ndarray, weight: Any, *choice: Any) -> Parts | None:
         if self.num_classes is None or self.samplewise or weight is not None or (choice and self.top_k > 1):
             return None
         counts = small_table(predicted, target, self.num_classes, self.ignore_index, self.matrix)
@@ -181,14 +185,16 @@ class LabelCounts(Counts):
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         preds, target, weight = self.checked(preds, target, sample_weight)
-        flat = self.task == "binary" and self.multidim_average == "global"
+        if self.samplewise:
+            self.require_samples(preds)
+        flat = self.task == "binary" and not self.samplewise
         true = columns.labels(target, 2, self.ignore_index, flat)
         weight = None if weight is None else columns.weights(weight, flat)
         if not columns.is_float(preds):
             return columns.labels(preds, 2, None, flat), true, weight
         return self.widened_if_safe(preds, columns.numbers(preds, flat), true, weight)
 
-    def _count_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
+    def _count_arrays(self, preds: ndarray, target: ndarray, weight: Any) -> Parts | None:
         return None if self.samplewise or weight is not None else count_arrays(preds, target, self._decision)
 
     @twin(_count_arrays)

@@ -39,13 +39,11 @@ def _amounts(screen: Screen, weight: Tensor | None) -> Tensor | None:
 class ClassMatches(ClassCounts):
     """The samples that are `[right, wrong]` somewhere."""
 
+    _by_element = False
+
     @property
     def table_shape(self) -> tuple[int, ...]:
         return (2,)
-
-    @property
-    def _flat(self) -> bool:
-        return False
 
     def _match_arrays(self, predicted: np.ndarray, target: np.ndarray, weight: Any, *_: Any) -> Parts | None:
         if self.samplewise or weight is not None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import EXACT_TYPES, Column, Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Flag, Totals
@@ -63,6 +63,7 @@ class TaskStatistic(Statistic):
     num_labels: int | None
     ignore_index: int | None
     from_logits: bool | None
+    as_arrays = EXACT_TYPES  # how far a probability may lie outside [0, 1] depends on its type
 
     @property
     def columns(self) -> int:
@@ -97,13 +98,14 @@ class TaskStatistic(Statistic):
         return without_masked(self.checked, preds, target, sample_weight, vectors=1)
 
     def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
-        """Views of the inputs that have the task's shapes, with a batch dimension, and weights like the target."""
+        """The inputs, if they have the task's shapes, with a batch dimension, and weights like the target."""
         preds, target = columns.pair(preds, target)
-        if target.ndim == 0:
-            preds, target = preds[None], target[None]
         given, wanted = preds.shape, target.shape
-        if self.task == "multiclass" and len(given) == len(wanted) + 1:
-            if given[0] != wanted[0] or given[2:] != wanted[1:] or given[1] != (self.num_classes or given[1] or 1):
+        if not wanted:
+            preds, target, given, wanted = preds[None], target[None], (1, *given), (1,)
+        if preds.ndim == target.ndim + 1 and self.task == "multiclass":
+            fits = given[0] == wanted[0] and given[1] == (self.num_classes or given[1] or 1)
+            if not fits or (target.ndim > 1 and given[2:] != wanted[1:]):
                 expected = (wanted[0], self.num_classes or "classes", *wanted[1:])
                 hint = "Check `num_classes`, and that both have the same samples and resolution."
                 if len(given) > 2 and given[:-1] == wanted:
@@ -136,7 +138,7 @@ class TaskStatistic(Statistic):
 
     def weights(self, sample_weight: Any, target: Column) -> Tensor:
         """The weights in the target's shape."""
-        target = columns.tensor(target)
+        sample_weight, target = columns.tensor(sample_weight), columns.tensor(target)
         if self.task == "multilabel":
             sample_weight = as_tensor(sample_weight, "sample_weight")
             if target.ndim > 2 and sample_weight.ndim == target.ndim - 1:

@@ -73,7 +73,7 @@ def mapped(change: Callable[[Tensor], Tensor], value: Any) -> Any:
 def unshared(state: Any) -> Any:
     """A copy to which an `update` can add."""
     if isinstance(state, Tensor):
-        return state.clone()
+        return (state.detach() if isinstance(state, nn.Parameter) else state).clone()  # `from_pretrained` sets those
     return copy.copy(state) if isinstance(state, list) else state
 
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.compiler import is_compiling
 from typing_extensions import Self
 
@@ -19,10 +19,10 @@ from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, Keywords, keywords_of
 from torchmetrics_lite.core.batch import Arguments
-from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.saving import entry
 from torchmetrics_lite.tensors.devices import send
 
@@ -92,18 +92,21 @@ class Compatible(Syncing):
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
-        if self._has_own_methods or self._tally is None:
+        if self._own_update or self._keeps_attributes or self._tally is None:
             return Step(True).run(self._call_into, args, kwargs)
         return super().forward(*args, **kwargs)
 
     def _call_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if self._own_compute and not self._own_update and self._tally is not None and not self._keeps_attributes:
-            batch = self._taken_by(tally := sharing.own([self]), args, kwargs, True)
-            step.include(tally, batch)
-            return remembered(self, own_methods.computed_of(self, batch.totals))
-        if self._own_update or self._own_compute or (self._keeps_attributes and self.dist_sync_on_step):
-            return own_methods.call(self, step, args, kwargs)
-        return self._take_into(step, args, kwargs)
+        if self._keeps_attributes:
+            must_run = self._own_update or self._own_compute or self.dist_sync_on_step
+        else:
+            must_run = self._own_update or (self._own_compute and self._tally is None)
+        return own_methods.call(self, step, args, kwargs) if must_run else self._take_into(step, args, kwargs)
+
+    def _batch_value(self, totals: Totals) -> Any:
+        if self._own_compute:
+            return own_methods.computed_of(self, totals)
+        return super()._batch_value(self._gathered(totals) if self.dist_sync_on_step else totals)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """The value of these inputs alone, with no state read or changed. This is what the functions call."""
@@ -231,7 +234,6 @@ class Compatible(Syncing):
             own["_computed"] = None
             if name in own and name in self._defaults:
                 # torchmetrics' collection hands one member's state to the others, and each then adds a call to it.
-                value = value.detach() if isinstance(value, nn.Parameter) else value  # as `from_pretrained` sets it
                 own[name] = value if self._updating or value is own[name] else attributes.unshared(value)
                 return
         if name == PARCEL:

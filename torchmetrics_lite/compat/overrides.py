@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat import attributes, trees, views
@@ -51,7 +51,7 @@ def with_sync(root: Any, sync: bool | None, job: Callable[[], T]) -> T:
     torchmetrics keeps a value until its own rank's next update, so one rank could answer from that while the others
     wait for it. Among ranks, its metrics are therefore always computed afresh.
     """
-    if sync is None and (is_compiling() or group_size() == 1):
+    if sync is None and (is_dynamo_compiling() or group_size() == 1):
         return job()
     theirs = [(metric, metric._to_sync) for metric in trees.metrics_in(root).values() if is_theirs(metric)]
     outer = chosen_sync()
@@ -119,7 +119,7 @@ def _around_update(update: Method) -> Method:
         if type(self).update is outermost:
             if self._keeps_attributes:
                 return self._wrap_update(partial(update, self))(*args, **kwargs)
-            if a_users and not (is_compiling() or "_update_count" in self.__dict__ or _cannot_count(self)):
+            if a_users and not (is_dynamo_compiling() or "_update_count" in self.__dict__ or _cannot_count(self)):
                 return _counted_once(self, update, args, kwargs)
         return update(self, *args, **kwargs)
 
@@ -151,9 +151,8 @@ def _around_compute(compute: Method) -> Method:
         if type(self).compute is not outermost:
             return compute(self, *args, **kwargs)
         sync = None if takes_sync else kwargs.pop("sync", None)
-        own: Method = partial(compute, self)
-        if self._tally is not None and not is_compiling():
-            own = partial(views.computing, self, own)
+        has_views = self._tally is not None and not is_dynamo_compiling()
+        own: Method = partial(views.computing, self, compute, self) if has_views else partial(compute, self)
         job = partial(self._wrap_compute(own) if self._keeps_attributes else own, *args, **kwargs)
         value, dtype = with_sync(self, sync, job), self._result_dtype
         if not is_chosen(dtype):
@@ -168,10 +167,10 @@ def counted_update(metric: Any, update: Method, /, *args: Any, **kwargs: Any) ->
     if metric._is_synced:
         raise TorchMetricsUserError(f"{type(metric).__name__}: {SYNCED}")
     own, states = vars(metric), attributes.states_of(metric)
-    if not is_compiling() and not torch.is_inference_mode_enabled():  # where what was made in it cannot be written to
-        own.update(
-            {n: state.clone() for n, state in states.items() if isinstance(state, Tensor) and state.is_inference()}
-        )
+    for name, state in states.items() if not is_dynamo_compiling() else ():
+        # Outside inference mode, what was made in it cannot be written to.
+        if isinstance(state, Tensor) and state.is_inference() and not torch.is_inference_mode_enabled():
+            own[name] = state.clone()
     to_cpu = metric.compute_on_cpu and not own["_enable_grad"]
     lengths = {name: len(state) for name, state in states.items() if isinstance(state, list)} if to_cpu else {}
     own["_computed"], own["_update_count"] = None, own["_update_count"] + 1

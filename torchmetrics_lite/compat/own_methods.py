@@ -75,9 +75,6 @@ class OwnMethods(Foreign):
             return super()._take_into(step, args, kwargs)
         return member._call_into(step, args, kwargs)
 
-    def _batch_value(self, totals: Totals) -> Any:
-        return computed_of(self.member, totals) if self.member._own_compute else self.member._batch_value(totals)
-
     def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
         return super()._value_from(totals, sync) if self.member._own_compute else self.member._value_from(totals, sync)
 
@@ -99,7 +96,7 @@ class OwnMethods(Foreign):
 
 def undoable(step: Step, tree: Tree, update: Callable[[], Any], value: Callable[[], Any] | None = None) -> Any:
     """Run `update` as a part of the step. The result is its own, or the `value` of what it has added to tallies."""
-    if not is_compiling():  # there an error stops the trace, before any state has changed
+    if tree.keepers and not is_compiling():  # there an error stops the trace, before any state has changed
         step.undo += [attributes.kept(metric) for metric in tree.keepers]
     return with_stand_ins(tree.tallied, step, update, value) if tree.tallied or value else update()
 
@@ -152,17 +149,21 @@ def _gathers(metric: Any, sync: bool | None) -> bool:
 
 def computed_of(metric: Any, batch: Totals) -> Any:
     """The metric's own `compute` of a batch that has been taken."""
-    return showing(metric, batch, partial(_computed, metric))
+    return _spoilt(metric, batch, showing(metric, batch, metric.compute))
 
 
 def _computed(metric: Any) -> Any:
-    """The metric's `compute` of a call's batch. It is NaN if that has bad samples which cannot be raised yet."""
-    if not metric._own_compute and metric._tally is not None:
-        return metric._batch_value(metric._tally.totals())
-    totals = metric._tally and metric._tally.totals()
-    value = metric.compute()
-    spoilt = totals is not None and totals.may_have_faults and metric._statistic.validate_args
-    return attributes.mapped(partial(nan_if_faulty, totals), value) if spoilt else value
+    """The value of a metric whose stand-ins show a call's batch."""
+    if metric._tally is None:
+        return metric.compute()
+    batch = metric._tally.totals()
+    return _spoilt(metric, batch, metric.compute()) if metric._own_compute else metric._batch_value(batch)
+
+
+def _spoilt(metric: Any, batch: Totals, value: Any) -> Any:
+    """The value, or NaN if the batch has bad samples that cannot be raised yet."""
+    doubtful = batch.may_have_faults and metric._statistic.validate_args
+    return attributes.mapped(partial(nan_if_faulty, batch), value) if doubtful else value
 
 
 def _has_undeclared_state(metric: Any) -> bool:

@@ -148,7 +148,7 @@ class StandIn:
 
 def shows_a_batch(metric: Any) -> bool:
     """Whether, for this thread, the metric's data is that of one call."""
-    return isinstance(tally := metric._tally, StandIn) and tally.is_open() and tally.shows_own
+    return type(tally := metric._tally) is StandIn and tally.shows_own and tally.is_open()
 
 
 def showing(metric: Any, batch: Totals, job: Callable[[], Any]) -> Any:

@@ -13,6 +13,7 @@ from torchmetrics_lite.compat.utilities import TorchMetricsUserError, gather_all
 from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import AllTotals, Reader, snapshots
+from torchmetrics_lite.core.metric import Metric
 from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import group_size, in_a_process_group
@@ -59,6 +60,11 @@ class Syncing(WithAttributes, MetricOverRanks):
         """Whether a user's functions take the place of our own collective calls."""
         return self.dist_sync_fn is not None or self._available_fn is not None
 
+    def _value_of_all_data(self, *, sync: bool | None = None) -> Any:
+        if self._tally is None:
+            return super()._value_of_all_data(sync=sync)
+        return self._final_value(self._all_totals(sync))
+
     def _tally_readers(self, sync: bool | None) -> list[Reader]:
         apart = self._own_sync or self._has_functions() or shows_a_batch(self)
         return [] if apart else super()._tally_readers(sync)
@@ -69,7 +75,8 @@ class Syncing(WithAttributes, MetricOverRanks):
     def _all_totals(self, sync: bool | None) -> Totals:
         if shows_a_batch(self):
             # What holds this metric may have chosen for it, by its own `dist_sync_on_step`.
-            batch, on_step = self._tally.totals(), self.dist_sync_on_step if chosen_sync() is None else chosen_sync()
+            batch, chosen = self._tally.totals(), chosen_sync()
+            on_step = self.dist_sync_on_step if chosen is None else chosen
             return self._gathered(batch) if on_step and not self._is_synced else batch
         if self._own_sync and self._merges_ranks(sync):
             with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=True, should_unsync=True):
@@ -82,10 +89,7 @@ class Syncing(WithAttributes, MetricOverRanks):
     def _final_value(self, totals: Totals) -> Any:
         """To a subclass's own `compute` in a call, ours gives the value of the batch."""
         views.check_unwritten(self)
-        return super()._final_value(totals) if totals.follows is None else super()._batch_value(totals)
-
-    def _batch_value(self, totals: Totals) -> Any:
-        return super()._batch_value(self._gathered(totals) if self.dist_sync_on_step else totals)
+        return super()._final_value(totals) if totals.follows is None else Metric._batch_value(self, totals)
 
     def _gathered(self, totals: Totals) -> Totals:
         """The totals of all ranks, by the way of `dist_sync_fn` and `distributed_available_fn`."""

@@ -25,14 +25,17 @@ class Tree(NamedTuple):
 
 
 def tree_of(root: Any) -> Tree:
-    if "_tally" in root.__dict__ and not root._modules and not _containers(root):  # as for most, and at every step
-        return Tree([root], [root] if root._keeps_attributes else []) if has_tally(root) else Tree([], [root])
-    metrics = metrics_in(root).values()
-    return Tree([*filter(has_tally, metrics)], [*filter(has_attributes, metrics)])
+    tallied, keepers = [], []
+    for metric in metrics_in(root).values() if root._modules or _containers(root) or not is_metric(root) else [root]:
+        if has_tally(metric):
+            tallied.append(metric)
+        if has_attributes(metric):
+            keepers.append(metric)
+    return Tree(tallied, keepers)
 
 
 def has_tally(metric: Any) -> bool:
-    return vars(metric).get("_tally") is not None and hasattr(type(metric), "_tallied")
+    return metric.__dict__.get("_tally") is not None and hasattr(type(metric), "_tallied")
 
 
 def with_empty_attributes(keepers: Sequence[Any], job: Callable[[], T], keep_graph: bool = False) -> T:

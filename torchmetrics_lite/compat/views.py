@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.compat.attributes import States, items_of, mapped, squeezed
@@ -49,15 +49,16 @@ _here = _Thread()
 
 def computing(metric: Any, compute: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run a subclass's own `compute`. As in torchmetrics, its views are of all ranks, and it may change them."""
-    check_unwritten(metric)
-    outer = _here.computing
+    own, outer = metric.__dict__, _here.computing
+    if "_views_lent" in own:
+        check_unwritten(metric)
     try:
         _here.computing = {**outer, id(metric): None}
         value = compute(*args, **kwargs)
-        return squeezed(value) if "_views_lent" in vars(metric) else value
+        return squeezed(value) if "_views_lent" in own else value
     finally:
         _here.computing = outer
-        vars(metric).pop("_views_lent", None)
+        own.pop("_views_lent", None)
 
 
 def lend(metric: Any, name: str) -> Any:
@@ -84,7 +85,7 @@ def assign(metric: Any, name: str, value: Any) -> None:
 
 def check_unwritten(metric: Any, name: str | None = None) -> None:
     """Raise, once, if that view or any has been written to. Those that have not are forgotten."""
-    if is_compiling() or not (lent := vars(metric).get("_views_lent")):
+    if is_dynamo_compiling() or not (lent := metric.__dict__.get("_views_lent")):
         return
     asked = {one: lent[one] for one in lent if name in (None, one)}
     written = [one for one, (view, writes) in asked.items() if writes is None or _writes_to(view) != writes]

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling, is_dynamo_compiling
 
-from torchmetrics_lite.core.columns import Alone, Columns, Fresh, is_small, tensor
+from torchmetrics_lite.core.columns import HALVES, HOST_ELEMENTS, Columns, Fresh, is_small, tensor
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import twin_of
@@ -26,9 +28,10 @@ Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
 # tensor. A constant stands for itself.
 Kind = list[Any]
 
-# When a backlog is full. An allocator has a cost for each tensor, so their number has a limit too.
-_HOST_BYTES, _HOST_BATCHES = 2**20, 1024
-_DEVICE_BYTES, _DEVICE_BATCHES = 2**25, 128
+BACKLOG_BYTES = 2**20  # when a backlog is full. An accelerator's holds `_DEVICE_FACTOR` times as much
+_DEVICE_FACTOR = 32
+_OVERHEAD = 256  # the bytes of Python's objects around a batch's copies
+_MOST_TENSORS = 128  # batches of tensors in a backlog, since an allocator has a cost for each
 
 
 class Batch:
@@ -36,7 +39,7 @@ class Batch:
 
     kind: Kind | None = None  # None if no such batch may wait
     copies: list[Any] | None = None  # of its columns
-    load = 0.0  # the share of a backlog that the copies fill
+    size = 0  # the room that the copies take in a backlog
     parts: Any = None
     totals: Totals  # of this batch alone, if its value is wanted
     updates = 1  # how many it counts as
@@ -50,17 +53,35 @@ def batch_of(parts: Parts, updates: int) -> Batch:
 
 
 def plain_arguments(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], graph: bool) -> Arguments:
-    """The arguments with arrays as tensors, and detached unless their `graph` is wanted."""
-    if not is_compiling() and any(map(is_masked, (*args, *kwargs.values()))):
-        args, kwargs = statistic.unmasked(*args, **kwargs), {}
-    return [_plain(value, graph) for value in args], {name: _plain(value, graph) for name, value in kwargs.items()}
+    """The arguments as the statistic gets them: tensors for arrays, detached unless their `graph` is wanted.
+
+    A small CPU tensor of a type in `as_arrays` becomes a NumPy view instead, whose calls cost far less.
+    """
+    viewed = () if is_dynamo_compiling() or forward_ad._current_level >= 0 else statistic.as_arrays
+    plain = []
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is not Tensor:
+            if type(value) not in (int, float) and not is_compiling() and is_masked(value):
+                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, graph)
+            value = _from_other(statistic, value, graph)
+        else:
+            if value.requires_grad and not graph:
+                value = value.detach()
+            if (dtype := value.dtype) in viewed and value.is_cpu and 0 < value.numel() <= HOST_ELEMENTS:
+                try:  # noqa: SIM105 (`suppress` would cost as much as all the rest)
+                    value = (value.float() if dtype in HALVES else value).numpy()
+                except (RuntimeError, TypeError):  # its graph is wanted, or it is no plain block of memory
+                    pass
+        plain.append(value)
+    return (plain[: len(args)], dict(zip(kwargs, plain[len(args) :], strict=True))) if kwargs else (plain, kwargs)
 
 
-def _plain(value: Any, graph: bool) -> Any:
-    if isinstance(value, Tensor):
-        return value.detach() if value.requires_grad and not graph else value
-    is_array = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-    return as_tensor(value, "an array argument") if is_array else value
+def _from_other(statistic: Statistic, value: Any, graph: bool) -> Any:
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "biuf":
+            return as_tensor(value, "an array argument")
+        return value.tolist() if statistic.as_arrays else value  # or it would be taken for a view, and not be refused
+    return value.detach() if isinstance(value, Tensor) and value.requires_grad and not graph else value
 
 
 def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Batch:
@@ -68,29 +89,29 @@ def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Bat
 
     It has no kind if it must be measured at once: it is large, may have bad values on the CPU, or is part of a graph.
     """
-    batch, kind, copies, size, has_tensors = Batch(), [], [], 0, False
+    batch, kind, copies = Batch(), [], []
+    size, tensors = _OVERHEAD, False
     for column in columns:
-        if type(column) is np.ndarray:
-            kind.append((column.dtype, column.ndim > 1 and column.shape[1:]))
-            size += column.nbytes
+        if type(column) is ndarray:
+            kind.append(column.dtype if column.ndim == 1 else (column.dtype, column.shape[1:]))
             column = column.tobytes()
+            size += len(column)
         elif column is None or not isinstance(column, (Tensor, Fresh)):
             kind.append(column)
         else:
-            given, has_tensors = tensor(column), True
+            given, tensors = tensor(column), True
             if not (is_small(given) and given.ndim) or (statistic._fault_fields if given.is_cpu else capturing()):
                 return batch
             kind.append((given.dtype, given.shape[1:], given.device))
-            size += given.numel() * given.element_size()
+            held = given.numel() * given.element_size()
+            size += held if given.is_cpu else held // _DEVICE_FACTOR
         copies.append(column)
-    if type(columns) is not Alone:
+    if kind != expected:
         batch.kind = kind
-    if batch.kind == expected:
-        batch.copies = [*map(_copy_of, copies)] if has_tensors else copies
-        on_host = not has_tensors or any(isinstance(copy, Tensor) and copy.is_cpu for copy in batch.copies)
-        batch.load = (
-            size / _HOST_BYTES + 1 / _HOST_BATCHES if on_host else max(size / _DEVICE_BYTES, 1 / _DEVICE_BATCHES)
-        )
+        return batch
+    if tensors:
+        copies, size = [*map(_copy_of, copies)], max(size - _OVERHEAD, BACKLOG_BYTES // _MOST_TENSORS)
+    batch.kind, batch.copies, batch.size = expected, copies, size
     return batch
 
 
@@ -105,7 +126,8 @@ def joined(waiting: list[list[Any]], kind: Kind) -> Columns:
     columns: list[Any] = []
     for pieces, about in zip(zip(*waiting, strict=True), kind, strict=True):
         if type(pieces[0]) is bytes:
-            columns.append(np.frombuffer(bytearray().join(pieces), about[0]).reshape(-1, *about[1] or ()))
+            dtype, shape = about if isinstance(about, tuple) else (about, ())
+            columns.append(np.frombuffer(bytearray().join(pieces), dtype).reshape(-1, *shape))
         else:
             columns.append(torch.cat(pieces) if isinstance(pieces[0], Tensor) else about)
     return tuple(columns)
@@ -114,7 +136,7 @@ def joined(waiting: list[list[Any]], kind: Kind) -> Columns:
 def measured(statistic: Any, columns: Columns) -> Parts:
     """The statistic's `measure` of the columns as tensors, unless they are all arrays and its NumPy twin takes them."""
     for column in columns:
-        if column is not None and type(column) is not np.ndarray and isinstance(column, (Tensor, Fresh)):
+        if column is not None and type(column) is not ndarray and isinstance(column, (Tensor, Fresh)):
             break
     else:
         if (of_arrays := twin_of(statistic.measure)) and (parts := of_arrays(statistic, *columns)) is not None:

@@ -75,7 +75,7 @@ class Collection(Accumulator):
             batch = group[0]._taken_by(tally, args, kwargs and self._given(keywords, kwargs), step.valued)
             step.include(tally, batch)
             for metric in group if step.valued else ():
-                values[id(metric)] = self._handler_of(metric)._batch_value(batch.totals)
+                values[id(metric)] = metric._batch_value(batch.totals)
         for source, keywords in plan.others:
             values[id(source)] = self._handler_of(source)._take_into(
                 step, args, kwargs and self._given(keywords, kwargs)

@@ -48,6 +48,8 @@ class Statistic(_WithOptions):
     validate_args: bool = dataclasses.field(default=True, kw_only=True)
 
     prepare: ClassVar[Any] = None
+    # The types of which `prepare` would rather get small CPU tensors as NumPy arrays: see `columns`.
+    as_arrays: ClassVar[frozenset[Any]] = frozenset()
 
     # The name of an option that only adds detail: a boolean, or an integer with a bit for each kind of it. Metrics that
     # differ in nothing else share the statistic that has all their detail.
@@ -56,7 +58,7 @@ class Statistic(_WithOptions):
     def __post_init__(self) -> None:
         self.layout = self.fields()
         self._fault_fields = {name: field for name, field in self.layout.items() if isinstance(field, Fault)}
-        self._constants = Constants()
+        self._options, self._constants = {option.name for option in dataclasses.fields(self)}, Constants()
 
     def fields(self) -> dict[str, Field]:
         """The pieces of state by name, such as `{"total": Sum()}`."""
@@ -107,7 +109,7 @@ def options_of(statistic: Statistic) -> dict[str, Any]:
 
 def has_option(statistic: Statistic, name: str) -> bool:
     """Whether there is such an option, other than the detail."""
-    return name not in (statistic.detail, "detail", "prepare") and name in statistic.__dataclass_fields__
+    return name != statistic.detail and name in statistic._options
 
 
 def detail_of(statistic: Statistic) -> int:

@@ -8,7 +8,16 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.core.batch import Batch, Kind, batch_of, batch_to_wait, joined, measured, plain_arguments
+from torchmetrics_lite.core.batch import (
+    BACKLOG_BYTES,
+    Batch,
+    Kind,
+    batch_of,
+    batch_to_wait,
+    joined,
+    measured,
+    plain_arguments,
+)
 from torchmetrics_lite.core.parts import check_fit, device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
@@ -40,8 +49,8 @@ class Tally:
         self.warned: set[str] = set()
         self.correction = self._added = 0
         self._kind: Kind = []
-        self._waiting: list[list[Any]] = []
-        self._load = 0.0
+        self._waiting: list[Any] = []
+        self._filled = 0
         self._behind: list[Parts] = []  # rows from compiled code, which can neither overtake nor empty the backlog
         self._recalled: tuple[Any, Flag] | None = None  # see `ever`
 
@@ -52,15 +61,12 @@ class Tally:
 
     def take(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool, differentiable: bool) -> Batch:
         """Do all that can fail, and change nothing. A `valued` batch has its own totals, which may be differentiable."""
-        statistic = self.statistic
-        for value in (*args, *kwargs.values()) if kwargs else args:
-            if value.requires_grad if type(value) is Tensor else type(value) not in (int, float):
-                args, kwargs = plain_arguments(statistic, args, kwargs, valued and differentiable)
-                break
-        if statistic.prepare is None:
+        statistic, prepare = self.statistic, self.statistic.prepare
+        args, kwargs = plain_arguments(statistic, args, kwargs, valued and differentiable)
+        if prepare is None:
             batch = batch_of(statistic.measure(*args, **kwargs), 1)
         else:
-            columns = statistic.prepare(*args, **kwargs) if kwargs else statistic.prepare(*args)
+            columns = prepare(*args, **kwargs) if kwargs else prepare(*args)
             batch = batch_to_wait(statistic, columns, self._kind)
             if batch.copies is not None and not valued:
                 return batch
@@ -76,20 +82,24 @@ class Tally:
         """Add a batch in one step."""
         if batch.kind is None and is_compiling():  # a graph has neither threads nor interrupts
             self.write(batch)()
-        else:
-            with self.lock:
+            return
+        with self.lock:
+            if batch.kind is self._kind and self._filled < BACKLOG_BYTES:  # what `write` would do, with no call
+                self._filled += batch.size
+                self._waiting.append(batch.copies)
+            else:
                 self.write(batch)()
 
     def write(self, batch: Batch) -> Write:
         """The write that adds a batch. The caller holds the lock until it has run."""
-        if batch.copies is not None and batch.kind == self._kind:
-            if self._load >= 1:
+        if batch.kind is self._kind:  # as it was when the batch was taken, unless another thread has changed it
+            if self._filled >= BACKLOG_BYTES:
                 self._catch_up()
-            self._load += batch.load
+            self._filled += batch.size
             return partial(self._waiting.append, batch.copies)
         state, parts, self._recalled = self.state, self._parts_of(batch), None
         if state.rows and self._waiting and is_compiling():
-            self._load = 1.0
+            self._filled = BACKLOG_BYTES
             writes = [partial(self._behind.append, merged(self.statistic, [parts], state.device))]
         else:
             if batch.kind is not None or state.rows:  # the backlog is of one kind, and rows keep their order
@@ -99,7 +109,7 @@ class Tally:
             writes += state.counting(batch.updates)
         else:
             writes.append(partial(setattr, self, "_added", self._added + batch.updates))
-        return as_one(writes if batch.kind is None else [*writes, partial(setattr, self, "_kind", batch.kind)])
+        return as_one(writes if batch.kind is None else [*writes, partial(setattr, self, "_kind", [*batch.kind])])
 
     def as_one_batch(self, batches: list[Batch]) -> Batch:
         """Several batches that were taken before any was added. Each `write` must see the state that it changes."""
@@ -182,7 +192,7 @@ class Tally:
         def copied() -> Tally:
             other = Tally(statistic or self.statistic, state=self.state.copy())
             other._waiting, other._behind, other.warned = list(self._waiting), list(self._behind), set(self.warned)
-            other._kind, other._load, other._added = self._kind, self._load, self._added
+            other._kind, other._filled, other._added = self._kind, self._filled, self._added
             other.correction = self.correction
             return other
 
@@ -214,7 +224,7 @@ class Tally:
                 "_added",
                 "_kind",
                 "_waiting",
-                "_load",
+                "_filled",
                 "_behind",
                 "_recalled",
             ]
@@ -242,7 +252,7 @@ class Tally:
             raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
         many = [measured(self.statistic, joined(self._waiting, self._kind)), *self._behind]
         parts = merged(self.statistic, many, self.state.device) if self._behind else many[0]
-        emptied = {"_added": self._added + len(self._waiting), "_waiting": [], "_behind": [], "_load": 0.0}
+        emptied = {"_added": self._added + len(self._waiting), "_waiting": [], "_behind": [], "_filled": 0}
         commit(self.state.guarded([*self.state.writes(parts), partial(vars(self).update, emptied)]))
 
 

@@ -13,6 +13,7 @@ from torchmetrics_lite.tensors.screening import MARGIN
 BLOCK = 2**13  # elements whose temporaries stay in the cache, and that BLAS takes in one thread
 _ONES = np.ones(BLOCK)
 _FEW_CLASSES = 16
+_INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 
 
 def floats_of(tensor: Tensor) -> np.ndarray | None:
@@ -37,7 +38,8 @@ def total(values: np.ndarray) -> Any:
 
 def scores_of(preds: Tensor) -> np.ndarray | None:
     """Scores for `best_classes`; None if they are many, and NumPy would first copy them with the classes last."""
-    suits = preds.numel() <= 2**16 or preds.shape[1] <= _FEW_CLASSES or preds.movedim(1, -1).is_contiguous()
+    classes_last = (preds if preds.ndim == 2 else preds.movedim(1, -1)).is_contiguous()
+    suits = classes_last or preds.numel() <= 2**16 or preds.shape[1] <= _FEW_CLASSES
     if preds.dtype == torch.bfloat16 and preds.numel() <= 2**16:
         preds = preds.float()  # which keeps their order and their ties
     return array_of(preds) if suits else None
@@ -45,11 +47,11 @@ def scores_of(preds: Tensor) -> np.ndarray | None:
 
 def all_labels(labels: np.ndarray, classes: int, ignore_index: int | None = None) -> bool:
     """Whether each of one or more labels is a whole number in `range(classes)`, or is `ignore_index`."""
-    if labels.dtype.kind == "f":
+    if labels.dtype is not _INT64 and labels.dtype.kind == "f":
         good = (labels == 0) | (labels == 1) if classes == 2 else np.floor(labels).clip(0, classes - 1) == labels
     else:
-        labels = labels.astype(np.int64, copy=False)
-        unsigned = labels.view(np.uint64)  # a negative label is then huge
+        labels = labels if labels.dtype is _INT64 else labels.astype(np.int64)
+        unsigned = labels.view(_UINT64)  # a negative label is then huge
         if unsigned.item(unsigned.argmax()) < classes:  # on small arrays `max` costs far more
             return True
         good = unsigned < classes

@@ -8,7 +8,7 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, Rows
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
@@ -17,7 +17,7 @@ from torchmetrics_lite.kernels.sums.errors import SAMPLES
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.errors import PAIRED, STATED, errors_for, pooled
-from torchmetrics_lite.regression.pairs import RealMetric, check_columns, same_shape
+from torchmetrics_lite.regression.pairs import RealMetric, check_columns, weighted_pair
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.devices import wide, widen
 from torchmetrics_lite.tensors.inputs import integer
@@ -34,22 +34,19 @@ class StoredPairs(Statistic):
     """Every pair, with NaN for a prediction that is left out. Weighted batches have a table of their own."""
 
     num_outputs: int
+    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         side, weighted = Rows((self.num_outputs,)), Rows((3, self.num_outputs), torch.float64)
         faults = {"bad_preds": Fault(f"`preds` {_NAN}"), "bad_target": Fault(f"`target` {_NAN}")}
         return {"preds": side, "target": side, "weighted": weighted, **faults, "bad_weight": BAD_WEIGHT}
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
-        preds, target = same_shape(preds, target)
-        check_columns(target.shape, self.num_outputs)
-        return preds, target, columns.spread(sample_weight, target)
-
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.checked, preds, target, sample_weight)
+        return without_masked(weighted_pair, preds, target, sample_weight)
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
-        preds, target, weight = self.checked(preds, target, sample_weight)
+        preds, target, weight = weighted_pair(preds, target, sample_weight)
+        check_columns(target.shape, self.num_outputs)
         return columns.numbers(preds), columns.numbers(target), columns.weights(weight)
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:

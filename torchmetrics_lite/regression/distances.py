@@ -33,6 +33,7 @@ class RowValues(Statistic):
 
     quantity: str
     stored: bool
+    as_arrays = columns.ALL_TYPES
     input_names: ClassVar[tuple[str, str]] = ("preds", "target")
 
     def fields(self) -> dict[str, Field]:

@@ -21,7 +21,14 @@ from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum
 from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
-from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, check_columns, same_shape
+from torchmetrics_lite.regression.pairs import (
+    FAULT_FIELDS,
+    NO_SAMPLES,
+    RealMetric,
+    check_columns,
+    unequal_shapes,
+    weighted_pair,
+)
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
 from torchmetrics_lite.tensors.masked_arrays import without_masked
@@ -52,6 +59,7 @@ class Errors(Statistic):
     num_outputs: int
     moments: int
     detail = "moments"
+    as_arrays = columns.ALL_TYPES
 
     def __post_init__(self) -> None:
         self.moments = int(self.moments)
@@ -78,34 +86,36 @@ class Errors(Statistic):
             **FAULT_FIELDS,
         }
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
-        """Views of inputs that have the right shapes, and weights like them."""
-        preds, target = same_shape(preds, target)
-        if self.moments & COLUMNS and target.ndim > 2:
-            raise ValueError(f"it needs shapes (N,) or (N, outputs), got {tuple(target.shape)}. Flatten the inputs.")
-        if self.moments & STATED:
-            check_columns(target.shape, self.num_outputs)
-        if self.num_outputs > 1 and target.shape[1:] != (self.num_outputs,):
-            raise ValueError(
-                f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(target.shape)}."
-            )
-        return preds, target, None if sample_weight is None else columns.spread(sample_weight, target)
-
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(self.checked, preds, target, sample_weight)
+        return without_masked(weighted_pair, preds, target, sample_weight)
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
-        preds, target, weight = self.checked(preds, target, sample_weight)
-        if self.moments & PAIRED and target.ndim > 2:
-            rows = len(target), math.prod(target.shape[1:])
-            preds, target, weight = (
-                preds.reshape(rows),
-                target.reshape(rows),
-                weight if weight is None else weight.reshape(rows),
-            )
-        flat = target.ndim == 1 or self._columns(target) == 1
+        preds, target = columns.pair(preds, target)
+        if preds.shape != target.shape:
+            raise unequal_shapes(preds, target)
+        if self.moments or self.num_outputs > 1:
+            self._check_columns(target.shape)
+        weight = None if sample_weight is None else columns.spread(sample_weight, target)
+        flat = target.ndim == 1
+        if not flat:
+            if self.moments & PAIRED and target.ndim > 2:
+                rows = len(target), math.prod(target.shape[1:])
+                preds, target, weight = (
+                    preds.reshape(rows),
+                    target.reshape(rows),
+                    None if weight is None else weight.reshape(rows),
+                )
+            flat = self._columns(target) == 1
         preds, target = columns.finite_pair(preds, target, flat)
         return preds, target, None if weight is None else columns.weights(weight, flat)
+
+    def _check_columns(self, shape: tuple[int, ...]) -> None:
+        if self.moments & COLUMNS and len(shape) > 2:
+            raise ValueError(f"it needs shapes (N,) or (N, outputs), got {tuple(shape)}. Flatten the inputs.")
+        if self.moments & STATED:
+            check_columns(shape, self.num_outputs)
+        if self.num_outputs > 1 and shape[1:] != (self.num_outputs,):
+            raise ValueError(f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(shape)}.")
 
     def _sum_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
         if weight is not None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from torch import Tensor
+
 from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Column
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
@@ -27,14 +29,25 @@ class RealMetric(PairMetric):
     _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]]")}
 
 
+def unequal_shapes(preds: Column, target: Column, names: tuple[str, str] = ("preds", "target")) -> ValueError:
+    """The error for them. Nothing is broadcast: (N,) against (N, 1) would compare every pair."""
+    hint = "; squeeze the dimension of size 1" if preds.squeeze().shape == target.squeeze().shape else ""
+    shapes = f"`{names[0]}` has shape {tuple(preds.shape)} and `{names[1]}` {tuple(target.shape)}"
+    return ValueError(f"{shapes}. Pass equal shapes{hint}.")
+
+
 def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Column, Column]:
-    """A view of each. Nothing is broadcast: (N,) against (N, 1) would compare every pair."""
+    """The `columns.pair`, if their shapes are equal."""
     preds, target = columns.pair(preds, target, names)
     if preds.shape != target.shape:
-        hint = "; squeeze the dimension of size 1" if preds.squeeze().shape == target.squeeze().shape else ""
-        shapes = f"`{names[0]}` has shape {tuple(preds.shape)} and `{names[1]}` {tuple(target.shape)}"
-        raise ValueError(f"{shapes}. Pass equal shapes{hint}.")
+        raise unequal_shapes(preds, target, names)
     return preds, target
+
+
+def weighted_pair(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+    """Two inputs of one shape, and any weights in that shape."""
+    preds, target = same_shape(preds, target)
+    return preds, target, columns.spread(sample_weight, target)
 
 
 def check_columns(shape: Sequence[int], outputs: int) -> None:

@@ -99,9 +99,10 @@ class Overlaps(TaskStatistic):
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         preds, target, weight = self.checked(preds, target, sample_weight)
-        # Labels in two dimensions may be one image, which must not be joined to the next.
-        if preds.ndim == target.ndim == 2 or not (columns.is_small(preds) and columns.is_small(target)):
-            return columns.Alone((preds, target, weight))
+        if not (columns.is_small(preds) and columns.is_small(target)):
+            return preds, target, weight
+        if preds.ndim == target.ndim == 2:  # it may be one image: a constant that equals no other keeps it apart
+            return columns.tensor(preds), columns.tensor(target), weight, object()
         classes, channels = self._classes(preds, target), self._channels(preds, target)
         given, true = (2 if has_classes else max(classes, 2) for has_classes in channels)
         scored = columns.is_float(preds) and (classes == 1 or channels[0])
@@ -112,7 +113,7 @@ class Overlaps(TaskStatistic):
             kept, target = kept if scored else kept.astype(np.uint8), target.astype(np.uint8)
         return self.widened_if_safe(preds, kept, target, weight) if scored and classes == 1 else (kept, target, weight)
 
-    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *_: Any) -> Parts:
         if not target.numel():
             return {}
         tables, parts = self._tables(preds, target, weight)

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ _FOR_COMPILED_CODE = threading.RLock()  # torch.compile cannot make one
 
 def commit(writes: list[Write]) -> None:
     """Make all the writes, with no instruction of Python between them."""
-    if is_compiling():
+    if is_dynamo_compiling():
         for write in writes:
             write()
     else:
@@ -32,16 +32,16 @@ def commit(writes: list[Write]) -> None:
 
 def as_one(writes: list[Write]) -> Write:
     """One write that makes them all."""
-    return partial(commit, writes) if is_compiling() else partial(list, map(partial.__call__, writes))
+    return partial(commit, writes) if is_dynamo_compiling() else partial(list, map(partial.__call__, writes))
 
 
 def new_lock() -> Any:
-    return _FOR_COMPILED_CODE if is_compiling() else threading.RLock()
+    return _FOR_COMPILED_CODE if is_dynamo_compiling() else threading.RLock()
 
 
 def locked(locks: Sequence[Any], job: Callable[[], T]) -> T:
     """Run `job` holding all the locks. Every thread takes them in the same order."""
-    if is_compiling() or not locks:
+    if is_dynamo_compiling() or not locks:
         return job()
     if len(locks) == 1:
         with locks[0]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torchmetrics_lite.tensors.devices import send
 
@@ -31,7 +32,7 @@ def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
     `sharded` lets a DTensor through.
     """
     if not isinstance(value, Tensor):
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
         value = _from_array(value, name)
     elif (
@@ -45,7 +46,7 @@ def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
     if dtype in _PACKED:
         return value.dequantize() if dtype in _QUANTISED else value.float()
     # A lazily negated tensor's memory does not hold its values, and the faster kernels read memory.
-    return value.resolve_neg() if not torch.compiler.is_compiling() and value.is_neg() else value
+    return value.resolve_neg() if not is_compiling() and value.is_neg() else value
 
 
 def _from_array(value: Any, name: str) -> Tensor:

@@ -21,7 +21,10 @@ def without_masked(inputs: Callable[..., tuple[Any, ...]], *given: Any, vectors:
     element leaves the sample out.
     """
     *values, weight = given
-    *tensors, weight = inputs(*map(filled, values), 1 if weight is None else filled(weight))
+    *tensors, weight = inputs(
+        *(as_tensor(filled(value), "a masked array") for value in values),
+        1 if weight is None else as_tensor(filled(weight), "sample_weight"),
+    )
     for value, tensor in zip(values, tensors, strict=True):
         if is_masked(value):
             missing = as_tensor(np.ma.getmaskarray(np.ma.asarray(value)), "mask").reshape(tensor.shape)

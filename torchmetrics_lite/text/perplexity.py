@@ -66,6 +66,7 @@ class Surprises(Statistic):
     """The weighted total of the targets' negative log-probabilities, and the weight."""
 
     ignore_index: int | None
+    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         return {"total": WideSum(), "weight": WideSum(), **_FAULTS}
