@@ -36,7 +36,8 @@ def compare(commit: str, names: list[str], device: str) -> None:
     """Print both medians, and the median ratio of neighbouring runs, on which a drift of the machine falls least."""
     archive = subprocess.run(["git", "archive", commit], cwd=ROOT, check=True, capture_output=True).stdout
     with tempfile.TemporaryDirectory() as folder:
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
         with _worker(ROOT, device) as ours, _worker(Path(folder), device) as theirs:
             print(f"\n{'':<30}{'now':>12}{commit:>12}   share of its time")
             for name in names:

@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -58,8 +59,46 @@ def test_the_profiler_has_no_circle():
     assert places == sorted(places)
 
 
-def test_the_metrics_have_no_circle():
-    order = list(TopologicalSorter(imports_within("torchmetrics_lite")).static_order())  # it raises on a circle
-    layers = ["core.fields", "core.statistic", "core.sharing", "core.accumulator", "metric", "collections"]
-    places = [order.index(f"torchmetrics_lite.{layer}") for layer in layers]
-    assert places == sorted(places)
+# Each line imports only from those above it.
+ORDER = """
+    _optional _ours
+    tensors
+    kernels
+    core
+    distributed
+    saving
+    compat
+    plots utilities
+    metric
+    collections
+    signatures
+    wrappers
+    aggregation classification regression detection
+    segmentation text
+    functional integrations command
+    __main__
+"""
+
+
+def test_the_folders_of_the_metrics_are_in_order():
+    graph = imports_within("torchmetrics_lite")
+    TopologicalSorter(graph).prepare()  # it raises on a circle
+    levels = {folder: level for level, line in enumerate(ORDER.split("\n")) for folder in line.split()}
+    del graph["torchmetrics_lite"]
+    for module, imported in graph.items():
+        folder = module.split(".")[1]
+        others = {name.split(".")[1] for name in imported} - {folder}
+        assert all(levels[other] < levels[folder] for other in others), f"{module} imports {others}"
+
+
+def test_the_core_reads_in_the_order_that_it_gives():
+    listed = re.findall(r"^    (\w+)  ", import_module("torchmetrics_lite.core").__doc__, re.MULTILINE)
+    graph = imports_within("torchmetrics_lite")
+    assert sorted(listed) == sorted(name.split(".")[2] for name in graph if name.startswith("torchmetrics_lite.core."))
+    for place, name in enumerate(listed):
+        inner = {module.split(".")[2] for module in graph[f"torchmetrics_lite.core.{name}"] if ".core." in module}
+        assert inner <= {*listed[:place]}, name
+
+
+def test_few_modules_lie_loose():
+    assert len([*(ROOT / "torchmetrics_lite").glob("*.py")]) <= 10

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, ClassVar, Literal, get_args
 
-import numpy as np
+from numpy import ndarray
 from torch import Tensor
 
 from torchmetrics_lite._ours import is_ours
@@ -99,7 +99,8 @@ class TaskStatistic(Statistic):
 
     def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
         """The inputs, if they have the task's shapes, with a batch dimension, and weights like the target."""
-        preds, target = columns.pair(preds, target)
+        if type(preds) is not ndarray or type(target) is not ndarray:
+            preds, target = columns.pair(preds, target)
         given, wanted = preds.shape, target.shape
         if not wanted:
             preds, target, given, wanted = preds[None], target[None], (1, *given), (1,)
@@ -113,7 +114,7 @@ class TaskStatistic(Statistic):
                 raise ValueError(
                     f"`preds` has shape {tuple(given)}, but `target` {tuple(wanted)} needs {expected}. {hint}"
                 )
-            if not columns.is_float(preds):
+            if not (preds.dtype.kind == "f" if type(preds) is ndarray else preds.is_floating_point()):
                 dtype = columns.tensor(preds).dtype
                 raise ValueError(f"`preds` has a class dimension, so it must hold float scores, not {dtype}.")
         elif given != wanted:
@@ -151,13 +152,13 @@ class TaskStatistic(Statistic):
         Rounding may take a probability further outside [0, 1] in their own type than it could in float32.
         """
         if (
-            type(given) is np.ndarray
+            type(given) is ndarray
             or given.dtype not in columns.HALVES
             or not given.is_cpu
             or columns.tensor(scores).dtype == given.dtype
         ):
             return scores, target, weight
-        if type(scores) is np.ndarray and type(target) is np.ndarray and not isinstance(weight, Tensor):
+        if type(scores) is ndarray and type(target) is ndarray and not isinstance(weight, Tensor):
             counted = scores.reshape(target.size, -1)
             if self.ignore_index is not None or weight is not None:
                 counted = counted[((target != self.ignore_index) & (weight is None or weight != 0)).ravel()]

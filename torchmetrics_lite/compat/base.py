@@ -18,7 +18,7 @@ from torchmetrics_lite.compat.syncing import Syncing
 from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, Keywords, keywords_of
-from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step

@@ -18,7 +18,7 @@ from torchmetrics_lite.core.accumulator import Accumulator, keywords_of
 from torchmetrics_lite.core.metric import Metric
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.results import chosen_dtype, is_chosen
-from torchmetrics_lite.distributed.groups import group_size
+from torchmetrics_lite.distributed.groups import group_size, in_a_process_group
 from torchmetrics_lite.tensors.devices import capturing
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def with_sync(root: Any, sync: bool | None, job: Callable[[], T]) -> T:
     torchmetrics keeps a value until its own rank's next update, so one rank could answer from that while the others
     wait for it. Among ranks, its metrics are therefore always computed afresh.
     """
-    if sync is None and (is_dynamo_compiling() or group_size() == 1):
+    if sync is None and (is_dynamo_compiling() or not in_a_process_group()):
         return job()
     theirs = [(metric, metric._to_sync) for metric in trees.metrics_in(root).values() if is_theirs(metric)]
     outer = chosen_sync()
@@ -153,8 +153,11 @@ def _around_compute(compute: Method) -> Method:
         sync = None if takes_sync else kwargs.pop("sync", None)
         has_views = self._tally is not None and not is_dynamo_compiling()
         own: Method = partial(views.computing, self, compute, self) if has_views else partial(compute, self)
-        job = partial(self._wrap_compute(own) if self._keeps_attributes else own, *args, **kwargs)
-        value, dtype = with_sync(self, sync, job), self._result_dtype
+        own = self._wrap_compute(own) if self._keeps_attributes else own
+        value, dtype = (
+            with_sync(self, sync, partial(own, *args, **kwargs) if args or kwargs else own),
+            self._result_dtype,
+        )
         if not is_chosen(dtype):
             return value
         return attributes.mapped(lambda t: t.to(chosen_dtype(dtype, t.device)) if t.is_floating_point() else t, value)

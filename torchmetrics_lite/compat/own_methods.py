@@ -105,7 +105,7 @@ def call(metric: Any, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -
     """Give a batch to the metric's `update` as a part of the step, and return its `compute` of that batch alone."""
     tree, update = tree_of(metric), partial(metric.update, *args, **kwargs)
     if not tree.keepers:
-        return remembered(metric, undoable(step, tree, update, partial(_computed, metric)))
+        return remembered(metric, with_stand_ins(tree.tallied, step, update, partial(_computed, metric)))
     value = partial(with_sync, metric, metric.dist_sync_on_step, metric.compute)
     adds_up = _adds_up(metric)
     if adds_up and not tree.tallied and len(tree.keepers) == 1 and not _has_undeclared_state(metric):

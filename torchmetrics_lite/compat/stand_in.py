@@ -47,10 +47,10 @@ class StandIn:
         with self.lock:
             return self.open
 
-    def take(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool, differentiable: bool) -> Batch:
+    def take(self, metric: Any, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
         if not self.is_open():
-            return self.real.take(args, kwargs, valued, differentiable)
-        return self.base.take(args, kwargs, valued or self.valued, differentiable)
+            return self.real.take(metric, args, kwargs, valued)
+        return self.base.take(metric, args, kwargs, valued or self.valued)
 
     def add(self, batch: Batch) -> None:
         self._keep(batch) if self.is_open() else self.real.add(batch)
@@ -69,8 +69,7 @@ class StandIn:
     def _apart_from_inputs(self, batch: Batch) -> Batch:
         """Parts may lie in the memory of the inputs, which the method may still write to."""
         device = batch.totals.device if hasattr(batch, "totals") else self.state.device
-        kept = batch_of(merged(self.statistic, [batch.parts], device), batch.updates)
-        kept.kind = batch.kind
+        kept = batch_of(merged(self.statistic, [batch.parts], device), batch.updates, batch.kind)
         kept.totals = Totals(self.statistic, kept.parts, device, True, self.warned, partial(self.ever, None))
         return kept
 
@@ -139,7 +138,7 @@ class StandIn:
 
     @property
     def updates(self) -> int:
-        if not self.is_open():
+        if not self.open:
             return self.real.updates
         if self.shows_own:
             return int(bool(self.own))

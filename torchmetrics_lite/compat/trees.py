@@ -13,7 +13,16 @@ from torchmetrics_lite.tensors.commit import Write
 T = TypeVar("T")
 
 _NO_METRICS = frozenset(
-    [*vars(nn.Module()), "_defaults", "_reductions", "_persistent_states", "_tally", "_statistic", "_forward_cache"]
+    [
+        *vars(nn.Module()),
+        "_defaults",
+        "_reductions",
+        "_persistent_states",
+        "_tally",
+        "_statistic",
+        "_forward_cache",
+        "_persistent",
+    ]
 )
 
 
@@ -25,13 +34,14 @@ class Tree(NamedTuple):
 
 
 def tree_of(root: Any) -> Tree:
-    tallied, keepers = [], []
-    for metric in metrics_in(root).values() if root._modules or _containers(root) or not is_metric(root) else [root]:
+    holds_nothing = not root._modules and not _containers(root)  # as is usual, and this is asked at every step
+    tree = Tree([], [])
+    for metric in [root] if holds_nothing and is_metric(root) else metrics_in(root).values():
         if has_tally(metric):
-            tallied.append(metric)
+            tree.tallied.append(metric)
         if has_attributes(metric):
-            keepers.append(metric)
-    return Tree(tallied, keepers)
+            tree.keepers.append(metric)
+    return tree
 
 
 def has_tally(metric: Any) -> bool:

@@ -6,7 +6,7 @@ Read the modules in this order. Each uses only those before it.
 
     fields       the pieces of state, and how each merges
     statistic    `Statistic` says what is counted. It has options, and no data
-    columns      helpers for a statistic's `prepare`
+    columns      the arguments that a statistic is given, and the helpers for its `prepare`
     parts        what `measure` gives: checking it, and merging several
     totals       `Totals` is what a formula reads: the fields of all the data, or of one batch
     state        the tensors that accumulate, and the writes that add parts to them

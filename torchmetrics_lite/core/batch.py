@@ -4,25 +4,19 @@ A small batch costs calls, not arithmetic: on an accelerator each operator is a 
 batches are copied into a backlog, and are joined and measured once, when that is full or the state is read.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
-from torch.autograd import forward_ad
-from torch.compiler import is_compiling, is_dynamo_compiling
 
-from torchmetrics_lite.core.columns import HALVES, HOST_ELEMENTS, Columns, Fresh, is_small, tensor
+from torchmetrics_lite.core.columns import Columns, Fresh, is_small, tensor
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import twin_of
 from torchmetrics_lite.tensors.devices import capturing
-from torchmetrics_lite.tensors.inputs import as_tensor, is_masked
 from torchmetrics_lite.tensors.parts import Parts
-
-Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
 
 # What batches must have in common to be joined: for each column its type and its trailing shape, and the device of a
 # tensor. A constant stands for itself.
@@ -37,51 +31,21 @@ _MOST_TENSORS = 128  # batches of tensors in a backlog, since an allocator has a
 class Batch:
     """What `Tally.take` gives and `Tally.add` needs. It has copies if it is to wait, and otherwise parts."""
 
-    kind: Kind | None = None  # None if no such batch may wait
-    copies: list[Any] | None = None  # of its columns
-    size = 0  # the room that the copies take in a backlog
-    parts: Any = None
-    totals: Totals  # of this batch alone, if its value is wanted
-    updates = 1  # how many it counts as
+    __slots__ = ("copies", "kind", "parts", "size", "totals", "updates")
+
+    kind: Kind | None  # None if no such batch may wait
+    copies: Any  # of its columns, or None
+    size: int  # the room that the copies take in a backlog
+    parts: Any  # None if it waits and its value is not wanted. Otherwise it also has...
+    totals: Totals  # ...those of this batch alone
+    updates: int  # how many it counts as
 
 
-def batch_of(parts: Parts, updates: int) -> Batch:
-    """Parts that were measured elsewhere, as a batch."""
+def batch_of(parts: Any, updates: int = 1, kind: Kind | None = None) -> Batch:
+    """A batch that does not wait."""
     batch = Batch()
-    batch.parts, batch.updates = parts, updates
+    batch.kind, batch.copies, batch.parts, batch.updates = kind, None, parts, updates
     return batch
-
-
-def plain_arguments(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], graph: bool) -> Arguments:
-    """The arguments as the statistic gets them: tensors for arrays, detached unless their `graph` is wanted.
-
-    A small CPU tensor of a type in `as_arrays` becomes a NumPy view instead, whose calls cost far less.
-    """
-    viewed = () if is_dynamo_compiling() or forward_ad._current_level >= 0 else statistic.as_arrays
-    plain = []
-    for value in (*args, *kwargs.values()) if kwargs else args:
-        if type(value) is not Tensor:
-            if type(value) not in (int, float) and not is_compiling() and is_masked(value):
-                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, graph)
-            value = _from_other(statistic, value, graph)
-        else:
-            if value.requires_grad and not graph:
-                value = value.detach()
-            if (dtype := value.dtype) in viewed and value.is_cpu and 0 < value.numel() <= HOST_ELEMENTS:
-                try:  # noqa: SIM105 (`suppress` would cost as much as all the rest)
-                    value = (value.float() if dtype in HALVES else value).numpy()
-                except (RuntimeError, TypeError):  # its graph is wanted, or it is no plain block of memory
-                    pass
-        plain.append(value)
-    return (plain[: len(args)], dict(zip(kwargs, plain[len(args) :], strict=True))) if kwargs else (plain, kwargs)
-
-
-def _from_other(statistic: Statistic, value: Any, graph: bool) -> Any:
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind in "biuf":
-            return as_tensor(value, "an array argument")
-        return value.tolist() if statistic.as_arrays else value  # or it would be taken for a view, and not be refused
-    return value.detach() if isinstance(value, Tensor) and value.requires_grad and not graph else value
 
 
 def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Batch:
@@ -89,8 +53,7 @@ def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Bat
 
     It has no kind if it must be measured at once: it is large, may have bad values on the CPU, or is part of a graph.
     """
-    batch, kind, copies = Batch(), [], []
-    size, tensors = _OVERHEAD, False
+    kind, copies, size, tensors = [], [], _OVERHEAD, False
     for column in columns:
         if type(column) is ndarray:
             kind.append(column.dtype if column.ndim == 1 else (column.dtype, column.shape[1:]))
@@ -101,17 +64,18 @@ def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Bat
         else:
             given, tensors = tensor(column), True
             if not (is_small(given) and given.ndim) or (statistic._fault_fields if given.is_cpu else capturing()):
-                return batch
+                return batch_of(None)
             kind.append((given.dtype, given.shape[1:], given.device))
             held = given.numel() * given.element_size()
             size += held if given.is_cpu else held // _DEVICE_FACTOR
         copies.append(column)
     if kind != expected:
-        batch.kind = kind
-        return batch
+        return batch_of(None, kind=kind)
     if tensors:
         copies, size = [*map(_copy_of, copies)], max(size - _OVERHEAD, BACKLOG_BYTES // _MOST_TENSORS)
+    batch = Batch()
     batch.kind, batch.copies, batch.size = expected, copies, size
+    batch.parts, batch.updates = None, 1
     return batch
 
 

@@ -72,7 +72,7 @@ class Collection(Accumulator):
         """As `_take_into`, with each member's own value under its name."""
         plan, values = self._current_plan(), {}
         for tally, group, keywords in plan.groups:
-            batch = group[0]._taken_by(tally, args, kwargs and self._given(keywords, kwargs), step.valued)
+            batch = tally.take(group[0], args, kwargs and self._given(keywords, kwargs), step.valued)
             step.include(tally, batch)
             for metric in group if step.valued else ():
                 values[id(metric)] = metric._batch_value(batch.totals)

@@ -1,4 +1,4 @@
-"""Helpers with which a statistic's `prepare` makes its columns.
+"""From the arguments of `update` to columns: what a statistic is given, and the helpers for its `prepare`.
 
 A column is a tensor, or a NumPy array if it is small, on the CPU and known to hold no bad value. Only then may a batch
 wait on the CPU, where bad values must raise at once. So each helper here screens a small array, and gives a tensor if
@@ -9,6 +9,7 @@ left as it is, since to flatten it could take a copy.
 """
 
 import inspect
+from collections.abc import Sequence
 from math import isfinite, isnan
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.kernels.arrays import all_labels
-from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
+from torchmetrics_lite.tensors.inputs import as_tensor, is_masked, on_one_device, spread_weight
 
+Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
 Column = Any  # a tensor, a NumPy array or a Fresh
 # Beside those, `prepare` may return None, or any other constant that all rows of the batch have in common.
 Columns = tuple[Any, ...]
@@ -43,6 +46,43 @@ class Fresh(NamedTuple):
 
     def reshape(self, *shape: Any) -> "Fresh":
         return Fresh(self.tensor.reshape(*shape))
+
+
+def plain_arguments(
+    statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], graph: bool, on_cpu: bool = True
+) -> Arguments:
+    """The arguments as the statistic gets them: tensors for arrays, detached unless their `graph` is wanted.
+
+    For state `on_cpu`, a small tensor of a type in `as_arrays` becomes a NumPy view instead, whose calls cost far less.
+    """
+    viewed = statistic.as_arrays if on_cpu and not is_dynamo_compiling() and forward_ad._current_level < 0 else ()
+    plain = []
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is not Tensor:
+            if type(value) not in (int, float) and not is_compiling() and is_masked(value):
+                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, graph, on_cpu)
+            value = _from_other(statistic, value, graph)
+        else:
+            if value.requires_grad and not graph:
+                value = value.detach()
+            if (dtype := value.dtype) in viewed:
+                try:
+                    array = (
+                        value.float() if dtype in HALVES and value.is_cpu and value.numel() <= HOST_ELEMENTS else value
+                    ).numpy()
+                    value = array if 0 < array.size <= HOST_ELEMENTS else value
+                except (RuntimeError, TypeError):  # it is on an accelerator, or its graph is wanted
+                    pass
+        plain.append(value)
+    return (plain[: len(args)], dict(zip(kwargs, plain[len(args) :], strict=True))) if kwargs else (plain, kwargs)
+
+
+def _from_other(statistic: Statistic, value: Any, graph: bool) -> Any:
+    if isinstance(value, ndarray):
+        if value.dtype.kind in "biuf":
+            return as_tensor(value, "an array argument")
+        return value.tolist() if statistic.as_arrays else value  # or it would be taken for a view, and not be refused
+    return value.detach() if isinstance(value, Tensor) and value.requires_grad and not graph else value
 
 
 def checked(value: Any, name: str) -> Column:
@@ -126,11 +166,9 @@ def finite_pair(first: Column, second: Column, flat: bool = True) -> tuple[Colum
     """As `finite`, for two of one shape. One product screens both: it is finite only if every value is."""
     if not (type(first) is type(second) is ndarray and first.ndim == 1):
         first, second = unscreened(first, flat), unscreened(second, flat)
-    if type(first) is ndarray:
-        is_good = type(second) is ndarray and isfinite(_product(first, second))
-    else:
-        is_good = type(second) is not ndarray
-    return (first, second) if is_good else (tensor(first), tensor(second))
+        if type(first) is not ndarray or type(second) is not ndarray:
+            return (first, second) if ndarray not in (type(first), type(second)) else (tensor(first), tensor(second))
+    return (first, second) if isfinite(_product(first, second)) else (tensor(first), tensor(second))
 
 
 def weights(weight: Tensor | None, flat: bool = True) -> Column | None:

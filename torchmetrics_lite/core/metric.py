@@ -13,7 +13,7 @@ from torch.compiler import is_compiling
 
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader, keywords_of
-from torchmetrics_lite.core.batch import Arguments, Batch
+from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.notices import Gaps, Notices, warn
 from torchmetrics_lite.core.results import as_chosen, has_nan, is_a_number, map_tensors, tensors_in, undefined
 from torchmetrics_lite.core.statistic import Statistic, detail_of, entry_of, has_option, options_of, same
@@ -64,20 +64,20 @@ class Metric(Accumulator):
         tally = self._tally
         if tally.readers != 1 or tally.statistic is not self._statistic:  # as `own` would ask, at the cost of a call
             tally = sharing.own([self])
-        tally.add(self._taken_by(tally, args, kwargs, False))
+        tally.add(tally.take(self, args, kwargs, False))
 
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
         tally = sharing.own([self])
-        batch = self._taken_by(tally, args, kwargs, True)
+        batch = tally.take(self, args, kwargs, True)
         value = self._batch_value(batch.totals)
         tally.add(batch)
         return remembered(self, value)
 
     def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         tally = sharing.own([self])
-        batch = self._taken_by(tally, args, kwargs, step.valued)
+        batch = tally.take(self, args, kwargs, step.valued)
         step.include(tally, batch)
         return remembered(self, self._batch_value(batch.totals)) if step.valued else None
 
@@ -92,27 +92,17 @@ class Metric(Accumulator):
         return as_chosen(self._with_warnings(totals, self.formula(totals)), self._result_dtype)
 
     def _totals_alone(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Totals:
-        totals = self._taken_by(Tally.blank(self._statistic, self._tally.state.device), args, kwargs, True).totals
+        totals = Tally.blank(self._statistic, self._tally.state.device).take(self, args, kwargs, True).totals
         totals.follows = None
         return totals
 
-    def _taken_by(self, tally: Tally, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
-        """`tally.take`, with the metric's name on any error. Bad values raise here if that costs no wait."""
-        if self._before_batch is not None:
-            args, kwargs = self._before_batch(self, (args, kwargs))
-        try:
-            batch = tally.take(args, kwargs, valued, self.is_differentiable)  # type: ignore[arg-type]
-        except ValueError as error:
-            raise ValueError(f"{type(self).__name__}: {error}") from error.__cause__
-        except TypeError as error:
-            entry = entry_of(tally.statistic)
-            if not (complaint := str(error).partition(f"{entry.__name__}() ")[2]):
-                raise
-            taken = ", ".join(inspect.signature(entry).parameters)
-            raise TypeError(f"{type(self).__name__} takes ({taken}): {complaint}") from None
-        if batch.copies is None and batch.totals.has_readable_faults and self._raises_at_once():
-            self._raise_faults(batch.totals)
-        return batch
+    def _named_error(self, error: Exception) -> Exception:
+        """An error of its statistic's, with the metric's name."""
+        if isinstance(error, ValueError):
+            return ValueError(f"{type(self).__name__}: {error}")
+        entry = entry_of(self._statistic)
+        complaint, taken = str(error).partition(f"{entry.__name__}() ")[2], inspect.signature(entry).parameters
+        return TypeError(f"{type(self).__name__} takes ({', '.join(taken)}): {complaint}") if complaint else error
 
     def _raises_at_once(self) -> bool:
         return self._statistic.validate_args

@@ -31,13 +31,12 @@ class State:
     Its values change only when its `writes` are committed, and then in place, as a CUDA graph needs.
     """
 
-    seen = False
-    damaged = False  # a write failed after another had been made
-    captured = False  # a CUDA graph writes to these tensors, so they must not be replaced
-    counts_graphs = False  # whether compiled or captured code has added to it
-
     def __init__(self, statistic: Statistic, device: torch.device, tensors: dict[str, Any] | None = None) -> None:
         self.statistic, self.device, self.on_cpu = statistic, device, device.type == "cpu"
+        self.seen = False
+        self.damaged = False  # a write failed after another had been made
+        self.captured = False  # a CUDA graph writes to these tensors, so they must not be replaced
+        self.counts_graphs = False  # whether compiled or captured code has added to it
         self.fields = {name: field for name, field in statistic.layout.items() if name not in statistic._fault_fields}
         self.rows = [name for name, field in self.fields.items() if isinstance(field, Rows)]
         self.tensors = _outside_inference(self._empty) if tensors is None else tensors

@@ -45,4 +45,7 @@ class Step:
         writes = []
         for tally, batches in self._taken.values():
             writes.append(tally.write(batches[0] if len(batches) == 1 else tally.as_one_batch(batches)))
-        commit([*writes, *self.writes, partial(self.undo.clear)] if self.undo or self.writes else writes)
+        writes += self.writes
+        if self.undo:
+            writes.append(partial(self.undo.clear))
+        commit(writes)

@@ -8,16 +8,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.core.batch import (
-    BACKLOG_BYTES,
-    Batch,
-    Kind,
-    batch_of,
-    batch_to_wait,
-    joined,
-    measured,
-    plain_arguments,
-)
+from torchmetrics_lite.core.batch import BACKLOG_BYTES, Batch, Kind, batch_of, batch_to_wait, joined, measured
+from torchmetrics_lite.core.columns import plain_arguments
 from torchmetrics_lite.core.parts import check_fit, device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
@@ -59,23 +51,31 @@ class Tally:
         """One with no tensors, for a function, which takes a batch and never adds it."""
         return cls(statistic, state=State(statistic, device, {}))
 
-    def take(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool, differentiable: bool) -> Batch:
-        """Do all that can fail, and change nothing. A `valued` batch has its own totals, which may be differentiable."""
+    def take(self, metric: Any, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
+        """Do all that can fail with a `metric`'s batch, and change nothing. If it is `valued`, it has its own totals."""
         statistic, prepare = self.statistic, self.statistic.prepare
-        args, kwargs = plain_arguments(statistic, args, kwargs, valued and differentiable)
-        if prepare is None:
-            batch = batch_of(statistic.measure(*args, **kwargs), 1)
-        else:
-            columns = prepare(*args, **kwargs) if kwargs else prepare(*args)
-            batch = batch_to_wait(statistic, columns, self._kind)
-            if batch.copies is not None and not valued:
-                return batch
-            batch.parts = measured(statistic, columns)
-        device = self.state.device
-        if batch.copies is None:
-            check_fit(statistic, batch.parts, self.state.tensors)
-            device = device_for(batch.parts, device)
+        if metric._before_batch is not None:
+            args, kwargs = metric._before_batch(metric, (args, kwargs))
+        try:
+            args, kwargs = plain_arguments(
+                statistic, args, kwargs, valued and metric.is_differentiable, self.state.on_cpu
+            )
+            if prepare is None:
+                batch = batch_of(statistic.measure(*args, **kwargs))
+            else:
+                columns = prepare(*args, **kwargs) if kwargs else prepare(*args)
+                batch = batch_to_wait(statistic, columns, self._kind)
+                if batch.copies is not None and not valued:
+                    return batch
+                batch.parts = measured(statistic, columns)
+            if batch.copies is None:
+                check_fit(statistic, batch.parts, self.state.tensors)
+        except (TypeError, ValueError) as error:
+            raise metric._named_error(error) from error.__cause__
+        device = self.state.device if batch.copies else device_for(batch.parts, self.state.device)
         batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, batch.copies))
+        if batch.copies is None and batch.totals.has_readable_faults and metric._raises_at_once():
+            metric._raise_faults(batch.totals)
         return batch
 
     def add(self, batch: Batch) -> None:
@@ -258,4 +258,6 @@ class Tally:
 
 def totals_of(statistic: Statistic, *args: Any) -> Totals:
     """The totals of these arguments of `update` alone. Faults are counted, and not raised."""
-    return Tally.blank(statistic).take(args, {}, False, False).totals
+    args, _ = plain_arguments(statistic, args, {}, False)  # type: ignore[assignment]
+    parts = statistic.measure(*args) if statistic.prepare is None else measured(statistic, statistic.prepare(*args))
+    return Totals(statistic, parts, device_for(parts, CPU))

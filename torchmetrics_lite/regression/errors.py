@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 from typing_extensions import Unpack
 
@@ -63,6 +64,7 @@ class Errors(Statistic):
 
     def __post_init__(self) -> None:
         self.moments = int(self.moments)
+        self._plain = self.moments <= COLUMNS and type(self) is Errors  # the quickest kernel gives all that is wanted
         super().__post_init__()
 
     @property
@@ -90,7 +92,8 @@ class Errors(Statistic):
         return without_masked(weighted_pair, preds, target, sample_weight)
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
-        preds, target = columns.pair(preds, target)
+        if type(preds) is not ndarray or type(target) is not ndarray:
+            preds, target = columns.pair(preds, target)
         if preds.shape != target.shape:
             raise unequal_shapes(preds, target)
         if self.moments or self.num_outputs > 1:
@@ -117,7 +120,7 @@ class Errors(Statistic):
         if self.num_outputs > 1 and shape[1:] != (self.num_outputs,):
             raise ValueError(f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(shape)}.")
 
-    def _sum_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
+    def _sum_arrays(self, preds: ndarray, target: ndarray, weight: Any) -> Parts | None:
         if weight is not None:
             return None
         if self._plain:
@@ -149,11 +152,6 @@ class Errors(Statistic):
     def narrowed(self, totals: Totals) -> Parts:
         names = [name for name in self.layout if name not in FAULT_FIELDS]
         return {name: totals[name] if self.keeps_columns else pooled(totals, name) for name in names}
-
-    @property
-    def _plain(self) -> bool:
-        """Whether the quickest kernel gives all that is wanted."""
-        return self.moments <= COLUMNS and type(self) is Errors
 
     def _columns(self, target: Column) -> int:
         """How many are kept apart."""

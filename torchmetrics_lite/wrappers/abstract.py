@@ -14,7 +14,7 @@ from torchmetrics_lite.compat.overrides import SYNCED
 from torchmetrics_lite.compat.own_methods import gathering_ahead, handler_of
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError
 from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader, keywords_of
-from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.step import Step

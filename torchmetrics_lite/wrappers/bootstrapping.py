@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import send, widen

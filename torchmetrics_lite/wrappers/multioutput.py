@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, one_of
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked

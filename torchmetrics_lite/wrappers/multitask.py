@@ -10,7 +10,7 @@ from typing_extensions import Self
 from torchmetrics_lite.collections import affix
 from torchmetrics_lite.compat import trees
 from torchmetrics_lite.core.accumulator import Accumulator
-from torchmetrics_lite.core.batch import Arguments
+from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.wrappers.abstract import Dealer, checked

@@ -72,7 +72,7 @@ class Running(Dealer):
     def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         base = self.base_metric
         if _is_just_a_tally(base):
-            totals = base._taken_by(Tally.blank(base._statistic, base.device), args, kwargs, step.valued).totals
+            totals = Tally.blank(base._statistic, base.device).take(base, args, kwargs, step.valued).totals
             value, kept = (
                 base._batch_value(totals) if step.valued else None,
                 {"parts": {"": _parts_of(totals)}, "added": {}},
