@@ -70,16 +70,8 @@ class Metric(Compatible):
     """
 
     __jit_unused_properties__: ClassVar[list[str]] = [
-        *(
-            "statistic",
-            "device",
-            "dtype",
-            "update_called",
-            "validate_args",
-            "process_group",
-            "distributed_available_fn",
-        ),
-        *("_default_name", "_persistent", "_to_sync"),
+        *("statistic", "device", "dtype", "update_called", "validate_args", "process_group"),
+        *("distributed_available_fn", "_default_name", "_persistent", "_to_sync"),
     ]
     __jit_ignored_attributes__: ClassVar[list[str]] = [
         *("_statistic", "_tally", "_process_group", "_before_batch", "_forward_cache", "_notices", "_defaults"),

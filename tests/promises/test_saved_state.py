@@ -14,7 +14,7 @@ from tests.laws.table import all_rows, assert_same, fed
 from tests.promises import files
 from tests.promises.files import model_of
 from torchmetrics_lite._ours import is_ours
-from torchmetrics_lite.saving.versions import FORMAT_VERSION
+from torchmetrics_lite.saving.state_dict import FORMAT_VERSION
 
 THREE = {"task": "multiclass", "num_classes": 3}
 CLASSES = torch.tensor([[2.0, 1, 0], [0, 3, 1], [1, 0, 4], [0, 1, 2]]), torch.tensor([0, 1, 2, 1])

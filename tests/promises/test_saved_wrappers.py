@@ -17,7 +17,7 @@ from tests.promises import files
 from tests.promises.own_metrics import Added, Doubled, Summary
 from torchmetrics_lite.detection import RunLengthMasks
 from torchmetrics_lite.integrations.transformers import ComputeMetrics
-from torchmetrics_lite.saving.versions import FORMAT_VERSION
+from torchmetrics_lite.saving.state_dict import FORMAT_VERSION
 
 
 class Case(NamedTuple):

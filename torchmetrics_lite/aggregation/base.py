@@ -13,6 +13,8 @@ from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import Documented
 from torchmetrics_lite.tensors.inputs import one_of
 
+__all__ = ["BaseAggregator"]
+
 
 class _NanError(ValueError, RuntimeError):
     """Bad input is a ValueError here, and this one is a RuntimeError in torchmetrics."""

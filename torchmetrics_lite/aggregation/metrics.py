@@ -13,6 +13,8 @@ from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.signatures.bases import Data, declared
 from torchmetrics_lite.wrappers import Running
 
+__all__ = ["CatMetric", "MaxMetric", "MeanMetric", "MinMetric", "RunningMean", "RunningSum", "SumMetric"]
+
 
 class Aggregator(BaseAggregator):
     """A value of a stream of values. It is a `BaseAggregator` as in torchmetrics, but its state is a statistic.

@@ -129,11 +129,8 @@ class Collected(Statistic):
 def table_of(totals: Totals) -> Tensor:
     """The values in their batches' shape. It is flat if those differ, or if NaN has been left out."""
     values = totals["values"]
-    if (
-        totals.statistic.nan_strategy in ("error", "warn", "ignore")
-        and not known_finite(values)
-        and values.isnan().any()
-    ):
+    leaves_out = totals.statistic.nan_strategy in ("error", "warn", "ignore")
+    if leaves_out and not known_finite(values) and values.isnan().any():
         return widen(values[~values.isnan()])
     if has_derivative(values):
         values = widen(values)

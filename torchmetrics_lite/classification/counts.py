@@ -103,9 +103,8 @@ class ClassCounts(Counts):
         scored, top_k = preds.ndim > target.ndim, self.top_k
         if top_k > 1 and not scored:
             raise ValueError(f"top_k={top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}.")
-        if not (type(target) is ndarray or columns.is_small(target)) or (
-            top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE
-        ):
+        too_many = top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE
+        if too_many or not (type(target) is ndarray or columns.is_small(target)):
             return preds, columns.tensor(target), weight
         classes, flat = self.num_classes or (preds.shape[1] if scored else _ANY_CLASSES), self._flat
         true = columns.labels(target, classes, self.ignore_index, flat)

@@ -150,9 +150,8 @@ class ExactMatch(TaskMetric):
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits, self._forms)
         counts = counts_for(options, threshold, multidim_average=multidim_average)
-        super().__init__(
-            (ClassMatches if counts.task == "multiclass" else LabelMatches)(**options_of(counts)), **kwargs
-        )
+        kind = ClassMatches if counts.task == "multiclass" else LabelMatches
+        super().__init__(kind(**options_of(counts)), **kwargs)
 
     def _why_nan(self) -> str:
         return NO_SAMPLES

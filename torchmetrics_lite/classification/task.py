@@ -151,12 +151,8 @@ class TaskStatistic(Statistic):
 
         Rounding may take a probability further outside [0, 1] in their own type than it could in float32.
         """
-        if (
-            type(given) is ndarray
-            or given.dtype not in columns.HALVES
-            or not given.is_cpu
-            or columns.tensor(scores).dtype == given.dtype
-        ):
+        is_half = type(given) is not ndarray and given.dtype in columns.HALVES and given.is_cpu
+        if not is_half or columns.tensor(scores).dtype == given.dtype:
             return scores, target, weight
         if type(scores) is ndarray and type(target) is ndarray and not isinstance(weight, Tensor):
             counted = scores.reshape(target.size, -1)

@@ -16,13 +16,7 @@ from torchmetrics_lite.classification.stores import BinnedScores
 from torchmetrics_lite.classification.tables import confusion_of, outcomes_of
 from torchmetrics_lite.classification.task import holds_logits
 from torchmetrics_lite.compat.attributes import States
-from torchmetrics_lite.compat.namings import (
-    NO_PLACE_FOR_WEIGHTS,
-    PAIRS,
-    names_of,
-    rows_of,
-    shaped,
-)
+from torchmetrics_lite.compat.namings import NO_PLACE_FOR_WEIGHTS, PAIRS, names_of, rows_of, shaped
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
 from torchmetrics_lite.core.notices import warn

@@ -41,7 +41,6 @@ class WithAttributes(Saved):
         return self
 
     def persistent(self, mode: bool = True) -> None:
-        """Choose by `mode` whether the state appears in a parent module's `state_dict()`. At first it does not."""
         super().persistent(mode)
         for metric in trees.tree_of(self).keepers:
             flags = metric._persistent if is_theirs(metric) else metric._persistent_states
@@ -51,10 +50,6 @@ class WithAttributes(Saved):
         commit(trees.merging_attributes(self, [trees.added_states(other, self) for other in others], in_front))
 
     def state_dict(self, *args: Any, sync: bool = False, **kwargs: Any) -> Any:
-        """The state, as a dict of tensors.
-
-        With `sync=True` it is the state of all ranks together, and every rank must make the call.
-        """
         for_a_parent = bool(args) or kwargs.get("destination") is not None
         if sync and (self._saved_with_model or not for_a_parent) and self._has_shares():
             raise ValueError(

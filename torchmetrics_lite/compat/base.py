@@ -91,7 +91,6 @@ class Compatible(Syncing):
 
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
         if self._own_update or self._keeps_attributes or self._tally is None:
             return Step(True).run(self._call_into, args, kwargs)
         return super().forward(*args, **kwargs)
@@ -109,7 +108,6 @@ class Compatible(Syncing):
         return super()._batch_value(self._gathered(totals) if self.dist_sync_on_step else totals)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
-        """The value of these inputs alone, with no state read or changed. This is what the functions call."""
         if self._tally is not None and not (self._own_update or self._own_compute):
             return super().evaluate(*args, **kwargs)
         tree = trees.tree_of(self)
@@ -296,7 +294,6 @@ class Compatible(Syncing):
         return keywords_of(self.update) if self._own_update else super()._update_keywords()
 
     def reset(self) -> None:
-        """Forget all data."""
         super().reset()
         if self._keeps_attributes:
             with torch.inference_mode(False):

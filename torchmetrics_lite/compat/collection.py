@@ -94,9 +94,7 @@ class CompatibleCollection(WithAttributes, Collection):
         members = self._computed_members()
         in_order = [members[name] for name in sorted(members)]
         values = own_methods.gathering_ahead(in_order, sync, partial(super()._values, totals, sync))
-        return {
-            name: _Final(value) if isinstance(members[name], Collection) else value for name, value in values.items()
-        }
+        return {name: _Final(v) if isinstance(members[name], Collection) else v for name, v in values.items()}
 
     def _entries(self, name: str, value: dict[str, Any], clash: bool) -> dict[str, Any]:
         if isinstance(value, _Final):

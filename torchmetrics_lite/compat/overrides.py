@@ -154,10 +154,8 @@ def _around_compute(compute: Method) -> Method:
         has_views = self._tally is not None and not is_dynamo_compiling()
         own: Method = partial(views.computing, self, compute, self) if has_views else partial(compute, self)
         own = self._wrap_compute(own) if self._keeps_attributes else own
-        value, dtype = (
-            with_sync(self, sync, partial(own, *args, **kwargs) if args or kwargs else own),
-            self._result_dtype,
-        )
+        job = partial(own, *args, **kwargs) if args or kwargs else own
+        value, dtype = with_sync(self, sync, job), self._result_dtype
         if not is_chosen(dtype):
             return value
         return attributes.mapped(lambda t: t.to(chosen_dtype(dtype, t.device)) if t.is_floating_point() else t, value)

@@ -1,7 +1,7 @@
 """Members that can only be run: subclasses with methods of their own, `add_state` metrics, and those of torchmetrics.
 
-What such a member adds to tallies goes through stand-ins into the step. What it keeps in attributes changes at once, and
-the step puts that back if it fails.
+What such a member adds to tallies goes through stand-ins into the step. What it keeps in attributes changes at once,
+and the step puts that back if it fails.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -67,13 +67,9 @@ class OwnMethods(Foreign):
 
     def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         member = self.member
-        if not step.valued:
-            return (
-                super()._take_into(step, args, kwargs) if member._own_update else member._take_into(step, args, kwargs)
-            )
-        if member._own_forward or tree_of(member).keepers:
+        if (member._own_forward or tree_of(member).keepers) if step.valued else member._own_update:
             return super()._take_into(step, args, kwargs)
-        return member._call_into(step, args, kwargs)
+        return (member._call_into if step.valued else member._take_into)(step, args, kwargs)
 
     def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
         return super()._value_from(totals, sync) if self.member._own_compute else self.member._value_from(totals, sync)
@@ -162,7 +158,7 @@ def _computed(metric: Any) -> Any:
 
 def _spoilt(metric: Any, batch: Totals, value: Any) -> Any:
     """The value, or NaN if the batch has bad samples that cannot be raised yet."""
-    doubtful = batch.may_have_faults and metric._statistic.validate_args
+    doubtful = batch.findings is not None and metric._statistic.validate_args
     return attributes.mapped(partial(nan_if_faulty, batch), value) if doubtful else value
 
 

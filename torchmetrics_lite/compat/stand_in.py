@@ -13,24 +13,25 @@ from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.batch import Batch, batch_of
-from torchmetrics_lite.core.parts import merged
+from torchmetrics_lite.core.parts import device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.tally import CPU, Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.tensors.commit import Write, locked
+from torchmetrics_lite.tensors.parts import Parts
 
 
 class StandIn:
-    """Has the interface of a tally. While it is open, the lock of the `real` one is held by the thread that opened it.
+    """Takes the place of a `real` tally, whose lock is held for as long as this is open.
 
-    Another thread that comes upon it waits for that lock, finds it closed, and is passed on to the real tally.
+    Another thread that comes upon it waits for that lock, and then finds that it passes everything on to the real one.
 
     Attributes:
         base: the data before the batches: the real tally, unless the methods have reset or replaced it.
         batches: to be added to the base.
-        own: the totals of each batch, if the call's value is wanted.
+        own: the totals of each batch, if it is `valued`, as it is in a call.
         shows_own: whether it has only those to show, as it has to the `compute` of a call.
     """
 
@@ -39,7 +40,10 @@ class StandIn:
         self.statistic, self.readers, self.correction = base.statistic, real.readers, base.correction
         self.batches: list[Batch] = []
         self.own: list[Totals] = []
-        self.pending, self.shows_own, self.open = 0, False, True
+        self.shows_own, self.open = False, True
+
+    def close(self) -> None:
+        self.base, self.batches, self.valued, self.shows_own, self.open = self.real, [], False, False, False
 
     def is_open(self) -> bool:
         if is_dynamo_compiling():
@@ -48,55 +52,30 @@ class StandIn:
             return self.open
 
     def take(self, metric: Any, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
-        if not self.is_open():
-            return self.real.take(metric, args, kwargs, valued)
-        return self.base.take(metric, args, kwargs, valued or self.valued)
-
-    def add(self, batch: Batch) -> None:
-        self._keep(batch) if self.is_open() else self.real.add(batch)
+        return self.base.take(metric, args, kwargs, (self.is_open() and self.valued) or valued)
 
     def write(self, batch: Batch) -> Write:
-        return partial(self._keep, batch) if self.open else self.real.write(batch)
+        return partial(self.add, batch) if self.open else self.real.write(batch)
 
-    def _keep(self, batch: Batch) -> None:
-        if batch.copies is None:
-            batch = self._apart_from_inputs(batch)
+    def add(self, batch: Batch) -> None:
+        if not self.is_open():
+            return self.real.add(batch)
+        if batch.copies is None:  # its parts may lie in the memory of the inputs, which the method may still write to
+            device = device_for(batch.parts, self.state.device)
+            batch = batch_of(merged(self.statistic, [batch.parts], device), batch.updates, batch.kind)
+            batch.totals = self._of_this_call(batch.parts, device, True)
         self.batches.append(batch)
-        self.pending += batch.updates
         if self.valued:
             self.own.append(batch.totals)
 
-    def _apart_from_inputs(self, batch: Batch) -> Batch:
-        """Parts may lie in the memory of the inputs, which the method may still write to."""
-        device = batch.totals.device if hasattr(batch, "totals") else self.state.device
-        kept = batch_of(merged(self.statistic, [batch.parts], device), batch.updates, batch.kind)
-        kept.totals = Totals(self.statistic, kept.parts, device, True, self.warned, partial(self.ever, None))
-        return kept
-
-    def as_one_batch(self, batches: list[Batch]) -> Batch:
-        return self.base.as_one_batch(batches)
-
-    def ever(self, *args: Any) -> Any:
-        return self.base.ever(*args)
-
     def totals(self) -> Totals:
-        if not self.is_open():
-            return self.real.totals()
-        if not self.shows_own:
+        if not (self.is_open() and self.shows_own):
             return (self._caught_up() if self.batches else self.base).totals()
         if len(self.own) == 1 and self.own[0].follows is not None:
             return self.own[0]
-        device = next((totals.device for totals in self.own if totals.device.type != "cpu"), self.state.device)
+        device = next((totals.device for totals in self.own if totals.device != CPU), self.state.device)
         parts = merged(self.statistic, [totals.narrowed(self.statistic).parts for totals in self.own], device)
-        return Totals(self.statistic, parts, device, bool(self.own), self.warned, partial(self.ever, None))
-
-    def _caught_up(self) -> Any:
-        """A copy of the base with the batches added."""
-        tally = self.base.copy()
-        for batch in self.batches:
-            tally.add(batch)
-        tally.correction, tally.warned = self.correction, self.warned
-        return tally
+        return self._of_this_call(parts, device, bool(self.own))
 
     def copy(self, statistic: Statistic | None = None) -> Any:
         if not self.is_open():
@@ -105,49 +84,45 @@ class StandIn:
         other.readers, other.own, other.shows_own = 0, list(self.own), self.shows_own
         return other
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return (self._caught_up() if self.is_open() else self.real).__deepcopy__(memo)
-
     def replace(self, other: Tally) -> None:
         if not self.is_open():
             return self.real.replace(other)
         self.own = [other.totals()] if other.seen else []
         self.base, self.statistic, self.correction, self.batches = other, other.statistic, other.correction, []
-        self.pending = 0
-
-    def move(self, device: torch.device) -> None:
-        (self.base if self.is_open() else self.real).move(device)
 
     @property
     def state(self) -> State:
         return self.base.state
 
     @property
-    def warned(self) -> set[str]:
-        return self.base.warned
-
-    @property
-    def damaged(self) -> bool:
-        return self.base.damaged
-
-    @property
     def seen(self) -> bool:
-        if not self.is_open():
-            return self.real.seen
-        return bool(self.own) if self.shows_own else bool(self.batches) or self.base.seen
+        return bool(self.own) if self.is_open() and self.shows_own else bool(self.batches) or self.base.seen
 
     @property
     def updates(self) -> int:
-        if not self.open:
-            return self.real.updates
-        if self.shows_own:
-            return int(bool(self.own))
-        return self.base.updates - self.base.correction + self.correction + self.pending
+        count = self.base.updates - self.base.correction + self.correction
+        for batch in self.batches:
+            count += batch.updates
+        return int(bool(self.own)) if self.shows_own else count
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._caught_up() if name == "__deepcopy__" else self.base, name)
+
+    def _of_this_call(self, parts: Parts, device: torch.device, seen: bool) -> Totals:
+        return Totals(self.statistic, parts, device, seen, self.base.warned, partial(self.base.ever, None))
+
+    def _caught_up(self) -> Any:
+        """A copy of the base with the batches added."""
+        tally = self.base.copy()
+        for batch in self.batches:
+            tally.add(batch)
+        tally.correction, tally.warned = self.correction, self.base.warned
+        return tally
 
 
 def shows_a_batch(metric: Any) -> bool:
     """Whether, for this thread, the metric's data is that of one call."""
-    return type(tally := metric._tally) is StandIn and tally.shows_own and tally.is_open()
+    return type(tally := metric._tally) is StandIn and tally.is_open() and tally.shows_own
 
 
 def showing(metric: Any, batch: Totals, job: Callable[[], Any]) -> Any:
@@ -161,32 +136,25 @@ def showing(metric: Any, batch: Totals, job: Callable[[], Any]) -> Any:
     return locked([metric._tally.lock], shown)
 
 
-def with_stand_ins(
-    metrics: Sequence[Any], step: Step | None, update: Callable[[], Any], value: Callable[[], Any] | None = None
-) -> Any:
+def with_stand_ins(metrics: list[Any], step: Step | None, update: Callable[[], Any], value: Any = None) -> Any:
     """Run `update`, and put what it has added to the metrics into the step. With no step it starts from no data.
 
-    If there is a `value`, that is then run on those batches alone, and gives the result in place of `update`.
+    If there is a function `value`, that is then run on those batches alone, and gives the result in place of `update`.
     """
     outcomes = []
 
     def job() -> Any:
         result = update()
         for group in [metrics] if len(metrics) == 1 else sharing.by_tally(metrics):
-            tally = group[0]._tally
-            is_stand_in = type(tally) is StandIn
-            outcomes.append(
-                (group, tally.base if is_stand_in else tally, [*tally.batches] if is_stand_in else [], tally.correction)
-            )
-            if is_stand_in:
-                tally.shows_own = value is not None
+            stand_in = group[0]._tally
+            outcomes.append((group, stand_in.base, [*stand_in.batches], stand_in.correction))
+            stand_in.shows_own = value is not None
         return result if value is None else value()
 
     def with_locks() -> Any:
         made, pairs = {}, []
         for metric in metrics:
-            real = metric._tally
-            if id(real) not in made:
+            if id(real := metric._tally) not in made:
                 base = real if step is not None else Tally(real.statistic, real.state.device)
                 made[id(real)] = StandIn(real, base, value is not None or (type(real) is StandIn and real.valued))
             pairs.append((metric, made[id(real)]))
@@ -199,8 +167,7 @@ def with_stand_ins(
 
 
 def _swapped(pairs: list[tuple[Any, StandIn]], job: Callable[[], Any]) -> Any:
-    """Run `job` with each metric on its stand-in."""
-    # Ctrl-C could cut a `finally` short. To leave a stand-in in place here would take a second one.
+    """Run `job` with each metric on its stand-in. To leave one in place would take a second Ctrl-C."""
     try:
         for metric, stand_in in pairs:
             metric.__dict__["_tally"] = stand_in
@@ -214,19 +181,16 @@ def _swapped(pairs: list[tuple[Any, StandIn]], job: Callable[[], Any]) -> Any:
 
 def _put_back(pairs: list[tuple[Any, StandIn]]) -> None:
     for metric, stand_in in pairs:
-        metric.__dict__["_tally"], stand_in.open = stand_in.real, False
+        metric.__dict__["_tally"] = stand_in.real
+        stand_in.close()
 
 
 def _hand_over(step: Any, group: sharing.Group, base: Any, batches: list[Batch], correction: int) -> None:
-    if group[0]._tally is not base or (
-        len(group) > 1 and any(metric._tally is not base for metric in group)
-    ):  # it has been reset, or has left others that it shared with
+    if (real := group[0]._tally) is not base:  # it has been reset, or has left others that it shared with
         step.undo += [partial(sharing.hold, [metric], metric._tally) for metric in group]
-        receiver = group[0]._tally
-        if isinstance(receiver, StandIn):  # of an outer method, whose value must go on seeing the batches
-            receiver = receiver.copy()
-            receiver.base, receiver.statistic, receiver.correction = base, base.statistic, base.correction
-            base = receiver
+        if type(real) is StandIn and type(base) is not StandIn:  # of an outer method, which must see the batches too
+            base = StandIn(real, base, real.valued)
+            base.readers = 0
         sharing.hold(group, base)
     for batch in batches:
         step.include(base, batch)

@@ -12,18 +12,7 @@ from torchmetrics_lite.tensors.commit import Write
 
 T = TypeVar("T")
 
-_NO_METRICS = frozenset(
-    [
-        *vars(nn.Module()),
-        "_defaults",
-        "_reductions",
-        "_persistent_states",
-        "_tally",
-        "_statistic",
-        "_forward_cache",
-        "_persistent",
-    ]
-)
+_NO_METRICS = {*vars(nn.Module()), "_defaults", "_reductions", "_persistent", "_persistent_states", "_forward_cache"}
 
 
 class Tree(NamedTuple):

@@ -91,7 +91,7 @@ class Accumulator(nn.Module):
         return False
 
     def _batch_source(self) -> tuple[Any, Callable[[Any], Any] | None]:
-        """What takes its batches, which is itself unless it only presents another's value, and then by what function."""
+        """What takes its batches: itself, or else a metric whose value it only presents, with the function for that."""
         return self, None
 
     # What serves all

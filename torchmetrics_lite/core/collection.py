@@ -77,9 +77,8 @@ class Collection(Accumulator):
             for metric in group if step.valued else ():
                 values[id(metric)] = metric._batch_value(batch.totals)
         for source, keywords in plan.others:
-            values[id(source)] = self._handler_of(source)._take_into(
-                step, args, kwargs and self._given(keywords, kwargs)
-            )
+            given = kwargs and self._given(keywords, kwargs)
+            values[id(source)] = self._handler_of(source)._take_into(step, args, given)
         if not step.valued:
             return {}
         members = self._members()

@@ -48,9 +48,7 @@ class Fresh(NamedTuple):
         return Fresh(self.tensor.reshape(*shape))
 
 
-def plain_arguments(
-    statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any], graph: bool, on_cpu: bool = True
-) -> Arguments:
+def plain_arguments(statistic: Any, args: Sequence[Any], kwargs: Any, graph: bool, on_cpu: bool = True) -> Arguments:
     """The arguments as the statistic gets them: tensors for arrays, detached unless their `graph` is wanted.
 
     For state `on_cpu`, a small tensor of a type in `as_arrays` becomes a NumPy view instead, whose calls cost far less.
@@ -67,9 +65,8 @@ def plain_arguments(
                 value = value.detach()
             if (dtype := value.dtype) in viewed:
                 try:
-                    array = (
-                        value.float() if dtype in HALVES and value.is_cpu and value.numel() <= HOST_ELEMENTS else value
-                    ).numpy()
+                    widens = dtype in HALVES and value.is_cpu and value.numel() <= HOST_ELEMENTS
+                    array = (value.float() if widens else value).numpy()
                     value = array if 0 < array.size <= HOST_ELEMENTS else value
                 except (RuntimeError, TypeError):  # it is on an accelerator, or its graph is wanted
                     pass
@@ -92,8 +89,6 @@ def checked(value: Any, name: str) -> Column:
 
 def pair(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Column, Column]:
     """Two `checked` arguments, on one device."""
-    if type(preds) is type(target) is ndarray:
-        return preds, target
     preds, target = checked(preds, names[0]), checked(target, names[1])
     if (type(preds) is ndarray or preds.is_cpu) and (type(target) is ndarray or target.is_cpu):
         return preds, target
@@ -121,7 +116,7 @@ def is_small(column: Column) -> bool:
 
 
 def unscreened(values: Column, flat: bool = True) -> Column:
-    """The values as a column, for the caller to screen if that is an array. 16-bit floats become an array of float32."""
+    """The values as a column, which the caller screens if it is an array. 16-bit floats become float32 there."""
     if type(values) is ndarray:
         return values.ravel() if flat and values.ndim != 1 else values
     if not is_small(values):

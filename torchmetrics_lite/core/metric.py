@@ -135,7 +135,7 @@ class Metric(Accumulator):
 
     def _batch_value(self, totals: Totals) -> Any:
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
-        value, doubtful = as_chosen(self.formula(totals), self._result_dtype), totals.may_have_faults
+        value, doubtful = as_chosen(self.formula(totals), self._result_dtype), totals.findings is not None
         spoilt = doubtful and self._statistic.validate_args
         if not is_compiling():
             readable = not spoilt and totals.device == CPU

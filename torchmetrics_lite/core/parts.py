@@ -109,13 +109,7 @@ def merged(statistic: Statistic, many: Iterable[Parts], device: torch.device) ->
     return total if faults is None else {**total, FAULTS: Counted(faults)}
 
 
-def in_tiles(
-    statistic: Statistic,
-    measure: Callable[..., Parts],
-    tensors: Sequence[Any],
-    size: int = TILE,
-    whole: int | None = None,
-) -> Parts:
+def in_tiles(statistic: Statistic, measure: Any, tensors: Sequence[Any], size: int = TILE, whole: Any = None) -> Parts:
     """`measure(*tensors)`, taken over tiles of about `size` elements, so that its temporaries stay small.
 
     The dimension `whole` of the first tensor is never cut.

@@ -1,7 +1,7 @@
 """Which metrics read one tally.
 
 Each metric has its own statistic. A group of them can read one tally, whose statistic is the union of theirs. Sharing
-never shows in a value: only empty tallies are joined, and whoever writes to a tally that others read takes a copy first.
+never shows in a value: only empty tallies are joined, and whoever writes to one that others read takes a copy first.
 """
 
 from collections.abc import Iterable

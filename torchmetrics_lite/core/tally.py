@@ -52,14 +52,12 @@ class Tally:
         return cls(statistic, state=State(statistic, device, {}))
 
     def take(self, metric: Any, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
-        """Do all that can fail with a `metric`'s batch, and change nothing. If it is `valued`, it has its own totals."""
-        statistic, prepare = self.statistic, self.statistic.prepare
+        """Do all that can fail with a `metric`'s batch, and change nothing. A `valued` one gets its own totals."""
+        statistic, prepare, graph = self.statistic, self.statistic.prepare, valued and metric.is_differentiable
         if metric._before_batch is not None:
             args, kwargs = metric._before_batch(metric, (args, kwargs))
         try:
-            args, kwargs = plain_arguments(
-                statistic, args, kwargs, valued and metric.is_differentiable, self.state.on_cpu
-            )
+            args, kwargs = plain_arguments(statistic, args, kwargs, graph, self.state.on_cpu)
             if prepare is None:
                 batch = batch_of(statistic.measure(*args, **kwargs))
             else:
@@ -74,7 +72,7 @@ class Tally:
             raise metric._named_error(error) from error.__cause__
         device = self.state.device if batch.copies else device_for(batch.parts, self.state.device)
         batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, batch.copies))
-        if batch.copies is None and batch.totals.has_readable_faults and metric._raises_at_once():
+        if (findings := batch.totals.findings) is not None and findings.readable and metric._raises_at_once():
             metric._raise_faults(batch.totals)
         return batch
 
@@ -216,19 +214,8 @@ class Tally:
                 commit(self.state.emptying())
                 commit(self.state.writes(other.state.parts()) if other.seen else [])
                 other.state, other._kind = self.state, []
-            names = [
-                "statistic",
-                "state",
-                "warned",
-                "correction",
-                "_added",
-                "_kind",
-                "_waiting",
-                "_filled",
-                "_behind",
-                "_recalled",
-            ]
-            commit([partial(setattr, self, name, getattr(other, name)) for name in names])
+            data = {name: value for name, value in vars(other).items() if name not in ("readers", "lock")}
+            commit([partial(setattr, self, name, value) for name, value in data.items()])
 
         locked([self.lock], replacing)
 

@@ -25,22 +25,17 @@ class Totals:
 
     Attributes:
         seen: whether they are of any data.
+        findings: their faults, or None if it is known without a look that there are none.
         warned: the names of the warnings that have been given about this data.
         follows: for the batch of a call, `Tally.ever` of the data before it. Otherwise it is None.
     """
 
     def __init__(
-        self,
-        statistic: Any,
-        parts: Parts,
-        device: torch.device,
-        seen: bool = True,
-        warned: set[str] | None = None,
-        follows: Callable[[str, Flag], Flag] | None = None,
+        self, statistic: Any, parts: Parts, device: Any, seen: bool = True, warned: Any = None, follows: Any = None
     ) -> None:
         self.statistic, self.parts, self.device, self.seen, self.follows = statistic, parts, device, seen, follows
-        self.warned = set() if warned is None else warned
-        self._findings = findings_in(statistic, parts)
+        self.warned: set[str] = set() if warned is None else warned
+        self.findings = findings_in(statistic, parts)
         self._tensors: dict[str, Tensor] = {}
         self._derived: dict[Any, Any] = {}
         self._given: list[str] = []
@@ -73,23 +68,13 @@ class Totals:
         flag = own if self.follows is None else self.follows(name, own)
         return flag if isinstance(flag, bool) else flag.bool()
 
-    @property
-    def may_have_faults(self) -> bool:
-        """False if it is known without a look that there are none."""
-        return self._findings is not None
-
-    @property
-    def has_readable_faults(self) -> bool:
-        """Whether there may be faults that can be read without a wait."""
-        return self._findings is not None and self._findings.readable
-
     def faultless(self) -> Tensor:
         """If there may be faults: a scalar that says whether there are none, without making the host wait."""
-        return send(self._findings.none(), self.device)  # type: ignore[union-attr]
+        return send(self.findings.none(), self.device)  # type: ignore[union-attr]
 
     def faults(self) -> list[str]:
         """Descriptions of the bad input. This makes the host wait."""
-        if self._findings is None:
+        if self.findings is None:
             return []
         found = zip(self.statistic._fault_fields.values(), *self.once(_fault_table).tolist(), strict=True)
         return [fault.describe(count, example) for fault, count, example in found if count]
@@ -99,7 +84,7 @@ class Totals:
         if detail_of(statistic) == detail_of(self.statistic):
             return self
         parts = {name: part for name, part in statistic.narrowed(self).items() if name not in statistic._fault_fields}
-        faults = {} if self._findings is None else {FAULTS: self._findings}
+        faults = {} if self.findings is None else {FAULTS: self.findings}
         return Totals(statistic, {**parts, **faults}, self.device, self.seen, self.warned, self.follows)
 
     def handed_out(self, result: Tensor) -> Tensor:
@@ -134,6 +119,6 @@ def known(count: Tensor) -> Flag:
 
 def _fault_table(totals: Totals) -> Tensor:
     names = list(totals.statistic._fault_fields)
-    if totals._findings is None:
+    if totals.findings is None:
         return Fault.empty_table(len(names), totals.device)
-    return send(totals._findings.table(names), totals.device)
+    return send(totals.findings.table(names), totals.device)

@@ -169,7 +169,7 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
         columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
     derived = statistic._derived(columns, len(totals["area"]))
     columns |= {name: column for side in derived.values() for name, column in side.items()}
-    checks = [*statistic._checks(columns)] if totals.may_have_faults and totals["bad_boxes"][0] > 0 else []
+    checks = [*statistic._checks(columns)] if totals.findings is not None and totals["bad_boxes"][0] > 0 else []
     images = _distinct_images(statistic._true_marks(columns), table)
     in_order = torch.equal(images, torch.arange(len(table["id"]), device=images.device))
 

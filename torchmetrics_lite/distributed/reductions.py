@@ -1,6 +1,10 @@
-"""Merging a field of fixed size over the ranks. A process group can take only maxima and sums, so it has those steps."""
+"""Merging a field of fixed size over the ranks, of which a process group can take only maxima and sums.
+
+Each function is a coroutine. It yields the numbers whose maxima it needs, then those to sum, and then the merged state.
+"""
 
 import math
+from collections.abc import Generator
 from typing import Any
 
 import torch
@@ -8,83 +12,42 @@ from torch import Tensor
 
 from torchmetrics_lite.core.fields import Fault, Field, Max, Moments, Sum
 
-
-class Reduction:
-    """The steps for one kind of field."""
-
-    def __init__(self, field: Any) -> None:
-        self.field = field
-
-    def to_maximise(self, state: Tensor) -> Tensor:
-        """The numbers whose maxima over the ranks are needed."""
-        return state.new_empty(0)
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        """The numbers to sum over the ranks, given the `maxima` of `to_maximise`."""
-        raise NotImplementedError
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        """The state of all ranks, in any shape, from the `maxima` and the `sums`."""
-        raise NotImplementedError
+Steps = Generator[Tensor, Tensor, None]
 
 
-class _OfSum(Reduction):
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        # Counts travel as float64, which is exact up to 2**53. The last element says whether any rank holds floats.
-        return torch.cat([state.flatten(), state.new_full((1,), int(state.is_floating_point()))])
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return sums[:-1] if sums[-1] else sums[:-1].long()
+def reduction(field: Field, state: Tensor) -> Steps:
+    kinds = {Sum: _of_sum, Max: _of_extreme, Moments: _of_moments, Fault: _of_fault}
+    return next(steps(field, state) for kind, steps in kinds.items() if isinstance(field, kind))
 
 
-class _OfExtreme(Reduction):
-    def to_maximise(self, state: Tensor) -> Tensor:
-        # Not every back end's maximum carries NaN along, so the ranks that hold one are counted.
-        return (self.field.sign * state).masked_fill(state.isnan(), -math.inf)
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        return state.isnan()
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return (self.field.sign * maxima).masked_fill(sums > 0, math.nan)
+def _of_sum(field: Any, state: Tensor) -> Steps:
+    yield state.new_empty(0)
+    # Counts travel as float64, which is exact up to 2**53. The last element says whether any rank holds floats.
+    sums = yield torch.cat([state.flatten(), state.new_full((1,), int(state.is_floating_point()))])
+    yield (sums[:-1] if sums[-1] else sums[:-1].long()).view(state.shape)
 
 
-class _OfMoments(Reduction):
+def _of_extreme(field: Any, state: Tensor) -> Steps:
+    # Not every back end's maximum carries NaN along, so the ranks that hold one are counted.
+    maxima = yield (field.sign * state).masked_fill(state.isnan(), -math.inf)
+    with_nan = yield state.isnan()
+    yield (field.sign * maxima).masked_fill(with_nan > 0, math.nan).view(state.shape)
+
+
+def _of_moments(field: Any, state: Tensor) -> Steps:
     """All ranks first agree on one anchor, and the moments about that are plain sums."""
-
-    def to_maximise(self, state: Tensor) -> Tensor:
-        return torch.where(state[0] > 0, state[1], -math.inf)
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        weight, anchor, offset, squares, *products = state
-        offset = torch.where(weight > 0, (anchor - maxima.view_as(anchor)) + offset, 0)
-        first = weight * offset
-        products = [own + first * offset.flip(0) for own in products]
-        return torch.stack([weight, first, squares + first * offset, *products])
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        rows, *sides, _ = self.field.shape
-        shape = (*sides, len(maxima) // math.prod(sides))
-        weight, first, second, *products = sums.view(rows - 1, *shape)
-        offset = first / torch.where(weight > 0, weight, 1)
-        centre = weight, torch.where(weight > 0, maxima.view(shape), 0), offset
-        squares = (second - first * offset).clamp(min=0)
-        return torch.stack([*centre, squares, *(own - first * offset.flip(0) for own in products)])
+    weight, anchor, offset, squares, *products = state
+    common = (yield torch.where(weight > 0, anchor, -math.inf)).view_as(anchor)
+    offset = torch.where(weight > 0, (anchor - common) + offset, 0)
+    first = weight * offset
+    sums = yield torch.stack([weight, first, squares + first * offset, *(p + first * offset.flip(0) for p in products)])
+    weight, first, second, *products = sums.view(len(state) - 1, *anchor.shape)
+    offset = first / torch.where(weight > 0, weight, 1)
+    centre, squares = (weight, torch.where(weight > 0, common, 0), offset), (second - first * offset).clamp(min=0)
+    yield torch.stack([*centre, squares, *(p - first * offset.flip(0) for p in products)])
 
 
-class _OfFault(Reduction):
-    def to_maximise(self, state: Tensor) -> Tensor:
-        return state[1:]
-
-    def to_sum(self, state: Tensor, maxima: Tensor) -> Tensor:
-        return state[:1]
-
-    def from_reduced(self, maxima: Tensor, sums: Tensor) -> Tensor:
-        return torch.cat([sums, maxima])
-
-
-_REDUCTIONS = {Sum: _OfSum, Max: _OfExtreme, Moments: _OfMoments, Fault: _OfFault}
-
-
-def reduction_of(field: Field) -> Reduction:
-    return next(reduction(field) for kind, reduction in _REDUCTIONS.items() if isinstance(field, kind))
+def _of_fault(field: Any, state: Tensor) -> Steps:
+    example = yield state[1:]
+    count = yield state[:1]
+    yield torch.cat([count, example])

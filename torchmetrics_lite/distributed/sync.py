@@ -26,7 +26,7 @@ from torchmetrics_lite.core.statistic import detail_of
 from torchmetrics_lite.core.tally import DAMAGED, Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import message_device, rank_and_size
-from torchmetrics_lite.distributed.reductions import reduction_of
+from torchmetrics_lite.distributed.reductions import reduction
 from torchmetrics_lite.distributed.wire import gather_padded, pack
 from torchmetrics_lite.tensors.devices import send
 
@@ -56,7 +56,7 @@ class _Header(NamedTuple):
 
 
 class Exchange:
-    """One merge of these readers' totals. `snapshots` has each one's under its metric's id, or None if it is damaged."""
+    """One merge of the readers' totals. `snapshots` has each under its metric's id, or None if it is damaged."""
 
     def __init__(self, process_group: Any, readers: list[Reader], snapshots: Mapping[int, Totals | None]) -> None:
         self.group, self.readers = process_group, sorted(readers, key=lambda reader: reader.name)
@@ -120,21 +120,16 @@ class Exchange:
 
     def _reduce(self, local: list[Totals], merged: list[Tally], widths: list[int]) -> list[bool]:
         """Fill `merged` by a maximum and a sum. Returns whether any rank has data, for each statistic."""
-        fields = [
-            (
-                total,
-                name,
-                reduction_of(field),
-                self._here(ours[name] if ours[name].numel() else field.empty(ours.device, width)),
-            )
-            for ours, total, width in zip(local, merged, widths, strict=True)
-            for name, field in ours.statistic.layout.items()
-        ]
-        maxima = self._all_reduce([steps.to_maximise(state) for *_, steps, state in fields], dist.ReduceOp.MAX)
-        to_sum = [steps.to_sum(state, peak) for (*_, steps, state), peak in zip(fields, maxima, strict=True)]
+        fields = []
+        for ours, total, width in zip(local, merged, widths, strict=True):
+            for name, field in ours.statistic.layout.items():
+                state = ours[name] if ours[name].numel() else field.empty(ours.device, width)
+                fields.append((total, name, reduction(field, self._here(state))))
+        maxima = self._all_reduce([next(steps) for *_, steps in fields], dist.ReduceOp.MAX)
+        to_sum = [steps.send(peak) for (*_, steps), peak in zip(fields, maxima, strict=True)]
         seen, *sums = self._all_reduce([torch.tensor([ours.seen for ours in local]), *to_sum], dist.ReduceOp.SUM)
-        for (total, name, steps, state), peak, summed in zip(fields, maxima, sums, strict=True):
-            _add(total, name, steps.from_reduced(peak, summed).view(state.shape))
+        for (total, name, steps), summed in zip(fields, sums, strict=True):
+            _add(total, name, steps.send(summed))
         return seen.bool().tolist()
 
     def _sum_and_gather(self, local: list[Totals], merged: list[Tally]) -> list[bool]:
@@ -143,17 +138,16 @@ class Exchange:
         for index, ours in enumerate(local):
             for name, field in ours.statistic.layout.items():
                 if isinstance(field, Sum) and not field.open:
-                    plain.append((merged[index], name, reduction_of(field), self._here(ours[name])))
+                    plain.append((merged[index], name, reduction(field, self._here(ours[name]))))
                 elif len(ours[name]) if isinstance(field, Rows) else ours[name].numel():
                     others[f"{index}.{name}"] = ours[name]
         message = pack(others, self.device)
         sizes = torch.tensor([len(message) * (rank == self.rank) for rank in range(self.size)])
-        to_sum = [steps.to_sum(state, state) for *_, steps, state in plain]
-        seen, sizes, *sums = self._all_reduce(
-            [torch.tensor([s.seen for s in local]), sizes, *to_sum], dist.ReduceOp.SUM
-        )
-        for (total, name, steps, state), summed in zip(plain, sums, strict=True):
-            _add(total, name, steps.from_reduced(summed, summed).view(state.shape))
+        to_sum = [steps.send(next(steps)) for *_, steps in plain]  # a sum needs no maxima
+        any_data = torch.tensor([ours.seen for ours in local])
+        seen, sizes, *sums = self._all_reduce([any_data, sizes, *to_sum], dist.ReduceOp.SUM)
+        for (total, name, steps), summed in zip(plain, sums, strict=True):
+            _add(total, name, steps.send(summed))
 
         for theirs in gather_padded(message, int(sizes.max()), self.group):
             for key, tensor in theirs.items():

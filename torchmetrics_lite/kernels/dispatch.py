@@ -58,7 +58,7 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
 def twin(of_arrays: Callable[..., Any]) -> Callable[[F], F]:
     """Give a statistic's `measure` a NumPy twin, for columns that are all screened arrays.
 
-    The twin gets the statistic and the columns. It returns its parts as arrays of their fields' types, or None to decline.
+    It gets the statistic and the columns, and returns parts that are arrays of their fields' types, or None to decline.
     """
 
     def decorate(measure: F) -> F:

@@ -103,11 +103,7 @@ class Errors(Statistic):
         if not flat:
             if self.moments & PAIRED and target.ndim > 2:
                 rows = len(target), math.prod(target.shape[1:])
-                preds, target, weight = (
-                    preds.reshape(rows),
-                    target.reshape(rows),
-                    None if weight is None else weight.reshape(rows),
-                )
+                preds, target, weight = (x if x is None else x.reshape(rows) for x in (preds, target, weight))
             flat = self._columns(target) == 1
         preds, target = columns.finite_pair(preds, target, flat)
         return preds, target, None if weight is None else columns.weights(weight, flat)

@@ -11,14 +11,7 @@ from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import CheckedOptions
 from torchmetrics_lite.regression import errors
-from torchmetrics_lite.regression.errors import (
-    MeanError,
-    Multioutput,
-    mean_error,
-    mean_term,
-    over_outputs,
-    pooled,
-)
+from torchmetrics_lite.regression.errors import MeanError, Multioutput, mean_error, mean_term, over_outputs, pooled
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.inputs import one_of
 

@@ -11,14 +11,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.compat.attributes import States
-from torchmetrics_lite.compat.namings import (
-    NO_PLACE_FOR_WEIGHTS,
-    PAIRS,
-    as_count,
-    names_of,
-    replayed,
-    shaped,
-)
+from torchmetrics_lite.compat.namings import NO_PLACE_FOR_WEIGHTS, PAIRS, as_count, names_of, replayed, shaped
 from torchmetrics_lite.compat.utilities import dim_zero_cat
 from torchmetrics_lite.compat.views import Naming, naming
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SAMPLES, SQUARED, WEIGHT

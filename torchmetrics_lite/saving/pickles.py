@@ -12,8 +12,7 @@ from torchmetrics_lite.core.parts import device_for
 from torchmetrics_lite.core.statistic import Statistic, with_detail
 from torchmetrics_lite.core.tally import CPU, Tally
 from torchmetrics_lite.distributed.groups import group_size, rank_and_size, warn_if_displaced
-from torchmetrics_lite.saving.state_dict import restored
-from torchmetrics_lite.saving.versions import FORMAT_VERSION, check_version
+from torchmetrics_lite.saving.state_dict import FORMAT_VERSION, check_version, restored
 
 # Formats 1 and 2 kept these choices in a dict of their own. Each is now an attribute of the metric.
 _CHOICES = {

@@ -19,7 +19,17 @@ from torchmetrics_lite.core.tally import CPU, Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import rank_and_size, warn_if_displaced
 from torchmetrics_lite.distributed.wire import tensor_of
-from torchmetrics_lite.saving.versions import FORMAT_VERSION, check_version
+
+FORMAT_VERSION = 3  # docs/saved-state.md says what each holds
+
+
+def check_version(version: int) -> None:
+    """Refuse saved state that this release cannot read."""
+    if not 1 <= version <= FORMAT_VERSION:
+        raise ValueError(
+            f"the saved state has format version {version}, and this release reads 1 to {FORMAT_VERSION}. "
+            "Upgrade torchmetrics-lite."
+        )
 
 
 def is_key(key: str) -> bool:
@@ -36,15 +46,9 @@ def save(members: Mapping[str, Any], totals: Mapping[int, Totals], merged: bool)
         # The meta device has no values.
         saved = Totals(statistic, {}, CPU, seen=False) if shared.device.type == "meta" else shared.narrowed(statistic)
         tensors.update({f"state.{index}.{field}": saved[field].clone() for field in statistic.layout})
-        entries.append(
-            {
-                "members": [*group],
-                "kind": type(statistic).__name__,
-                "options": described(statistic),
-                "seen": saved.seen,
-                "rank_and_size": None if merged or first._has_all_ranks() else rank_and_size(first.process_group),
-            }
-        )
+        share = None if merged or first._has_all_ranks() else rank_and_size(first.process_group)
+        about = {"members": [*group], "kind": type(statistic).__name__, "options": described(statistic)}
+        entries.append({**about, "seen": saved.seen, "rank_and_size": share})
     layout = tensor_of(json.dumps(entries).encode())
     return {"format_version": torch.tensor(FORMAT_VERSION, device="cpu"), "layout": layout, **tensors}
 

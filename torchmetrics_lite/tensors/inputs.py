@@ -72,11 +72,6 @@ def is_masked(value: Any) -> bool:
     return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
 
 
-def as_tensors(preds: Any, target: Any) -> tuple[Tensor, Tensor]:
-    """Both as tensors on one device."""
-    return on_one_device(as_tensor(preds, "preds"), as_tensor(target, "target"))
-
-
 def on_one_device(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """Both on the accelerator, if either is on one."""
     if first.is_cpu:

@@ -21,10 +21,8 @@ def without_masked(inputs: Callable[..., tuple[Any, ...]], *given: Any, vectors:
     element leaves the sample out.
     """
     *values, weight = given
-    *tensors, weight = inputs(
-        *(as_tensor(filled(value), "a masked array") for value in values),
-        1 if weight is None else as_tensor(filled(weight), "sample_weight"),
-    )
+    weight = 1 if weight is None else as_tensor(filled(weight), "sample_weight")
+    *tensors, weight = inputs(*(as_tensor(filled(value), "a masked array") for value in values), weight)
     for value, tensor in zip(values, tensors, strict=True):
         if is_masked(value):
             missing = as_tensor(np.ma.getmaskarray(np.ma.asarray(value)), "mask").reshape(tensor.shape)

@@ -49,7 +49,7 @@ class WrapperMetric(Documented):
 
 
 class Dealer(WrapperMetric):
-    """A wrapper that deals a batch out to its metrics, and joins their values. It takes and adds as a collection does."""
+    """A wrapper that deals a batch out to its metrics, as a collection does, and joins their values."""
 
     def __init__(self, **kwargs: Unpack[MetricOptions]) -> None:
         super().__init__(**kwargs)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from torchmetrics_lite.compat import trees
-from torchmetrics_lite.compat.attributes import is_theirs
 from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core.accumulator import Accumulator
 from torchmetrics_lite.core.metric import remembered
@@ -18,11 +17,8 @@ from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
 def _forwarded(name: str) -> Any:
     """An attribute that is the wrapped metric's."""
-    return property(
-        lambda wrapper: getattr(wrapper.metric, name),
-        lambda wrapper, value: setattr(wrapper.metric, name, value),
-        doc=getattr(getattr(Dealer, name, None), "__doc__", None),
-    )
+    doc = getattr(getattr(Dealer, name, None), "__doc__", None)
+    return property(lambda self: getattr(self.metric, name), lambda self, x: setattr(self.metric, name, x), doc=doc)
 
 
 class ClasswiseWrapper(Dealer):
@@ -116,18 +112,11 @@ class ClasswiseWrapper(Dealer):
     def _tallied(self, inner: bool = False) -> dict[str, Any]:
         """Saved state has a wrapped metric that keeps all its data in tallies under the wrapper's own name."""
         metric, held = self.metric, super()._tallied(inner)
-        if (
-            is_theirs(metric)
-            or metric._own_forward
-            or metric._own_sync
-            or (metric._own_update and trees.tree_of(metric).keepers)
-        ):
+        if not trees.has_tally(metric) or metric._own_forward or metric._own_sync:
             return held
-        return (
-            {**metric._tallied(), **{path: other for path, other in held.items() if other is not metric}}
-            if metric._tally
-            else held
-        )
+        if (metric._own_update or metric._keeps_attributes) and trees.tree_of(metric).keepers:
+            return held
+        return {"": metric, **{path: other for path, other in held.items() if other is not metric}}
 
     def __getattr__(self, name: str) -> Any:
         """Options and states are those of the wrapped metric."""

@@ -73,10 +73,8 @@ class Running(Dealer):
         base = self.base_metric
         if _is_just_a_tally(base):
             totals = Tally.blank(base._statistic, base.device).take(base, args, kwargs, step.valued).totals
-            value, kept = (
-                base._batch_value(totals) if step.valued else None,
-                {"parts": {"": _parts_of(totals)}, "added": {}},
-            )
+            value = base._batch_value(totals) if step.valued else None
+            kept = {"parts": {"": _parts_of(totals)}, "added": {}}
         else:
             value, kept = self._apart(partial(self._run, step.valued, args, kwargs))
         step.include(_Window(self), attributes.mapped(Tensor.detach, kept))
@@ -90,9 +88,8 @@ class Running(Dealer):
 
     def _tally_readers(self, sync: bool | None) -> list[Reader]:
         base, sync = self.base_metric, self._sync_or_default(sync)
-        return (
-            [Reader(" > 0", base, _Window(self), sync)] if _is_just_a_tally(base) and base._tally_readers(sync) else []
-        )
+        reads_window = _is_just_a_tally(base) and base._tally_readers(sync)
+        return [Reader(" > 0", base, _Window(self), sync)] if reads_window else []
 
     def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
         if id(self.base_metric) in totals:
@@ -156,7 +153,7 @@ def _is_just_a_tally(metric: Any) -> bool:
 
 
 def _parts_of(totals: Totals) -> Parts:
-    fields, faults = totals.statistic.layout.items(), totals.may_have_faults
+    fields, faults = totals.statistic.layout.items(), totals.findings is not None
     kept = {name: totals[name] for name, field in fields if faults or not isinstance(field, Fault)}
     # A part may be the user's own tensor, but what a NumPy twin gives is new.
     return {name: part if totals.array(name) is not None else part.clone() for name, part in kept.items()}
@@ -169,9 +166,6 @@ def _totals_of(metric: Any, many: list[Parts]) -> Totals:
         device = device_for(parts, device)
     sums = [name for name, field in statistic.layout.items() if isinstance(field, Sum) and not field.open]
     summed = {name: torch.stack([send(parts[name], device) for parts in many]).sum(0) for name in sums if many}
-    others = [
-        {n: part for n, part in parts.items() if n not in sums and part.numel()}
-        for parts in many
-        if len(parts) > len(sums)
-    ]
+    rest = [parts for parts in many if len(parts) > len(sums)]
+    others = [{name: part for name, part in parts.items() if name not in sums and part.numel()} for parts in rest]
     return Totals(statistic, {**summed, **merged(statistic, others, device)}, device, bool(many))

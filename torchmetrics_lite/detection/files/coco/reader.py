@@ -6,13 +6,7 @@ import numpy as np
 
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection.files.coco.ids import Listing, image_places, list_of_ids, read_listing
-from torchmetrics_lite.detection.files.coco.lists import (
-    SHAPES,
-    Source,
-    is_coco_object,
-    read_ground_truth,
-    read_results,
-)
+from torchmetrics_lite.detection.files.coco.lists import SHAPES, Source, is_coco_object, read_ground_truth, read_results
 from torchmetrics_lite.detection.files.coco.records import Records
 from torchmetrics_lite.detection.files.coco.shapes import keypoint_count, mask_sizes, result_columns, true_columns
 from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, fit_int64, ordered, per_image
