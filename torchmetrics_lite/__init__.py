@@ -26,9 +26,9 @@ from torchmetrics_lite.classification import by_task as _by_task
 from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat import paths as _paths
-from torchmetrics_lite.compat.base import _REDUCTIONS
 from torchmetrics_lite.core.accumulator import Accumulator as _Accumulator
 from torchmetrics_lite.core.fields import Fault, Max, Min, Moments, Rows, Sum
+from torchmetrics_lite.core.fields import Field as _Field
 from torchmetrics_lite.core.results import flatten, set_result_dtype
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.metric import Metric
@@ -48,7 +48,8 @@ from torchmetrics_lite.wrappers import (
 
 _paths.install()
 _renamed.install()
-_pickles.allow(Statistic, _Accumulator, MetricTracker, Sum.__base__, *_REDUCTIONS.values())
+_pickles.allow(Statistic, _Accumulator, MetricTracker, _Field)
+_pickles.allow_later("torchmetrics_lite.detection.inputs.run_lengths", "_unpickle")
 
 __version__ = "0.2.0"
 

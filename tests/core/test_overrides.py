@@ -1,4 +1,4 @@
-"""The opaque lane: subclasses with an `update` or a `compute` of their own."""
+"""Subclasses with an `update` or a `compute` of their own."""
 
 import pytest
 import torch

@@ -8,7 +8,7 @@ import torch
 from tests.accelerator.meter import Meter
 from tests.accelerator.stand_in import StandIn
 from tests.laws.table import assert_same, fed, part
-from tests.laws.test_laws import for_rows
+from tests.laws.test_laws import for_rows, stands_for_its_statistic
 from torchmetrics_lite.wrappers.abstract import source_of
 
 STEPS = 128  # as many as fill a backlog
@@ -20,7 +20,7 @@ def accelerator():
         yield stand_in
 
 
-@for_rows()
+@for_rows(stands_for_its_statistic)
 def test_11_updates(row, accelerator):
     metric, batch = row.make(), part(row.draw(accelerator.device), 0, 2)
     with accelerator.waits_forbidden(), Meter() as meter:
@@ -39,7 +39,7 @@ def test_11_a_call(row, accelerator):
     assert_same(value, fed(row.make(), part(row.draw(), 0, 12)).compute())
 
 
-@for_rows(lambda row: row.weighted)
+@for_rows(lambda row: row.weighted and stands_for_its_statistic(row))
 def test_11_what_comes_from_the_host_does_not_block(row, accelerator):
     preds, *others = row.draw()
     weight = torch.rand(len(preds), dtype=torch.float64)

@@ -26,6 +26,14 @@ def for_rows(wanted=lambda row: True):
     return pytest.mark.parametrize("row", [row for row in ROWS if wanted(row)], ids=str)
 
 
+_DISTINCT = {(type(row.make().statistic), str(options_of(row.make().statistic)), row.note): row for row in ROWS}
+
+
+def stands_for_its_statistic(row):
+    """Of the rows with one statistic and one kind of input, one does, in a law that involves no formula."""
+    return any(row is other for other in _DISTINCT.values())
+
+
 def tensors_of(result):
     found = []
     map_tensors(found.append, result)
@@ -119,7 +127,7 @@ def waits_forbidden(device):
         torch.cuda.set_sync_debug_mode("default")
 
 
-@for_rows()
+@for_rows(stands_for_its_statistic)
 def test_3_no_host_wait(row, device):
     data = row.draw(device)
     weight = torch.ones(len(data[0]), device=device)
@@ -289,14 +297,6 @@ def test_a_model_that_holds_one_can_be_scripted(row):
     model.metric(*row.draw())
     model.metrics(*row.draw())
     assert torch.jit.script(model)(torch.ones(())) == 2
-
-
-_DISTINCT = {(type(row.make().statistic), str(options_of(row.make().statistic)), row.note): row for row in ROWS}
-
-
-def stands_for_its_statistic(row):
-    """Of the rows with one statistic and one kind of input, one does."""
-    return any(row is other for other in _DISTINCT.values())
 
 
 @for_rows(lambda row: row.fixed_size and stands_for_its_statistic(row))

@@ -8,7 +8,7 @@ import pytest
 
 from tests.laws.mishaps import interrupted, out_of_memory
 from tests.laws.table import assert_same, fed, part
-from tests.laws.test_laws import for_rows
+from tests.laws.test_laws import for_rows, stands_for_its_statistic
 from torchmetrics_lite.wrappers.abstract import source_of
 
 POINTS = 4  # for each row and step, the last ones and as many others. tests/core tries them all for a few metrics.
@@ -23,7 +23,7 @@ def equal(ours, expected):
 
 
 @pytest.mark.parametrize("mishap", [interrupted, out_of_memory])
-@for_rows()
+@for_rows(stands_for_its_statistic)
 def test_12_a_batch_is_wholly_in_or_out(row, mishap, device):
     batches = [part(row.draw(device), start, start + 3) for start in range(0, 12, 3)]
     for earlier, step in ((1, "update"), (3, "update"), (3, "forward"), (3, "compute")):
@@ -42,7 +42,7 @@ def test_12_a_batch_is_wholly_in_or_out(row, mishap, device):
                 assert any(equal(metric.compute(), value) for value in right), (step, point)
 
 
-@for_rows()
+@for_rows(stands_for_its_statistic)
 def test_12_reading_from_another_thread_changes_nothing(row, device):
     batches = [part(row.draw(device), start, start + 3) for start in range(0, 12, 3)] * 10
     metric = fed(row.make(), batches[0])

@@ -23,12 +23,13 @@ from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.saving import entry
+from torchmetrics_lite.saving import entry, pickles
 from torchmetrics_lite.tensors.devices import send
 
 T = TypeVar("T")
 
 _REDUCTIONS = {name: getattr(utilities, f"dim_zero_{name}") for name in ("sum", "mean", "min", "max", "cat")}
+pickles.allow(*_REDUCTIONS.values())
 _CHANGE_THE_WAY = {"update", "compute", "compute_on_cpu", "_is_synced", "dist_sync_on_step"}
 
 

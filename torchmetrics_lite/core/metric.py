@@ -266,6 +266,11 @@ class Metric(Accumulator):
         """Where the state goes when the module is moved to `device`."""
         return device
 
+    def _replicate_for_data_parallel(self) -> Any:
+        for metric in self._tallied().values():  # a replica that took a copy for itself would lose its batches
+            sharing.own([metric])
+        return super()._replicate_for_data_parallel()
+
     def __getstate__(self) -> dict[str, Any]:
         passing = ("_forward_cache", "_notices", "_before_batch")
         return {name: value for name, value in super().__getstate__().items() if name not in passing}

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from torchmetrics_lite.core.batch import Batch
 from torchmetrics_lite.tensors.commit import Write, commit, locked
 
 
@@ -21,7 +20,7 @@ class Step:
         self.valued = valued
         self.writes: list[Write] = []
         self.undo: list[Callable[[], Any]] = []
-        self._taken: dict[int, tuple[Any, list[Batch]]] = {}
+        self._taken: dict[int, tuple[Any, list[Any]]] = {}
 
     def run(self, take: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Let `take(step, args, kwargs)` fill the step, add that, and return what `take` has returned."""
@@ -34,8 +33,8 @@ class Step:
             raise
         return value
 
-    def include(self, tally: Any, batch: Batch) -> None:
-        """Note a batch that the tally has taken."""
+    def include(self, tally: Any, batch: Any) -> None:
+        """Note a batch that the tally has taken. A wrapper may bring a tally of its own, with a `lock` and `write`."""
         if id(tally) in self._taken:
             self._taken[id(tally)][1].append(batch)
         else:

@@ -23,6 +23,7 @@ from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.results import flatten, map_tensors, tensors_in
 from torchmetrics_lite.integrations.heads import Needs, Path, Reading, aligned, chosen, picked
 from torchmetrics_lite.integrations.padding import Padding, padded, updates
+from torchmetrics_lite.saving import pickles
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, on_one_device, one_of
 
 __all__ = ["ComputeMetrics"]
@@ -227,3 +228,6 @@ def _upsampled(maps: Tensor, target: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         scores = one.reshape(1, -1, *one.shape[-2:]).to(torch.promote_types(one.dtype, torch.float32))
         scores = torch.nn.functional.interpolate(scores, labels.shape[-2:], mode="bilinear", align_corners=False)
         yield scores.view(*one.shape[:-2], *labels.shape[-2:]), labels
+
+
+pickles.allow(ComputeMetrics, Reading)

@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -78,6 +79,15 @@ def _tally_within(statistic: Statistic) -> Tally:
 def allow(*roots: Any) -> None:
     """Let `torch.load(weights_only=True)` build these functions and classes, and our own subclasses of the latter."""
     torch.serialization.add_safe_globals([item for root in roots for item in _with_subclasses(root) if is_ours(item)])
+
+
+def allow_later(module: str, name: str) -> None:
+    """As `allow`, for a function of a module that is only imported at its first use."""
+
+    def call(*args: Any) -> Any:
+        return getattr(import_module(module), name)(*args)
+
+    torch.serialization.add_safe_globals([(call, f"{module}.{name}")])
 
 
 def _with_subclasses(root: Any) -> Iterator[Any]:

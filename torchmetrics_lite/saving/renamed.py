@@ -35,7 +35,7 @@ def install() -> None:
         if former not in sys.modules:
             sys.modules[former] = module = ModuleType(former)
             vars(module).update(__spec__=ModuleSpec(former, None), __getattr__=partial(_moved, present, names))
-        if present in sys.modules:  # the others are imported at first use, and were never safe to load
+        if present in sys.modules:  # the others are imported at first use, and their pickles were never safe to load
             moved = {name: _moved(present, names, name) for name in names}
             vars(sys.modules[former]).update(moved)
             torch.serialization.add_safe_globals([(item, f"{former}.{name}") for name, item in moved.items()])

@@ -20,7 +20,7 @@ from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import rank_and_size, warn_if_displaced
 from torchmetrics_lite.distributed.wire import tensor_of
 
-FORMAT_VERSION = 3  # docs/saved-state.md says what each holds
+FORMAT_VERSION = 3  # docs/compatibility.md says what each holds
 
 
 def check_version(version: int) -> None:

@@ -61,7 +61,7 @@ class Cells:
         if self._would_sort(size):
             return self._counted(size).view(shape)
         if self.dtype == torch.float32:
-            return self._summed_in_lanes(size).view(shape)
+            return self._summed_in_runs(size).view(shape)
         table = torch.zeros(shape, dtype=self.dtype, device=self.device)
         for arguments in self._into(table):
             Tensor.scatter_add_(*arguments)
@@ -102,14 +102,14 @@ class Cells:
             cells[start:].scatter_(0, index.flatten(), 1, reduce="add")
         return cells[:size]
 
-    def _summed_in_lanes(self, size: int) -> Tensor:
+    def _summed_in_runs(self, size: int) -> Tensor:
         """A float32 sum stops growing once it dwarfs its terms. So each short run gets a table of its own."""
         count = self.scatters[0].at.numel()
-        lanes = max(min(count // _RUN, 4 * _FEW_CELLS // max(size, 1)), 1)
-        tables = torch.zeros(lanes, size, dtype=self.dtype, device=self.device)
-        lane = torch.arange(count, device=self.device).remainder_(lanes)
+        runs = max(min(count // _RUN, 4 * _FEW_CELLS // max(size, 1)), 1)
+        tables = torch.zeros(runs, size, dtype=self.dtype, device=self.device)
+        run = torch.arange(count, device=self.device).remainder_(runs)
         for cells, dim, index, amounts in self._into(tables):
-            cells.scatter_add_(dim, index.add(lane, alpha=size), amounts)
+            cells.scatter_add_(dim, index.add(run, alpha=size), amounts)
         return tables.sum(0)
 
 

@@ -21,6 +21,7 @@ from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import CPU
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import Documented, declared
+from torchmetrics_lite.tensors.commit import new_lock
 
 
 class WrapperMetric(Documented):
@@ -43,6 +44,8 @@ class WrapperMetric(Documented):
 
     def __init__(self, **kwargs: Unpack[MetricOptions]) -> None:
         super().__init__(**kwargs)
+        if self._device.type == "meta":  # like a tally, it stays on the CPU while a model is built there
+            self._device = CPU
 
     def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
         return compute
@@ -50,11 +53,6 @@ class WrapperMetric(Documented):
 
 class Dealer(WrapperMetric):
     """A wrapper that deals a batch out to its metrics, as a collection does, and joins their values."""
-
-    def __init__(self, **kwargs: Unpack[MetricOptions]) -> None:
-        super().__init__(**kwargs)
-        if self._device.type == "meta":  # like a tally, it stays on the CPU while a model is built there
-            self._device = CPU
 
     def _wrapped_metrics(self) -> Sequence[Any]:
         raise NotImplementedError
@@ -108,6 +106,13 @@ class Dealer(WrapperMetric):
     def _sync_or_default(self, sync: bool | None) -> bool | None:
         """Unless the wrapper is told not to synchronise, that is left to each of its metrics."""
         return False if sync is None and not self._to_sync else sync
+
+    def _state_lock(self) -> Any:
+        """For state of its own, which must change in one step with the tallies."""
+        return self.__dict__.get("_own_lock") or self.__dict__.setdefault("_own_lock", new_lock())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_own_lock"}
 
     def _needs_no_statistic(self) -> bool:
         return True

@@ -54,7 +54,7 @@ class BootStrapper(Dealer):
         checked(self, "base_metric", base_metric)
         self.num_bootstraps = integer("num_bootstraps", num_bootstraps, 1)
         self.mean, self.std, self.raw, self.quantile = mean, std, raw, quantile
-        for value in [] if quantile is None else torch.as_tensor(quantile).flatten().tolist():
+        for value in [] if quantile is None else torch.as_tensor(quantile, device="cpu").flatten().tolist():
             number("quantile", value, 0, 1)
         self.sampling_strategy = one_of("sampling_strategy", sampling_strategy, ("poisson", "multinomial"))
         self.metrics = nn.ModuleList(copy.deepcopy(base_metric) for _ in range(self.num_bootstraps))

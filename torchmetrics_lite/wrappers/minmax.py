@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.tensors.commit import Write, locked
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 
@@ -61,9 +62,25 @@ class MinMaxMetric(Dealer):
         if not isinstance(raw, Tensor) or raw.numel() != 1:
             raise ValueError(f"MinMaxMetric needs a metric whose value is one number, got {raw!r:.60}.")
         value = widen(raw.detach()).reshape(())
-        greatest = torch.fmax(send(self.max_val, value.device), value)
-        least = torch.fmin(send(self.min_val, value.device), value)
-        noting = partial(vars(self).update, max_val=greatest, min_val=least)
-        noting() if step is None else step.writes.append(noting)
+        extremes = _Extremes(self)
+        with_value = extremes.including(value)
+        if step is None:
+            locked([extremes.lock], lambda: extremes.write(value)())
+        else:
+            step.include(extremes, value)
         dtype = raw.dtype if raw.is_floating_point() else value.dtype
-        return {"raw": raw, "max": greatest.to(dtype, copy=True), "min": least.to(dtype, copy=True)}
+        return {"raw": raw, **{name[:3]: extreme.to(dtype, copy=True) for name, extreme in with_value.items()}}
+
+
+class _Extremes:
+    """Takes the place of a tally in a step, so that a call's value counts only if its batch is added."""
+
+    def __init__(self, metric: MinMaxMetric) -> None:
+        self.metric, self.lock = metric, metric._state_lock()
+
+    def including(self, value: Tensor) -> dict[str, Tensor]:
+        greatest, least = (send(extreme, value.device) for extreme in (self.metric.max_val, self.metric.min_val))
+        return {"max_val": torch.fmax(greatest, value), "min_val": torch.fmin(least, value)}
+
+    def write(self, value: Tensor) -> Write:
+        return partial(vars(self.metric).update, self.including(value))

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +17,7 @@ from torchmetrics_lite.core.parts import device_for, merged
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
+from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.parts import Parts
@@ -115,7 +114,7 @@ class Running(Dealer):
         """Run a job on the wrapped metric, which is empty before and afterwards."""
         tree = trees.tree_of(self.base_metric)
         with_tallies = partial(with_stand_ins, tree.tallied, None, job)
-        return locked([_lock_of(self)], partial(trees.with_empty_attributes, tree.keepers, with_tallies))
+        return locked([self._state_lock()], partial(trees.with_empty_attributes, tree.keepers, with_tallies))
 
     def _empty_base(self) -> None:
         tree = trees.tree_of(self.base_metric)
@@ -131,7 +130,7 @@ class _Window:
     damaged = False
 
     def __init__(self, running: Running) -> None:
-        self.running, self.lock = running, _lock_of(running)
+        self.running, self.lock = running, running._state_lock()
 
     def write(self, kept: dict[str, Any]) -> Write:
         batches, oldest = self.running.batches, slice(None, -self.running.window)
@@ -139,13 +138,6 @@ class _Window:
 
     def totals(self) -> Totals:
         return _totals_of(self.running.base_metric, [batch["parts"][""] for batch in self.running.batches])
-
-
-_LOCKS: WeakKeyDictionary[Running, Any] = WeakKeyDictionary()  # not attributes, since a lock cannot be copied
-
-
-def _lock_of(running: Running) -> Any:
-    return _LOCKS.get(running) or _LOCKS.setdefault(running, new_lock())
 
 
 def _is_just_a_tally(metric: Any) -> bool:

@@ -115,9 +115,9 @@ class RunLengthMasks:
         return "RunLengthMasks({} of {} x {})".format(*self.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only its own rows, in plain arrays."""
+        """Only its own rows, as tensors, which `torch.load(weights_only=True)` takes."""
         strings, areas, corners = self._masks.take(self._rows)
-        return _unpickle, (*strings, areas, corners, self._size)
+        return _unpickle, (*(torch.tensor(array) for array in (*strings, areas, corners)), self._size)
 
 
 class MaskTable:
@@ -205,7 +205,6 @@ def _boxes(masks: Masks, rows: np.ndarray) -> np.ndarray:
     return boxes
 
 
-def _unpickle(
-    text: np.ndarray, offsets: np.ndarray, areas: np.ndarray, corners: np.ndarray, size: tuple[int, int]
-) -> RunLengthMasks:
-    return RunLengthMasks(Masks(Strings(text, offsets), areas, corners), np.arange(len(areas)), size)
+def _unpickle(*saved: Any) -> RunLengthMasks:
+    text, offsets, areas, corners = (part.cpu().numpy() if torch.is_tensor(part) else part for part in saved[:-1])
+    return RunLengthMasks(Masks(Strings(text, offsets), areas, corners), np.arange(len(areas)), saved[-1])
