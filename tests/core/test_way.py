@@ -184,3 +184,35 @@ def test_a_subclass_that_copies_itself_in_a_call_gets_its_data():
     assert [metric(1.0), metric(2.0)] == [1, 2]
     loaded.load_state_dict(kept[-1][1])
     assert kept[-1][0].compute() == loaded.compute() == 3
+
+
+def test_derived_values_of_one_name_are_kept_apart():
+    class Scaled(Total):
+        def __init__(self, factor):
+            super().__init__(Gaps())
+            self.factor = factor
+
+        def formula(self, statistic):
+            return statistic.once(lambda totals: self.factor * totals["total"])
+
+    assert tml.MetricCollection({"a": Scaled(1), "b": Scaled(100)})([0.0], [3.0]) == {"a": 3, "b": 300}
+
+
+def test_a_differentiable_member_keeps_its_gradient_beside_one_that_is_not():
+    loss, preds = type("Loss", (Total,), {"is_differentiable": True})(Gaps()), T([2.0], requires_grad=True)
+    metrics = tml.MetricCollection({"a": Total(Gaps()), "b": loss})
+    metrics(preds, [0.0])["b"].backward()
+    assert preds.grad == 1 and metrics.compute_groups == {0: ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("method", "result", "message"),
+    [
+        ("measure", {"total": 3}, "tensors for the fields .* got 3 for 'total'"),
+        ("measure", {"totl": T(3)}, "tensors for the fields .*'total'.* for 'totl'"),
+        ("prepare", T([1.0, 2.0]), "a tuple of columns, not a Tensor"),
+    ],
+)
+def test_a_slip_in_a_statistic_is_named(method, result, message):
+    with pytest.raises(ValueError, match=f"Total: `{method}` must .*{message}"):
+        Total(type("Slip", (Gaps,), {method: lambda *_: result})()).update([1.0], [2.0])

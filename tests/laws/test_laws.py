@@ -210,6 +210,23 @@ def test_6_bad_input_is_named_and_loses_nothing(row):
     assert_same(metric.compute(), expected)
 
 
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf, -2.5])
+@for_rows(lambda row: torch.is_tensor(row.draw()[0]) and stands_for_its_statistic(row))
+def test_6_a_small_batch_is_refused_wherever_a_large_one_is(row, value, monkeypatch):
+    def refusal(data):
+        try:
+            fed(row.make(), row.draw(), data)
+        except ValueError as error:
+            return str(error).partition(" has ")[0]
+
+    batches = [row.draw() for _ in row.draw()]
+    for place, data in enumerate(batches):
+        data[place][(0,) * data[place].ndim] = value if data[place].is_floating_point() else -7
+    small = [*map(refusal, batches)]
+    monkeypatch.setattr("torchmetrics_lite.core.columns.HOST_ELEMENTS", 0)
+    assert small == [*map(refusal, batches)]
+
+
 @for_rows(lambda row: row.spoil and row.lenient is not None and not row.ordered)
 def test_6_unchecked_bad_samples_are_left_out_with_one_warning(row, device):
     bad, argument = row.spoil(*row.draw(device))

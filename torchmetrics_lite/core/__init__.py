@@ -11,7 +11,7 @@ Read the modules in this order. Each uses only those before it.
     totals       `Totals` is what a formula reads: the fields of all the data, or of one batch
     state        the tensors that accumulate, and the writes that add parts to them
     batch        a batch that has been taken, and the copies in which a small one waits
-    tally        `Tally` holds the data. `take` does all that can fail, and `add` is one step
+    tally        `Tally` holds the data. `take` makes every check, and `add` is one step
     step         one batch for several tallies, which is added to all of them or to none
     sharing      which metrics read one tally
     results      the type of results, and walking through nested ones
@@ -20,14 +20,15 @@ Read the modules in this order. Each uses only those before it.
     metric       a tally and a formula
     collection   metrics that are fed together
 
-Three ideas come from `tensors/`:
+Four ideas come from `tensors/` and `kernels/`:
 
 - A *write* is a function of C with its arguments. `commit(writes)` runs a list of them in one call, which Ctrl-C cannot
   cut in two. `locked(locks, job)` runs a job under several locks.
 - *Wide* means float64, or float32 on a device that lacks it. `send` moves a tensor without making the host wait for an
   accelerator, and `on_host` says that a tensor can be read without such a wait.
 - A part may be sparse `Cells` in place of a tensor, and a batch's faults may be `Findings`, which are only counted when
-  somebody asks.
+  somebody asks. They are `readable` if that takes no wait.
+- A *twin* is a faster function with the same result. That of a `measure` works on the NumPy arrays of small batches.
 
 The core knows nothing of ranks, files or torchmetrics. `distributed/`, `saving/` and `compat/` add those in subclasses.
 """

@@ -1,7 +1,7 @@
 """A batch that a tally has taken, and the copies in which a small one waits.
 
 A small batch costs calls, not arithmetic: on an accelerator each operator is a kernel launch. So the columns of small
-batches are copied into a backlog, and are joined and measured once, when that is full or the state is read.
+batches are copied into a backlog, and are joined and measured together when that is full or is read.
 """
 
 from typing import Any
@@ -51,8 +51,10 @@ def batch_of(parts: Any, updates: int = 1, kind: Kind | None = None) -> Batch:
 def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Batch:
     """A batch with the kind of the columns and, if that is the one `expected`, copies that nobody else can write to.
 
-    It has no kind if it must be measured at once: it is large, may have bad values on the CPU, or is part of a graph.
+    It has no kind if it can never wait: it is large, may have bad values on the CPU, or is being compiled or captured.
     """
+    if type(columns) is not tuple:
+        raise ValueError(f"`prepare` must return a tuple of columns, not a {type(columns).__name__}.")
     kind, copies, size, tensors = [], [], _OVERHEAD, False
     for column in columns:
         if type(column) is ndarray:

@@ -45,6 +45,7 @@ class Collection(Accumulator):
         # A metric that a wrapper also feeds gets other data than its neighbours.
         wrapped = {id(metric) for source in others for metric in self._handler_of(source)._tallied(inner=True).values()}
         free = [metric for metric in sharers if self._share and id(metric) not in wrapped]
+        free.sort(key=lambda metric: not metric.is_differentiable)  # the first of a group takes its batches
         sharing.share(free)
         alone = [[metric] for metric in sharers if not self._share or id(metric) in wrapped]
         groups = [(sharing.own(group), group, group[0]._update_keywords()) for group in sharing.by_tally(free) + alone]
@@ -112,7 +113,7 @@ class Collection(Accumulator):
 
     def _values(self, totals: AllTotals, sync: bool | None) -> dict[str, Any]:
         members = self._computed_members()
-        # In the order of their names, since a member that communicates must meet its twins on the other ranks.
+        # In the order of their names, since a member that communicates must meet its peers on the other ranks.
         values = {name: self._handler_of(members[name])._value_from(totals, sync) for name in sorted(members)}
         return {name: values[name] for name in members}
 

@@ -48,8 +48,8 @@ class Fresh(NamedTuple):
         return Fresh(self.tensor.reshape(*shape))
 
 
-def plain_arguments(statistic: Any, args: Sequence[Any], kwargs: Any, graph: bool, on_cpu: bool = True) -> Arguments:
-    """The arguments as the statistic gets them: tensors for arrays, detached unless their `graph` is wanted.
+def plain_arguments(statistic: Any, args: Sequence[Any], kwargs: Any, grad: bool, on_cpu: bool = True) -> Arguments:
+    """The arguments as the statistic gets them: tensors for arrays, detached unless their gradient, `grad`, is wanted.
 
     For state `on_cpu`, a small tensor of a type in `as_arrays` becomes a NumPy view instead, whose calls cost far less.
     """
@@ -58,28 +58,29 @@ def plain_arguments(statistic: Any, args: Sequence[Any], kwargs: Any, graph: boo
     for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) is not Tensor:
             if type(value) not in (int, float) and not is_compiling() and is_masked(value):
-                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, graph, on_cpu)
-            value = _from_other(statistic, value, graph)
+                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, grad, on_cpu)
+            value = _from_other(statistic, value, grad)
         else:
-            if value.requires_grad and not graph:
+            if value.requires_grad and not grad:
                 value = value.detach()
             if (dtype := value.dtype) in viewed:
                 try:
                     widens = dtype in HALVES and value.is_cpu and value.numel() <= HOST_ELEMENTS
                     array = (value.float() if widens else value).numpy()
                     value = array if 0 < array.size <= HOST_ELEMENTS else value
-                except (RuntimeError, TypeError):  # it is on an accelerator, or its graph is wanted
+                except (RuntimeError, TypeError):  # it is on an accelerator, or its gradient is wanted
                     pass
         plain.append(value)
     return (plain[: len(args)], dict(zip(kwargs, plain[len(args) :], strict=True))) if kwargs else (plain, kwargs)
 
 
-def _from_other(statistic: Statistic, value: Any, graph: bool) -> Any:
+def _from_other(statistic: Statistic, value: Any, grad: bool) -> Any:
     if isinstance(value, ndarray):
         if value.dtype.kind in "biuf":
             return as_tensor(value, "an array argument")
-        return value.tolist() if statistic.as_arrays else value  # or it would be taken for a view, and not be refused
-    return value.detach() if isinstance(value, Tensor) and value.requires_grad and not graph else value
+        # Such a `prepare` trusts any array to hold numbers. A list it checks, and refuses under the argument's name.
+        return value.tolist() if statistic.as_arrays else value
+    return value.detach() if isinstance(value, Tensor) and value.requires_grad and not grad else value
 
 
 def checked(value: Any, name: str) -> Column:

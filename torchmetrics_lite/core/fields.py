@@ -37,7 +37,7 @@ class Field:
         raise NotImplementedError
 
     def writes(self, state: Any, part: Any) -> list[Write]:
-        """What merges a part into the very memory of `state`, as a CUDA graph needs. Nothing is changed yet."""
+        """What merges a part into the very memory of `state`, as a CUDA graph needs. No value changes yet."""
         return [partial(Tensor.copy_, state, self.merge(state.clone(), part))]
 
     def alone(self, part: Any, device: torch.device) -> Any:

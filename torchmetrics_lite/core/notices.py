@@ -45,8 +45,8 @@ def empty_line(cause: str, line: str) -> str:
 class Notices:
     """What one metric has said.
 
-    Its calls warn once in all, since every batch has other gaps. `compute` warns once between two resets, and never
-    repeats what has been said.
+    Its calls warn once in all, since every batch has other gaps. `compute` warns of each kind of gap at most once
+    between two resets, and never repeats a text.
     """
 
     def __init__(self, name: str) -> None:

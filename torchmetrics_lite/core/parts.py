@@ -25,6 +25,9 @@ def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> No
     for name, part in parts.items():
         if part is None or name == FAULTS or isinstance(part, Cells):
             continue
+        if name not in statistic.layout or not isinstance(part, (Tensor, np.ndarray, list)):
+            names = list(statistic.layout)
+            raise ValueError(f"`measure` must give tensors for the fields {names}, got {part!r:.40} for {name!r}.")
         field, state = statistic.layout[name], held.get(name)
         if isinstance(field, Rows):
             known = state[0].shape[1:] if state else None
@@ -116,5 +119,5 @@ def in_tiles(statistic: Statistic, measure: Any, tensors: Sequence[Any], size: i
     """
     if is_compiling() or tensors[0].numel() <= size:
         return measure(*tensors)
-    measure = lean_in_backward(measure, tensors)
+    measure = lean_in_backward(measure, tensors)  # or autograd would keep the temporaries of every tile
     return merged(statistic, (measure(*tile) for tile in tiles(tensors, size, whole)), tensors[0].device)

@@ -27,8 +27,8 @@ class Statistic(_WithOptions):
     """Declare the options as annotated attributes, the state in `fields`, and what a batch adds in `measure`.
 
     A third method is optional. `prepare` takes the arguments of `update`, checks their shapes, and returns a tuple of
-    columns with a row for each sample, which `measure` then gets in their place. To write it is to promise that it does
-    not matter how the rows are batched, so small batches may wait and be measured together.
+    columns with a row for each sample, which `measure` then gets in their place. Small batches may then wait and be
+    measured together, so `measure` must not depend on how the rows are batched, and must never raise.
 
     Every statistic has the option `validate_args`: whether a Fault raises, or its samples are left out with a warning.
 
@@ -52,20 +52,21 @@ class Statistic(_WithOptions):
     as_arrays: ClassVar[frozenset[Any]] = frozenset()
 
     # The name of an option that only adds detail: a boolean, or an integer with a bit for each kind of it. Metrics that
-    # differ in nothing else share the statistic that has all their detail.
+    # differ in nothing else share the statistic that has all their detail: accuracy can read a confusion matrix's.
     detail: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         self.layout = self.fields()
         self._fault_fields = {name: field for name, field in self.layout.items() if isinstance(field, Fault)}
-        self._options, self._constants = {option.name for option in dataclasses.fields(self)}, Constants()
+        self._options = {option.name for option in dataclasses.fields(self)}
+        self._constants = Constants()  # small tensors for `measure`, each made once for a device
 
     def fields(self) -> dict[str, Field]:
         """The pieces of state by name, such as `{"total": Sum()}`."""
         raise NotImplementedError
 
     def measure(self, *args: Any, **kwargs: Any) -> Parts:
-        """What a batch adds to each field. It changes nothing itself, so a batch that raises costs no state."""
+        """What a batch adds to each field. It changes nothing itself."""
         raise NotImplementedError
 
     def unmasked(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -94,7 +95,7 @@ class Statistic(_WithOptions):
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__init__(**saved.pop("options"))  # type: ignore[misc]
-        self._also_pickled: Any = saved  # for whoever unpickles the metric around it
+        self._also_pickled: Any = saved  # pickles of earlier formats have the data here
 
 
 def entry_of(statistic: Statistic) -> Callable[..., Any]:

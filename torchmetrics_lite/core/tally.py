@@ -26,13 +26,13 @@ DAMAGED = "the state is damaged, since an error came while a batch was being add
 class Tally:
     """State, and a backlog of small batches of one kind that have not been measured yet.
 
-    The first batch of a kind is measured at once, and only then may its like wait. By then all that the kind decides is
-    settled: the state's device, type and width, and whether such a batch is refused.
+    A batch of another kind than the last is measured at once, and only then may its like wait. By then all that the
+    kind decides is settled: the state's device, type and width, and whether such a batch is refused.
 
     Attributes:
         readers: how many metrics read it. One that writes to it while others read it first takes a copy.
         warned: the names of the warnings that have been given about this data.
-        correction: added to the count of `updates`.
+        correction: added to the count of `updates`, so that a copy of the data or a subclass can set that count.
     """
 
     def __init__(self, statistic: Statistic, device: torch.device = CPU, state: State | None = None) -> None:
@@ -43,7 +43,7 @@ class Tally:
         self._kind: Kind = []
         self._waiting: list[Any] = []
         self._filled = 0
-        self._behind: list[Parts] = []  # rows from compiled code, which can neither overtake nor empty the backlog
+        self._behind: list[Parts] = []  # rows from compiled code, which cannot measure the backlog, wait here in order
         self._recalled: tuple[Any, Flag] | None = None  # see `ever`
 
     @classmethod
@@ -52,12 +52,12 @@ class Tally:
         return cls(statistic, state=State(statistic, device, {}))
 
     def take(self, metric: Any, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
-        """Do all that can fail with a `metric`'s batch, and change nothing. A `valued` one gets its own totals."""
-        statistic, prepare, graph = self.statistic, self.statistic.prepare, valued and metric.is_differentiable
+        """Make every check of a `metric`'s batch, and change nothing. A `valued` batch gets its own totals."""
+        statistic, prepare, grad = self.statistic, self.statistic.prepare, valued and metric.is_differentiable
         if metric._before_batch is not None:
             args, kwargs = metric._before_batch(metric, (args, kwargs))
         try:
-            args, kwargs = plain_arguments(statistic, args, kwargs, graph, self.state.on_cpu)
+            args, kwargs = plain_arguments(statistic, args, kwargs, grad, self.state.on_cpu)
             if prepare is None:
                 batch = batch_of(statistic.measure(*args, **kwargs))
             else:
@@ -78,7 +78,7 @@ class Tally:
 
     def add(self, batch: Batch) -> None:
         """Add a batch in one step."""
-        if batch.kind is None and is_compiling():  # a graph has neither threads nor interrupts
+        if batch.kind is None and is_compiling():  # compiled code has neither threads nor interrupts
             self.write(batch)()
             return
         with self.lock:
@@ -124,7 +124,10 @@ class Tally:
             self.add(batch_of(parts, 0))
 
     def totals(self) -> Totals:
-        """A snapshot of all the data. The backlog is measured in a copy, so that to read changes no sum by a digit."""
+        """A snapshot of all the data.
+
+        The backlog is measured in a copy, so that to read changes no sum by a digit. Rows have no such rounding.
+        """
 
         def copied() -> Tally:
             if self.state.damaged:

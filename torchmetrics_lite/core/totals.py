@@ -27,7 +27,7 @@ class Totals:
         seen: whether they are of any data.
         findings: their faults, or None if it is known without a look that there are none.
         warned: the names of the warnings that have been given about this data.
-        follows: for the batch of a call, `Tally.ever` of the data before it. Otherwise it is None.
+        follows: for the batch of a call, what `ever` asks about the data before it. Otherwise it is None.
     """
 
     def __init__(
@@ -56,13 +56,16 @@ class Totals:
 
     def once(self, derive: Callable[..., T], *args: Any) -> T:
         """`derive(totals, *args)`, worked out once for all the members of a collection."""
-        key = (derive.__name__, *args)
+        key = (derive, *args)
         if key not in self._derived:
             self._derived[key] = derive(self, *args)
         return self._derived[key]
 
     def ever(self, name: str) -> Flag:
-        """Whether a scalar Sum is above 0 here or, for the batch of a call, in the data before it."""
+        """Whether a scalar Sum is above 0 here or, for the batch of a call, in the data before it.
+
+        That is how a call knows that its scores are logits, if only an earlier batch has shown it.
+        """
         part = self.parts.get(name)
         own = part is not None and (bool(part) if type(part) is np.ndarray else known(self[name]))
         flag = own if self.follows is None else self.follows(name, own)
