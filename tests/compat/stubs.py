@@ -31,6 +31,8 @@ def parameters(callee, cls):
             if not hasattr(method, "__signature__"):
                 arguments = definition(method).args
                 given = [*arguments.args[1:], *arguments.kwonlyargs]
+                for argument in given:
+                    assert argument.annotation, f"annotate `{argument.arg}` of {method.__qualname__}"
                 written = {argument.arg: ast.unparse(argument.annotation) for argument in given} | written
     shown = []
     for name, parameter in [*inspect.signature(callee).parameters.items()][:-1]:

@@ -32,6 +32,8 @@ def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> No
         if isinstance(field, Rows):
             known = state[0].shape[1:] if state else None
             shapes = [chunk.shape[1:] for chunk in (part if isinstance(part, list) else [part])]
+        elif isinstance(part, list):
+            raise ValueError(f"`measure` must give one tensor for the field {name!r}, not a list.")
         elif part.shape == field.shape or (field.open and 0 in part.shape):
             continue
         else:

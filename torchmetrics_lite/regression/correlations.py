@@ -10,18 +10,16 @@ from typing_extensions import Unpack
 from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, Rows
-from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.curves.ranks import rank_products
 from torchmetrics_lite.kernels.sums.errors import SAMPLES
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.errors import PAIRED, STATED, errors_for, pooled
-from torchmetrics_lite.regression.pairs import RealMetric, check_columns, weighted_pair
+from torchmetrics_lite.regression.pairs import PairStatistic, RealMetric, check_columns, weighted_pair
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.devices import wide, widen
 from torchmetrics_lite.tensors.inputs import integer
-from torchmetrics_lite.tensors.masked_arrays import without_masked
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import Screen, comparable
 
@@ -30,19 +28,15 @@ __all__ = ["ConcordanceCorrCoef", "PearsonCorrCoef", "SpearmanCorrCoef"]
 _NAN = "has {count} NaN value(s). Find their source, or pass validate_args=False to leave them out."
 
 
-class StoredPairs(Statistic):
+class StoredPairs(PairStatistic):
     """Every pair, with NaN for a prediction that is left out. Weighted batches have a table of their own."""
 
     num_outputs: int
-    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         side, weighted = Rows((self.num_outputs,)), Rows((3, self.num_outputs), torch.float64)
         faults = {"bad_preds": Fault(f"`preds` {_NAN}"), "bad_target": Fault(f"`target` {_NAN}")}
         return {"preds": side, "target": side, "weighted": weighted, **faults, "bad_weight": BAD_WEIGHT}
-
-    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(weighted_pair, preds, target, sample_weight)
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         preds, target, weight = weighted_pair(preds, target, sample_weight)

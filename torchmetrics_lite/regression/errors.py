@@ -13,7 +13,6 @@ from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments, WideSum
 from torchmetrics_lite.core.parts import in_tiles
-from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import has_twins, twin
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
@@ -25,14 +24,13 @@ from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import (
     FAULT_FIELDS,
     NO_SAMPLES,
+    PairStatistic,
     RealMetric,
     check_columns,
     unequal_shapes,
-    weighted_pair,
 )
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
-from torchmetrics_lite.tensors.masked_arrays import without_masked
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import TILE
 
@@ -50,7 +48,7 @@ RELATIVE, SYMMETRIC, SCALE, LOG_COSH = 16, 32, 64, 128  # further sums, by their
 _TERMS = {RELATIVE: ("relative", "zeros"), SYMMETRIC: ("symmetric",), SCALE: ("scale",), LOG_COSH: ("log_cosh",)}
 
 
-class Errors(Statistic):
+class Errors(PairStatistic):
     """For each output: the samples, their weight, and the weighted absolute and squared errors.
 
     One output takes inputs of any shape. `moments` has a bit for each kind of detail that is kept beside those; saved
@@ -60,7 +58,6 @@ class Errors(Statistic):
     num_outputs: int
     moments: int
     detail = "moments"
-    as_arrays = columns.ALL_TYPES
 
     def __post_init__(self) -> None:
         self.moments = int(self.moments)
@@ -87,9 +84,6 @@ class Errors(Statistic):
             **{name: WideSum((width,)) for name in wanted.terms},
             **FAULT_FIELDS,
         }
-
-    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
-        return without_masked(weighted_pair, preds, target, sample_weight)
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         if type(preds) is not ndarray or type(target) is not ndarray:

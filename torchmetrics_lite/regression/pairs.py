@@ -8,7 +8,9 @@ from torch import Tensor
 from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Column
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.signatures.bases import PairMetric
+from torchmetrics_lite.tensors.masked_arrays import without_masked
 
 NO_SAMPLES = "no sample counts, so the mean is NaN. Check for empty inputs, masks and weights of 0."
 
@@ -48,6 +50,15 @@ def weighted_pair(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, 
     """Two inputs of one shape, and any weights in that shape."""
     preds, target = same_shape(preds, target)
     return preds, target, columns.spread(sample_weight, target)
+
+
+class PairStatistic(Statistic):
+    """A statistic of two real tensors of one shape, and weights. What NumPy's masked arrays hide weighs 0."""
+
+    as_arrays = columns.ALL_TYPES
+
+    def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
+        return without_masked(weighted_pair, preds, target, sample_weight)
 
 
 def check_columns(shape: Sequence[int], outputs: int) -> None:
