@@ -87,7 +87,7 @@ class RegionMetric(PairMetric):
         shown = by_class if self.include_background or by_class.shape[-1] == 1 else by_class[..., 1:]
         return shown.squeeze(0) if shown.ndim == 1 else shown
 
-    def _absent(self, totals: Totals, value: Tensor, effect: str) -> Gaps:
+    def _absent(self, totals: Totals, effect: str) -> Gaps:
         """The gaps in a value for each class: those classes that neither side has."""
         present = read(totals, "dice")[..., 1, :]
         lacking = torch.atleast_2d(present == 0).any(0).nonzero()[:, 0].tolist()
@@ -147,7 +147,7 @@ class DiceScore(RegionMetric):
 
     def _gaps(self, totals: Totals, value: Tensor) -> Gaps:
         apart = self.average in ("none", None) and has_nan(value)
-        return self._absent(totals, value, "NaN") if apart else super()._gaps(totals, value)
+        return self._absent(totals, "NaN") if apart else super()._gaps(totals, value)
 
 
 class MeanIoU(RegionMetric):
@@ -183,4 +183,4 @@ class MeanIoU(RegionMetric):
 
     def _gaps(self, totals: Totals, value: Tensor) -> Gaps:
         apart = self.per_class and bool((value < 0).any())
-        return self._absent(totals, value, "-1") if apart else super()._gaps(totals, value)
+        return self._absent(totals, "-1") if apart else super()._gaps(totals, value)

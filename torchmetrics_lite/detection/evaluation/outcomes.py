@@ -14,11 +14,9 @@ from torchmetrics_lite.tensors.arithmetic import divide
 
 
 class Cuts(NamedTuple):
-    """Precision, recall and F1 at each distinct score, falling."""
+    """F1 at each distinct score, falling."""
 
     thresholds: Tensor
-    precision: Tensor
-    recall: Tensor
     f1: Tensor
 
     def best(self) -> tuple[Tensor, Tensor]:
@@ -37,12 +35,7 @@ def cuts_of(scores: Tensor, right: Tensor, positives: Tensor) -> Cuts:
     _, starts, lengths = runs(scores[order])
     kept = starts + lengths
     hits = right[order].cumsum(0)[kept - 1]
-    return Cuts(
-        scores[order[starts]],
-        divide(hits, kept),
-        divide(hits, positives.expand_as(hits), 0),
-        divide(2 * hits, kept + positives),
-    )
+    return Cuts(scores[order[starts]], divide(2 * hits, kept + positives))
 
 
 @dataclass(frozen=True)

@@ -48,18 +48,18 @@ def _nms_for_onnx(caller: str, boxes: Tensor, scores: Tensor, labels: Tensor | N
 
 
 def _run_nms(caller: str, boxes: Tensor, scores: Tensor, *others: Any) -> list[Tensor]:
-    _check_again(caller, boxes.shape[:-1] in (scores.shape, (*scores.shape[:2], 1)), boxes, scores)
+    _check_again(caller, boxes.shape[:-1] in (scores.shape, (*scores.shape[:2], 1)), boxes)
     kept, counts = survivors(caller, boxes, scores, *others)
     return [image[:count].clone() for image, count in zip(kept, counts, strict=True)]
 
 
 def _run_soft_nms(boxes: Tensor, scores: Tensor, labels: Tensor | None, *options: Any) -> tuple[Tensor, Tensor]:
     fit = boxes.shape[:-1] == scores.shape and (labels is None or labels.shape == scores.shape)
-    _check_again("soft_nms", fit, boxes, scores)
+    _check_again("soft_nms", fit, boxes)
     return soft_survivors(boxes, scores, labels, *options)
 
 
-def _check_again(caller: str, fit: bool, boxes: Tensor, scores: Tensor) -> None:
+def _check_again(caller: str, fit: bool, boxes: Tensor) -> None:
     """`torch.jit.trace` keeps none of the checks that were made on its example."""
     if not fit or boxes.shape[-1] != 4:
         raise ValueError(f"{caller}: the inputs must have one row for each box, but their shapes do not agree")
