@@ -1,1 +1,1 @@
-"""The `tml-profile` command: its options, its output and its limits."""
+"""The `tml-profile` command: its options and its limits."""

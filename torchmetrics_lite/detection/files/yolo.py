@@ -5,6 +5,7 @@ import os
 import numpy as np
 import torch
 
+from torchmetrics_lite._optional import require
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.detection.files.class_names import Names, name_files, read_names
 from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, Size
@@ -18,7 +19,6 @@ from torchmetrics_lite.detection.files.folders import (
     read_lines,
     require_files,
 )
-from torchmetrics_lite.detection.files.image_sizes import list_images, read_sizes
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.inputs.batches import canonical_id
@@ -27,6 +27,23 @@ from torchmetrics_lite.tensors.inputs import one_of
 
 _LOWEST, _HIGHEST = -0.5, 1.5  # a box that was not clipped reaches beyond its image
 _SAMPLE = 1000  # of true boxes, on which other orders of the columns are tried
+_IMAGE_SUFFIXES = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jp2",
+    ".jpeg",
+    ".jpg",
+    ".mpo",
+    ".png",
+    ".ppm",
+    ".pgm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
+_ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)  # of EXIF
 
 
 def load_yolo(
@@ -103,10 +120,10 @@ def read_yolo(
         image_names: list[str] = stems
         sizes: dict[str, Size] = {}
         if images is not None:
-            pictures = list_images(images)
+            pictures = require_files(list_folder(images, _IMAGE_SUFFIXES), "images")
             for folder in (labels, results):
                 _check_images(reading, folder, pictures)
-            sizes = read_sizes(reading, pictures)
+            sizes = _read_sizes(reading, pictures)
             stems, image_names = [*sizes], [os.path.basename(pictures.files[stem]) for stem in sizes]
         true, found = (
             _Lines(listed, scored=False).read(reading, labels),
@@ -183,6 +200,21 @@ class _Lines:
         if self.listed and number not in self.listed:
             raise ValueError(f"the class {word} has no name: there are {len(self.listed)}, up to {max(self.listed)}")
         return int(number)
+
+
+def _read_sizes(reading: Reading, folder: Folder) -> dict[str, Size]:
+    """The (height, width) of each image that can be read, as it is shown: after the turn that EXIF asks for."""
+    pillow = require("PIL.Image", "yolo", "pillow")
+    sizes = {}
+    for stem, path in reading.track(folder.files.items(), folder.path):
+        try:
+            with pillow.open(path) as image:
+                # To look for EXIF elsewhere, Pillow would decode a whole PNG. It turns a TIFF's size by itself.
+                turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in _ON_ITS_SIDE
+                sizes[stem] = (image.width, image.height) if turned else (image.height, image.width)
+        except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
+            reading.fault(folder.path, f"{path}: cannot be read as an image: {error}")
+    return sizes
 
 
 def _check_images(reading: Reading, folder: Folder, images: Folder) -> None:

@@ -9,7 +9,6 @@ from torch import Tensor
 from torchmetrics_lite.detection.inputs.batches import BatchSide, Columns, accelerator_of
 from torchmetrics_lite.detection.ops.boxes import box_convert
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
-from torchmetrics_lite.kernels.masks.keypoints import similarity
 from torchmetrics_lite.tensors.devices import send, wide, widen
 
 # Of COCO's 17 keypoints: the nose, and then the two eyes, ears, shoulders, elbows, wrists, hips, knees and ankles.
@@ -35,7 +34,7 @@ def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...
     truth = np.arange(len(rows)) + (firsts - (widths.cumsum() - widths))[rows]
     spreads = send(torch.tensor(sigmas, dtype=torch.float64, device="cpu"), device)
     tiles = send(torch.from_numpy(np.stack([rows, truth])), device).split(tile_size(points) // 4 // len(sigmas) + 1, 1)
-    overlaps = [similarity(points[ours], true_points[its], boxes[its], area[its], spreads) for ours, its in tiles]
+    overlaps = [_similarity(points[ours], true_points[its], boxes[its], area[its], spreads) for ours, its in tiles]
 
     extents = (points.amax(1) - points.amin(1)).prod(1)
     known = true_points[..., :2].isfinite().all(2).logical_or(~labelled) & true_points[..., 2].isfinite()
@@ -46,6 +45,23 @@ def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...
         "true_extents": torch.where(good, area, math.nan),
         "unlabelled": unlabelled,
     }
+
+
+def _similarity(found: Tensor, true: Tensor, boxes: Tensor, area: Tensor, sigmas: Tensor) -> Tensor:
+    """COCO's object keypoint similarity of pairs of points `found` [pairs, k, 2] and `true` [pairs, k, 3].
+
+    The last column of `true` is above 0 if labelled. The similarity is the mean over the labelled points of
+    exp(-distance² / (8 sigma² area)). With none, it is the mean over all, of their distances from the true object's box
+    [pairs, 4] (xywh), grown by its own size on each side. The rounding is pycocotools'.
+    """
+    labelled = true[..., 2] > 0
+    blank = ~labelled.any(1, keepdim=True)
+    corner, size = boxes[:, None, :2], boxes[:, None, 2:]
+    outside = (corner - size - found).clamp_min(0) + (found - (corner + size * 2)).clamp_min(0)
+    squares = torch.where(blank[..., None], outside, found - true[..., :2]).square().sum(2)
+    closeness = (squares / (sigmas * 2).square() / (area[:, None] + 2.0**-52) / -2).exp()
+    counted = labelled | blank
+    return (closeness.masked_fill(~counted, 0).sum(1) / counted.sum(1)).nan_to_num(0)
 
 
 def _points(side: BatchSide, count: int, width: int) -> Tensor:

@@ -1,12 +1,13 @@
 """Box formats and intersection over union."""
 
 import math
+import operator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
-from torchmetrics_lite.detection.ops.recording import is_recording, shape_of
 from torchmetrics_lite.kernels.boxes.overlap import pairwise_iou
 from torchmetrics_lite.tensors.devices import on_host, wide
 from torchmetrics_lite.tensors.inputs import as_tensor, one_of
@@ -158,3 +159,13 @@ def check_format(what: str, boxes: Any, fmt: str) -> None:
     own = getattr(getattr(boxes, "format", None), "name", fmt).lower()
     if own != fmt:
         raise ValueError(f"{what} is marked as {own!r} but would be read as {fmt!r}; convert it with `box_convert`")
+
+
+def is_recording() -> bool:
+    """Whether `torch.compile`, `torch.export`, `torch.jit.trace` or an ONNX exporter is following the operations."""
+    return is_compiling() or torch.jit.is_tracing()
+
+
+def shape_of(tensor: Tensor) -> tuple[int, ...]:
+    """The shape, for checks only. Under `torch.jit.trace` sizes are tensors, and to compare one would warn."""
+    return tuple(map(operator.index, tensor.shape)) if torch.jit.is_tracing() else tensor.shape

@@ -6,9 +6,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.ops.boxes import check_boxes
+from torchmetrics_lite.detection.ops.boxes import check_boxes, is_recording, shape_of
 from torchmetrics_lite.detection.ops.operators import recorded_soft_survivors, recorded_survivors
-from torchmetrics_lite.detection.ops.recording import is_recording, shape_of
 from torchmetrics_lite.detection.ops.survivors import soft_survivors, survivors
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, number, one_of
 

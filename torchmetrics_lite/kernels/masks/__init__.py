@@ -1,1 +1,1 @@
-"""The overlaps of masks and of keypoints."""
+"""The overlaps of masks."""
