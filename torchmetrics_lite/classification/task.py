@@ -142,8 +142,9 @@ class TaskStatistic(Statistic):
         sample_weight, target = columns.tensor(sample_weight), columns.tensor(target)
         if self.task == "multilabel":
             sample_weight = as_tensor(sample_weight, "sample_weight")
-            if target.ndim > 2 and sample_weight.ndim == target.ndim - 1:
-                sample_weight = self._over_labels(send(sample_weight, target.device), target)
+            if target.ndim > 2 and sample_weight.shape == (len(target), *target.shape[2:]):
+                # One weight for each position, (N, ...), is one for each label there.
+                sample_weight = send(sample_weight, target.device).unsqueeze(1).expand(target.shape)
         return spread_weight(sample_weight, target)
 
     def widened_if_safe(self, given: Column, scores: Column, target: Column, weight: Column | None) -> Columns:
@@ -162,11 +163,6 @@ class TaskStatistic(Statistic):
             if surely_logits or not beyond_probabilities(counted):
                 return scores, target, weight
         return columns.tensor(scores).to(given.dtype), target, weight
-
-    @staticmethod
-    def _over_labels(weight: Tensor, target: Tensor) -> Tensor:
-        """One weight for each position, (N, ...), as one for each label there."""
-        return weight.unsqueeze(1).expand(target.shape) if weight.shape == target[:, 0].shape else weight
 
 
 def holds_logits(totals: Totals) -> Flag:

@@ -5,7 +5,6 @@ Both name it in `_defaults` and `_reductions`, so each function here serves both
 
 import copy
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -84,11 +83,8 @@ def squeezed(value: Any) -> Any:
 
 def beside(ours: Any, theirs: Any, metric: Any) -> Any:
     """Their state, on the device of ours."""
-    return mapped(partial(_detached_on, device_of(ours, metric)), theirs)
-
-
-def _detached_on(device: torch.device, tensor: Tensor) -> Tensor:
-    return tensor.detach().to(device)
+    device = device_of(ours, metric)
+    return mapped(lambda tensor: tensor.detach().to(device), theirs)
 
 
 def device_of(state: Any, metric: Any) -> torch.device:

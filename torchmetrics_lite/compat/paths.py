@@ -6,7 +6,7 @@ A path such as `classification.accuracy` is an empty module that gives whatever 
 import re
 import sys
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -24,7 +24,7 @@ def install() -> None:
         parent = sys.modules[f"{_ROOT}.{package}"]
         for name in names.split():
             path = f"{parent.__name__}.{name}"
-            if package.startswith("functional") and name not in parent.__all__ and _plain(name) in _known():
+            if package.startswith("functional") and name not in parent.__all__ and _plain(name) in _KNOWN:
                 continue  # it is also the name of a function that we lack, which must not import as a module
             # Were it imported on demand, Python would put `functional.classification.roc` in the function's place.
             if path not in sys.modules:
@@ -70,7 +70,7 @@ class _Adviser(MetaPathFinder):
 def _advice(path: str, name: str) -> str | None:
     home = path.removeprefix(_ROOT).lstrip(".")
     is_alias = sys.modules[path].__spec__ is not None and sys.modules[path].__spec__.loader is None  # type: ignore[union-attr]
-    known = _plain(name) in _known() or name in PACKAGES.split() or (is_alias and not name.startswith("__"))
+    known = _plain(name) in _KNOWN or name in PACKAGES.split() or (is_alias and not name.startswith("__"))
     if not known or not (is_alias or home in _HOMES or home.rpartition(".")[0] in MODULES):
         return None
     theirs = f"torchmetrics.{home}".rstrip(".")
@@ -80,11 +80,9 @@ def _advice(path: str, name: str) -> str | None:
     )
 
 
-@cache
-def _known() -> set[str]:
-    return {_plain(name) for name in NAMES.split()}
-
-
 def _plain(name: str) -> str:
     """A class, its forms for each task and its functions are one name."""
     return re.sub("^(binary|multiclass|multilabel)", "", name.replace("_", "").lower())
+
+
+_KNOWN = {_plain(name) for name in NAMES.split()}
