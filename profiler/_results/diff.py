@@ -5,10 +5,10 @@ import warnings
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from profiler._results.figures import Figures, lineage
+from profiler._results.figures import Figures, by_layers, lineage
 from profiler._results.files import PathLike
 from profiler._results.report import Report
-from profiler._results.saved import Summary, by_layers, calls_text, read_summaries
+from profiler._results.saved import Summary, calls_text, read_summaries
 from profiler._results.table import check_depth
 from profiler._results.text import Table, Tabular, quantity, table
 

@@ -1,5 +1,6 @@
 """The figures of a layer or a module, as plain data."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -93,6 +94,15 @@ def lineage(name: str) -> list[str]:
     """
     parts = name.split(".") if name else []
     return [".".join(parts[:length]) for length in range(len(parts) + 1)]
+
+
+def by_layers(layers: Iterable[Any]) -> dict[str, Figures]:
+    """The figures of the modules that ran, from a report's layers or a file's. A file knows no other modules."""
+    parts: dict[str, list[Figures]] = defaultdict(list, {"": []})
+    for layer in layers:
+        for name in lineage(layer.name):
+            parts[name].append(layer)
+    return {name: Figures(**total(inside)) for name, inside in parts.items()}
 
 
 def with_children(own: Mapping[str, int]) -> dict[str, int]:

@@ -3,10 +3,10 @@
 import io
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from profiler._results.figures import Figures, Layer, lineage, total, with_children
+from profiler._results.figures import Figures, Layer, by_layers, total, with_children
 from profiler._results.files import CsvWriter, PathLike, save
 from profiler._results.table import check_depth, module_table
 from profiler._results.text import Table, Tabular
@@ -54,15 +54,12 @@ class Report(Figures, Tabular):
 
     def by_module(self) -> dict[str, Figures]:
         """The figures of every module, its children included, by its name in `named_modules()`."""
-        parts: dict[str, list[Figures]] = {name: [] for name in self._modules}
-        for layer in self.layers:
-            for name in lineage(layer.name):
-                parts[name].append(layer)
+        ran = by_layers(self.layers)
         params = with_children({name: own for name, (_, own) in self._modules.items()})
         trainable = with_children(self._trainable or {})
         return {
-            name: Figures(**total(layers, params=params[name], trainable_params=trainable.get(name)))
-            for name, layers in parts.items()
+            name: replace(ran.get(name, Figures()), params=params[name], trainable_params=trainable.get(name))
+            for name in self._modules
         }
 
     def by_operator(self) -> dict[str, Figures]:

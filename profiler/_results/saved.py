@@ -1,13 +1,10 @@
 """Counts read back from JSON files: those of `Report.to_json`, and those of the command's `--json`."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from profiler._results.figures import Figures, lineage, total
+from profiler._results.figures import Figures, by_layers
 from profiler._results.files import PathLike
 
 
@@ -94,15 +91,6 @@ def _summary(row: _Row) -> Summary | None:
         batch_size=row.batch,
         uncounted=calls_text(row.uncounted) if isinstance(row.uncounted, dict) else row.uncounted or "",
     )
-
-
-def by_layers(layers: Iterable[Any]) -> dict[str, Figures]:
-    """The figures of the modules that ran, from a report's layers or a file's. A file knows no other modules."""
-    parts: dict[str, list[Figures]] = defaultdict(list, {"": []})
-    for layer in layers:
-        for name in lineage(layer.name):
-            parts[name].append(layer)
-    return {name: Figures(**total(inside)) for name, inside in parts.items()}
 
 
 def plain_mode(mode: str | None) -> str:
