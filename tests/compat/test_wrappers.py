@@ -315,3 +315,60 @@ def test_tracker_passes_over_nan_and_knows_each_keys_direction():
     pyplot.close(tracker.plot()[0])
     with pytest.raises(ValueError, match="maximize"):
         tml.MetricTracker(tml.MeanMetric())
+
+
+class InPercent(tml.ClasswiseWrapper):
+    def compute(self):
+        return {key: 100 * value for key, value in super().compute().items()}
+
+
+@pytest.mark.parametrize("library", [tml, torchmetrics])
+@pytest.mark.parametrize("second", [tml.ClasswiseWrapper, InPercent])
+def test_a_metric_that_two_members_present_takes_each_batch_once(library, second):
+    sums = library.classification.MulticlassStatScores(2, average=None)
+    both = tml.MetricCollection({"x": InPercent(sums, prefix="x"), "y": second(sums, prefix="y")})
+    both.update(T([0, 1]), T([0, 0]))
+    called = both(T([0]), T([0]))
+    assert called["x0"][-1] == 100 and called["y0"][-1] == (100 if second is InPercent else 1)
+    assert sums.compute()[0, -1] == 3 and both.compute()["x0"][-1] == 300
+    both.reset()
+    assert not sums.update_called
+
+
+@pytest.mark.parametrize("library", [tml, torchmetrics])
+def test_classes_within_a_sync_context(library):
+    two_ranks = {"dist_sync_fn": lambda tensor, group=None: [tensor, tensor], "distributed_available_fn": lambda: True}
+    sums = library.classification.MulticlassStatScores(2, average=None, **two_ranks)
+    classes = fed(tml.ClasswiseWrapper(sums, prefix="x"), (T([0, 1]), T([0, 0])))
+    with classes.sync_context():
+        assert classes.compute()["x0"][-1] == 2 * 2
+    assert fed(classes, (T([0]), T([0]))).compute()["x0"][-1] == 2 * 3
+
+
+def test_extremes_that_serve_two_tasks():
+    extremes = tml.MinMaxMetric(tml.MeanAbsoluteError())
+    tml.MultitaskWrapper({"a": extremes, "b": extremes})({"a": [9.0], "b": [1.0]}, {"a": [0.0], "b": [0.0]})
+    assert tml.flatten(extremes.compute()) == {"raw": 5, "max": 9, "min": 1}
+
+
+def test_a_saved_window_may_name_a_wrapper_that_keeps_nothing():
+    """As those of format 2 do."""
+    classes = tml.ClasswiseWrapper(torchmetrics.MeanAbsoluteError(num_outputs=2), prefix="x")
+    window = fed(tml.wrappers.Running(classes, 2), (T([[1.0, 2.0]]), T([[0.0, 0.0]])))
+    batches = [{**batch, "added": {"": {"_update_count": 1}, **batch["added"]}} for batch in window.batches]
+    window.reset()
+    window.load_state_dict({"batches": batches})
+    assert tml.flatten(window.compute()) == {"x0": 1, "x1": 2}
+
+
+def test_a_persistent_window_is_missed_if_only_its_tally_was_saved():
+    window = tml.RunningMean(2)
+    window.persistent(True)
+    with pytest.raises(RuntimeError, match=r"Missing key.*batches"):
+        window.load_state_dict({key: value for key, value in window.state_dict().items() if key != "batches"})
+
+
+def test_the_children_of_a_persistent_collection_are_its_members():
+    metrics = tml.MetricCollection([tml.MeanMetric(), tml.SumMetric()])
+    metrics.persistent(True)
+    assert [*metrics.children()] == [*metrics.values()]

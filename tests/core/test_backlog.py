@@ -12,6 +12,7 @@ from tests.accelerator.meter import Meter
 from tests.accelerator.stand_in import StandIn
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows
+from torchmetrics_lite.core.results import map_tensors, tensors_in
 
 T = torch.tensor
 
@@ -48,6 +49,33 @@ def test_a_loop_of_several_lengths(row):
         assert_same(called(*batch), value_of_a_call(row, batch, stop))
     for metric in (updated, called):
         assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))
+
+
+@pytest.mark.parametrize("method", ["update", "forward"])
+@for_rows(lambda row: row.weighted)
+def test_a_loop_that_has_weights_only_at_times(row, method):
+    """Each form of weights comes after each of the others, and after batches without any that are waiting."""
+    forms = [None, None, list, list, None, np.array, T, T, None, None, T, list]
+    data, metric = part(row.draw(), 0, 12), row.make()
+    weights = [1.0 if form is None else 2.0 + index for index, form in enumerate(forms)]
+    for index, form in enumerate(forms):
+        weight = {} if form is None else {"sample_weight": form([weights[index]])}
+        getattr(metric, method)(*part(data, index, index + 1), **weight)
+    assert_same(metric.compute(), row.reference(*data, sample_weight=T(weights, dtype=torch.float64)))
+
+
+def test_a_loop_that_has_a_number_for_a_weight_at_times():
+    assert fed(tml.MeanMetric(), (1.0,), (1.0,), (5.0, 8), (5.0, 8), (2.0,)).compute() == 84 / 19
+
+
+@pytest.mark.parametrize("like_mps", [False, True])
+@for_rows(lambda row: row.fixed_size)
+def test_a_call_with_batches_of_the_cpu_gives_its_value_where_the_state_is(row, like_mps):
+    data = map_tensors(lambda tensor: tensor.float() if tensor.is_floating_point() else tensor, row.draw())
+    with StandIn(like_mps) as accelerator:
+        metric = row.make().to(accelerator.device)
+        for _ in range(3):
+            assert not any(tensor.is_cpu for tensor in tensors_in(metric(*data)))
 
 
 def test_lengths_that_have_come_before_do_not_match_each_other():

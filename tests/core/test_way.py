@@ -216,3 +216,31 @@ def test_a_differentiable_member_keeps_its_gradient_beside_one_that_is_not():
 def test_a_slip_in_a_statistic_is_named(method, result, message):
     with pytest.raises(ValueError, match=f"Total: `{method}` must .*{message}"):
         Total(type("Slip", (Gaps,), {method: lambda *_: result})()).update([1.0], [2.0])
+
+
+class Thousands(tml.SumMetric):
+    def compute(self):
+        return super().compute().div_(1000)
+
+
+class ThousandsOfAnUpdate(Thousands):
+    def update(self, value):
+        super().update(value)
+
+
+@pytest.mark.parametrize("kind", [Thousands, ThousandsOfAnUpdate])
+@pytest.mark.parametrize("size", [2, 20_000])
+def test_a_subclass_may_write_to_the_value_of_a_call(kind, size):
+    batch, alone = torch.full((size,), 1000.0), kind()
+    together = tml.MetricCollection({"thousands": kind(), "mean": tml.MeanMetric()})
+    for _ in range(3):
+        assert alone(batch) == size and tml.flatten(together(batch)) == {"thousands": size, "mean": 1000}
+    assert alone.compute() == together.compute()["thousands"] == 3 * size
+
+
+def test_an_option_that_a_formula_could_not_read_is_refused():
+    class Split(Gaps):
+        parts: int
+
+    with pytest.raises(TypeError, match="Rename the option `parts` of Split"):
+        tml.Metric(Split(2))

@@ -1,6 +1,7 @@
 """Law 12 for wrappers, and for subclasses with methods of their own."""
 
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -123,3 +124,21 @@ def test_12_a_reader_loses_no_extreme_of_a_call(eager_threads):
             metric.compute()
     assert feeding.result() == [*range(500)]
     assert tml.flatten(metric.compute()) == {"raw": 499 * 250 / 501, "max": 499, "min": 0}
+
+
+class Detaching(tml.MetricCollection):
+    def update(self, preds, target):
+        super().update(preds.detach(), target)
+
+
+@pytest.mark.parametrize("kind", ["window", "window of a subclass", "extremes"])
+def test_12_a_reader_and_a_subclass_never_wait_for_each_other(kind, eager_threads):
+    for _ in range(4):  # locks are taken in the order of their addresses
+        metric = fed(Detaching({"wrapper": KINDS[kind][0](), "all": MAE()}), pair(0))
+        jobs = [lambda m=metric: [m(*pair(0)) for _ in range(60)], lambda m=metric: [m.compute() for _ in range(60)]]
+        threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(60)
+        assert not any(thread.is_alive() for thread in threads) and metric["all"].update_count == 61

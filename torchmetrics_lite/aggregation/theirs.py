@@ -10,8 +10,7 @@ from torchmetrics_lite.aggregation.values import table_of
 from torchmetrics_lite.compat.attributes import States
 from torchmetrics_lite.compat.namings import names_of, replayed, shaped
 from torchmetrics_lite.compat.views import Naming, naming
-from torchmetrics_lite.core.tally import CPU
-from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.core.totals import CPU, Totals
 from torchmetrics_lite.tensors.parts import Parts
 
 # For each running value, the field behind each of its states.

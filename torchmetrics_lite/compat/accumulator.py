@@ -94,7 +94,9 @@ class WithAttributes(Saved):
     def _misses_entry(self, state_dict: Mapping[str, Any], prefix: str) -> bool:
         return super()._misses_entry(state_dict, prefix) and not views.their_keys(self, state_dict, prefix)
 
-    def _load_other_keys(self, state_dict: dict[str, Any], prefix: str, unexpected: list[str]) -> None:
+    def _load_other_keys(
+        self, state_dict: dict[str, Any], prefix: str, missing: list[str], unexpected: list[str]
+    ) -> None:
         views.load_their_keys(self, state_dict, prefix, unexpected)
 
 

@@ -361,7 +361,9 @@ class Compatible(Syncing):
             in_the_entry = [name for name in saved if self._always_saved and not isinstance(saved[name], Tensor)]
             destination.update({prefix + name: state for name, state in saved.items() if name not in in_the_entry})
 
-    def _load_other_keys(self, state_dict: dict[str, Any], prefix: str, unexpected: list[str]) -> None:
+    def _load_other_keys(
+        self, state_dict: dict[str, Any], prefix: str, missing: list[str], unexpected: list[str]
+    ) -> None:
         for name, state in attributes.states_of(self).items() if self._keeps_attributes else ():
             if prefix + name in state_dict:
                 saved = attributes.mapped(Tensor.clone, state_dict.pop(prefix + name))
@@ -373,7 +375,9 @@ class Compatible(Syncing):
                 elif isinstance(saved, Tensor) and isinstance(state, Tensor):
                     saved = saved.to(torch.promote_types(saved.dtype, state.dtype))
                 vars(self).update({name: saved}, _computed=None, _has_other_data=True)
-        super()._load_other_keys(state_dict, prefix, unexpected)
+            elif self._always_saved and self._persistent_states[name] and not isinstance(state, Tensor):
+                missing.append(prefix + name)  # a window, which would otherwise be left empty unnoticed
+        super()._load_other_keys(state_dict, prefix, missing, unexpected)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_views_lent"}

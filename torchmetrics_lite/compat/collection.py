@@ -40,6 +40,8 @@ class CompatibleCollection(WithAttributes, Collection):
         return {name: m for name, m in modules.items() if name != entry.NAME} if entry.NAME in modules else modules
 
     def _handler_of(self, member: Any) -> Any:
+        if isinstance(member, _ValueOnly):
+            return member
         return _Origin(member) if isinstance(member, Collection) else own_methods.handler_of(member)
 
     def _source_of(self, name: str) -> tuple[Any, Callable[[Any], Any] | None]:
@@ -48,7 +50,20 @@ class CompatibleCollection(WithAttributes, Collection):
             for key, member in origin._members().items():
                 if member is self._modules[name]:
                     return origin, itemgetter(key)
+        if self._is_fed_already(self._modules[name]):
+            return _ValueOnly(self._modules[name]), None
         return super()._source_of(name)
+
+    def _is_fed_already(self, member: Any) -> bool:
+        """Whether it presents a metric by methods of its own, and another member gives that metric the same batch."""
+        if (source := _presented_by(member)) is None:
+            return False
+        feeders = [
+            other
+            for other in self._members().values()
+            if (_presented_by(other) or self._handler_of(other)._batch_source()[0]) is source
+        ]
+        return min(feeders, key=lambda other: _presented_by(other) is not None) is not member
 
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -122,6 +137,29 @@ class _Origin(own_methods.OwnMethods):
 
     def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return self.member._call_members(step, args, kwargs) if step.valued else super()._take_into(step, args, kwargs)
+
+
+class _ValueOnly(own_methods.OwnMethods):
+    """Gives a member's value of a batch, and adds nothing."""
+
+    def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        apart = Step(True)
+        try:
+            return super()._take_into(apart, args, kwargs) if step.valued else None
+        finally:
+            for undo in reversed(apart.undo):
+                undo()
+
+    def reset(self) -> None:
+        self.member.reset()
+
+
+def _presented_by(member: Any) -> Any:
+    """The metric to which a wrapper with its own `compute` or `reset` passes each batch as it is; otherwise None."""
+    if type(own_methods.handler_of(member)) is not own_methods.OwnMethods or member._own_update or member._own_forward:
+        return None
+    source, present = member._batch_source()
+    return None if present is None else source
 
 
 class _Final(dict[str, Any]):

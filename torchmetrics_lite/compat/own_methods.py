@@ -94,14 +94,14 @@ def undoable(step: Step, tree: Tree, update: Callable[[], Any], value: Callable[
     """Run `update` as a part of the step. The result is its own, or the `value` of what it has added to tallies."""
     if tree.keepers and not is_compiling():  # there an error stops the trace, before any state has changed
         step.undo += [attributes.kept(metric) for metric in tree.keepers]
-    return with_stand_ins(tree.tallied, step, update, value) if tree.tallied or value else update()
+    return with_stand_ins(tree, step, update, value) if tree.tallied or value else update()
 
 
 def call(metric: Any, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Give a batch to the metric's `update` as a part of the step, and return its `compute` of that batch alone."""
     tree, update = tree_of(metric), partial(metric.update, *args, **kwargs)
     if not tree.keepers:
-        return remembered(metric, with_stand_ins(tree.tallied, step, update, partial(_computed, metric)))
+        return remembered(metric, with_stand_ins(tree, step, update, partial(_computed, metric)))
     value = partial(with_sync, metric, metric.dist_sync_on_step, metric.compute)
     adds_up = _adds_up(metric)
     if adds_up and not tree.tallied and len(tree.keepers) == 1 and not _has_undeclared_state(metric):
@@ -121,7 +121,7 @@ def alone(root: Any, tree: Tree, update: Callable[[], None], value: Callable[[],
         with_sync(root, False, update)
 
     try:
-        job = partial(with_stand_ins, tree.tallied, None, from_empty, value)
+        job = partial(with_stand_ins, tree, None, from_empty, value)
         return trees.with_empty_attributes(tree.keepers, job, keep_graph=True)
     finally:
         if taken:

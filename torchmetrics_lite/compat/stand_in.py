@@ -11,14 +11,15 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
+from torchmetrics_lite.compat.trees import Tree
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.batch import Batch, batch_of
 from torchmetrics_lite.core.parts import device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.core.tally import CPU, Tally
-from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import CPU, Totals
 from torchmetrics_lite.tensors.commit import Write, locked
 from torchmetrics_lite.tensors.parts import Parts
 
@@ -136,12 +137,12 @@ def showing(metric: Any, batch: Totals, job: Callable[[], Any]) -> Any:
     return locked([metric._tally.lock], shown)
 
 
-def with_stand_ins(metrics: list[Any], step: Step | None, update: Callable[[], Any], value: Any = None) -> Any:
-    """Run `update`, and put what it has added to the metrics into the step. With no step it starts from no data.
+def with_stand_ins(tree: Tree, step: Step | None, update: Callable[[], Any], value: Any = None) -> Any:
+    """Run `update`, and put what it has added to tallies into the step. With no step it starts from no data.
 
     If there is a function `value`, that is then run on those batches alone, and gives the result in place of `update`.
     """
-    outcomes = []
+    metrics, outcomes = tree.tallied, []
 
     def job() -> Any:
         result = update()
@@ -163,7 +164,7 @@ def with_stand_ins(metrics: list[Any], step: Step | None, update: Callable[[], A
             _hand_over(step, *outcome)
         return result
 
-    return locked([metric._tally.lock for metric in metrics], with_locks)
+    return locked(tree.locks(), with_locks)
 
 
 def _swapped(pairs: list[tuple[Any, StandIn]], job: Callable[[], Any]) -> Any:

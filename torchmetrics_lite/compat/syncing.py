@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from torch import Tensor
+
 from torchmetrics_lite.compat import attributes, gather, views
 from torchmetrics_lite.compat.accumulator import WithAttributes
 from torchmetrics_lite.compat.attributes import States
@@ -14,6 +16,7 @@ from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import AllTotals, Reader, snapshots
 from torchmetrics_lite.core.metric import Metric
+from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import group_size, in_a_process_group
@@ -87,9 +90,11 @@ class Syncing(WithAttributes, MetricOverRanks):
         return self._gathered(local) if self._merges_ranks(sync) else local
 
     def _final_value(self, totals: Totals) -> Any:
-        """To a subclass's own `compute` in a call, ours gives the value of the batch."""
+        """To a subclass's own `compute` in a call, ours gives the value of the batch: a copy, free to write to."""
         views.check_unwritten(self)
-        return super()._final_value(totals) if totals.follows is None else Metric._batch_value(self, totals)
+        if totals.follows is None:
+            return super()._final_value(totals)
+        return map_tensors(Tensor.clone, Metric._batch_value(self, totals))
 
     def _gathered(self, totals: Totals) -> Totals:
         """The totals of all ranks, by the way of `dist_sync_fn` and `distributed_available_fn`."""

@@ -21,6 +21,13 @@ class Tree(NamedTuple):
     tallied: list[Any]  # the metrics that have a tally
     keepers: list[Any]  # those that keep state in attributes
 
+    def locks(self) -> list[Any]:
+        """All that its metrics may ask for. Whoever holds one of them while they run must hold them all."""
+        locks = [metric._tally.lock for metric in self.tallied]
+        for metric in self.keepers:
+            locks += [metric._state_lock()] if hasattr(type(metric), "_state_lock") else []
+        return locks
+
 
 def tree_of(root: Any) -> Tree:
     holds_nothing = not root._modules and not _containers(root)  # as is usual, and this is asked at every step

@@ -15,8 +15,8 @@ from torchmetrics_lite.compat.stand_in import shows_a_batch
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Reader
 from torchmetrics_lite.core.parts import check_fit
-from torchmetrics_lite.core.tally import CPU, Tally
-from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import CPU, Totals
 from torchmetrics_lite.distributed.wire import pack, unpack
 from torchmetrics_lite.saving import state_dict as flat
 from torchmetrics_lite.saving.dcp import Packed

@@ -58,7 +58,8 @@ def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Bat
     kind, copies, size, tensors = [], [], _OVERHEAD, False
     for column in columns:
         if type(column) is ndarray:
-            kind.append(column.dtype if column.ndim == 1 else (column.dtype, column.shape[1:]))
+            scalar = column.dtype.type  # a dtype itself would not do: float64 equals None
+            kind.append(scalar if column.ndim == 1 else (scalar, column.shape[1:]))
             column = column.tobytes()
             size += len(column)
         elif column is None or not isinstance(column, (Tensor, Fresh)):

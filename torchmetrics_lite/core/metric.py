@@ -18,8 +18,8 @@ from torchmetrics_lite.core.notices import Gaps, Notices, warn
 from torchmetrics_lite.core.results import as_chosen, has_nan, is_a_number, map_tensors, tensors_in, undefined
 from torchmetrics_lite.core.statistic import Statistic, detail_of, entry_of, has_option, options_of, same
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.core.tally import CPU, Tally
-from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import CPU, TAKEN_NAMES, Totals
 from torchmetrics_lite.tensors.devices import on_host
 
 
@@ -42,6 +42,8 @@ class Metric(Accumulator):
     def __init__(self, statistic: Statistic | None) -> None:
         super().__init__()
         if isinstance(statistic, Statistic):
+            if taken := statistic._options & TAKEN_NAMES:
+                raise TypeError(f"Rename the option `{min(taken)}` of {type(statistic).__name__}: that name is taken.")
             vars(self).update(_statistic=statistic, _tally=Tally(statistic))
             self._tally.readers = 1
 

@@ -33,12 +33,12 @@ class Step:
             raise
         return value
 
-    def include(self, tally: Any, batch: Any) -> None:
-        """Note a batch that the tally has taken. A wrapper may bring a tally of its own, with a `lock` and `write`."""
-        if id(tally) in self._taken:
-            self._taken[id(tally)][1].append(batch)
+    def include(self, tally: Any, batch: Any, owner: Any = None) -> None:
+        """Note a batch that the tally has taken. For state of its own, a wrapper is the `owner` of a like object."""
+        if (key := id(tally if owner is None else owner)) in self._taken:
+            self._taken[key][1].append(batch)
         else:
-            self._taken[id(tally)] = tally, [batch]
+            self._taken[key] = tally, [batch]
 
     def _add(self) -> None:
         writes = []

@@ -13,12 +13,10 @@ from torchmetrics_lite.core.columns import plain_arguments
 from torchmetrics_lite.core.parts import check_fit, device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
-from torchmetrics_lite.core.totals import Flag, Totals, known
+from torchmetrics_lite.core.totals import CPU, Flag, Totals, known
 from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
 from torchmetrics_lite.tensors.devices import capturing, send
 from torchmetrics_lite.tensors.parts import Parts
-
-CPU = torch.device("cpu")
 
 DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."
 

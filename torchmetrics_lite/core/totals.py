@@ -15,6 +15,8 @@ from torchmetrics_lite.tensors.parts import FAULTS, Parts
 
 T = TypeVar("T")
 
+CPU = torch.device("cpu")
+
 Flag = bool | Tensor  # a tensor only where to read it would make the host wait
 
 
@@ -52,7 +54,7 @@ class Totals:
     def array(self, name: str) -> np.ndarray | None:
         """A field that a NumPy twin has measured, and else None. On so few numbers NumPy is several times quicker."""
         part = self.parts.get(name)
-        return part if type(part) is np.ndarray else None
+        return part if type(part) is np.ndarray and self.device == CPU else None
 
     def once(self, derive: Callable[..., T], *args: Any) -> T:
         """`derive(totals, *args)`, worked out once for all the members of a collection."""
@@ -113,6 +115,10 @@ class Totals:
             dtype = wide(device) if field.dtype == torch.float64 else field.dtype
             return torch.empty(0, *field.sized(0), dtype=dtype, device=device)
         return held[0] if len(held) == 1 else torch.cat(held)
+
+
+# These would hide an option of the same name from a formula.
+TAKEN_NAMES = frozenset(["statistic", "parts", "device", "seen", "follows", "warned", "findings", *vars(Totals)])
 
 
 def known(count: Tensor) -> Flag:

@@ -11,7 +11,8 @@ from torch import nn
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.core.parts import device_for
 from torchmetrics_lite.core.statistic import Statistic, with_detail
-from torchmetrics_lite.core.tally import CPU, Tally
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import CPU
 from torchmetrics_lite.distributed.groups import group_size, rank_and_size, warn_if_displaced
 from torchmetrics_lite.saving.state_dict import FORMAT_VERSION, check_version, restored
 

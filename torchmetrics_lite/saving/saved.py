@@ -1,9 +1,9 @@
 """What gives metrics and collections their `state_dict`, and a place in that of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchmetrics_lite.core.accumulator import Reader
 from torchmetrics_lite.distributed.groups import group_size
@@ -26,6 +26,10 @@ class Saved(OverRanks):
         self._modules.pop(entry.NAME, None)
         if self._saved_with_model and self._has_entries():
             self._modules[entry.NAME] = entry.SavedState(self)
+
+    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
+        """The modules that it holds, which in a collection are all metrics."""
+        return (child for child in super().named_children() if child[0] != entry.NAME)
 
     def state_dict(self, *args: Any, sync: bool = False, **kwargs: Any) -> Any:
         """The state, as a dict of tensors.
@@ -85,14 +89,16 @@ class Saved(OverRanks):
             raise ValueError(f"{prefix[:-1] or type(self).__name__}: {error}") from None
         if not saved and self._misses_entry(state_dict, prefix):
             args[2].append(prefix + entry.KEY)  # the missing keys
-        self._load_other_keys(state_dict, prefix, unexpected=args[3])
+        self._load_other_keys(state_dict, prefix, missing=args[2], unexpected=args[3])
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _misses_entry(self, state_dict: Mapping[str, Any], prefix: str) -> bool:
         """For a `state_dict` that has none of our entries: whether it should have."""
         return self._saved_with_model and bool(self._tallied(inner=True))
 
-    def _load_other_keys(self, state_dict: dict[str, Any], prefix: str, unexpected: list[str]) -> None:
+    def _load_other_keys(
+        self, state_dict: dict[str, Any], prefix: str, missing: list[str], unexpected: list[str]
+    ) -> None:
         """Load and remove the keys of any state that is in no tally."""
 
     def __getstate__(self) -> dict[str, Any]:

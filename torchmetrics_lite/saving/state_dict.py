@@ -15,8 +15,8 @@ from torch import Tensor
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.parts import check_fit, device_for
 from torchmetrics_lite.core.statistic import Statistic, described, detail_of, require_options, with_detail
-from torchmetrics_lite.core.tally import CPU, Tally
-from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import CPU, Totals
 from torchmetrics_lite.distributed.groups import rank_and_size, warn_if_displaced
 from torchmetrics_lite.distributed.wire import tensor_of
 

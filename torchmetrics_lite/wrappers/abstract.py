@@ -18,7 +18,7 @@ from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.core.tally import CPU
+from torchmetrics_lite.core.totals import CPU
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import Documented, declared
 from torchmetrics_lite.tensors.commit import new_lock

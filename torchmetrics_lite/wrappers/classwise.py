@@ -65,18 +65,24 @@ class ClasswiseWrapper(Dealer):
         self.prefix = (prefix or "") if prefix or postfix else f"{name.lower()}_"
         self.postfix = postfix or ""
 
+    def formula(self, statistic: Any) -> dict[str, Tensor]:
+        return self._by_class(self.metric.formula(statistic))
+
     def checked_statistic(self, sync: bool | None = None) -> Any:
         """That of the wrapped metric, with its `sync`."""
         return self.metric.checked_statistic(sync)
 
     def sync(self, *args: Any, **kwargs: Any) -> None:
         """Replace the wrapped metric's state by that of all ranks. The arguments are those of `Metric.sync`."""
-        self.metric.sync(*args, **kwargs)
-        self._cache = self.metric._cache and {}
+        if self._has_parcel():  # any other metric synchronises in its own `compute`
+            self.metric.sync(*args, **kwargs)
+        super().sync(*args, **kwargs)
 
     def unsync(self, should_unsync: bool = True) -> None:
         """Go back to this rank's own state, after `sync`. Without `should_unsync` it does nothing."""
-        self.metric.unsync(should_unsync)
+        super().unsync(should_unsync)
+        if self._has_parcel():
+            self.metric.unsync(should_unsync and self.metric._cache is not None)
 
     def _take_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         values = handler_of(self.metric)._take_into(step, args, kwargs)

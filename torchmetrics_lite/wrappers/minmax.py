@@ -63,11 +63,11 @@ class MinMaxMetric(Dealer):
             raise ValueError(f"MinMaxMetric needs a metric whose value is one number, got {raw!r:.60}.")
         value = widen(raw.detach()).reshape(())
         extremes = _Extremes(self)
-        with_value = extremes.including(value)
+        with_value = extremes.including([value])
         if step is None:
-            locked([extremes.lock], lambda: extremes.write(value)())
+            locked([extremes.lock], lambda: extremes.write([value])())
         else:
-            step.include(extremes, value)
+            step.include(extremes, [value], owner=self)
         dtype = raw.dtype if raw.is_floating_point() else value.dtype
         return {"raw": raw, **{name[:3]: extreme.to(dtype, copy=True) for name, extreme in with_value.items()}}
 
@@ -78,9 +78,14 @@ class _Extremes:
     def __init__(self, metric: MinMaxMetric) -> None:
         self.metric, self.lock = metric, metric._state_lock()
 
-    def including(self, value: Tensor) -> dict[str, Tensor]:
-        greatest, least = (send(extreme, value.device) for extreme in (self.metric.max_val, self.metric.min_val))
-        return {"max_val": torch.fmax(greatest, value), "min_val": torch.fmin(least, value)}
+    def including(self, values: list[Tensor]) -> dict[str, Tensor]:
+        greatest, least = self.metric.max_val, self.metric.min_val
+        for value in values:
+            greatest, least = send(greatest, value.device).fmax(value), send(least, value.device).fmin(value)
+        return {"max_val": greatest, "min_val": least}
 
-    def write(self, value: Tensor) -> Write:
-        return partial(vars(self.metric).update, self.including(value))
+    def as_one_batch(self, batches: list[list[Tensor]]) -> list[Tensor]:
+        return [value for values in batches for value in values]
+
+    def write(self, values: list[Tensor]) -> Write:
+        return partial(vars(self.metric).update, self.including(values))

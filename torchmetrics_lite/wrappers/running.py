@@ -102,7 +102,8 @@ class Running(Dealer):
             whole = Tally(metric._statistic, metric.device)
             whole.merge(_totals_of(metric, [batch["parts"][path] for batch in batches]))
             sharing.give([metric], whole)
-        added = [batch["added"] for batch in batches if batch["added"]]
+        paths = trees.added_states(base)  # a saved window may also name metrics that keep nothing
+        added = [{path: batch["added"][path] for path in paths} for batch in batches if paths]
         commit(trees.merging_attributes(base, added) if added else [])
         for path, metric in trees.metrics_in(base).items() if added else ():
             if path in added[0]:
@@ -113,8 +114,9 @@ class Running(Dealer):
     def _apart(self, job: Callable[[], Any]) -> Any:
         """Run a job on the wrapped metric, which is empty before and afterwards."""
         tree = trees.tree_of(self.base_metric)
-        with_tallies = partial(with_stand_ins, tree.tallied, None, job)
-        return locked([self._state_lock()], partial(trees.with_empty_attributes, tree.keepers, with_tallies))
+        with_tallies = partial(with_stand_ins, tree, None, job)
+        apart = partial(trees.with_empty_attributes, tree.keepers, with_tallies)
+        return locked([self._state_lock(), *tree.locks()], apart)
 
     def _empty_base(self) -> None:
         tree = trees.tree_of(self.base_metric)
