@@ -366,9 +366,3 @@ def test_a_persistent_window_is_missed_if_only_its_tally_was_saved():
     window.persistent(True)
     with pytest.raises(RuntimeError, match=r"Missing key.*batches"):
         window.load_state_dict({key: value for key, value in window.state_dict().items() if key != "batches"})
-
-
-def test_the_children_of_a_persistent_collection_are_its_members():
-    metrics = tml.MetricCollection([tml.MeanMetric(), tml.SumMetric()])
-    metrics.persistent(True)
-    assert [*metrics.children()] == [*metrics.values()]

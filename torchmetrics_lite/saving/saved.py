@@ -1,9 +1,9 @@
 """What gives metrics and collections their `state_dict`, and a place in that of a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from torchmetrics_lite.core.accumulator import Reader
 from torchmetrics_lite.distributed.groups import group_size
@@ -26,10 +26,6 @@ class Saved(OverRanks):
         self._modules.pop(entry.NAME, None)
         if self._saved_with_model and self._has_entries():
             self._modules[entry.NAME] = entry.SavedState(self)
-
-    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
-        """The modules that it holds, which in a collection are all metrics."""
-        return (child for child in super().named_children() if child[0] != entry.NAME)
 
     def state_dict(self, *args: Any, sync: bool = False, **kwargs: Any) -> Any:
         """The state, as a dict of tensors.
