@@ -66,7 +66,7 @@ CASES = {
 }
 
 # No user's metric holds one of these: they are bases, but for the last, which lasts for one call of a function.
-NEVER_SAVED = {"TaskStatistic", "PairStatistic", "Counts", "Folded", "Scores", "SampleOverlaps"}
+NEVER_SAVED = {"TaskStatistic", "PairStatistic", "Counts", "Folded", "SampleOverlaps"}
 
 
 def fixtures(version):
