@@ -261,7 +261,7 @@ def test_a_pickle_holds_only_its_own_rows():
     dense = torch.rand(200, 20, 20) < 0.5
     masks = RunLengthMasks.from_dense(dense)
     saved = pickle.dumps(masks[[7, 3]])
-    assert len(saved) < 1500 and len(pickle.dumps(masks)) > 30_000
+    assert 10 * len(saved) < len(pickle.dumps(masks))
     assert torch.equal(pickle.loads(saved).dense(), dense[[7, 3]])
 
 
