@@ -17,6 +17,7 @@ from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import twin_of
 from torchmetrics_lite.tensors.devices import capturing
 from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.tiles import TILE
 
 # What batches must have in common to be joined: for each column its type and its trailing shape, and the device of a
 # tensor. A constant stands for itself.
@@ -71,6 +72,7 @@ def batch_to_wait(statistic: Statistic, columns: Columns, expected: Kind) -> Bat
             kind.append((given.dtype, given.shape[1:], given.device))
             held = given.numel() * given.element_size()
             size += held if given.is_cpu else held // _DEVICE_FACTOR
+            size = max(size, given.numel() * BACKLOG_BYTES // TILE + _OVERHEAD)  # a full backlog is one tile
         copies.append(column)
     if kind != expected:
         return batch_of(None, kind=kind)

@@ -111,6 +111,7 @@ def merged(statistic: Statistic, many: Iterable[Parts], device: torch.device) ->
         if (findings := findings_in(statistic, parts)) is not None:
             faults = Fault.empty_table(len(statistic._fault_fields), device) if faults is None else faults
             commit(Fault.table_writes(faults, send(findings.table(list(statistic._fault_fields)), device)))
+        parts, part, findings = {}, None, None  # freed before a generator measures the next tile
     return total if faults is None else {**total, FAULTS: Counted(faults)}
 
 

@@ -80,7 +80,7 @@ class Tally:
             self.write(batch)()
             return
         with self.lock:
-            if batch.kind is self._kind and self._filled < BACKLOG_BYTES:  # what `write` would do, with no call
+            if batch.kind is self._kind and self._filled + batch.size <= BACKLOG_BYTES:  # as `write`, with no call
                 self._filled += batch.size
                 self._waiting.append(batch.copies)
             else:
@@ -89,7 +89,7 @@ class Tally:
     def write(self, batch: Batch) -> Write:
         """The write that adds a batch. The caller holds the lock until it has run."""
         if batch.kind is self._kind:  # as it was when the batch was taken, unless another thread has changed it
-            if self._filled >= BACKLOG_BYTES:
+            if self._filled + batch.size > BACKLOG_BYTES:
                 self._catch_up()
             self._filled += batch.size
             return partial(self._waiting.append, batch.copies)
