@@ -10,6 +10,7 @@ from PIL import Image
 from tests.detection.reference import DATA, needs_data
 from torchmetrics_lite.detection import MeanAveragePrecision
 from torchmetrics_lite.detection.files import load_voc, load_yolo, read_voc, read_yolo
+from torchmetrics_lite.detection.files.text import read_text
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -79,17 +80,33 @@ def test_however_the_files_were_saved(encoding, newline, folders):
     assert plain(read_yolo(*folders(saved("# a remark\n" + LABEL), saved(RESULT)))) == YOLO
 
 
-def test_voc_in_other_encodings(folders):
-    declared = '<?xml version="1.0" encoding="{}"?>'.format
-    assert plain(read_voc(*folders((declared("windows-1252") + XML).encode("cp1252"), VOC_RESULT))) == VOC
-    for opening in ("", declared("GBK")):
-        pair = folders((opening + XML.replace("café", "汽车")).encode("gbk"), VOC_RESULT)
-        with pytest.raises(ValueError, match=r"a\.xml: line \d: .*--encoding"):
-            read_voc(*pair)
-        assert read_voc(*pair, encoding="gbk").names[1] == "汽车"
-    files = {f"{stem}.txt": TEXT.encode("cp1252") for stem in "ab"}
-    with pytest.warns(UserWarning, match=r"a\.txt \(and 1 more\) is not valid Unicode, so cp1252"):
-        assert read_voc(*folders(files, VOC_RESULT)).names[0] == "café"
+DECLARED = '<?xml version="1.0" encoding="{}"?>'.format
+
+
+@pytest.mark.parametrize(
+    ("declared", "name"),
+    [("utf8", "é"), ("gb2312", "汽车"), ("GBK", "汽车"), ("Shift_JIS", "犬"), ("windows-1251", "ёж"), ("UTF-16", "é")],
+)
+def test_xml_is_in_the_encoding_that_it_declares(declared, name, folders):
+    data = read_voc(*folders((DECLARED(declared) + XML.replace("café", name)).encode(declared), VOC_RESULT))
+    assert data.names == {0: "traffic light", 1: name}
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("niño", "cp1252"), ("汽车", "gbk"), ("человек", "cp1251")])
+@pytest.mark.parametrize("truth", [TEXT, XML, DECLARED("utf-8") + XML, DECLARED("ANSI") + XML], ids=range(4))
+def test_a_code_page_is_never_guessed(truth, name, encoding, folders):
+    pair = folders(truth.replace("café", name).encode(encoding), VOC_RESULT)
+    with pytest.raises(ValueError, match=r"a\.(xml|txt): .*--encoding"):
+        read_voc(*pair)
+    assert name in read_voc(*pair, encoding=encoding).names.values()
+
+
+@pytest.mark.parametrize("name", ["é", "Ã©", "汽车", "человек", "😀", "ก", "đường_phố", "§§§§ ¶¶", "~{abc~}"])
+def test_unicode_is_never_misread(name, tmp_path):
+    for text, encodings in ((name, ["utf-8", "utf-8-sig", "utf-16"]), (f"0 {name}", ["utf-16-be", "utf-32-le"])):
+        for encoding in encodings:
+            (tmp_path / "a").write_bytes(text.encode(encoding))
+            assert read_text(tmp_path / "a", None) == text
 
 
 def test_voc_classes(folders):

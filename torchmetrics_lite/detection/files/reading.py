@@ -7,17 +7,16 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.detection.files.text import NAME_THE_ENCODING, decode, read_bytes
+from torchmetrics_lite.detection.files.text import read_text
 
 T = TypeVar("T")
 
 
 class Reading:
-    """One call of a reader. On leaving, it warns once of the records left out, and once of an encoding assumed."""
+    """One call of a reader. On leaving, it warns once of the records left out."""
 
     def __init__(self, skip_invalid: bool = False, encoding: str | None = None, progress: bool = False) -> None:
         self.skip_invalid, self.encoding, self.progress = skip_invalid, encoding, progress
-        self._assumed: dict[str, str] = {}  # the encoding of each file that is not Unicode
         self._skipped: Counter[str] = Counter()
         self._first_fault = ""
         if encoding is not None:
@@ -36,31 +35,13 @@ class Reading:
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
         if self._was_collecting:
             gc.enable()
-        if self._assumed:
-            (path, encoding), *others = self._assumed.items()
-            more = f" (and {len(others)} more)" if others else ""
-            note = f"{path}{more} is not valid Unicode, so {encoding} was assumed; if wrongly, {NAME_THE_ENCODING}"
-            if isinstance(error, ValueError):  # which it may explain
-                raise ValueError(f"{error}. {note}") from None
-            warn(note)
         if self._skipped and error is None:
             total = self._skipped.total()
             counts = ", ".join(f"{count} in {source}" for source, count in self._skipped.items())
             warn(f"left out {total} invalid record{'s' * (total > 1)} ({counts}); the first is {self._first_fault}")
 
     def text(self, path: str) -> str:
-        raw = read_bytes(path)
-        if self.encoding is not None:
-            try:
-                return raw.decode(self.encoding)
-            except UnicodeError as error:
-                raise ValueError(f"{path}: not text in the encoding {self.encoding}: {error}") from None
-        if (decoded := decode(raw)) is None:
-            raise ValueError(f"{path}: not valid Unicode; unless it is binary or truncated, {NAME_THE_ENCODING}")
-        text, encoding = decoded
-        if not encoding.startswith("utf"):
-            self._assumed[path] = encoding
-        return text
+        return read_text(path, self.encoding)
 
     def fault(self, source: str, message: str) -> None:
         """Raise for a bad record of `source`, a file or a folder, or count it if such are to be left out."""

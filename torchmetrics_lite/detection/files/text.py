@@ -1,16 +1,10 @@
 """From a file to its text, within a limit."""
 
-import codecs
 import json
-import math
 import os
 
 MAX_BYTES = 16 * 2**30  # LVIS's largest annotation file has about 1 GiB
 NAME_THE_ENCODING = "give its encoding with --encoding NAME or encoding=NAME"
-
-# Annotations hold too few words to tell code pages apart, so the only one on offer is the commonest. Latin-1 is the
-# same but for a few bytes, and takes the five that Windows-1252 lacks.
-_CODE_PAGES = ["cp1252", "latin_1"]
 
 
 def read_bytes(path: str) -> bytes:
@@ -29,17 +23,11 @@ def read_bytes(path: str) -> bytes:
     return raw
 
 
-def decode(raw: bytes) -> tuple[str, str] | None:
-    """The text and the name of its encoding, or None if charset-normalizer finds none that fits.
-
-    Left alone, it prefers the encoding in which a sample looks most like prose, and valid UTF-8 that holds numbers or
-    run-length masks can lose to UTF-16. So it is offered one form of Unicode, and a sample too short to judge by.
-    """
-    from charset_normalizer import from_bytes
-
-    raw = raw.removeprefix(codecs.BOM_UTF8)
-    offered = [json.detect_encoding(raw).removesuffix("-sig"), *_CODE_PAGES]
-    match = from_bytes(
-        raw, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=offered, preemptive_behaviour=False
-    ).best()
-    return None if match is None else (str(match), match.encoding)
+def read_text(path: str, encoding: str | None) -> str:
+    """The text of a file in `encoding`, or else in UTF-8, UTF-16 or UTF-32."""
+    raw = read_bytes(path)
+    try:
+        return raw.decode(encoding or json.detect_encoding(raw))
+    except UnicodeError as error:
+        cause = f"not text in the encoding {encoding}" if encoding else "not valid Unicode"
+        raise ValueError(f"{path}: {cause} ({error}); unless it is binary or truncated, {NAME_THE_ENCODING}") from None

@@ -23,7 +23,7 @@ from torchmetrics_lite.detection.files.folders import (
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.text import read_bytes
-from torchmetrics_lite.detection.files.voc_xml import image_size, line_of, parse_annotation, read_object
+from torchmetrics_lite.detection.files.voc.annotation import image_size, parse_annotation, read_object
 from torchmetrics_lite.detection.inputs.batches import canonical_id
 from torchmetrics_lite.detection.ops.boxes import FORMATS
 from torchmetrics_lite.tensors.inputs import one_of
@@ -161,7 +161,7 @@ def _read_annotations(reading: Reading, folder: Folder, classes: _Classes) -> tu
                 name, corners, difficult = read_object(element)
                 rows.add(stem, classes.check(name), [*_in_order(corners), difficult])
             except ValueError as error:
-                reading.fault(folder.path, f"{path}: line {line_of(element)}, <object>: {error}")
+                reading.fault(folder.path, f"{path}: line {element.sourceline}, <object>: {error}")
     return rows, sizes
 
 

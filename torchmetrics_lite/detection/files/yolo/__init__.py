@@ -1,0 +1,1 @@
+"""YOLO's labels, and the results that are held against them."""
