@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from typing_extensions import Self, dataclass_transform
@@ -72,6 +72,10 @@ class Statistic(_WithOptions):
     def unmasked(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Plain arguments of `update` that leave out what is masked, from some with NumPy's masked arrays."""
         raise ValueError("an argument has masked elements, which this metric cannot leave out. Fill or remove them.")
+
+    def upgraded(self, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Saved fields, each a tensor or a list of chunks, with whatever an earlier release did not keep."""
+        return saved
 
     def check_saved(self, saved: Parts) -> None:
         """Raise a ValueError if saved fields, each a tensor of a right shape, do not belong together."""

@@ -76,6 +76,7 @@ def load(members: Mapping[str, Any], required: Collection[str], saved: Mapping[s
 
 def restored(statistic: Statistic, fields: Mapping[str, Any], device: torch.device = CPU) -> Tally:
     """A tally with a copy of each field's saved tensor or chunks, after checking that they are whole."""
+    fields = statistic.upgraded(fields)
     parts = {name: fields[name] for name in statistic.layout}
     check_fit(statistic, parts, {})
     whole = Totals(statistic, parts, device_for(parts, device))
@@ -93,7 +94,8 @@ def _of_entry(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, T
     first, device = group[0], group[0]._tally.state.device
     device = CPU if device.type == "meta" else device  # where the values would be lost
     statistic = with_detail(first._statistic, int(entry["options"].get(first._statistic.detail, 0)))
-    tally = restored(statistic, {name: saved[prefix + name] for name in statistic.layout}, device)
+    fields = {key.removeprefix(prefix): tensor for key, tensor in saved.items() if key.startswith(prefix)}
+    tally = restored(statistic, fields, device)
     (rank, size), saved_at = rank_and_size(first.process_group), entry["rank_and_size"]
     if not entry["seen"] or (saved_at is None and rank > 0):
         return Tally(statistic, device)  # merged state goes to rank 0 alone, so that it is counted once
