@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.evaluation.outcomes import Outcomes
 from torchmetrics_lite.detection.evaluation.protocols import Evaluation
-from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, close_pairs
+from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side
 from torchmetrics_lite.kernels.boxes.order import best_first
 
 KINDS = ("class", "location", "both", "duplicate", "background", "missed")
@@ -95,7 +95,11 @@ class ErrorBreakdown:
 
 
 def _partners(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
-    return close_pairs(order, found, true, lambda rows, truth: (found.geometry[rows] == truth).double(), 1)
+    """Each detection overlaps the true object that its geometry names, if any, and has that one's class."""
+    partners = found.geometry[order]
+    turn = (partners >= 0).nonzero()[:, 0]
+    truth, by_truth = partners[turn].sort(stable=True)
+    return Pairs(turn[by_truth], truth, torch.ones_like(truth, dtype=torch.float64))
 
 
 def _greatest(overlap: Tensor, rows: Tensor, truth: Tensor, detections: int) -> tuple[Tensor, Tensor]:

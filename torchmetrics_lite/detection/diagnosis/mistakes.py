@@ -14,9 +14,13 @@ from torchmetrics_lite.detection.diagnosis.scales import fitted_scales
 from torchmetrics_lite.detection.evaluation.protocols import Evaluation, Rules
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
 from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert
+from torchmetrics_lite.kernels.boxes.order import places_in_runs
 
 NEAR_ZERO = 0.1
+_GAIN = 3  # the least factor by which mending a mistake raises the figure
+_FIRST_RECALL = 0.01  # COCO also samples precision at a recall of 0, so AP can exceed the recall by this
 _TRIAL_IMAGES = 200  # each mistake is tried on about so many, and only the best on all
+_TRIAL_OBJECTS = 2000  # a first look takes at most so many of their true objects
 _LAYOUTS = {"xyxy": "corners (xyxy)", "xywh": "a corner and a size (xywh)", "cxcywh": "a centre and a size (cxcywh)"}
 _WHOSE = {"found": "the detections' boxes", "true": "the true boxes"}
 _INPUT_SIDES = (320, 416, 512, 640, 1024, 1280)  # of the usual detectors
@@ -49,6 +53,7 @@ class Mistake(NamedTuple):
 class _Trial(NamedTuple):
     by_class: Tensor  # AP
     hits: int  # at the lowest threshold
+    ceiling: float  # the figure of a perfect detector, which the limit on detections may keep below 1
 
     @property
     def figure(self) -> float:
@@ -63,6 +68,8 @@ def likely_mistake(scene: Scene, rules: Rules, source: Source) -> str | None:
     if not len(sample.scores) or not len(sample.crowd):
         return None
     before, best, best_merit = _tried(sample, rules), None, 0.0
+    if before.ceiling < max(NEAR_ZERO, _GAIN * before.figure) or not _beyond_luck(before.hits, len(sample.scores)):
+        return None
     for mistake in _mistakes(sample, source):
         mended = mistake.mended(sample)
         if mended is None or not _beyond_luck(before.hits, _most_hits(mended, rules)):
@@ -80,12 +87,18 @@ def likely_mistake(scene: Scene, rules: Rules, source: Source) -> str | None:
 def _tried(scene: Scene, rules: Rules) -> _Trial:
     evaluation = Evaluation(scene, rules)
     by_class = evaluation.average_precision()[..., 0].mean(0)
-    return _Trial(by_class[evaluation.positives[0] > 0], int(evaluation.curves.lengths[0, 0].sum()))
+    defined, hits = evaluation.positives[0] > 0, int(evaluation.curves.lengths[0, 0].sum())
+    return _Trial(by_class[defined], hits, float(evaluation.greatest_recall()[defined].mean()) + _FIRST_RECALL)
 
 
 def _most_hits(scene: Scene, rules: Rules) -> int:
-    """How many true objects are overlapped enough. That rules most mistakes out, with no matching."""
-    return len(scene.pairs(scene.by_group, scene.crowd, min(rules.iou_thresholds)).truth.unique_consecutive())
+    """About how many true objects are overlapped enough. That rules most mistakes out, with no matching."""
+    stride = math.ceil(len(scene.crowd) / _TRIAL_OBJECTS)
+    scene = scene.keeping(slice(None), slice(None, None, stride))
+    order = scene.by_group
+    if len(order) > rules.limit:
+        order = scene.turns[places_in_runs(scene.sides[0].group[scene.turns]) < rules.limit]
+    return stride * len(scene.pairs(order, scene.crowd, min(rules.iou_thresholds)).truth.unique_consecutive())
 
 
 def _beyond_luck(before: int, after: int) -> bool:
@@ -94,7 +107,7 @@ def _beyond_luck(before: int, after: int) -> bool:
 
 def _explains(before: _Trial, after: _Trial) -> bool:
     """Whether the gain is large, is no luck of a few detections, and is not that of one class."""
-    large = after.figure >= 3 * before.figure
+    large = after.figure >= _GAIN * before.figure
     gainers = int((after.by_class > before.by_class + 0.02).sum())
     return large and _beyond_luck(before.hits, after.hits) and gainers >= min(2, len(before.by_class))
 

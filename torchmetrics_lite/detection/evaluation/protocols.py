@@ -104,6 +104,12 @@ class Evaluation:
             found = running[starts + found] - running[starts]
         return self._layout(found.double() / self.positives[:, None])
 
+    def greatest_recall(self) -> Tensor:
+        """The recall [classes] of a detector that finds as many objects in each image as the limit allows."""
+        groups, counts = self.scene.sides[1].group[self.to_find].unique(return_counts=True)
+        found, classes = torch.zeros_like(self.positives[0]), max(len(self.scene.classes), 1)
+        return found.index_add_(0, groups % classes, counts.clamp_max(self.rules.limit)) / self.positives[0]
+
     def precision(self, limit: int) -> tuple[Tensor, Tensor]:
         """The precision at each recall and the score that reaches it, each [thresholds, recalls, classes, ranges]."""
         curves = self.curves if limit == self.rules.limit else self._curves(limit)

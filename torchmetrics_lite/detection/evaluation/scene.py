@@ -7,7 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, box_pairs
+from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
+from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side
 from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
 Labels = Mapping[int, str] | Sequence[str] | None  # the name of each class id
@@ -44,12 +45,12 @@ class Scene:
     classes: Tensor  # the class ids on either side, rising
     images: Tensor  # the place of each image in the order of arrival
     # Takes an order of detections, `sides`, the crowds and the least overlap. It is all that tells the kinds apart.
-    overlap: Callable[[Tensor, Side, Side, Tensor, float], Pairs] = box_pairs
+    overlap: Callable[[Tensor, Side, Side, Tensor, float], Pairs] = close_boxes
     unlabelled: Tensor | None = None  # the true objects with no keypoint to find, which count neither way
 
     @property
     def of_boxes(self) -> bool:
-        return self.overlap is box_pairs
+        return self.overlap is close_boxes
 
     def pairs(self, order: Tensor, crowd: Tensor, least: float) -> Pairs:
         """Each pair of one image and class that overlaps by `least` or more. `order` is `turns`, or a part of that."""

@@ -1,6 +1,7 @@
 """The pairs of a detection and a true object that overlap enough to be matched. Matching sees nothing else of them."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -59,12 +60,13 @@ def rivals(order: Tensor, found: Side, true: Side) -> tuple[Tensor, Tensor]:
 @kernel("numba", "numpy", numba_from=2**17, numba_if=once_repaid(2**22))
 def box_pairs(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
     """`close_pairs` by the IoU of boxes. A `crowd` overlaps a detection by the share of it that is covered."""
+    return close_pairs(order, found, true, partial(iou_of_pairs, found, true, crowd), least)
 
-    def iou(rows: Tensor, truth: Tensor) -> Tensor:
-        shared = intersection(found.geometry.index_select(0, rows).T, true.geometry.index_select(0, truth).T)
-        return _over_union(shared, rows, truth, found, true, crowd)
 
-    return close_pairs(order, found, true, iou, least)
+def iou_of_pairs(found: Side, true: Side, crowd: Tensor, rows: Tensor, truth: Tensor) -> Tensor:
+    """The IoU of each of the detections `rows` with its counterpart in `truth`."""
+    shared = intersection(found.geometry.index_select(0, rows).T, true.geometry.index_select(0, truth).T)
+    return _over_union(shared, rows, truth, found, true, crowd)
 
 
 def mask_pairs(pixels: Tensor, order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:

@@ -7,6 +7,8 @@ from torchmetrics_lite.kernels.boxes.candidates import Pairs
 from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup, runs, take
 from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
 
+_MANY_STEPS = 32
+
 
 @kernel("numba", "numpy", numba_from=2**17, numba_if=once_repaid(2**22))
 def match_pairs(
@@ -47,7 +49,11 @@ def match_pairs(
     turn, truth, reach = (column.index_select(0, by_turn) for column in (turn, truth, reach))
     rows = order.index_select(0, turn)
     chooser, starts, choices = runs(turn)
-    step = (places_in_runs(groups[rows[starts]]) * 2 + (choices > 1))[chooser]  # an odd step is for those with a choice
+    places = places_in_runs(groups[rows[starts]])
+    if len(places) > _MANY_STEPS and places.max() > _MANY_STEPS:  # nor do the clusters within a group
+        clusters, by_cluster = _clusters(chooser, truth, len(starts), len(reusable)).sort(stable=True)
+        places[by_cluster] = places_in_runs(clusters)
+    step = (places * 2 + (choices > 1))[chooser]  # an odd step is for those with a choice
     by_step = step.argsort(stable=True)
     rows, truth, reach, step = (column.index_select(0, by_step) for column in (rows, truth, reach, step))
     wins = _play(step, rows, truth, reach, reusable, ignored, len(thresholds))
@@ -77,6 +83,19 @@ def _play(
             won &= bids == torch.zeros_like(bids).scatter_reduce_(0, owner, bids, "amax").gather(0, owner)
         free.index_copy_(0, boxes, still_free.logical_xor_(won).logical_or_(reusable[boxes, None, None]))
     return wins
+
+
+def _clusters(chooser: Tensor, truth: Tensor, choosers: int, truths: int) -> Tensor:
+    """For each detection, the first of those that a chain of pairs joins it to."""
+    first = torch.arange(choosers, device=chooser.device)
+    while True:
+        of_pairs = first[chooser]
+        least = first.new_full((truths,), choosers).scatter_reduce_(0, truth, of_pairs, "amin")[truth]
+        if torch.equal(least, of_pairs):
+            return first
+        first.scatter_reduce_(0, of_pairs, least, "amin")  # each cluster so far joins its least neighbour
+        while not torch.equal(further := first[first], first):
+            first = further
 
 
 def _choices(turn: Tensor, count: int) -> Tensor:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU, Pairs, Side, box_pairs, close_pairs, rivals
+from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
+from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU, Pairs, Side, close_pairs, rivals
 from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, runs
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
 from torchmetrics_lite.kernels.dispatch import kernel
@@ -23,7 +24,7 @@ def paired_iou(order: Tensor, found: Side, true: Side, threshold: float) -> Tens
     The arguments are those of `box_pairs`. Pairs below the `threshold` are not taken.
     """
     least = min(max(threshold, torch.finfo(torch.float64).tiny), HIGHEST_IOU)
-    pairs = box_pairs(order, found, true, torch.zeros_like(true.area, dtype=torch.bool), least)
+    pairs = close_boxes(order, found, true, torch.zeros_like(true.area, dtype=torch.bool), least)
     result, used = _pair_off(pairs, len(order), len(true.area))
     if threshold == 0:  # what remains does not overlap, so it is enough to count each group's spare detections
         spare, single = found.group[order[~used]], result.isnan().nonzero()[:, 0]
