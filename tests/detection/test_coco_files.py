@@ -85,13 +85,12 @@ def test_missing_area_and_iscrowd_are_those_of_a_plain_box(data):
     assert figures({**truth, "annotations": bare}, results) == figures({**truth, "annotations": plain}, results)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_line_endings_and_key_order(encoding, newline, data, run):
     texts = (json.dumps(part, indent=1, sort_keys=True, ensure_ascii=False).replace("\n", newline) for part in data)
-    status, output, errors = run(*(text.encode(encoding) for text in texts), "--json", "--per-class")
-    assert (status, output, "") == run(*data, "--json", "--per-class")
-    assert "cp1252 was assumed" in errors if encoding == "cp1252" else not errors
+    saved = run(*(text.encode(encoding) for text in texts), "--json", "--per-class")
+    assert saved == (0, run(*data, "--json", "--per-class")[1], "")
 
 
 def test_json_lines(data, run):
@@ -189,11 +188,10 @@ def test_a_bad_file_gets_one_line(content, message, data, run):
 
 
 @pytest.mark.parametrize(("section", "key"), [("images", "file_name"), ("categories", "name")])
-def test_two_things_under_one_id_warn(section, key, data):
-    expected = figures(*data)
-    data[0][section].append({"id": 3, key: "other"})
-    with pytest.warns(UserWarning, match=rf'"{section}" that differ in "{key}" share an id \(\[3\]\)'):
-        assert figures(*data) == expected
+def test_two_things_under_one_id_are_refused(section, key, data):
+    data[0][section] += [{"id": 99, key: "one"}, {"id": 99, key: "other"}]
+    with pytest.raises(ValueError, match=rf'{section}\[\d+\] \(id 99\): "other" has the same id as "one".*renumber'):
+        figures(*data)
 
 
 def test_swapped_files_clashing_ids_and_the_size_limit(data, run, monkeypatch):
@@ -202,18 +200,3 @@ def test_swapped_files_clashing_ids_and_the_size_limit(data, run, monkeypatch):
     assert '"images" must be a list' in run({**data[0], "images": {"id": 1}}, [])[2]
     monkeypatch.setattr(text, "MAX_BYTES", 1000)
     assert "gt.JSON: larger than the limit" in run(*data)[2]
-
-
-@pytest.mark.parametrize(("word", "encoding"), [("猫狗数据", "gbk"), ("Данные", "cp1251")])
-def test_a_code_page_near_the_start_is_read_with_a_warning(word, encoding, data, tmp_path):
-    truth = {"info": {"description": word}, **{key: value for key, value in data[0].items() if key != "info"}}
-    (tmp_path / "truth.json").write_bytes(json.dumps(truth, ensure_ascii=False).encode(encoding, "replace"))
-    with pytest.warns(UserWarning, match="--encoding"):
-        assert figures(tmp_path / "truth.json", data[1]) == figures(*data)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_a_stray_byte_is_read_with_a_warning(encoding, data, tmp_path):
-    (tmp_path / "truth.json").write_bytes(json.dumps(data[0]).encode(encoding).replace(b"class 3", b"cl\xe1ss 3"))
-    with pytest.warns(UserWarning, match="cp1252 was assumed"):
-        assert figures(tmp_path / "truth.json", data[1]) == figures(*data)

@@ -16,7 +16,6 @@ from tests.detection.reference import DATA, KEYS, as_coco, needs_data, random_sc
 from torchmetrics_lite.detection import MeanAveragePrecision
 from torchmetrics_lite.detection.files import load_coco, read_coco
 from torchmetrics_lite.detection.files.coco import records, typed
-from torchmetrics_lite.detection.files.text import decode
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:__array__ implementation")
 
@@ -97,39 +96,15 @@ def test_what_the_files_say_of_classes_and_images():
     assert (data.image_ids, data.image_names, data.sizes) == ([9, "10"], ["9", "b.jpg"], [None, (4, 6)])
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["é", "Ã©", "汽车", "человек", "😀", "ก", "đường_phố", "àçbéébéübé", "a°b±c", "§§§§ ¶¶", "~{abc~}", ".5 .5 .1 .1"],
-)
-def test_unicode_is_never_misread(name):
-    mask = {"counts": "VQi31m>0O2N100O;<=?@[]^_`" * 400}
-    for text in (name, name + " ", f"{name} 0.5 1 2 3 4\n" * 300):
-        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-            assert decode(text.encode(encoding))[0] == text
-    for content in ([{"image_id": name}], [{"segmentation": mask, "name": name}]):
-        for padding in ("", " "):
-            text = json.dumps(content, ensure_ascii=False) + padding
-            for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32-le"):
-                assert decode(text.encode(encoding))[0] == text
-
-
 @pytest.mark.parametrize(("name", "encoding"), [("niño", "cp1252"), ("汽车", "gbk"), ("человек", "cp1251")])
-def test_a_file_that_is_not_unicode_warns_unless_its_encoding_is_given(name, encoding, save):
+def test_a_file_that_is_not_unicode_needs_its_encoding(name, encoding, save):
     truth = {"images": [], "annotations": [], "categories": [{"id": 1, "name": name}]}
     paths = save(json.dumps(truth, ensure_ascii=False).encode(encoding), [])
-    with pytest.warns(UserWarning, match="gt.json is not valid Unicode, so cp1252 was assumed.*--encoding"):
-        assert read_coco(*paths).names == {1: name.encode(encoding).decode("cp1252")}
+    with pytest.raises(ValueError, match=r"gt\.json: not valid Unicode.*--encoding"):
+        read_coco(*paths)
     assert read_coco(*paths, encoding=encoding).names == {1: name}
     with pytest.raises(ValueError, match=r"gt\.json: not text in the encoding utf-8"):
         read_coco(*paths, encoding="utf-8")
-
-
-def test_a_stray_byte_warns_and_explains_an_error(save):
-    truth = '{"annotations": [], "images": [{"id": "é"}], "info": "?"}'.encode().replace(b"?", b"\x81")
-    with pytest.warns(UserWarning, match="latin_1 was assumed"):
-        load_coco(*save(truth, []))
-    with pytest.raises(ValueError, match=r"not among the images.*latin_1 was assumed"):
-        load_coco(*save(truth, [{**BOX, "image_id": "é", "score": 1}]))
 
 
 @pytest.mark.parametrize(

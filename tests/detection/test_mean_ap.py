@@ -61,11 +61,12 @@ def test_any_thresholds_and_limits(ious, backend, monkeypatch):
     assert_exact(result["mar_3"], theirs.eval["recall"][..., 0, 1].mean())
 
 
-def test_xywh_rounds_as_pycocotools_does():
+@pytest.mark.parametrize("box_format", ["xyxy", "xywh", "cxcywh"])
+def test_boxes_from_files_round_as_in_pycocotools(box_format):
     truth, results = as_coco(*random_scene(3, images=30))
     for record in truth["annotations"] + results:  # IoUs on a threshold now fall on either side of it by rounding
         record["bbox"] = [value * 0.1 + 0.7 * (place < 2) for place, value in enumerate(record["bbox"])]
-    result = evaluate(*load_coco(truth, results, box_format="xywh"), box_format="xywh", extended_summary=True)
+    result = evaluate(*load_coco(truth, results, box_format=box_format), box_format=box_format, extended_summary=True)
     assert_arrays(result, pycocotools_eval(truth, results))
 
 
@@ -161,11 +162,14 @@ def test_text_ids_count_once_beside_images_without_any():
 
 
 @pytest.mark.parametrize("other", [[FAR], [B, B]])
-def test_different_images_under_one_id_warn(other):
-    with pytest.warns(UserWarning, match="same image_id, 4,") as caught:
-        result = evaluate([image([B], scores=[0.5])] * 2, [image([B], image_id=4), image(other, image_id=4)])
-    assert "torchmetrics_lite" not in caught[0].filename  # it is the user's own line
-    assert result["map"] == 1
+def test_different_images_under_one_id_all_count(other):
+    """As when two data sets are joined. The last image is the sampler's padding, and the blank ones differ."""
+    preds = [image([B], scores=[score]) for score in (0.5, 0.4, 0.9, 0.8, 0.5)]
+    target = [image(boxes, image_id=number) for boxes, number in (([B], 4), (other, 4), ([], 5), ([], 5), ([B], 4))]
+    assert_exact(
+        [evaluate(preds, target)[key] for key in KEYS],
+        [*reference.coco_figures(preds[:4], [image([B]), image(other), image([]), image([])]).values()],
+    )
 
 
 def test_sparse_and_huge_class_ids():

@@ -11,13 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.tally import totals_of
+from torchmetrics_lite.detection.diagnosis.truth import gaps_in_truth
 from torchmetrics_lite.detection.evaluation.protocols import Evaluation, Rules, areas_for
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
 from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
 from torchmetrics_lite.detection.files import read_coco
-from torchmetrics_lite.detection.files.coco.lists import is_coco_object
-from torchmetrics_lite.detection.inputs.batches import canonical_id
+from torchmetrics_lite.detection.files.coco.ids import NAME_KEYS
+from torchmetrics_lite.detection.files.coco.lists import NAMES, is_coco_object
+from torchmetrics_lite.detection.inputs.image_ids import canonical_id
 from torchmetrics_lite.detection.inputs.keypoints import PERSON_SIGMAS
 from torchmetrics_lite.detection.statistic import faults_of, scene_of
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
@@ -90,7 +93,10 @@ class COCOeval:
         if params.useCats:
             params.catIds = np.unique(params.catIds).tolist()
         rules = _rules(params)
-        self._evaluated = copy.deepcopy(params), Evaluation(self._scene(params), rules)
+        evaluation = Evaluation(self._scene(params), rules)
+        self._evaluated = copy.deepcopy(params), evaluation
+        for text in gaps_in_truth(evaluation).values() if len(evaluation.to_find) else ():
+            warn(f"{type(self).__name__}: {text}")
 
     def accumulate(self, p: Params | None = None) -> None:
         """Fill in `eval`: "precision" and "scores" [thresholds, recalls, classes, areas, limits], and "recall".
@@ -148,7 +154,7 @@ class COCOeval:
         listed = {canonical_id(category["id"]): category for category in truth.get("categories") or []}
         truth["categories"] = [*({canonical_id(key): {"id": key} for key in params.catIds} | listed).values()]
         results = self.cocoDt
-        if is_coco_object(results):
+        if is_coco_object(results) and not _named_otherwise(results.dataset, truth):
             results = SimpleNamespace(dataset={"annotations": _annotations(results, params)})
         data = read_coco(truth, results, box_format="xywh", iou_type=kind, skip_invalid=self.skip_invalid)
         image_place = {canonical_id(image): place for place, image in enumerate(data.image_ids)}
@@ -160,8 +166,6 @@ class COCOeval:
         if faults := faults_of(totals, "the batch"):
             raise ValueError(" ".join(faults))
         scene = scene_of(totals, kind)
-        if preds and "area" in preds[0]:
-            scene = replace(scene, found=replace(scene.found, size=torch.cat([image["area"] for image in preds])))
 
         place_of = {canonical_id(key): place for place, key in enumerate(params.catIds)}
         ids = [canonical_id(data.class_ids[label]) for label in scene.classes.tolist()]
@@ -172,6 +176,15 @@ class COCOeval:
             return scene if (places >= 0).all() else scene.keeping(found.label >= 0, true.label >= 0)
         pooled = scene.keeping(*(_class_after_class(side, len(params.catIds)) for side in (found, true))).pooled()
         return replace(pooled, classes=places.new_zeros(1))
+
+
+def _named_otherwise(results: dict[str, Any], truth: dict[str, Any]) -> bool:
+    """Whether names may show that the results' ids mean other things, so that `params` cannot choose among them yet."""
+    for section, key in NAME_KEYS.items():
+        names = {entry["id"]: entry.get(key) for entry in truth.get(section) or ()}
+        if any(entry.get(key) not in (None, names.get(entry["id"])) for entry in results.get(section) or ()):
+            return True
+    return any(key in record for record in results.get("annotations", [])[:1] for key in NAMES.values())
 
 
 def _annotations(coco: Any, params: Params) -> list[Any]:

@@ -141,8 +141,9 @@ class DetectionConfusionMatrix(StoredBoxMetric):
             raise ValueError("`val` must be one matrix, [classes + 1, classes + 1].")
         scene = _scene(self.checked_statistic(None if val is None else False))
         val = self._matrix(scene, self.device) if val is None else val
-        names, count = class_names(scene.classes, labels), len(val) - 1
-        if len(names) != count:
+        if len(scene.classes) == (count := len(val) - 1):
+            names = class_names(scene.classes, labels)
+        else:
             if labels is None:
                 labels = [f"#{place + 1}" for place in range(count)]
             if len(labels) != count:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.diagnosis.methods import Diagnosis
 from torchmetrics_lite.detection.diagnosis.mistakes import NEAR_ZERO, Source, likely_mistake
+from torchmetrics_lite.detection.diagnosis.truth import gaps_in_truth
 from torchmetrics_lite.detection.evaluation.protocols import NO_LIMIT, Evaluation, Rules, areas_for
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
@@ -31,7 +33,7 @@ _LARGE_BATCH = 64  # images; a call with fewer is a training step, where looking
 class MeanAveragePrecision(Diagnosis):
     """The mean over classes and IoU thresholds of the area under the precision-recall curve.
 
-    Ties between scores go to the lower "image_id", or else to the earlier image.
+    Ties between scores go to the first "image_id" in sorted order, or else to the earlier image.
 
     The result has "map", "map_50", "map_75", "map_small", "map_medium", "map_large", "mar_N" for each detection limit
     N, "mar_small", "mar_medium", "mar_large" and "classes". As in COCO, a figure with no true object behind it is -1.
@@ -113,7 +115,8 @@ class MeanAveragePrecision(Diagnosis):
     def _figures(self, totals: Totals, scene: Scene, prefix: str) -> dict[str, Any]:
         limits = self.max_detection_thresholds
         averaged = scene.pooled() if self.average == "micro" else scene
-        evaluation = Evaluation(averaged, self._rules())
+        rules = self._rules(scene)
+        evaluation = Evaluation(averaged, rules)
         keypoints, sizes = self.iou_type == ("keypoints",), list(self._areas())
         precision = _padded(evaluation.average_precision(), len(sizes))
         recalls = [_padded(evaluation.recall(limit), len(sizes)) for limit in limits]
@@ -127,10 +130,10 @@ class MeanAveragePrecision(Diagnosis):
         gaps = totals.once(_kept_gaps, id(self))
         gaps.update(_gaps_of(evaluation))
         a_step = totals.follows is not None and len(scene.images) < _LARGE_BATCH
-        if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(averaged, evaluation.rules)):
+        if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(averaged, rules)):
             gaps[f"{prefix}mistake"] = f"{prefix.replace('_', ' ')}mAP is near zero, probably because {cause}"
         if self.extended_summary:
-            sampled = [evaluation.precision(limit) for limit in [*limits[:-1], evaluation.rules.limit]]
+            sampled = [evaluation.precision(limit) for limit in [*limits[:-1], rules.limit]]
             result["precision"], result["scores"] = (
                 _padded(torch.stack(arrays, dim=-1), len(sizes), dim=-2) for arrays in zip(*sampled, strict=True)
             )
@@ -139,7 +142,7 @@ class MeanAveragePrecision(Diagnosis):
 
         recall_key = f"mar_{limits[-1]}_per_class"
         if self.class_metrics:
-            evaluation = Evaluation(scene, self._rules()) if self.average == "micro" else evaluation
+            evaluation = Evaluation(scene, rules) if self.average == "micro" else evaluation
             precision = evaluation.average_precision()[..., 0] if self.average == "micro" else precision[..., 0]
             # As in torchmetrics, the figure of a single class has no dimension.
             result["map_per_class"] = precision.mean(0).squeeze()
@@ -185,19 +188,24 @@ class MeanAveragePrecision(Diagnosis):
 
         iou = min(self.iou_thresholds) if iou_threshold is None else number("iou_threshold", iou_threshold, 0, 1)
         scene = self._scene(self.checked_statistic(), iou_type)
-        recalls = np.linspace(0, 1, 501).tolist()
-        curves = Evaluation(scene, Rules(self.protocol, [iou], recalls, self._rules().limit))
-        areas = Evaluation(scene, Rules(self.protocol, [iou], self.rec_thresholds, self._rules().limit))
+        recalls, rules = np.linspace(0, 1, 501).tolist(), replace(self._rules(scene), iou_thresholds=[iou])
+        curves, areas = Evaluation(scene, replace(rules, rec_thresholds=recalls)), Evaluation(scene, rules)
         names = ["all classes"] * len(scene.classes) if self.average == "micro" else class_names(scene.classes, labels)
-        precision, area = curves.precision(curves.rules.limit)[0][0, :, :, 0].T, areas.average_precision()[0, :, 0]
+        precision, area = curves.precision(rules.limit)[0][0, :, :, 0].T, areas.average_precision()[0, :, 0]
         return plot_precision_recall(recalls, precision, area, names, f"Precision and recall at IoU {iou:g}", ax)
 
     def _gaps(self, totals: Totals, value: Any) -> Gaps:
         return totals.once(_kept_gaps, id(self))
 
-    def _rules(self) -> Rules:
+    def _rules(self, scene: Scene) -> Rules:
+        if self.protocol != "coco" and scene.in_fractions:
+            raise ValueError(
+                "VOC's protocols count pixels, but the true boxes are fractions of the image. Give the boxes in "
+                'pixels, as `load_yolo` does with `images` (--images DIR), or use protocol="coco".'
+            )
         limit = self.max_detection_thresholds[-1] if self.limited else NO_LIMIT
-        return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit, tuple(self._areas().values()))
+        areas = tuple(self._areas().values())[: None if scene.has_sizes else 1]
+        return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit, areas)
 
     def _areas(self) -> dict[str, tuple[float, float]]:
         return areas_for(self.iou_type[0])
@@ -232,33 +240,36 @@ def _kept_gaps(totals: Totals, metric_id: int) -> dict[str, str]:
 
 
 def _gaps_of(evaluation: Evaluation) -> Gaps:
-    gaps, limit = {}, evaluation.rules.limit
+    gaps, limit = {**gaps_in_truth(evaluation)}, evaluation.rules.limit
     if evaluation.deepest > limit:
         gaps["limit"] = (
             f"detections beyond the limit of {limit} for one class in one image are left out, as in COCO. To count "
             "them, raise the greatest of `max_detection_thresholds` (--max-detections)."
         )
-    if not evaluation.positives.any():
-        gaps["no truth"] = "no true box counts, so every figure is undefined, and is given as -1. Check the targets."
+    if not evaluation.scene.has_sizes:
+        gaps["fractions"] = (
+            "the true boxes are fractions of the image, so the figures by area are undefined, and are given as -1. For "
+            "those, give the boxes in pixels, as `load_yolo` does with `images` (--images DIR)."
+        )
     return gaps
 
 
 def _padded(values: Tensor, areas: int, dim: int = -1) -> Tensor:
-    """VOC has no area ranges but the first; the others are undefined."""
+    """VOC, and boxes of unknown size, have no area ranges but the first; the others are undefined."""
     shape = list(values.shape)
     shape[dim] = areas - shape[dim]
     return torch.cat([values, values.new_full(shape, math.nan)], dim)
 
 
 def _means(result: Any) -> Any:
-    """The means in a result, with NaN for the mark -1. A bare value stays as it is.
-
-    The keys may have a collection's prefix and postfix.
-    """
-    if not isinstance(result, Mapping):
-        return result
-    means = {key: value for key, value in result.items() if re.search("map|mar_", key) and "class" not in key}
-    return {key: math.nan if np.ndim(value) == 0 and value == -1 else value for key, value in means.items()}
+    """The means in a result, or a bare value, with NaN for the mark -1. Keys may have a prefix and a postfix."""
+    if isinstance(result, Mapping):
+        return {
+            key: _means(value) for key, value in result.items() if re.search("map|mar_", key) and "class" not in key
+        }
+    if isinstance(result, int | float):
+        return math.nan if result == -1 else result
+    return map_tensors(lambda values: values.where(values != -1, math.nan), result)
 
 
 def _listed(name: str, given: Any, default: Any) -> list[Any]:

@@ -1,8 +1,9 @@
 """What every detection metric accumulates: the boxes themselves."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ from torch import Tensor
 
 from torchmetrics_lite.core.columns import Fresh
 from torchmetrics_lite.core.fields import Fault, Field, Rows
-from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.core.parts import each
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene, number_classes
 from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
+from torchmetrics_lite.detection.inputs.image_ids import Id, distinct_images, names_by_key
 from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert
-from torchmetrics_lite.kernels.boxes.order import runs, spread
+from torchmetrics_lite.kernels.boxes.order import spread
 from torchmetrics_lite.signatures.bases import BoxMetric
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.inputs import one_of
 from torchmetrics_lite.tensors.parts import Parts
+
+_AREAS = ("area", "found_area", "sizes")
+_LATER_COLUMNS = ("found_area", "xywh", "true_xywh")  # like the names, 0.2.0 did not keep them
 
 
 class StoredBoxes(Statistic):
@@ -44,7 +49,8 @@ class StoredBoxes(Statistic):
             "scores": Rows((), torch.float64),
             "true_boxes": Rows((4,), torch.float64),
             "true_labels": Rows((), torch.int64),
-            **{name: Rows((), dtype) for name, dtype in OPTIONAL.items()},
+            **{name: Rows(optional.row, optional.dtype) for name, optional in OPTIONAL.items()},
+            "names": Rows((), torch.uint8),  # the ids that are not their own keys
             "bad_boxes": Fault("Bad values in all: {count}."),
         }
 
@@ -65,6 +71,12 @@ class StoredBoxes(Statistic):
             if len(saved[name]) != int(count):
                 raise ValueError(f"the saved state is damaged: {name!r} has {len(saved[name])} rows, not {int(count)}.")
 
+    def upgraded(self, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        if "names" in saved:
+            return saved
+        images = each(saved["images"], lambda rows: torch.nn.functional.pad(rows, (0, len(_LATER_COLUMNS))))
+        return {**saved, "images": images, **{name: [] for name in ("names", *_LATER_COLUMNS)}}
+
     @property
     def _tables(self) -> list[str]:
         return [name for name, field in self.layout.items() if isinstance(field, Rows)]
@@ -77,7 +89,7 @@ class StoredBoxes(Statistic):
             (("boxes", "true_boxes"), "a box must be finite, with no NaN", lambda boxes: ~boxes.isfinite().all(1)),
             (("boxes", "true_boxes"), inverted, lambda boxes: (self._sizes(boxes) < 0).any(1)),
             (("scores",), "a score must not be NaN; check the model's output", torch.isnan),
-            (("area", "sizes"), "an area must be finite and not negative", lambda area: (area < 0) | ~area.isfinite()),
+            (_AREAS, "an area must be finite and not negative", lambda area: (area < 0) | ~area.isfinite()),
         ]
         if (classes := self.num_classes) is not None:
             complaint = f"with `num_classes` {classes}, a label must be from 0 to {classes - 1}"
@@ -95,7 +107,7 @@ class StoredBoxes(Statistic):
                 good = kept + np.count_nonzero(np.isfinite(rows)) == 6 * len(rows)
             elif name in ("scores", "extents", "true_extents"):
                 good = not math.isnan(column.numpy().min())
-            elif name in ("area", "sizes"):
+            elif name in _AREAS:
                 good = column.numpy().min() >= 0 and column.numpy().max() < math.inf
             elif name in ("labels", "true_labels") and self.num_classes is not None:
                 good = column.numpy().min() >= 0 and column.numpy().max() < self.num_classes
@@ -120,21 +132,22 @@ class StoredBoxes(Statistic):
     @property
     def _sides(self) -> dict[str, tuple[str, ...]]:
         """The columns with a row for each object of a side."""
-        return {"preds": ("boxes", "labels", "scores"), "target": ("true_boxes", "true_labels", *OPTIONAL)}
+        sides = {"preds": ("boxes", "labels", "scores"), "target": ("true_boxes", "true_labels")}
+        return {side: (*names, *(n for n in OPTIONAL if OPTIONAL[n].side == side)) for side, names in sides.items()}
 
     def _row_counts(self, table: Columns) -> dict[str, Any]:
         """How many rows each column has, beside this table of images."""
         rows: dict[str, Any] = {name: table[side].sum() for side, names in self._sides.items() for name in names}
-        rows |= {name: (table["target"] * table[name]).sum() for name in OPTIONAL}
+        rows |= {name: (table[optional.side] * table[name]).sum() for name, optional in OPTIONAL.items()}
         return rows if self.scored else {**rows, "scores": 0}
 
-    def _derived(self, columns: Columns, areas: int) -> dict[str, Columns]:
-        """For each side, columns that are not stored, and must be made before any object is left out.
-
-        `areas` is how many true objects came with one.
-        """
-        has_area = _given(table_of(columns), "area", areas, len(columns["true_labels"]))
-        return {"preds": {}, "target": {"has_area": has_area}}
+    def _derived(self, columns: Columns) -> dict[str, Columns]:
+        """For each side, columns that are not stored, and must be made before any object is left out."""
+        table = table_of(columns)
+        return {
+            side: {f"has_{name}": _given(table, name)} if name in columns else {}
+            for side, name in (("preds", "found_area"), ("target", "area"))
+        }
 
     def _true_marks(self, columns: Columns) -> Tensor:
         """[true objects, ...]: what shows that two images under one id are not the same."""
@@ -142,15 +155,18 @@ class StoredBoxes(Statistic):
 
     def _geometry(self, columns: Columns, prefix: str, iou_type: str) -> tuple[Tensor, Tensor, Tensor]:
         """The first three columns of a side's `Objects`."""
-        a, b, c, d = (given := columns[f"{prefix}boxes"]).T
-        area = (c - a).mul_(d - b) if self.box_format == "xyxy" else c * d
-        return given if self.box_format == "xyxy" else box_convert(given, self.box_format, "xyxy"), area, area
+        corners, area = _corners_and_areas(given := columns[f"{prefix}boxes"], self.box_format)
+        if (written := columns.get(f"{prefix}xywh")) is not None:  # it counts unless the box has been changed since
+            same = (box_convert(written, "xywh", self.box_format) == given).all(1)
+            exact_corners, exact_area = _corners_and_areas(written, "xywh")
+            corners, area = exact_corners.where(same[:, None], corners), exact_area.where(same, area)
+        return corners, area, area
 
     def _with_overlap(self, scene: Scene, columns: Columns, iou_type: str) -> Scene:
         return scene
 
     def _input_key(self, name: str) -> str:
-        return name.removeprefix("true_")
+        return name.removeprefix("true_").removeprefix("found_")
 
 
 class StoredBoxMetric(BoxMetric):
@@ -167,14 +183,15 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     table = table_of(columns)
     if not statistic.scored:
         columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
-    derived = statistic._derived(columns, len(totals["area"]))
+    derived = statistic._derived(columns)
     columns |= {name: column for side in derived.values() for name, column in side.items()}
     checks = [*statistic._checks(columns)] if totals.findings is not None and totals["bad_boxes"][0] > 0 else []
-    images = _distinct_images(statistic._true_marks(columns), table)
-    in_order = torch.equal(images, torch.arange(len(table["id"]), device=images.device))
+    objects_of = _bytes_by_image(table["target"], statistic._true_marks(columns), columns["true_labels"])
+    order = distinct_images(image_ids(totals), objects_of, _bytes_by_image(table["preds"], columns["scores"]))
+    in_order, images = order == [*range(len(table["id"]))], table["id"].new_tensor(order)
 
     for side, stored in statistic._sides.items():
-        counts, names = table[side], (*stored, *derived[side])
+        counts, names = table[side], [name for name in (*stored, *derived[side]) if name in columns]
         if in_order and not checks:
             columns[side] = torch.repeat_interleave(counts.contiguous())
             continue
@@ -188,9 +205,20 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
     found = Objects(*statistic._geometry(columns, "", iou_type), labels, columns["preds"])
     true = Objects(*statistic._geometry(columns, "true_", iou_type), true_labels, columns["target"])
-    true = replace(true, size=torch.where(columns["has_area"], columns["area"], true.size))
-    scene = Scene(found, columns["scores"], true, columns["iscrowd"], columns["difficult"], classes, images)
-    return statistic._with_overlap(scene, columns, iou_type)
+    found, true = (
+        replace(side, size=columns[name].where(columns[f"has_{name}"], side.size)) if name in columns else side
+        for side, name in ((found, "found_area"), (true, "area"))
+    )
+    none = torch.zeros_like(true_labels, dtype=torch.bool)
+    flags = columns.get("iscrowd", none), columns.get("difficult", none)
+    return statistic._with_overlap(Scene(found, columns["scores"], true, *flags, classes, images), columns, iou_type)
+
+
+def image_ids(totals: Totals) -> list[Id | None]:
+    """Each image's id as it was given, or None, in order of arrival."""
+    table, names = table_of({"images": totals["images"].cpu()}), names_by_key(totals["names"])
+    keys = zip(table["id"].tolist(), table["has_id"].tolist(), strict=True)
+    return [names.get(key, key) if has_id else None for key, has_id in keys]
 
 
 def faults_of(totals: Totals, source: str) -> list[str]:
@@ -204,7 +232,7 @@ def faults_of(totals: Totals, source: str) -> list[str]:
             side, row = "preds" if name in statistic._sides["preds"] else "target", int(bad.nonzero()[0])
             image = int(torch.searchsorted(table[side].cumsum(0), row, right=True))
             where = f"image {image} of {source}"
-            where += f" (image_id {int(table['id'][image])})" if table["has_id"][image] else ""
+            where += f" (image_id {image_ids(totals)[image]!r})" if table["has_id"][image] else ""
             value = f'"{statistic._input_key(name)}"[{row - int(table[side][:image].sum())}]'
             what = "a bad value" if name.endswith("extents") else columns[name][row].tolist()
             found.append(f"In {where}, `{side}` has {what} at {value}: {complaint}.")
@@ -212,18 +240,16 @@ def faults_of(totals: Totals, source: str) -> list[str]:
 
 
 def _stored(totals: Totals, device: torch.device) -> Columns:
-    """The stored tables, with zeros in each optional column for the images that lack it."""
+    """The stored tables. An optional column has zeros for the images that lack it, and is left out if all do."""
     columns = {}
     for name, field in totals.statistic.layout.items():
-        if isinstance(field, Rows):
+        if isinstance(field, Rows) and (name not in OPTIONAL or len(totals[name])):
             column = send(totals[name], device)
             columns[name] = column if column.dtype == field.dtype else column.to(field.dtype)
-    rows = len(columns["true_labels"])
-    for name in OPTIONAL:
-        if (count := len(given := columns[name])) < rows:
-            columns[name] = given.new_zeros(rows)
-            if count:
-                columns[name].masked_scatter_(_given(table_of(columns), name, count, rows), given)
+    for name in columns.keys() & OPTIONAL:
+        given, rows = columns[name], len(columns["labels" if OPTIONAL[name].side == "preds" else "true_labels"])
+        if len(given) < rows:
+            columns[name] = given.new_zeros(rows, *given.shape[1:]).index_put_([_given(table_of(columns), name)], given)
     return columns
 
 
@@ -232,30 +258,21 @@ def table_of(columns: Columns) -> Columns:
     return dict(zip(IMAGE_COLUMNS, columns["images"].unbind(1), strict=True))
 
 
-def _given(table: Columns, name: str, count: int, rows: int) -> Tensor:
-    """Which of all true boxes have an optional column, which has `count` values."""
-    if count in (0, rows):
-        return table[name].new_full((rows,), count > 0, dtype=torch.bool)
-    return table[name].bool().repeat_interleave(table["target"])
+def _given(table: Columns, name: str) -> Tensor:
+    """Which of all the objects of its side have an optional column."""
+    return table[name].bool().repeat_interleave(table[OPTIONAL[name].side])
 
 
-def _distinct_images(marks: Tensor, table: Columns) -> Tensor:
-    """The first image under each id, by rising id, and then those without one, in order of arrival."""
-    if not table["has_id"].any():
-        return torch.arange(len(table["id"]), device=table["id"].device)
-    named = table["has_id"].nonzero()[:, 0]
-    ids, by_id = table["id"][named].sort(stable=True)
-    named = named[by_id]
-    run, starts, _ = runs(ids)
-    if len(starts) < len(named):
-        counts, first = table["target"], named[starts][run]
-        differs, origins = counts[named] != counts[first], counts.cumsum(0) - counts
-        image, rows = spread(origins[named], counts[named] * ~differs)
-        theirs = marks[rows + (origins[first] - origins[named])[image]]
-        differs[image[~marks[rows].isclose(theirs, equal_nan=True).all(1)]] = True
-        if differs.any():
-            warn(
-                f"Images with the same image_id, {int(ids[differs][0])}, have different true boxes. Only the first "
-                "image under an id counts: give each image its own, or none."
-            )
-    return torch.cat([named[starts], (table["has_id"] == 0).nonzero()[:, 0]])
+def _corners_and_areas(boxes: Tensor, box_format: str) -> tuple[Tensor, Tensor]:
+    a, b, c, d = boxes.T
+    return (boxes, (c - a).mul_(d - b)) if box_format == "xyxy" else (box_convert(boxes, box_format, "xyxy"), c * d)
+
+
+def _bytes_by_image(counts: Tensor, *columns: Tensor) -> Callable[[int], bytes]:
+    """What gives the rows of one image. They are rounded to float32, in which the same image may also have come."""
+
+    @cache
+    def on_the_host() -> list[np.ndarray]:
+        return np.split(torch.column_stack(columns).float().cpu().numpy(), counts.cumsum(0).tolist())
+
+    return lambda image: on_the_host()[image].tobytes()

@@ -72,9 +72,9 @@ class StoredOverlaps(StoredBoxes):
     def _row_counts(self, table: Columns) -> dict[str, Any]:
         return {**super()._row_counts(table), "overlaps": (table["preds"] * table["target"]).sum()}
 
-    def _derived(self, columns: Columns, areas: int) -> dict[str, Columns]:
+    def _derived(self, columns: Columns) -> dict[str, Columns]:
         """A detection's slot is where its row begins, and a true object's is its column."""
-        derived, table = super()._derived(columns, areas), table_of(columns)
+        derived, table = super()._derived(columns), table_of(columns)
         rows, widths = table["preds"].contiguous(), table["target"].contiguous()
         row_widths = widths.repeat_interleave(rows)
         derived["preds"]["slots"] = row_widths.cumsum(0) - row_widths

@@ -13,7 +13,7 @@ from torchmetrics_lite.detection.diagnosis.errors import KINDS, ErrorBreakdown
 from torchmetrics_lite.detection.evaluation.outcomes import Outcomes, outcomes_of, passing
 from torchmetrics_lite.detection.evaluation.protocols import Rules
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
-from torchmetrics_lite.detection.statistic import StoredBoxMetric, scene_of, table_of
+from torchmetrics_lite.detection.statistic import StoredBoxMetric, image_ids, scene_of
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
@@ -74,11 +74,11 @@ class Diagnosis(StoredBoxMetric):
         found, detected, true = (owner.bincount(minlength=len(scene.images)) for owner in owners)
         wrong = (true - found) + (detected - found)
         worst = wrong.argsort(descending=True, stable=True)[: min(count, int(wrong.count_nonzero()))]
-        table, index = table_of({"images": totals["images"].cpu()}), scene.images[worst].cpu()
-        ids = [int(table["id"][at]) if table["has_id"][at] else None for at in index]
+        index = scene.images[worst].tolist()
+        ids = map(image_ids(totals).__getitem__, index)
         counts = (column[worst].tolist() for column in (found, true - found, detected - found))
         keys = ("index", "image_id", "found", "missed", "false_alarms")
-        return [dict(zip(keys, row, strict=True)) for row in zip(index.tolist(), ids, *counts, strict=True)]
+        return [dict(zip(keys, row, strict=True)) for row in zip(index, ids, *counts, strict=True)]
 
     def score_thresholds(self, *, iou_type: str | None = None, sync: bool | None = None) -> dict[str, Tensor]:
         """The "best_f1" of all classes pooled, and the highest "best_score_threshold" that gives it, or NaN for 0.
@@ -128,7 +128,7 @@ class Diagnosis(StoredBoxMetric):
         pooled = outcomes.cuts()
         return plot_f1((pooled.thresholds, pooled.f1), shown, ax)
 
-    def _rules(self) -> Rules:
+    def _rules(self, scene: Scene) -> Rules:
         raise NotImplementedError
 
     def _scene(self, totals: Totals, iou_type: str | None, averaged: bool = True) -> Scene:
@@ -138,7 +138,8 @@ class Diagnosis(StoredBoxMetric):
         return scene.pooled() if averaged and self.average == "micro" else scene
 
     def _outcomes(self, totals: Totals, iou_type: str | None, averaged: bool = True) -> Outcomes:
-        return outcomes_of(self._scene(totals, iou_type, averaged), self._rules(), _IOU)
+        scene = self._scene(totals, iou_type, averaged)
+        return outcomes_of(scene, self._rules(scene), _IOU)
 
     def _on_device(self, result: dict[str, Tensor]) -> dict[str, Tensor]:
         """Floats take the chosen type of results, but for thresholds, which must still select the same scores."""

@@ -13,6 +13,8 @@ from torchmetrics_lite.kernels.boxes.order import best_first, regroup
 
 Labels = Mapping[int, str] | Sequence[str] | None  # the name of each class id
 
+_FRACTION_SPAN = 2  # fractions run from -0.5 to 1.5, since a box may reach beyond its image
+
 
 @dataclass(frozen=True)
 class Objects:
@@ -51,6 +53,19 @@ class Scene:
     @property
     def of_boxes(self) -> bool:
         return self.overlap is close_boxes
+
+    @cached_property
+    def in_fractions(self) -> bool:
+        """Whether the true boxes are fractions of the image. Whole numbers alone are taken to be pixels."""
+        if not self.of_boxes or not len(self.crowd) or not _near_unit_square(self.true.geometry):
+            return False
+        sides = (self.true.geometry, self.found.geometry)
+        return any(corners.frac().any() and _near_unit_square(corners) for corners in sides)
+
+    @cached_property
+    def has_sizes(self) -> bool:
+        """Whether the objects' sizes are in pixels. Boxes in fractions have those only from an "area" on both sides."""
+        return not self.in_fractions or all((side.size > _FRACTION_SPAN**2).any() for side in (self.found, self.true))
 
     def pairs(self, order: Tensor, crowd: Tensor, least: float) -> Pairs:
         """Each pair of one image and class that overlaps by `least` or more. `order` is `turns`, or a part of that."""
@@ -105,6 +120,10 @@ class Scene:
         return found, true
 
 
+def _near_unit_square(corners: Tensor) -> bool:
+    return bool((corners - 0.5).abs().max() <= _FRACTION_SPAN / 2)
+
+
 def number_classes(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The distinct labels of both sides, and each side's labels as indices into them."""
     bounds = [int(bound) for labels in (found, true) if len(labels) for bound in labels.aminmax()]
@@ -117,6 +136,18 @@ def number_classes(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]
 
 
 def class_names(classes: Tensor, labels: Labels) -> list[str]:
-    """The name of each class id, from a mapping or a list indexed by id. An id without one is its own name."""
-    names = labels if isinstance(labels, Mapping) else dict(enumerate([] if labels is None else labels))
-    return [str(names.get(label, label)) for label in classes.tolist()]
+    """The name of each class id, from a mapping, a list indexed by id, or else a list of just these classes' names.
+
+    An id that a mapping lacks is its own name.
+    """
+    ids = classes.tolist()
+    if labels is None or isinstance(labels, Mapping):
+        return [str((labels or {}).get(label, label)) for label in ids]
+    if all(0 <= label < len(labels) for label in ids):
+        return [str(labels[label]) for label in ids]
+    if len(labels) != len(ids):
+        raise ValueError(
+            f"`labels` has {len(labels)} names, which cannot be those of {len(ids)} classes with ids from {ids[0]} to "
+            f"{ids[-1]}. Give a dict from class id to name."
+        )
+    return [*map(str, labels)]

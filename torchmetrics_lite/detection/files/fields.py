@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.detection.inputs.batches import canonical_id
+from torchmetrics_lite.detection.inputs.image_ids import canonical_id
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?\s*", re.ASCII)
 

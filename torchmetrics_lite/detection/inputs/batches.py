@@ -1,28 +1,44 @@
 """Joining a batch, given as a dict for each image, into columns. Only shapes are read, so a device is never awaited."""
 
-import hashlib
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.detection.inputs.image_ids import key_of, packed_names, read_id
 from torchmetrics_lite.detection.ops.boxes import check_format
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.inputs import as_tensor
 
 Columns = dict[str, Tensor]
 
-# A target's optional columns. Each is stored only for the images that have it.
-OPTIONAL = {"area": torch.float64, "iscrowd": torch.bool, "difficult": torch.bool}
-# What the table of images holds: the rows on each side, the id, and whether the id and each optional column came.
+
+class OptionalColumn(NamedTuple):
+    """A column that is stored only for the images that have it."""
+
+    side: str
+    key: str  # in an image's dict
+    dtype: torch.dtype
+    row: tuple[int, ...] = ()
+    derived: bool = False  # whether a reader derives it from the boxes, so that it is void once those are filtered
+
+
+OPTIONAL = {
+    "area": OptionalColumn("target", "area", torch.float64),
+    "iscrowd": OptionalColumn("target", "iscrowd", torch.bool),
+    "difficult": OptionalColumn("target", "difficult", torch.bool),
+    "found_area": OptionalColumn("preds", "area", torch.float64, derived=True),
+    "xywh": OptionalColumn("preds", "xywh", torch.float64, (4,), derived=True),
+    "true_xywh": OptionalColumn("target", "xywh", torch.float64, (4,), derived=True),
+}
+# What the table of images holds: the rows on each side, the id's key, and whether the id and each optional column came.
 IMAGE_COLUMNS = ("preds", "target", "id", "has_id", *OPTIONAL)
 
-_WHOLE_NUMBER = re.compile(r"\s*[+-]?\d+(\.0*)?\s*", re.ASCII)
+_ROWS = {"boxes": (4,), "xywh": (4,)}
+_IOU_TYPES = {"masks": "segm", "keypoints": "keypoints"}
 
 
 def join_batch(
@@ -33,7 +49,7 @@ def join_batch(
     boxed: bool = True,
     more: Callable[["BatchSide", "BatchSide"], Columns] | None = None,
 ) -> Columns:
-    """New tensors on one device: the table of "images", and those columns of either side that have rows.
+    """New tensors on one device: the table of "images", their "names", and those columns of either side that have rows.
 
     `more` gives further columns from the two sides. Unless they are `boxed`, the labels show the number of objects.
     """
@@ -49,16 +65,22 @@ def join_batch(
     }
     if more is not None:
         columns |= {name: column for name, column in more(found, true).items() if column.numel()}
-    keys, nowhere = set().union(*target), [False] * len(target)
-    present = [
-        [image.get(key) is not None for image in target] if key in keys else nowhere for key in ("image_id", *OPTIONAL)
-    ]
-    for (key, dtype), has in zip(OPTIONAL.items(), present[1:], strict=True):
-        columns[key] = true.join(key, dtype, has) if any(has) else None
-    ids = [_image_id(index, target[index]["image_id"]) if has else 0 for index, has in enumerate(present[0])]
-    awaited: list[Any] = [value for value in ids if type(value) is not int]
-    known = [0 if isinstance(value, Tensor) else value for value in ids] if awaited else ids
-    table = np.array([found.counts, true.counts, known, *present], dtype=np.int64).T.copy()
+    sides = {side.name: (side, set().union(*side.images)) for side in (found, true)}
+    present = []
+    for name, optional in OPTIONAL.items():
+        side, keys = sides[optional.side]
+        present.append(side.having(optional) if optional.key in keys else [False] * len(target))
+        columns[name] = side.join(optional.key, optional.dtype, present[-1]) if any(present[-1]) else None
+    given = [image.get("image_id") for image in target]
+    ids = [0 if value is None else read_id(index, value) for index, value in enumerate(given)]
+    awaited: list[Any] = [value for value in ids if isinstance(value, Tensor)]
+    known = [0 if isinstance(value, Tensor) else key_of(value) for value in ids]
+    if names := [
+        value for value, key in zip(ids, known, strict=True) if not isinstance(value, Tensor) and value != key
+    ]:
+        columns["names"] = packed_names(names)
+    has_id = [value is not None for value in given]
+    table = np.array([found.counts, true.counts, known, has_id, *present], dtype=np.int64).T.copy()
 
     joined = {name: column for name, column in columns.items() if column is not None}
     joined["images"] = torch.as_tensor(table, device="cpu")
@@ -86,8 +108,19 @@ class BatchSide:
 
     def given(self, index: int, key: str) -> Any:
         if (value := self.images[index].get(key)) is None:
-            raise ValueError(f'{self.where(index)} has no "{key}"; its keys are {[*self.images[index]]}.')
+            keys = [*self.images[index]]
+            others = [_IOU_TYPES[other] for other in keys if key == "boxes" and other in _IOU_TYPES]
+            remedy = f' To compare those, give the metric iou_type="{others[0]}".' if others else ""
+            raise ValueError(f'{self.where(index)} has no "{key}"; its keys are {keys}.{remedy}')
         return value
+
+    def having(self, column: OptionalColumn) -> list[bool]:
+        """Which images have an optional column."""
+        values = [image.get(column.key) for image in self.images]
+        if not column.derived:
+            return [value is not None for value in values]
+        shapes = [(count, *column.row) for count in self.counts]
+        return [value is not None and np.shape(value) == shape for value, shape in zip(values, shapes, strict=True)]
 
     def tensor(self, index: int, key: str) -> Tensor:
         return as_tensor(self.given(index, key), f'{self.name}[{index}]["{key}"]')
@@ -113,7 +146,7 @@ class BatchSide:
 
     def join(self, key: str, dtype: torch.dtype, present: list[bool] | None = None) -> Tensor | None:
         """One column over all images, or over those where it is `present`; None if it has no rows."""
-        column = self._join_uniform(key)
+        column = self._join_uniform(key) if present is None or all(present) else None
         if column is None or _unfit(column, dtype):
             column = self._join_carefully(key, dtype, present)
         if column is None:
@@ -136,7 +169,7 @@ class BatchSide:
             return None
         if key == self.leading:
             self.counts = [size // 4 for size in sizes] if key == "boxes" else sizes
-        if key == "boxes":
+        if key in _ROWS:
             return column if column.shape[1:] == (4,) and sizes == [4 * count for count in self.counts] else None
         return column if column.ndim == 1 and sizes == self.counts else None
 
@@ -144,7 +177,7 @@ class BatchSide:
         """The column from whatever each image has, or an error that names the image."""
         if key == self.leading:
             self.counts = []
-        filled, row = [], (4,) if key == "boxes" else ()
+        filled, row = [], _ROWS.get(key, ())
         for index in range(len(self.images)):
             if present is not None and not present[index]:
                 continue
@@ -184,37 +217,3 @@ def _unfit(values: Tensor, dtype: torch.dtype) -> str | None:
 def accelerator_of(tensors: list[Tensor]) -> torch.device | None:
     """The device of the first tensor that is not on the CPU; None if all are."""
     return next((tensor.device for tensor in tensors if not tensor.is_cpu), None)
-
-
-def _image_id(index: int, value: Any) -> int | Tensor:
-    """An int64 for the id: a digest for text, and a tensor where reading it would be a wait."""
-    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_floating_point():
-        return int(value) if on_host(value) else value.reshape(()).long()
-    epsilon = None
-    if isinstance(value, Tensor | np.ndarray | list) and len(values := as_tensor(value, "image_id").flatten()) == 1:
-        value, epsilon = values.item(), torch.finfo(values.dtype).eps if values.is_floating_point() else None
-    try:
-        key = canonical_id(value, epsilon)
-    except ValueError as error:
-        raise ValueError(f'the "image_id" of `target[{index}]`, {value!r:.60}, {error}.') from None
-    if isinstance(key, int) and -(2**63) <= key < 2**63:
-        return key
-    return int.from_bytes(hashlib.blake2b(ascii(key).encode(), digest_size=8).digest(), "big", signed=True)
-
-
-def canonical_id(value: Any, epsilon: float | None = None) -> int | str:
-    """2299, 2299.0 and "2299" are one id. Other text is an id of its own. A ValueError says what else is wrong.
-
-    `epsilon` is that of the type that a float was read from, if it was not its own.
-    """
-    if type(value) is int:
-        return value
-    if isinstance(value, str):
-        return int(Decimal(value)) if _WHOLE_NUMBER.fullmatch(value) else value
-    if isinstance(value, np.integer):
-        return int(value)
-    if not isinstance(value, float | np.floating) or not float(value).is_integer():
-        raise ValueError("must be a whole number or text")
-    if abs(float(value)) >= 2 / float(epsilon or np.finfo(type(value)).eps):  # its neighbour may have rounded to it
-        raise ValueError("is too large for a float to hold exactly; write it as an integer")
-    return int(value)

@@ -34,10 +34,11 @@ class CocoObject(Protocol):
 Source = str | os.PathLike[str] | dict[str, Any] | list[Any] | CocoObject
 
 SHAPES = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}  # the field of each iou_type
+NAMES = {"image_id": "file_name", "category_id": "category_name"}  # what a result may have beside each id, or for it
 
 _WRAPPERS = ("annotations", "results", "detections", "predictions")
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*(?=\{)")
-_COMMON = (Field("id", ANY, None), Field("image_id", ID), Field("category_id", ID))
+_OWN_ID = Field("id", ANY, None)
 _AREA = Field("area", AREA, math.nan)
 
 
@@ -67,7 +68,8 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
     return Records(reading, name, "annotations", fields).read(data["annotations"]), data
 
 
-def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> Records:
+def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
+    """The detections, and the object that holds them, which is empty for a bare list."""
     from torchmetrics_lite.detection.files.coco import typed
 
     name, data, is_object = "detections", source, is_coco_object(source)
@@ -80,23 +82,30 @@ def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> R
             if "id" not in first and {field.key for field in fields} == {"id", *(field.key for field in typed.PLAIN)}:
                 with suppress(*typed.DECLINED):
                     blocks = reading.track(typed.decode_blocks(text, typed.PLAIN), name, steps)
-                    return records.fill(typed.plain_columns(blocks))
+                    return records.fill(typed.plain_columns(blocks)), {}
             with suppress(*typed.DECLINED):
-                return records.gather(reading.track(typed.decode_blocks(text, fields), name, steps))
+                return records.gather(reading.track(typed.decode_blocks(text, fields), name, steps)), {}
         data = parse_json(text, name)
-    section, items = (
-        ("annotations", source.dataset.get("annotations", [])) if is_object else _unwrap(name, data, iou_types)
-    )
+    data = source.dataset if is_object else data
+    section, items = ("annotations", data.get("annotations", [])) if is_object else _unwrap(name, data, iou_types)
     first = next((item for item in items if isinstance(item, dict)), {})
-    return Records(reading, name, section, _result_fields(first, iou_types, is_object)).read(items)
+    records = Records(reading, name, section, _result_fields(first, iou_types, is_object)).read(items)
+    return records, data if isinstance(data, dict) else {}
 
 
 def _true_fields(iou_types: Collection[str]) -> tuple[Field, ...]:
-    fields = [*_COMMON, _AREA, Field("iscrowd", FLAG, 0), Field("difficult", FLAG, 0)]
+    fields = [
+        _OWN_ID,
+        Field("image_id", ID),
+        Field("category_id", ID),
+        _AREA,
+        Field("iscrowd", FLAG, 0),
+        Field("difficult", FLAG, 0),
+    ]
     if "segm" in iou_types:
         return (*fields, Field("bbox", BOX, NO_BOX), Field("segmentation", ANY))
     if "keypoints" in iou_types:
-        return (*fields, Field("bbox", BOX), Field("keypoints", KEYPOINTS), Field("num_keypoints", COUNT, -1))
+        return (*fields, Field("bbox", BOX), Field("keypoints", KEYPOINTS, None), Field("num_keypoints", COUNT, -1))
     return (*fields, Field("bbox", BOX))
 
 
@@ -105,7 +114,12 @@ def _result_fields(first: dict[str, Any], iou_types: Collection[str], is_object:
     leading = next((key for key in SHAPES.values() if not is_absent(first.get(key))), "bbox")
     if leading == "keypoints" and "segm" in iou_types:
         leading = "segmentation"
-    fields = [*_COMMON, Field("bbox", BOX, REQUIRED if leading == "bbox" else NO_BOX), Field("score", SCORE)]
+    fields = [_OWN_ID]
+    for id_key, name_key in NAMES.items():
+        named = isinstance(first.get(name_key), str)
+        fields.append(Field(id_key, ID, "" if named and first.get(id_key) is None else REQUIRED))
+        fields += [Field(name_key, ID, "")] * named
+    fields += [Field("bbox", BOX, REQUIRED if leading == "bbox" else NO_BOX), Field("score", SCORE)]
     if leading == "segmentation" or "segm" in iou_types:
         fields.append(Field("segmentation", ANY, REQUIRED if leading == "segmentation" else None))
     if leading == "keypoints" or "keypoints" in iou_types:

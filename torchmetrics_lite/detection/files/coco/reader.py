@@ -1,18 +1,25 @@
 """From COCO's two files, or their parsed content, to a data set."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.detection.files.coco.ids import Listing, image_places, list_of_ids, read_listing
+from torchmetrics_lite.detection.files.coco.classes import labels_of, result_classes, true_classes
+from torchmetrics_lite.detection.files.coco.ids import Listing, list_of_ids, own_listing, read_listing
+from torchmetrics_lite.detection.files.coco.images import result_places, true_places
 from torchmetrics_lite.detection.files.coco.lists import SHAPES, Source, is_coco_object, read_ground_truth, read_results
-from torchmetrics_lite.detection.files.coco.records import Records
-from torchmetrics_lite.detection.files.coco.shapes import keypoint_count, mask_sizes, result_columns, true_columns
-from torchmetrics_lite.detection.files.data_set import DataSet, Id, Images, fit_int64, ordered, per_image
-from torchmetrics_lite.detection.files.json_text import shown
+from torchmetrics_lite.detection.files.coco.lvis import check_for_lvis
+from torchmetrics_lite.detection.files.coco.shapes import (
+    check_not_corners,
+    keypoint_count,
+    mask_sizes,
+    result_columns,
+    true_columns,
+    with_written_boxes,
+)
+from torchmetrics_lite.detection.files.data_set import DataSet, Images, fit_int64, per_image
 from torchmetrics_lite.detection.files.reading import Reading
-from torchmetrics_lite.detection.inputs.batches import canonical_id
 from torchmetrics_lite.detection.ops.boxes import FORMATS
 from torchmetrics_lite.tensors.inputs import one_of
 
@@ -30,7 +37,8 @@ def load_coco(
 
     Each is a path, parsed JSON, or a `COCO` object of pycocotools or its like. There is one entry for each image of the
     ground truth, by rising id, with float64 boxes [n, 4] in `box_format`. The metric's `iou_type` adds "masks" for
-    "segm", and "keypoints" [n, k, 3] for "keypoints".
+    "segm", and "keypoints" [n, k, 3] for "keypoints". Where both sides name their images or classes, the names join
+    them, and otherwise the ids.
 
     A bad record raises a ValueError that names the file, the record and the cause, or with `skip_invalid` is left out
     with a warning. Give the `encoding` of files that are not Unicode.
@@ -57,50 +65,54 @@ def read_coco(
     progress: bool = False,
 ) -> DataSet:
     """As `load_coco`, with the names of the classes and the images. `progress` shows a bar on a terminal."""
-    formats, iou_types = ("xywh", one_of("box_format", box_format, FORMATS)), _iou_types(iou_type)
+    box_format, iou_types = one_of("box_format", box_format, FORMATS), _iou_types(iou_type)
     with Reading(skip_invalid, encoding, progress) as reading:
         truths, data = read_ground_truth(reading, ground_truth, iou_types)
         if "images" in data:
-            images = read_listing(truths, "images", data["images"], "file_name")
+            images = read_listing(truths, "images", data["images"])
         else:
             images = list_of_ids(truths.ids["image_id"])
-        categories = read_listing(truths, "categories", data.get("categories") or [], "name")
-        if any(isinstance(image, dict) and "neg_category_ids" in image for image in data.get("images", [])[:1]):
-            warn(f"{truths.file}: LVIS's lists of negative and incomplete categories are not used; COCO's rules apply")
-        results = read_results(reading, detections, iou_types)
+        categories = read_listing(truths, "categories", data.get("categories") or [])
+        results, container = read_results(reading, detections, iou_types)
+        own_images, own_categories = (own_listing(results, section, container) for section in ("images", "categories"))
 
-        true_places = image_places(truths, images, by_name_too=False)
-        places = image_places(results, images, by_name_too=not is_coco_object(detections))
+        true_at = true_places(truths, images)
+        found_at = result_places(results, images, own_images, None if is_coco_object(detections) else (truths, true_at))
         sizes = [image.size for image in images.values()]
-        true_sizes, found_sizes = mask_sizes(sizes, (truths, true_places), (results, places))
+        if "bbox" in iou_types:
+            check_not_corners(truths, true_at, sizes)
+        true_sizes, found_sizes = mask_sizes(sizes, (truths, true_at), (results, found_at))
         points = keypoint_count(truths, results)
         true = true_columns(truths, true_sizes, points)
         found = result_columns(results, found_sizes, points, iou_types)
 
-        classes = categories or list_of_ids([*_classes_used(results), *_classes_used(truths)])
+        well_formed = results.valid.copy()
+        of_truths, of_results = true_classes(truths), result_classes(results, categories, own_categories, truths)
+        classes = categories or list_of_ids([*of_results.used(results), *of_truths.used(truths)])
         numbered = fit_int64(classes)
         label_of = {key: int(key) if numbered else place for place, key in enumerate(classes)}
-        sides, unfiltered = [], None
-        for records, columns, where in ((truths, true, true_places), (results, found, places)):
-            labels, listed = _labels(records, label_of)
-            columns = {"boxes": columns["boxes"], "labels": labels, **columns}
-            sides.append(per_image(columns, np.where(records.valid & listed, where, -1), len(images), formats))
-            if records is results and numbered and not listed.all():
-                unfiltered = per_image(columns, np.where(records.valid, where, -1), len(images), formats)
-    target, preds = sides
-    if fit_int64(images):  # otherwise the order of the list breaks ties, as the ids would
+        true["labels"], true_listed = labels_of(truths, of_truths, label_of)
+        found["labels"], listed = labels_of(results, of_results, label_of)
+
+        def dealt(columns: dict[str, Any], kept: np.ndarray, places: np.ndarray) -> Images:
+            columns = with_written_boxes(columns, box_format)
+            return per_image(columns, np.where(kept, places, -1), len(images), ("xywh", box_format))
+
+        target = dealt(true, truths.valid & true_listed, true_at)
         for image, image_id in zip(target, images, strict=True):
             image["image_id"] = image_id
-    return DataSet(
-        preds,
-        target,
-        names=dict(zip(label_of.values(), _names(classes), strict=True)),
-        class_ids={label_of[key]: entry.id for key, entry in classes.items()},
-        image_ids=[image.id for image in images.values()],
-        image_names=_names(images),
-        sizes=sizes,
-        unfiltered_preds=unfiltered,
-    )
+        data_set = DataSet(
+            dealt(found, results.valid & listed, found_at),
+            target,
+            names=dict(zip(label_of.values(), _names(classes), strict=True)),
+            class_ids={label_of[key]: entry.id for key, entry in classes.items()},
+            image_ids=[image.id for image in images.values()],
+            image_names=_names(images),
+            sizes=sizes,
+            unfiltered_preds=dealt(found, well_formed, found_at) if numbered and not listed.all() else None,
+        )
+        check_for_lvis(truths.file, data.get("images", []), data_set)
+    return data_set
 
 
 def _iou_types(iou_type: str | Sequence[str]) -> set[str]:
@@ -109,25 +121,6 @@ def _iou_types(iou_type: str | Sequence[str]) -> set[str]:
     if {"segm", "keypoints"} <= iou_types:
         raise ValueError('`iou_type` cannot have both "segm" and "keypoints"; read the files once for each.')
     return iou_types
-
-
-def _classes_used(records: Records) -> list[Id]:
-    return [records.ids["category_id"][place] for place in np.unique(records["category_id"][records.valid])]
-
-
-def _labels(records: Records, label_of: dict[Id, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each record's label [n], and whether its class is listed [n]. If not, a number is its own label."""
-    written, codes = records.ids["category_id"], records["category_id"]
-    keys = [*map(canonical_id, written)]
-    listed = np.array([key in label_of for key in keys], bool)[codes]
-    if (unlisted := codes[records.valid & ~listed]).size:
-        warn(
-            f"{records.file}: left out {unlisted.size} of {codes.size} boxes, whose category_id "
-            f'({shown(ordered({keys[code] for code in np.unique(unlisted)}))}) is not among the "categories" of the '
-            "ground truth; check that both files number the classes alike"
-        )
-    labels = [label_of.get(key, key if fit_int64([key]) else -1) for key in keys]
-    return np.array(labels, np.int64)[codes], listed
 
 
 def _names(listing: Listing) -> list[str]:

@@ -15,12 +15,13 @@ from torchmetrics_lite.detection.files.fields import size_of
 from torchmetrics_lite.detection.inputs.run_lengths import MaskTable, read_masks
 
 _COCO_KEYPOINTS = 17
+_FINEST_EXACT = 2**24  # coordinates in steps of one over this are added and halved with no rounding
 
 
 def keypoint_count(*sides: Records) -> int:
     """How many keypoints an object has: the commonest number, on the first side that has any."""
     for records in sides:
-        lengths = Counter(map(len, records.columns.get("keypoints", ())))
+        lengths = Counter(len(one or ()) for one in records.columns.get("keypoints", ()))
         if whole := [length for length, _ in lengths.most_common() if length and length % 3 == 0]:
             return whole[0] // 3
     return _COCO_KEYPOINTS
@@ -54,7 +55,7 @@ def true_columns(truths: Records, sizes: np.ndarray, points: int) -> dict[str, A
         columns["masks"] = masks = _masks(truths, truths["segmentation"].tolist(), sizes)
         boxes, area = _filled(boxes, masks.boxes), masks.areas
     if "keypoints" in truths.columns:
-        columns["keypoints"] = keypoints = _keypoints(truths, points)
+        columns["keypoints"] = keypoints = _keypoints(truths, _true_keypoints(truths, points), points)
         if ((given := truths["num_keypoints"]) >= 0).any():
             columns["num_keypoints"] = np.where(given >= 0, given, np.count_nonzero(keypoints[..., 2] > 0, axis=1))
     flags = {key: truths[key] for key in ("iscrowd", "difficult")}
@@ -69,7 +70,7 @@ def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: 
     area = _box_areas(boxes)
     own_areas = {}  # what the metric would find for each iou_type
     if "keypoints" in results.columns:
-        keypoints = _keypoints(results, points)
+        keypoints = _keypoints(results, results["keypoints"].tolist(), points)
         low, high = keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)
         extents = np.concatenate([low, high - low], axis=1)
         own_areas["keypoints"] = _box_areas(extents)
@@ -90,6 +91,26 @@ def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: 
     if not all(np.array_equal(area, own_areas[iou_type]) for iou_type in iou_types):
         columns["area"] = np.asarray(area, np.float64)
     return {"boxes": boxes, **columns}
+
+
+def with_written_boxes(columns: dict[str, Any], box_format: str) -> dict[str, Any]:
+    """The columns, with "xywh" too if `box_format` may round the boxes. That can move an IoU past a threshold."""
+    if box_format == "xywh" or np.array_equal(steps := columns["boxes"] * _FINEST_EXACT, steps.round()):
+        return columns
+    return {**columns, "xywh": columns["boxes"]}
+
+
+def check_not_corners(truths: Records, places: np.ndarray, sizes: Sequence[Size | None]) -> None:
+    """Raise if all true boxes would lie in their images as corners, while many reach far beyond them as they are."""
+    limits = np.array([*(size or (0, 0) for size in sizes), (0, 0)])[places.clip(-1), ::-1]
+    known = limits.all(1) & ~np.isnan(truths["bbox"][:, 0])
+    first, second, limits = truths["bbox"][known, :2], truths["bbox"][known, 2:], limits[known]
+    beyond = np.count_nonzero((first + second > 1.1 * limits).any(1))
+    if beyond >= max(len(limits) / 5, 3) and ((first < second) & (second <= limits + 1)).all():
+        raise ValueError(
+            f'{truths.file}: each "bbox" must be x, y, width and height, but these seem to be corners: all '
+            f"{len(limits)} would fit their images as such, and {beyond} reach far beyond them. Convert them"
+        )
 
 
 def _box_areas(boxes: np.ndarray) -> np.ndarray:
@@ -123,9 +144,17 @@ def _masks(records: Records, segmentations: list[Any], sizes: np.ndarray) -> Mas
     return masks
 
 
-def _keypoints(records: Records, points: int) -> np.ndarray:
+def _true_keypoints(truths: Records, points: int) -> list[Any]:
+    """An object that has none, and counts none, has no point labelled. CVAT writes such objects."""
+    lists, counts = truths["keypoints"].tolist(), truths["num_keypoints"].tolist()
+    if all(one is None for one in lists):
+        truths.reject(dict.fromkeys(range(len(lists)), '"keypoints" is missing'))
+    return [one or [0.0] * (3 * points if count <= 0 else 0) for one, count in zip(lists, counts, strict=True)]
+
+
+def _keypoints(records: Records, lists: list[Any], points: int) -> np.ndarray:
     """The keypoints [n, points, 3]. Records with another number of them are rejected."""
-    lists, length = records["keypoints"].tolist(), 3 * points
+    length = 3 * points
     expected = f"but must have {length}: x, y and visibility for each of {points} points"
     odd = {
         row: f'"keypoints" has {len(one)} numbers, {expected}' for row, one in enumerate(lists) if len(one) != length
