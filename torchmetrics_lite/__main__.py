@@ -43,6 +43,8 @@ def _run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(findings, indent=2))
     else:
+        if "iou_type" in findings:
+            print(f"{findings['iou_type']}:")
         print(metric.summary(findings))
         if args.per_class:
             print_classes(findings, metric.max_detection_thresholds[-1], metric.data.class_ids)

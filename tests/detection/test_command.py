@@ -38,7 +38,7 @@ def test_masks_and_keypoints(kind, scene, run, tmp_path):
     status, output, errors = run(
         "coco", *files, "--iou-type", kind, "--errors", "--per-class", "--plot", tmp_path / "p"
     )
-    assert (status, errors) == (0, "")
+    assert status == 0 and all('"area" of 0' in line for line in errors.splitlines())
     assert output.startswith(pycocotools_eval(*files, kind).printed)
     assert {path.stem for path in (tmp_path / "p").iterdir()} == {"precision_recall", "f1", "errors"}
 

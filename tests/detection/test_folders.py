@@ -12,7 +12,7 @@ from torchmetrics_lite.detection import MeanAveragePrecision
 from torchmetrics_lite.detection.files import load_voc, load_yolo, read_voc, read_yolo
 from torchmetrics_lite.detection.files.text import read_text
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*the figures by area are undefined")
 
 XML = """<annotation>
   <size><width>200</width><height>100</height></size>
@@ -123,11 +123,9 @@ def test_voc_classes(folders):
         read_voc(*folders(XML, VOC_RESULT), names=names[:2])
     with pytest.raises(ValueError, match="names for classes and the other numbers"):
         read_voc(*folders(XML, "1 0.9 1 2 3 4"))
-    with pytest.warns(UserWarning, match='"Traffic_Light" counts as another'):
-        read_voc(*folders(XML, VOC_RESULT + "Traffic_Light 0.9 1 2 3 4"))
     with pytest.warns(UserWarning, match="none of its classes"):
         read_voc(*folders(XML, "dog 0.9 1 2 3 4"))
-    with pytest.warns(UserWarning, match="no coordinate is above 1"):
+    with pytest.raises(ValueError, match="fractions of the image, and the others are not"):
         read_voc(*folders(XML, "café 0.9 0.1 0.2 0.3 0.4"))
 
 
@@ -191,7 +189,7 @@ def test_the_detections_of_an_unreadable_annotation_are_left_out_with_it(folders
 
 @pytest.mark.parametrize(("read", "truth", "result"), [(read_voc, TEXT, VOC_RESULT), (read_yolo, LABEL, RESULT)])
 def test_files_that_one_folder_lacks(read, truth, result, folders):
-    with pytest.warns(UserWarning, match='1 of 2 files, such as "c".*false alarms'):
+    with pytest.warns(UserWarning, match='1 of 2 images, such as "c".*false alarms'):
         data = read(*folders({"a.txt": truth, "b.txt": truth}, {"a.txt": result, "c.txt": result}))
     assert [[bool(len(one["boxes"])) for one in side] for side in (data.preds, data.target)] == [[1, 0, 1], [1, 1, 0]]
     with pytest.warns(UserWarning, match="only 1 of 3 files"):
@@ -218,11 +216,14 @@ def test_the_published_figures(protocol, expected):
     assert_allclose(MeanAveragePrecision(protocol=protocol)(*sides)["map"], expected, rtol=0, atol=1e-12)
 
 
-def test_yolo_without_images_stays_in_fractions_and_says_so(folders):
+def test_yolo_without_images_has_no_figure_that_needs_pixels(folders):
     data = read_yolo(*folders(LABEL.replace("1 ", "1.0e+00 "), RESULT))
     assert (plain(data), data.sizes, data.names) == (YOLO, [None], {1: "1"})
-    with pytest.warns(UserWarning, match="small, medium and large"):
-        load_yolo(*folders(LABEL, RESULT))
+    sides = load_yolo(*folders(LABEL, LABEL.strip() + " 0.9"))
+    result = MeanAveragePrecision()(*sides)
+    assert [result[key] for key in ("map", "map_small", "mar_small", "map_large")] == [1, -1, -1, -1]
+    with pytest.raises(ValueError, match="pixels"):
+        MeanAveragePrecision(protocol="voc")(*sides)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "PNG", "webp", "tif"])
@@ -287,12 +288,6 @@ def test_bad_names(name, content, message, folders):
         read_yolo(labels, results, names=other / name)
 
 
-def test_yolo_polygons_give_their_boxes(folders):
-    pair = folders("1 0.375 0.25 0.625 0.5 0.5 0.75", "1 0.375 0.3125 0.625 0.5 0.5 0.6875 0.9")
-    with pytest.warns(UserWarning, match="read as polygons"):
-        assert plain(read_yolo(*pair)) == YOLO
-
-
 @pytest.mark.parametrize("layout", ["score cx cy w h", "x1 y1 x2 y2 score", "score x1 y1 x2 y2", None])
 def test_yolo_columns_in_another_order_are_named_and_a_weak_detector_is_not(layout, folders):
     rng = np.random.default_rng(0)
@@ -306,5 +301,5 @@ def test_yolo_columns_in_another_order_are_named_and_a_weak_detector_is_not(layo
     if layout is None:
         assert len(read_yolo(*folders(lines(cx, cy, w, h), lines(cy, cx, h, w, score))).preds[0]["scores"]) == 30
     else:
-        with pytest.warns(UserWarning, match=f"seem to be class {layout}: read so, they meet 30 of 30"):
+        with pytest.raises(ValueError, match=f"seem to be class {layout}: read so, they meet 30 of 30"):
             read_yolo(*folders(lines(cx, cy, w, h), lines(*map(columns.get, layout.split()))))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from torchmetrics_lite.detection.files import MAX_BYTES
 
-_NAMES = "the classes in order: a text file with a name a line, or a data.yaml"
+_NAMES = "the classes in order: a text file with a name a line, a data.yaml, JSON or CSV"
+_IOU_TYPES = ["bbox", "segm", "keypoints"]
 
 
 def parser() -> argparse.ArgumentParser:
@@ -22,19 +23,26 @@ def parser() -> argparse.ArgumentParser:
     coco = command("coco", "boxes, masks or keypoints in COCO's JSON", "coco")
     coco.add_argument("ground_truth", metavar="GT.json", help="the images and their annotations")
     coco.add_argument("results", metavar="RESULTS.json", help="detections: image_id, category_id, score and a shape")
-    coco.add_argument("--iou-type", choices=["bbox", "segm", "keypoints"], default="bbox", help="default: bbox")
+    coco.add_argument("--iou-type", choices=_IOU_TYPES, default="bbox", help="default: bbox")
     coco.add_argument("--keypoint-sigmas", metavar="S", type=float, nargs="+", help="for another skeleton than COCO's")
 
     voc = command("voc", "folders in Pascal VOC's format", "voc")
     voc.add_argument("ground_truth", metavar="XML_DIR", help="for each image XML, or text: class x1 y1 x2 y2")
-    voc.add_argument("results", metavar="RESULTS_DIR", help="a text file for each image: class score x1 y1 x2 y2")
+    voc.add_argument(
+        "results",
+        metavar="RESULTS_DIR",
+        help="a text file for each image (class score x1 y1 x2 y2), or for each class (image score x1 y1 x2 y2)",
+    )
     voc.add_argument("--names", metavar="FILE", help=_NAMES)
 
-    yolo = command("yolo", "folders in YOLO's format", "coco")
+    yolo = command("yolo", "boxes, polygons or keypoints in YOLO's format", "coco")
     yolo.add_argument("ground_truth", metavar="LABELS_DIR", help="a text file for each image: class cx cy w h")
-    yolo.add_argument("results", metavar="RESULTS_DIR", help="likewise, with a score at the end of each line")
+    yolo.add_argument("results", metavar="RESULTS_DIR", help="likewise, with a score last; or predictions.json")
     yolo.add_argument("--names", metavar="FILE", help=_NAMES)
     yolo.add_argument("--images", metavar="DIR", help="the images, whose sizes the area ranges and VOC's rules need")
+    yolo.add_argument("--iou-type", choices=_IOU_TYPES, help="default: what the results are")
+    yolo.add_argument("--keypoint-sigmas", metavar="S", type=float, nargs="+", help="default: those of ultralytics")
+    yolo.set_defaults(iou_type=None)
     return top
 
 

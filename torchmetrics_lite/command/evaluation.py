@@ -7,7 +7,6 @@ from typing import Any
 
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.command.display import printable
-from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.tally import totals_of
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
 from torchmetrics_lite.detection.diagnosis.mistakes import Source, likely_mistake
@@ -34,25 +33,26 @@ class FileMetric(MeanAveragePrecision):
 
 def read(args: argparse.Namespace) -> FileMetric:
     """The metric, fed with the files."""
-    if _in_fractions(args) and args.protocol != "coco":
+    # Each format's own layout keeps the rounding of its own tools.
+    box_format = {"coco": "xywh", "voc": "xyxy", "yolo": "cxcywh"}[args.command]
+    reader: Any = {"coco": read_coco, "voc": read_voc, "yolo": read_yolo}[args.command]
+    own = {"coco": ["iou_type"], "voc": ["names"], "yolo": ["names", "images", "iou_type"]}[args.command]
+    options = {name: getattr(args, name) for name in ("skip_invalid", "encoding", *own)}
+    data = reader(args.ground_truth, args.results, box_format=box_format, progress=True, **options)
+    if _in_fractions(data, args) and args.protocol != "coco":
         raise ValueError(
             f"--protocol {args.protocol} counts pixels, so it needs the folder of the images: --images DIR"
         )
-    # Each format's own layout keeps the rounding of its own tools.
-    box_format = {"coco": "xywh", "voc": "xyxy", "yolo": "cxcywh"}[args.command]
     metric = FileMetric(
         box_format,
-        args.iou_type,
+        data.iou_type or args.iou_type,
         max_detection_thresholds=args.max_detections,
         class_metrics=args.per_class,
         protocol=args.protocol,
-        keypoint_sigmas=args.keypoint_sigmas,
+        keypoint_sigmas=args.keypoint_sigmas or data.keypoint_sigmas,
     )
-    reader: Any = {"coco": read_coco, "voc": read_voc, "yolo": read_yolo}[args.command]
-    own = {"coco": ["iou_type"], "voc": ["names"], "yolo": ["names", "images"]}[args.command]
-    options = {name: getattr(args, name) for name in ("skip_invalid", "encoding", *own)}
-    metric.data = reader(args.ground_truth, args.results, box_format=box_format, progress=True, **options)
-    metric.update(metric.data.preds, metric.data.target)
+    metric.data = data
+    metric.update(data.preds, data.target)
     return metric
 
 
@@ -61,8 +61,9 @@ def findings_of(metric: FileMetric, args: argparse.Namespace) -> dict[str, Any]:
     result, data = metric.compute(), metric.data
     lists = {key: result[key].flatten().tolist() for key in result if key == "classes" or key.endswith("_per_class")}
     findings: dict[str, Any] = {key: value.item() for key, value in result.items() if key not in lists}
-    if _in_fractions(args):
-        warn("without --images the sizes of the objects are not known, so the figures by area are given as -1")
+    if args.iou_type is None and data.iou_type != "bbox":  # the files chose it
+        findings["iou_type"] = data.iou_type
+    if _in_fractions(data, args):  # the metric cannot tell that of boxes which fill their images
         findings |= {key: -1.0 for key in findings if key.endswith(_BY_AREA)}
     if args.per_class:
         findings |= {**lists, "names": [data.names[label] for label in lists["classes"]]}
@@ -99,8 +100,8 @@ def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> No
         save("confusion_matrix", figure)
 
 
-def _in_fractions(args: argparse.Namespace) -> bool:
-    return args.command == "yolo" and args.images is None
+def _in_fractions(data: DataSet, args: argparse.Namespace) -> bool:
+    return args.command == "yolo" and not any(data.sizes)
 
 
 def _without_nan(value: Any) -> Any:

@@ -27,6 +27,8 @@ class DataSet:
         image_names: each image's file name or stem, or else its id as text.
         sizes: each image's (height, width) in pixels, or None where the files do not give it.
         unfiltered_preds: if detections of classes that are not listed were left out, `preds` with those too.
+        iou_type: what `read_yolo` read, for the metric's option of that name.
+        keypoint_sigmas: likewise, for the keypoints of a data.yaml; None stands for those of COCO's people.
     """
 
     preds: Images = field(repr=False)
@@ -37,6 +39,8 @@ class DataSet:
     image_names: list[str] = field(repr=False)
     sizes: list[Size | None] = field(repr=False)
     unfiltered_preds: Images | None = field(default=None, repr=False)
+    iou_type: str | None = field(default=None, repr=False)
+    keypoint_sigmas: tuple[float, ...] | None = field(default=None, repr=False)
 
 
 def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, formats: tuple[str, str]) -> Images:
