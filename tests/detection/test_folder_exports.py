@@ -122,6 +122,7 @@ def test_voc_joins_classes_by_name(true, found, names, annotate, write):
     ("true", "found", "names", "message"),
     [
         ("123", "12", [*"123"], '"1" is a name in `names`, and also the number of "2"'),
+        ("123", "012", None, r"count from 0, and the annotations' are \[1, 2, 3\]"),
         (["Dog", "dog"], ["dog", "dog"], None, r'true: the classes \["Dog", "dog"\] differ only in case'),
         (["hot dog", "cat"], ["Hot_Dog", "cat"], None, "found: the classes .* differ only in case or spacing"),
         (["dog", "dog\u200b"], ["dog"], None, "differ only in case or spacing"),

@@ -88,7 +88,7 @@ def are_numbers(names: Iterable[str]) -> bool:
 
 
 def check_unlisted(true: set[str], found: set[str], truth: str, results: str) -> None:
-    """Without a list of names, a class that is spelled in two ways would silently be two classes."""
+    """Without a list of names, a class that is spelled or numbered in two ways would silently be two classes."""
     spellings = defaultdict(list)
     for name in sorted(true | found):
         spellings[_bare(name)].append(name)
@@ -101,7 +101,13 @@ def check_unlisted(true: set[str], found: set[str], truth: str, results: str) ->
             if not (true.issuperset(twins) and found.issuperset(twins)):  # or else the detector tells them apart too
                 raise ValueError(message)
             warn(message)
-    if true and found and {*map(canonical_id, true)}.isdisjoint(map(canonical_id, found)):
+    ours, theirs = {*map(canonical_id, true)}, {*map(canonical_id, found)}
+    if len(ours) > 1 and 0 not in ours and are_numbers(true) and theirs == {*range(len(ours))}:
+        raise ValueError(
+            f"{results}: its classes count from 0, and the annotations' are {shown(ordered(ours))}; give the list of "
+            f"names, in the detector's order, with {_GIVE_NAMES}"
+        )
+    if true and found and ours.isdisjoint(theirs):
         if are_numbers(found) != are_numbers(true):
             raise ValueError(
                 f"{results}: one folder has names for classes and the other numbers; give the list of names with "
