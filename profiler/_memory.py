@@ -14,9 +14,9 @@ from profiler._profile import warn_of_skipped
 from profiler._results.figures import with_children
 from profiler._results.memory import PARTS, Footprint, Memory
 from profiler._trace.allocations import Allocation, AllocationLog, Bytes, lifetime_token
-from profiler._trace.attempts import Observer, record
+from profiler._trace.attempts import Observer, Recording, record
 from profiler._trace.model import Tree
-from profiler._trace.optimizer import OptimizerLike, Trained, check_optimizer, optimizer_bytes
+from profiler._trace.optimizer import OptimizerLike, Trained, blank_like, check_optimizer, optimizer_bytes
 from profiler._trace.recorder import Recorder
 from profiler._trace.resizing import batch_of, resized
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
@@ -54,7 +54,7 @@ def memory(
     """
     check_optimizer(optimizer)
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    recording = record(work, execute=execute, observer=_MemoryObserver)
+    recording = _record(work, execute)
     work, held = recording.work, recording.observer
     warn_of_skipped(recording)
     state, scratch = optimizer_bytes(optimizer, held.trained, on_cpu=work.device.type == "cpu")
@@ -73,13 +73,23 @@ def memory(
     )
 
 
+def _record(work: Work, execute: bool | None) -> Recording:
+    try:
+        return record(work, execute=execute, observer=_MemoryObserver)
+    except RuntimeError as error:
+        if "support saved tensor hooks" not in str(error):  # as `torch.func.grad` and `jacrev` say
+            raise
+    return record(work, execute=execute, observer=functools.partial(_MemoryObserver, may_hook=False))
+
+
 class _MemoryObserver(Observer):
     """What a run holds at each of its stages."""
 
     allocations: AllocationLog
 
-    def __init__(self) -> None:
+    def __init__(self, may_hook: bool = True) -> None:
         self.allocations = AllocationLog()
+        self._may_hook = may_hook  # without a hook on what is saved, all inputs are taken to be
         self.kinds: dict[str, str] = {}
         self.trained: list[Trained] = []
         self.weights: Bytes = []
@@ -108,8 +118,12 @@ class _MemoryObserver(Observer):
                 self._saved.add(allocation)
             return tensor.detach()
 
-        if not torch.is_grad_enabled():
+        if not self._may_hook:
+            self._saved.update(self._inputs.values())
             return contextlib.nullcontext()
+        if not torch.is_grad_enabled() or _has_saved_tensors_hooks():  # the caller's, such as those of `save_on_cpu`
+            return contextlib.nullcontext()
+        run.undo.add(_pop_saved_tensors_hooks)
         return torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
 
     def before_backward(self, losses: list[Tensor]) -> None:
@@ -122,7 +136,8 @@ class _MemoryObserver(Observer):
         self._at_end, self._loose = self.allocations.live(), list(recorder.storages.loose_tensors)
         for name, parameters in tree.parameters.items() if self._backward_start is not None else ():
             for parameter in filter(lambda tensor: tensor.requires_grad, parameters):
-                self.trained.append(Trained(name, parameter, parameter.grad is not None))
+                gradient = None if parameter.grad is None else blank_like(parameter.grad)
+                self.trained.append(Trained(name, parameter, gradient))
                 if parameter.grad is not None:
                     self.gradients.append((name, nbytes(parameter.grad)))
                     if (allocation := self.allocations.find(parameter.grad)) is not None:
@@ -139,6 +154,19 @@ class _MemoryObserver(Observer):
         return given + in_passes, "the forward pass" if is_forward else "the backward pass"
 
 
+def _has_saved_tensors_hooks() -> bool:
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("it raises if there are some"):
+            return False
+    except RuntimeError:
+        return True
+
+
+def _pop_saved_tensors_hooks() -> None:
+    while _has_saved_tensors_hooks():
+        torch._C._autograd._pop_saved_tensors_default_hooks()
+
+
 def _rerun(
     work: Work, rewind: Callable[[], None], fixed: int, scratch: int, dim: int
 ) -> tuple[int, Callable[[int], int]]:
@@ -149,7 +177,7 @@ def _rerun(
     def peak_of(size: int) -> int:
         def count(snapshot: Snapshot, _undo: Undo) -> int:
             rewind()
-            held = record(resized(work, snapshot, dim, size), execute=False, observer=_MemoryObserver).observer
+            held = _record(resized(work, snapshot, dim, size), execute=False).observer
             return fixed + _total(held.peak(scratch)[0])
 
         try:

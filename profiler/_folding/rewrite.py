@@ -23,6 +23,8 @@ from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
 from profiler._trace.work import Run, Work, work_for
 
+_CALLER = 5  # frames up from `fold_batchnorm`, through its decorator
+
 
 @in_turn
 def fold_batchnorm(
@@ -79,7 +81,7 @@ def fold_batchnorm(
         warnings.warn(
             f"left in place: {', '.join(left)}. They could fold, but they or the layers before them have hooks, or a "
             "forward of their own that cannot be rewritten",
-            stacklevel=3,
+            stacklevel=_CALLER,
         )
     if tolerance != math.inf:
         _check(original, folded, example, tolerance)
@@ -196,7 +198,7 @@ def _outputs(model: nn.Module, example: Example) -> list[Tensor]:
 def _check(original: nn.Module, folded: nn.Module, example: Example, tolerance: float | None) -> None:
     expected = _outputs(original, example)
     if not expected:
-        warnings.warn("the folded copy is not checked, since the forward returns no numbers", stacklevel=4)
+        warnings.warn("the folded copy is not checked, since the forward returns no numbers", stacklevel=_CALLER + 1)
     try:
         actual = _outputs(folded, example)
     except Exception as error:

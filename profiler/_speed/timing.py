@@ -11,18 +11,20 @@ import torch
 from torch import nn
 
 from profiler._checks import check_optional_number, whole_number
-from profiler._count.cost import Cost, OwnFormulas
-from profiler._count.operators import OperatorMode, tensors_in
+from profiler._count.cost import Cost
+from profiler._count.operators import OperatorMode, describe, storage_of, tensors_in
 from profiler._results.text import duration, quantity
 from profiler._speed.hardware import check_device, waiter
 from profiler._trace.allocations import AllocationLog
-from profiler._trace.attempts import record, run_uncompiled, settled
-from profiler._trace.model import unwrap
+from profiler._trace.attempts import Recording, record, run_uncompiled, settled
+from profiler._trace.model import compiled_form, unwrap
+from profiler._trace.ranks import has_other_ranks
 from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo, in_turn
 from profiler._trace.work import Loss, Run, Work, as_scalars, backward, work_for
 
 _LAYER_PASSES = 3
+_SAVED_BYTES = 2**28  # copied before the timed steps, which may write what the watched one did not
 
 
 class LayerTime(NamedTuple):
@@ -103,7 +105,7 @@ def measure(
     check_optional_number("repeats", repeats, 1)
     check_optional_number("batch_size", batch_size, 1)
     work = settled(work_for(model, inputs, kwargs, input_size, train, loss, autocast)).with_values()
-    is_compiled = "_orig_mod" in getattr(model, "_modules", ()) and work.model is unwrap(model)
+    compiled = compiled_form(model) if work.model is unwrap(model) else None
     devices = {check_device(device) for device in {t.device for t in reachable_tensors(work.model, work.example)}}
     accelerators = sorted((device for device in devices if device.type != "cpu"), key=str)
     waiters = [waiter(device) for device in accelerators]
@@ -113,7 +115,8 @@ def measure(
             until_idle()
 
     def time_whole(snapshot: Snapshot, undo: Undo) -> tuple[list[float], int]:
-        steps = _Steps(work, snapshot, undo, model if is_compiled else work.model, wait)
+        steps = _Steps(work, snapshot, undo, work.model if compiled is None else compiled, wait)
+        steps.protect([module for recording in passes for module in recording.others])
         peak = steps.watched()
         for _ in range(warmup):
             steps.timed()
@@ -123,10 +126,16 @@ def measure(
         on_cuda = [device for device in accelerators if device.type == "cuda"]
         return times, _cuda_peak(steps.timed, on_cuda) if on_cuda else peak
 
-    layers = _layer_times(work, formulas, wait)  # these go first, since a recording explains a forward that fails
+    # These go first, since a recording explains a forward that fails.
+    passes = [record(work, formulas, execute=True, synchronize=wait) for _ in range(_LAYER_PASSES)]
+    if any(recording.communicates for recording in passes) and has_other_ranks():
+        raise ValueError(
+            f"{type(work.model).__name__} communicates with other ranks, which would have to take the same steps: time "
+            "it in a process of its own, or use profiler.Utilization in the training loop"
+        )
     times, peak = isolated((work.model, work.example), time_whole)
     device = ", ".join(map(str, accelerators)) or "cpu"
-    return Measurement(tuple(times), int(batch_size or work.example.batch_size()), peak, device, layers)
+    return Measurement(tuple(times), int(batch_size or work.example.batch_size()), peak, device, _layer_times(passes))
 
 
 def _are_enough(times: list[float], repeats: int | None) -> bool:
@@ -135,13 +144,12 @@ def _are_enough(times: list[float], repeats: int | None) -> bool:
     return len(times) >= 1000 or (len(times) >= 5 and sum(times) >= 1)
 
 
-def _layer_times(work: Work, formulas: OwnFormulas | None, wait: Callable[[], None]) -> tuple[LayerTime, ...]:
-    passes = [record(work, formulas, execute=True, synchronize=wait).calls for _ in range(_LAYER_PASSES)]
+def _layer_times(passes: list[Recording]) -> tuple[LayerTime, ...]:
     return tuple(
         LayerTime(
             call.scope.name, call.operator, call.output_shape, statistics.median(c.seconds for c in (call, *again))
         )
-        for call, *again in zip(*passes, strict=False)
+        for call, *again in zip(*(recording.calls for recording in passes), strict=False)
         if call.phase != "recomputed"
     )
 
@@ -154,18 +162,28 @@ class _Steps:
         self._run = Run(work, snapshot, undo)
         self._given = Snapshot(self._run.example)  # a forward may fill a cache that it is given
 
+    def protect(self, others: list[nn.Module]) -> None:
+        """The modules that will run besides the model, and the tensors that a later step may write unwatched."""
+        for module in [self._timed, *others]:
+            self._run.include(module)
+        self._snapshot.save_smallest(_SAVED_BYTES)
+
     def watched(self) -> int:
         """The first time, which saves what is overwritten, so that the others need no watching. It gives the peak."""
         allocations, undo = AllocationLog(), Undo()
+        given = {id(storage_of(tensor)) for tensor in self._given.tensors}
 
         def note(func: Any, args: tuple, kwargs: dict) -> Any:
+            for tensor in describe(func).changes(args, kwargs):
+                if id(storage_of(tensor)) in given:
+                    self._given.save(tensor)
             output = func(*args, **kwargs)
             allocations.add(tensors_in(output), tensors_in([args, list(kwargs.values())]))
             return output
 
         def first() -> None:
             run_uncompiled(undo)
-            with self._snapshot.guard(), self._given.guard(), OperatorMode(note):
+            with self._snapshot.guard(), OperatorMode(note):
                 self._step(self._work.model, is_first=True)
 
         undo.after(first)

@@ -18,6 +18,7 @@ Bytes = list[tuple[str, int]]  # each with the name of the module that it is cha
 class Allocation:
     size: int
     place: str  # the name of the module that it is charged to
+    is_offloaded: bool = False  # it holds a device's values on the host, and its size counts as 0
 
 
 def lifetime_token(tensor: Tensor) -> Any:
@@ -25,6 +26,11 @@ def lifetime_token(tensor: Tensor) -> Any:
     if isinstance(tensor, Deferred):
         return tensor.lifetime_token
     return tensor.untyped_storage() if is_dense(tensor) else tensor
+
+
+def _parts(tensors: list[Tensor]) -> list[Tensor]:
+    """A sparse tensor's memory is that of its indices and its values."""
+    return [part for t in tensors for part in ((t._indices(), t._values()) if t.is_sparse else (t,))]
 
 
 class AllocationLog:
@@ -36,6 +42,7 @@ class AllocationLog:
 
     def add(self, outputs: list[Tensor], operands: list[Tensor], place: str = "") -> None:
         """Note those outputs of an operator that lie in new memory."""
+        outputs, operands = _parts(outputs), _parts(operands)
         old = {id(lifetime_token(tensor)) for tensor in operands}
         for tensor in outputs:
             token = lifetime_token(tensor)
@@ -43,13 +50,19 @@ class AllocationLog:
                 allocation = Allocation(nbytes(tensor), place)
                 self._live[key] = allocation, weakref.ref(token, functools.partial(self._free, key))
                 self.events.append((allocation, 1))
+            if tensor.is_cpu and key in self._live and not all(map(self._is_the_hosts_own, operands)):
+                allocation = self._live[key][0]
+                allocation.size, allocation.is_offloaded = 0, True
+
+    def _is_the_hosts_own(self, tensor: Tensor) -> bool:
+        return tensor.is_cpu and not ((allocation := self.find(tensor)) and allocation.is_offloaded)
 
     def _free(self, key: int, _: weakref.ref) -> None:
         if (entry := self._live.pop(key, None)) is not None:
             self.events.append((entry[0], -1))
 
     def find(self, tensor: Tensor) -> Allocation | None:
-        entry = self._live.get(id(lifetime_token(tensor)))
+        entry = self._live.get(id(lifetime_token(tensor._values() if tensor.is_sparse else tensor)))
         return None if entry is None else entry[0]
 
     def live(self) -> set[Allocation]:

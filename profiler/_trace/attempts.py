@@ -52,6 +52,8 @@ class Recording:
     observer: Any  # the one that heard of this attempt
     doubts_experts: bool  # a real run may show that fewer are read
     skipped: list[str]  # of a step: the layers or experts that it left out, though another step may not
+    others: list[nn.Module]  # the modules that ran but are not the model's
+    communicates: bool  # it calls collectives
 
 
 def record(
@@ -155,7 +157,7 @@ class _Attempt:
         executor = Executor(snapshot, self.tape, self.observer.allocations, self.synchronize)
         self._recorder = recorder = Recorder(tree, reachable_tensors(run.example))
         operators = OperatorWatch(work, recorder, executor, self.formulas)
-        modules = ModuleWatch(tree, recorder, self.formulas)
+        modules = ModuleWatch(tree, recorder, self.formulas, run.include)
         modules.watch(undo)
         _keep_operators_whole(undo)
         try:
@@ -173,7 +175,8 @@ class _Attempt:
         for call in recorder.calls:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
         skipped = tree.skipped_members() if work.train else []
-        return Recording(work, tree, recorder.calls, self.observer, operators.doubts_experts, skipped)
+        found = operators.doubts_experts, skipped, list(run.others.values()), operators.communicates
+        return Recording(work, tree, recorder.calls, self.observer, *found)
 
     def _run(self, run: Run, tree: Tree, operators: OperatorWatch, snapshot: Snapshot) -> None:
         recorder = operators.recorder

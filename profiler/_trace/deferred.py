@@ -43,7 +43,7 @@ class _Slot:
 
 
 @dataclass(slots=True)
-class _Step:
+class Step:
     func: Any
     signature: tuple
     operands: list[_Slot | Tensor]
@@ -112,7 +112,7 @@ class Tape:
     def __init__(self, at_any_cost: bool) -> None:
         self.is_closed = False
         self._at_any_cost = at_any_cost
-        self._steps: list[_Step] = []
+        self._steps: list[Step] = []
         self._replays = 0
 
     def run(self, operator: Operator, args: tuple, kwargs: dict) -> tuple[Any, list[Tensor], Usage]:
@@ -122,6 +122,8 @@ class Tape:
         """
         if operator.name.startswith("higher_order."):
             raise CannotDefer(f"it uses {operator.name}")
+        if "sparse" in operator.arguments and operator.bind(args, kwargs)["sparse"] and _needs_gradient(args[0]):
+            raise CannotDefer("it has sparse gradients")
         operands: list[Tensor] = []
         signature = signature_of(args, kwargs, operands)
         try:
@@ -145,7 +147,7 @@ class Tape:
         output = self._build(results, operator, operands, _device(operator, args, kwargs, operands), made)
         is_costly = operator.is_random or usage.cost is None or usage.cost.macs > 0
         changed = list(map(self._handle, operator.changes(args, kwargs)))
-        self._steps.append(_Step(operator.func, signature, handles, made, changed, usage, is_costly))
+        self._steps.append(Step(operator.func, signature, handles, made, changed, usage, is_costly))
         return output, operands, usage
 
     def _build(self, result: Any, operator: Operator, operands: list[Tensor], device: torch.device, made: list) -> Any:
@@ -165,7 +167,9 @@ class Tape:
             made.append(self._handle(source))
             return source
         made.append(slot := _Slot(spec, device, storage_of(source)))
-        return Deferred(slot, self, source.lifetime_token if type(source) is Deferred else slot.storage)
+        if type(source) is not Deferred:
+            return Deferred(slot, self, slot.storage)
+        return Deferred(slot, self, source.lifetime_token if source.device == device else _Storage())
 
     def _reshape(self, tensor: Tensor, spec: TensorSpec) -> None:
         """Follow an operator that changes its argument's shape in place, such as `unsqueeze_`."""
@@ -204,15 +208,22 @@ class Tape:
         self._replays += 1
         return self._replay(tensors, at_any_cost or self._at_any_cost)
 
-    def _replay(self, tensors: list[Tensor], may_cost: bool) -> list[Tensor]:
+    def value_by(self, tensor: Tensor, rewrite: Callable[[Step], Step]) -> Tensor:
+        """A tensor's value, with `rewrite(step)` in place of each step that leads to it."""
+        return self._replay([tensor], True, rewrite)[0]
+
+    def _replay(
+        self, tensors: list[Tensor], may_cost: bool, rewrite: Callable[[Step], Step] | None = None
+    ) -> list[Tensor]:
         """Walk the tape backwards to find the steps that these tensors depend on, and then run those forwards."""
         needed = {id(storage_of(tensor)) for tensor in tensors}
-        steps: list[_Step] = []
+        steps: list[Step] = []
         written: set[int] = set()
         for step in reversed(self._steps):
             changed = list(map(_storage_id, step.changed))
             made = [id(result.storage) for result in step.results if isinstance(result, _Slot)]
             if not needed.isdisjoint(made + changed):
+                step = step if rewrite is None else rewrite(step)
                 if not may_cost and (step.is_costly or self._replays > _MAX_REPLAYS):
                     raise CannotDefer("its course depends on values that its layers compute")
                 steps.append(step)
@@ -259,10 +270,14 @@ def promised(shape: Sequence[int], dtype: torch.dtype, device: torch.device, mak
     """A tensor that takes no memory unless its value is asked for, which `make` then gives."""
     tape = Tape(at_any_cost=True)
     slot = _Slot(TensorSpec.of(torch.empty(shape, dtype=dtype, device="meta")), device, _Storage())
-    step = _Step(make, signature=((), ()), operands=[], results=[slot], changed=[], usage=Usage(), is_costly=False)
+    step = Step(make, signature=((), ()), operands=[], results=[slot], changed=[], usage=Usage(), is_costly=False)
     tape._steps.append(step)
     tape.is_closed = True
     return Deferred(slot, tape, _Storage())
+
+
+def _needs_gradient(tensor: Tensor) -> bool:
+    return tensor.requires_grad and torch.is_grad_enabled()
 
 
 def _storage_id(handle: _Slot | Tensor) -> int:

@@ -22,6 +22,7 @@ from profiler._trace.allocations import AllocationLog
 from profiler._trace.deferred import Tape
 from profiler._trace.shapes import signature_of
 from profiler._trace.snapshot import Snapshot
+from profiler._trace.sparse import run_on_meta
 
 
 def _key_set(*keys: DispatchKey) -> DispatchKeySet:
@@ -70,12 +71,14 @@ class Executor:
             output, operands, usage = self.tape.run(operator, args, kwargs)
         else:
             self.snapshot.protect(operator.func, args, kwargs)
-            start = time.perf_counter()
-            output = operator.func(*args, **kwargs)
+            operands = tensors_in([args, list(kwargs.values())])
+            on_meta, start = any(tensor.is_meta for tensor in operands), time.perf_counter()
+            output = run_on_meta(operator, args, kwargs) if on_meta else operator.func(*args, **kwargs)
             if self._synchronize is not None:
                 self._synchronize()
             self.seconds += time.perf_counter() - start
-            operands, usage = tensors_in([args, list(kwargs.values())]), usage_of(operator, args, kwargs, output)
+            usage = usage_of(operator, args, kwargs, output)
+            self.snapshot.note_results(output, operands)
         if self.allocations is not None:
             self.allocations.add(tensors_in(output), operands, self.place)
         return Outcome(output, operands, usage)
@@ -106,7 +109,8 @@ class Executor:
 
 def autocast_keys() -> DispatchKeySet:
     """Inside a dispatch mode: the keys of the autocasts that were on when the model made the call."""
-    with torch.overrides.enable_reentrant_dispatch():
+    # Not by `enable_reentrant_dispatch`: an interrupt can leave that generator suspended, and its late end aborts.
+    with torch._C._RestorePythonTLSSnapshot():  # type: ignore[attr-defined]
         return _AUTOCAST_KEYS - torch._C._dispatch_tls_local_exclude_set()
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from profiler._count.operators import is_dense, packed_tensors, storage_of
+from profiler._count.operators import PLAIN_TENSORS, is_dense, packed_tensors, storage_of
 from profiler._trace.example import Example
-from profiler._trace.snapshot import Snapshot, attributes, isolated, reachable_tensors
+from profiler._trace.interrupts import interruptible
+from profiler._trace.snapshot import Snapshot, attributes, has_own_data, isolated, reachable_tensors
 from profiler._trace.undo import Undo
 
 # Children that only store their parent's weights.
@@ -27,6 +28,13 @@ def unwrap(model: Any) -> nn.Module:
     if isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
         return unwrap(model.module)
     return unwrap(model._orig_mod) if "_orig_mod" in model._modules else model
+
+
+def compiled_form(model: Any) -> nn.Module | None:
+    """What `torch.compile` made of the model, if that is among the wrappers that `unwrap` takes off."""
+    while isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
+        model = model.module
+    return model if "_orig_mod" in getattr(model, "_modules", ()) else None
 
 
 def clone(model: nn.Module) -> nn.Module:
@@ -51,10 +59,18 @@ def initialised(model: nn.Module, example: Example) -> nn.Module:
 
     def first_forward(snapshot: Snapshot, _: Undo) -> None:
         with snapshot.guard():
-            model.eval()(*example.args, **example.kwargs)
+            interruptible(model.eval(), *example.args, **example.kwargs)
 
     isolated((example,), first_forward)
     return model
+
+
+def _scales(weight: Tensor | None) -> list[Tensor]:
+    """What a quantised parameter keeps in attributes of its own, as those of bitsandbytes do."""
+    if weight is None or type(weight) in PLAIN_TENSORS or not has_own_data(weight) or weight.requires_grad:
+        return []
+    found = reachable_tensors([value for value in vars(weight).values() if not isinstance(value, nn.Module)])
+    return [tensor for tensor in found if storage_of(tensor) is not storage_of(weight)]
 
 
 def _has_gradient(module: nn.Module) -> bool:
@@ -90,8 +106,10 @@ class Tree:
                 self._add(f"{name}.{key}" if name else key, child)
 
     def _collect(self, name: str, module: nn.Module, owner: nn.Module) -> None:
-        for own, tensors in ((self.parameters[name], module._parameters), (self.buffers[name], module._buffers)):
-            for tensor in tensors.values():
+        parameters = list(module._parameters.values())
+        buffers = [*module._buffers.values(), *(scale for weight in parameters for scale in _scales(weight))]
+        for own, tensors in ((self.parameters[name], parameters), (self.buffers[name], buffers)):
+            for tensor in tensors:
                 if tensor is None:
                     continue
                 if nn.parameter.is_lazy(tensor):

@@ -29,7 +29,10 @@ _AFFINE = frozenset(
 class ModuleWatch:
     """Keeps the stack of scopes, and rewrites the calls of modules that are counted as a whole."""
 
-    def __init__(self, tree: Tree, recorder: Recorder, formulas: OwnFormulas) -> None:
+    def __init__(
+        self, tree: Tree, recorder: Recorder, formulas: OwnFormulas, protect: Callable[[nn.Module], None]
+    ) -> None:
+        self._protect = protect  # it is given each module that is not the model's, before that runs
         self._tree, self._recorder, self._position, self._formulas = tree, recorder, recorder.position, formulas
         self._thread = threading.get_ident()
         self._entered: set[int] = set()
@@ -54,7 +57,10 @@ class ModuleWatch:
         if threading.get_ident() != self._thread:
             if names:
                 recorder.note_unseen(f"{type(module).__name__} in another thread")
-        elif names or self._formula(module):
+            return
+        if not names:
+            self._protect(module)
+        if names or self._formula(module):
             self._entered.add(id(module))
             position.claim(caller := position.scope)
             name = self._choose(names, module, caller) if names else caller.name

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 from profiler._count.backward import is_counted_whole, whole_backward
-from profiler._count.cost import FREE, Cost, OwnFormulas, products
+from profiler._count.cost import FREE, Cost, OwnFormulas, in_real_numbers, products
 from profiler._count.formulas import formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
 from profiler._trace.execution import AUTOGRAD_KEYS, Executor, Outcome, autocast_keys, enabling
-from profiler._trace.gpu_emulation import Autocast
+from profiler._trace.gpu_emulation import Autocast, fused_cost
+from profiler._trace.interrupts import handle_signals
+from profiler._trace.ranks import answer_alone, is_collective
 from profiler._trace.recorder import Recorder
 from profiler._trace.records import Call
 from profiler._trace.shapes import CannotDefer
@@ -46,6 +48,7 @@ class OperatorWatch:
         self.recorder, self.executor = recorder, executor
         self.refusal: CannotDefer | None = None  # kept, since the forward may swallow the exception
         self.doubts_experts = False  # a real run may show that fewer are read than were counted
+        self.communicates = False  # it called a collective
         self._work, self._position, self._formulas = work, recorder.position, formulas
         self._autocast = Autocast(work.autocast) if work.autocast is not None and work.device.type == "meta" else None
         self._composite: str | None = None  # the operator that the model called, while its parts run
@@ -61,6 +64,7 @@ class OperatorWatch:
             self._autocast.clear()
 
     def _dispatch(self, func: Any, args: tuple, kwargs: dict) -> Any:
+        handle_signals()
         try:
             with torch._C.DisableTorchFunction():  # in the backward pass, its modes would see each look at a shape
                 return self._autocast_and_call(describe(func), args, kwargs)
@@ -85,6 +89,10 @@ class OperatorWatch:
             return self.executor.run(operator, args, kwargs).output  # most of that pass, and nothing to record
         if operator.name.startswith("profiler."):
             return operator.func(*args, **kwargs)
+        if is_collective(operator):
+            self.communicates = True
+            with self.mode():
+                return answer_alone(operator, args, kwargs)
         if operator.name == "aten._nested_tensor_from_mask_left_aligned":
             return False  # a scripted encoder then keeps its padding, as an eager one does under the function mode
         if operator.name == "aten._has_compatible_shallow_copy_type" and self.executor.tape is not None:
@@ -107,7 +115,7 @@ class OperatorWatch:
         try:
             outcome = executor.run(operator, args, kwargs)
         except Exception:
-            if (cost := executor.cost_so_far()).macs and phase == "recomputed":
+            if phase == "recomputed" and (cost := fused_cost(operator, args, kwargs) or executor.cost_so_far()).macs:
                 self.recorder.calls.append(Call(scope, phase, operator.name, cost))
             raise
         output, operands, usage = outcome
@@ -152,9 +160,9 @@ class OperatorWatch:
         if self._composite == "aten.einsum" and operator.family == "mul":
             elements, operands = outcome.output.numel(), outcome.operands
             if self._contracts or all(elements > operand.numel() for operand in operands):  # k = 1, or an outer product
-                call.cost = products(elements, elements)
+                call.cost, call.dtype = in_real_numbers(products(elements, elements), operands), outcome.output.dtype
                 gradients = (products(factor.numel(), elements) for factor in operands if factor.requires_grad)
-                call.backward = _backward_row(call, sum(gradients, FREE), operands)
+                call.backward = _backward_row(call, in_real_numbers(sum(gradients, FREE), operands), operands)
         elif operator.family == "torchvision.deform_conv2d" and call.cost and not call.weights[1].is_weight:
             # Its wrapper passes zeros where there is no bias.
             call.cost = dataclasses.replace(call.cost, flops=call.cost.flops - call.cost.activations)

@@ -1,8 +1,10 @@
 """What an optimiser keeps, found by letting a twin of it take two steps on the meta device."""
 
+import contextlib
 import copy
 import math
 import numbers
+import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,18 +16,21 @@ from torch.optim import Optimizer
 from profiler._count.operators import OperatorMode, describe, nbytes, storage_of, tensors_in
 from profiler._trace.allocations import AllocationLog, Bytes
 from profiler._trace.deferred import Tape
-from profiler._trace.snapshot import reachable_tensors
+from profiler._trace.interrupts import handle_signals, interruptible
+from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
+from profiler._trace.sparse import SparseConstructor, run_on_meta, sparse_blank
+from profiler._trace.undo import Undo
 
 OptimizerLike = str | float | Optimizer | Callable[[list[Tensor]], Optimizer] | None
 _NAMED = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
 
 class Trained(NamedTuple):
-    """A parameter that requires a gradient, and the name of its module."""
+    """A parameter that requires a gradient, the name of its module, and a blank like its gradient, if it got one."""
 
     place: str
     parameter: Tensor
-    has_gradient: bool
+    gradient: Tensor | None
 
 
 def check_optimizer(optimizer: Any) -> None:
@@ -48,21 +53,42 @@ def optimizer_bytes(optimizer: OptimizerLike, trained: list[Trained], on_cpu: bo
         return [], 0
     if isinstance(optimizer, numbers.Real):
         each = float(optimizer)
-        return [(t.place, round(each * t.parameter.numel())) for t in trained if t.has_gradient], 0
-    twins = {_key(entry.parameter): _twin(entry.parameter, entry.has_gradient) for entry in trained}
+        return [(t.place, round(each * t.parameter.numel())) for t in trained if t.gradient is not None], 0
+
+    def count(_: Snapshot, undo: Undo) -> tuple[Bytes, int]:
+        if not on_cpu:
+            _choose_as_on_a_gpu(undo)
+        return _bytes_of_twin(optimizer, trained)
+
+    return isolated((), count)
+
+
+def _choose_as_on_a_gpu(undo: Undo) -> None:
+    """Each of torch's optimisers has its own rule for when it updates all parameters at once, and none does on meta."""
+    names, name = vars(sys.modules[Optimizer.__module__]), "_get_foreach_kernels_supported_devices"
+    undo.add(names.update, {name: (devices := names[name])})
+    names[name] = lambda: [*devices(), "meta"]
+
+
+def _bytes_of_twin(optimizer: Any, trained: list[Trained]) -> tuple[Bytes, int]:
+    if isinstance(optimizer, str) and optimizer.lower() != "sgd":  # they take no sparse gradient, but are the default
+        trained = [t if t.gradient is None else t._replace(gradient=_blank(t.parameter)) for t in trained]
+    twins = {_key(entry.parameter): _twin(entry.parameter, entry.gradient) for entry in trained}
     if isinstance(optimizer, Optimizer):
         twin = _twin_of(optimizer, twins)
     else:
         make: Any = _NAMED[optimizer.lower()] if isinstance(optimizer, str) else optimizer
         if not isinstance(twin := make(list(twins.values())), Optimizer):
             raise TypeError(f"the function given as optimizer must return an optimiser, not {type(twin).__name__}")
-    is_fused = all(group.get("fused") for group in twin.param_groups)
+    fused = [parameter for group in twin.param_groups if group.get("fused") for parameter in group["params"]]
     for group in twin.param_groups:
-        if group.get("foreach", False) is None:  # as torch chooses: a GPU updates all parameters at once
-            group["foreach"] = not on_cpu
-        group.update({option: False for option in ("fused", "capturable") if option in group})
+        if group.get("capturable") or group.get("fused"):  # the meta device can do neither
+            group.update({option: False for option in ("fused", "capturable") if group.get(option)})
+            group["lr"] = float(group["lr"])
     try:
         _step(twin)  # the first makes the state
+        for parameter in fused:  # a fused kernel needs no room
+            parameter.grad = None
         scratch = _step(twin)
     except Exception as error:
         raise ValueError(
@@ -73,7 +99,7 @@ def optimizer_bytes(optimizer: OptimizerLike, trained: list[Trained], on_cpu: bo
     owners = {id(t): places.get(id(key), "") for key, state in twin.state.items() for t in reachable_tensors(state)}
     kept = (tensor for tensor in reachable_tensors(vars(twin)) if tensor.is_meta)
     state = [(owners.get(id(tensor), ""), nbytes(tensor)) for tensor in kept if not isinstance(tensor, nn.Parameter)]
-    return state, 0 if is_fused else scratch
+    return state, scratch
 
 
 def _key(parameter: Tensor) -> tuple:
@@ -85,9 +111,14 @@ def _blank(tensor: Tensor) -> Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
 
-def _twin(parameter: Tensor, has_gradient: bool) -> nn.Parameter:
+def blank_like(tensor: Tensor) -> Tensor:
+    """It is sparse if the tensor is, with as many entries."""
+    return sparse_blank(tensor, len(tensor._values())) if tensor.is_sparse else _blank(tensor)
+
+
+def _twin(parameter: Tensor, gradient: Tensor | None) -> nn.Parameter:
     twin = nn.Parameter(_blank(parameter), parameter.requires_grad)
-    twin.grad = _blank(parameter) if has_gradient else None
+    twin.grad = gradient
     return twin
 
 
@@ -105,7 +136,7 @@ def _twin_of(optimizer: Optimizer, twins: dict[tuple, nn.Parameter]) -> Optimize
     own.pop("step", None)
     with_values = (tensor for tensor in reachable_tensors(own) if not tensor.is_meta)
     memo: dict[int, Any] = {id(t): _blank(t) if t.dim() else t.detach().cpu().clone() for t in with_values}
-    memo |= {id(p): twins[_key(p)] if _key(p) in twins else _twin(p, has_gradient=False) for p in parameters}
+    memo |= {id(p): twins[_key(p)] if _key(p) in twins else _twin(p, None) for p in parameters}
     vars(twin).update(copy.deepcopy(own, {**memo, id(optimizer): twin}))
     return twin
 
@@ -113,8 +144,11 @@ def _twin_of(optimizer: Optimizer, twins: dict[tuple, nn.Parameter]) -> Optimize
 def _step(optimizer: Optimizer) -> int:
     """Take a step, and give the most bytes that it allocated at once."""
     allocations, tape = AllocationLog(), Tape(at_any_cost=True)
+    gradients = [parameter.grad for group in optimizer.param_groups for parameter in group["params"]]
+    has_sparse = any(gradient is not None and gradient.is_sparse for gradient in gradients)
 
     def run(func: Any, args: tuple, kwargs: dict) -> Any:
+        handle_signals()
         operator, operands = describe(func), tensors_in([args, list(kwargs.values())])
         if not any(tensor.is_meta for tensor in operands):  # such as the count of steps
             return func(*args, **kwargs)
@@ -122,10 +156,10 @@ def _step(optimizer: Optimizer) -> int:
             return True if operands[0].dtype == torch.bool else 1
         if operator.written == ("input",) and not operator.is_view:
             return args[0] if isinstance(args[0], Tensor) else None
-        output = tape.run(operator, args, kwargs)[0]
+        output = run_on_meta(operator, args, kwargs) if has_sparse else tape.run(operator, args, kwargs)[0]
         allocations.add(tensors_in(output), operands)
         return output
 
-    with OperatorMode(run):
-        optimizer.step()
+    with OperatorMode(run), SparseConstructor() if has_sparse else contextlib.nullcontext():
+        interruptible(optimizer.step)
     return allocations.peak

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from profiler._trace.deferred import Deferred, promised
 from profiler._trace.snapshot import Snapshot, reachable_tensors
-from profiler._trace.work import Work
+from profiler._trace.work import Work, map_tensors
 
 
 def batch_of(work: Work, dim: int) -> int:
@@ -37,6 +37,12 @@ def resized(work: Work, snapshot: Snapshot, dim: int, size: int) -> Work:
     return dataclasses.replace(work, example=work.example.replaced(new), loss=work.loss and loss)
 
 
+def _has_room_after_each_sample(tensor: Tensor) -> bool:
+    """As the filled part of a preallocated cache has, for the step to write to."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape[1:], tensor.stride()[1:], strict=True))
+    return tensor.stride(0) > last + 1
+
+
 class _Resize(torch.overrides.TorchFunctionMode):
     """As a mode, it resizes the real tensors that a function brings with it. Those of the run itself are deferred."""
 
@@ -59,15 +65,16 @@ class _Resize(torch.overrides.TorchFunctionMode):
             return tensor.detach().index_select(self._dim, torch.arange(self._new, device=tensor.device) % self._old)
 
         with torch.utils._python_dispatch._disable_current_modes():
+            if tensor.is_meta and self._dim == 0 and _has_room_after_each_sample(tensor):
+                whole = tensor.new_empty(self._new * tensor.stride(0))
+                return whole.as_strided(shape, tensor.stride()).requires_grad_(tensor.requires_grad)
             if tensor.is_meta:
                 return tensor.new_empty(shape).requires_grad_(tensor.requires_grad)
             return promised(shape, tensor.dtype, tensor.device, values).requires_grad_(tensor.requires_grad)
 
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        return func(*self._within(args), **{name: self._within(value) for name, value in (kwargs or {}).items()})
+        return func(*map_tensors(self._if_real, args), **map_tensors(self._if_real, kwargs or {}))
 
-    def _within(self, value: Any) -> Any:
-        """Not by pytree, whose cycles of references would keep the tensors alive."""
-        if type(value) in (list, tuple):
-            return type(value)(map(self._within, value))
-        return self(value) if isinstance(value, Tensor) and not isinstance(value, Deferred) else value
+    def _if_real(self, tensor: Tensor) -> Tensor:
+        is_the_runs = isinstance(tensor, Deferred) or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        return tensor if is_the_runs else self(tensor)

@@ -4,6 +4,7 @@ import functools
 import operator
 import random
 import sys
+import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
@@ -12,8 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from profiler._count.operators import PLAIN_TENSORS, OperatorMode, describe, is_dense, storage_of, tensors_in
+from profiler._trace.interrupts import handle_signals
+from profiler._trace.ranks import answer_alone, is_collective
 from profiler._trace.undo import Undo
 
 _T = TypeVar("_T")
@@ -29,16 +33,18 @@ _HOPS = 3
 class _Reachable:
     """Every tensor, scripted module, array, generator and mutable container that can be reached from the roots.
 
-    An object's attribute dict is one of the containers.
+    An object's attribute dict is one of the containers. What is in `seen`, by its id, is passed by, and the rest is
+    added to it. `opens_tensors` also follows the attributes of tensors.
     """
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, roots: tuple, seen: dict[int, Any], opens_tensors: bool) -> None:
         self.tensors: list[Tensor] = []
+        self.modules: list[nn.Module] = []
         self.scripted: list[torch.jit.ScriptModule] = []
         self.containers: list[Any] = []
         self.arrays_and_generators: list[Any] = []
         self.empty: list[Any] = []  # apart, since each module has a dozen for hooks
-        seen = set()
+        self._opens_tensors = opens_tensors
         pending: deque[tuple[Any, int]] = deque([(roots, 0)])
         while pending:
             values, hops = pending.popleft()
@@ -49,7 +55,7 @@ class _Reachable:
                 if kind in _CONTAINERS and not value:
                     self.empty.append(value)
                 elif id(value) not in seen:
-                    seen.add(id(value))
+                    seen[id(value)] = value
                     if (found := self._visit(value, hops)) is not None:
                         pending.append(found)
 
@@ -57,7 +63,7 @@ class _Reachable:
         """Note the value, and give those inside it with the number of plain objects that lead to them."""
         if type(value) in PLAIN_TENSORS or isinstance(value, Tensor):
             self.tensors.append(value)
-            return None
+            return ([vars(value)], hops) if self._opens_tensors and not hasattr(value, "_deferred_slot") else None
         if isinstance(value, (dict, list, set, deque)):
             self.containers.append(value)
             return (value.values() if isinstance(value, dict) else value), hops
@@ -65,6 +71,7 @@ class _Reachable:
             self.scripted.append(value)
             return [vars(value), *value.children(), *tensors_in(list(attributes(value).values()))], max(hops, 1)
         if isinstance(value, nn.Module):
+            self.modules.append(value)
             return [vars(value)], max(hops, 1)
         if isinstance(value, tuple):
             return value, hops
@@ -83,7 +90,12 @@ def _is_plain_object(value: Any) -> bool:
 
 
 def reachable_tensors(*roots: Any) -> list[Tensor]:
-    return _Reachable(*roots).tensors
+    return _Reachable(roots, {}, opens_tensors=False).tensors
+
+
+def has_own_data(tensor: Tensor) -> bool:
+    """Not a wrapper, whose data lie in other tensors or nowhere."""
+    return type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
 
 
 def attributes(module: nn.Module) -> dict[str, Any]:
@@ -117,6 +129,17 @@ def _refill(container: Any, contents: list) -> None:
         (container.update if isinstance(container, set) else container.extend)(contents)
 
 
+def _storages(tensors: list[Tensor]) -> list[Any]:
+    """The memory of the dense ones, and that of the tensors inside a wrapper."""
+    found = []
+    for tensor in tensors:
+        if has_own_data(tensor):
+            found += [storage_of(tensor)] if is_dense(tensor) else []
+        elif hasattr(tensor, "__tensor_flatten__"):
+            found += _storages(tensors_in([getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]))
+    return found
+
+
 def _bytes(storage: Any) -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
 
@@ -137,37 +160,76 @@ class Snapshot:
     """The attributes, containers and tensors that some objects hold. A tensor is copied only before it is written."""
 
     def __init__(self, *roots: Any) -> None:
-        found = _Reachable(*roots)
-        self.tensors, self._empty = found.tensors, found.empty
-        self._containers = [(container, _contents(container)) for container in found.containers]
-        self._scripted = [(module, attributes(module)) for module in found.scripted]
-        plain = [tensor for tensor in self.tensors if type(tensor) in PLAIN_TENSORS and is_dense(tensor)]
-        self._restorers = list(filter(None, map(_restorer, found.arrays_and_generators)))
-        self._grads = [(tensor, tensor.grad) for tensor in plain if tensor.is_leaf]
-        plain += [grad for _, grad in self._grads if type(grad) is Tensor and is_dense(grad)]
-        self._aliases = [(tensor, tensor.data, tensor.requires_grad) for tensor in plain]
-        self._unsaved = {id(storage): storage for storage in map(Tensor.untyped_storage, plain)}
-        self._saved: list[tuple[Any, Any]] = []
+        self.tensors: list[Tensor] = []
+        self._seen: dict[int, Any] = {}
+        self._empty: list[Any] = []
+        self._containers: list[tuple[Any, list]] = []
+        self._scripted: list[tuple[Any, dict[str, Any]]] = []
+        self._classes: list[tuple[Any, type]] = []  # a lazy module changes its own, and those of its parameters
+        self._aliases: list[tuple[Tensor, Tensor, bool]] = []
+        self._grads: list[tuple[Tensor, Tensor | None]] = []
+        self._restorers: list[Callable[[], None]] = []
+        self._saved: dict[int, tuple[Any, Any]] = {}
+        self._made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # the run's own storages
+        self.include(*roots)
+
+    def include(self, *roots: Any) -> list[Tensor]:
+        """Add what these hold, as it is now, unless the snapshot has it already. Gives the tensors that are new."""
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            found = _Reachable(roots, self._seen, opens_tensors=True)
+            grads = [(tensor, tensor.grad) for tensor in found.tensors if tensor.is_leaf]
+            tensors = [*found.tensors, *(grad for _, grad in grads if grad is not None)]
+            plain = [tensor for tensor in tensors if has_own_data(tensor) and is_dense(tensor)]
+            self._aliases += [(tensor, tensor.data, tensor.requires_grad) for tensor in plain]
+            # A graph that awaits its backward pass refuses a tensor whose count of writes has gone up.
+            preserve = torch.autograd._unsafe_preserve_version_counter
+            self._restorers += [preserve(tensor).__exit__ for tensor in plain if not tensor.is_inference()]
+        self._grads += grads
+        self._empty += found.empty
+        self._containers += [(container, _contents(container)) for container in found.containers]
+        self._scripted += [(module, attributes(module)) for module in found.scripted]
+        self._classes += [(value, type(value)) for value in (*found.modules, *plain)]
+        self._restorers += filter(None, map(_restorer, found.arrays_and_generators))
+        self.tensors += found.tensors
+        return found.tensors
 
     def guard(self) -> OperatorMode:
-        """A context in which every operator passes through `protect`."""
+        """A context in which every operator passes through `protect`, and none reaches another rank."""
+        return OperatorMode(self._run_guarded)
 
-        def run(func: Any, args: tuple, kwargs: dict) -> Any:
-            self.protect(func, args, kwargs)
-            if func is torch.ops.aten.detach.default:  # all that shows of `numpy()`, whose array may be written
-                self.save(args[0])
-            return func(*args, **kwargs)
-
-        return OperatorMode(run)
+    def _run_guarded(self, func: Any, args: tuple, kwargs: dict) -> Any:
+        handle_signals()
+        if is_collective(described := describe(func)):
+            with self.guard():
+                return answer_alone(described, args, kwargs)
+        self.protect(func, args, kwargs)
+        if func is torch.ops.aten.detach.default:  # all that shows of `numpy()`, whose array may be written
+            self.save(args[0])
+        output = func(*args, **kwargs)
+        self.note_results(output, tensors_in([args, list(kwargs.values())]))
+        return output
 
     def protect(self, func: Any, args: tuple, kwargs: dict) -> None:
-        """Save those of the snapshot's tensors that an operator is about to write."""
+        """Save the tensors that an operator is about to write."""
         for tensor in describe(func).changes(args, kwargs):
             self.save(tensor)
 
+    def note_results(self, output: Any, operands: list[Tensor]) -> None:
+        """What an operator has allocated needs no saving. All else does, even what only a closure holds."""
+        old = set(map(id, _storages(operands)))
+        self._made.update({id(storage): storage for storage in _storages(tensors_in(output)) if id(storage) not in old})
+
     def save(self, tensor: Tensor) -> None:
-        if (storage := self._unsaved.pop(id(storage_of(tensor)), None)) is not None:
-            self._saved.append((storage, storage.clone()))
+        for storage in _storages([tensor]):
+            if id(storage) not in self._made and id(storage) not in self._saved:
+                self._saved[id(storage)] = storage, storage.clone()
+
+    def save_smallest(self, limit: int) -> None:
+        """Save tensors ahead of operators that will not be watched, as many as fit in `limit` bytes."""
+        sizes = [(tensor.untyped_storage().nbytes(), tensor) for _, tensor, _ in self._aliases]
+        for size, tensor in sorted(sizes, key=operator.itemgetter(0)):
+            if (limit := limit - size) >= 0:
+                self.save(tensor)
 
     def replace(self, new: Mapping[int, Any]) -> None:
         """Put other values in the place of those of these ids, in every dict and list."""
@@ -209,20 +271,24 @@ class Snapshot:
             for name, value in values.items():
                 if isinstance(value, (Tensor, bool, int, float, str, list, tuple, dict, type(None))):
                     module._c.setattr(name, value)
-        for storage, original in self._saved:
+        for storage, original in self._saved.values():
             if storage.nbytes() != original.nbytes():
                 storage.resize_(original.nbytes())
             if storage.device.type != "cpu" or not torch.equal(_bytes(storage), _bytes(original)):
                 storage.copy_(original)  # only if need be, since a mapped file may be read-only
-        for tensor, data, requires_grad in self._aliases:
-            is_moved = tensor.untyped_storage() is not data.untyped_storage()
-            if is_moved or tensor.shape != data.shape or tensor.stride() != data.stride():
-                tensor.data = data
-            if tensor.requires_grad != requires_grad and tensor.is_leaf:
-                tensor.requires_grad_(requires_grad)
-        for tensor, grad in self._grads:
-            if tensor.is_leaf and tensor.grad is not grad:
-                tensor.grad = grad
+        with torch._C.DisableTorchFunction():
+            for tensor, data, requires_grad in self._aliases:
+                is_moved = tensor.untyped_storage() is not data.untyped_storage()
+                if is_moved or tensor.shape != data.shape or tensor.stride() != data.stride():
+                    tensor.data = data
+                if tensor.requires_grad != requires_grad and tensor.is_leaf:
+                    tensor.requires_grad_(requires_grad)
+            for tensor, grad in self._grads:
+                if tensor.is_leaf and tensor.grad is not grad:
+                    tensor.grad = grad
+        for value, kind in self._classes:
+            if type(value) is not kind:
+                value.__class__ = kind
         for restore in self._restorers:
             restore()
 
@@ -240,13 +306,20 @@ def isolated(roots: tuple, job: Callable[[Snapshot, Undo], _T], then: Callable[[
     for device in {tensor.device for tensor in snapshot.tensors}:
         if device.type not in ("cpu", "meta") and (backend := torch.get_device_module(device)).is_available():
             undo.add(backend.set_rng_state, backend.get_rng_state(device), device)
+    undo.add(torch.clear_autocast_cache)  # the caller's autocast would go on with casts that have no gradient
+    undo.add(vars(parametrize).update, {"_cache": parametrize._cache, "_cache_enabled": parametrize._cache_enabled})
     undo.add(then)
     undo.add(snapshot.restore)
     undo.add(_pop_modes, torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack())
+
+    def start() -> _T:
+        vars(parametrize).update(_cache={}, _cache_enabled=0)  # the caller's `cached()` would keep this run's weights
+        return job(snapshot, undo)
+
     # Leaving these guards restores the grad mode, the dispatch keys and more, in steps that nothing can interrupt.
     with torch._C._EnableTorchFunction(), torch._C._InferenceMode(False):
         torch.set_grad_enabled(False)
-        return undo.after(lambda: job(snapshot, undo))
+        return undo.after(start)
 
 
 def _pop_modes(dispatch_modes: int, function_modes: int) -> None:

@@ -10,18 +10,26 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from profiler._trace.interrupts import hold_signals
+
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _TURN = threading.RLock()  # one for all models, since they share the hooks and the random state
 
 
 def in_turn(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Make calls from several threads wait for each other."""
+    """Make calls from several threads wait for each other, and signals for a harmless moment."""
 
     @functools.wraps(function)
     def locked(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        with _TURN:
+        def job() -> _T:
+            hold_signals(undo.add)
+            undo.add(gc.set_threshold, *gc.get_threshold())
             return function(*args, **kwargs)
+
+        undo = Undo()
+        with _TURN:
+            return undo.after(job)
 
     return locked
 
@@ -57,17 +65,14 @@ class Undo:
 
 
 def without_full_collections(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """A count's many records would have the garbage collector walk the whole process, over and over."""
+    """A count's many records would have the garbage collector walk the whole process, over and over.
+
+    It goes under `in_turn`, which puts the collector's thresholds back.
+    """
 
     @functools.wraps(function)
     def spared(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        def job() -> _T:
-            young, middle, old = gc.get_threshold()
-            undo.add(gc.set_threshold, young, middle, old)
-            gc.set_threshold(young, middle, 2**30)
-            return function(*args, **kwargs)
-
-        undo = Undo()
-        return undo.after(job)
+        gc.set_threshold(*gc.get_threshold()[:2], 2**30)
+        return function(*args, **kwargs)
 
     return spared

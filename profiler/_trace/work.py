@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from profiler._count.operators import PLAIN_TENSORS
 from profiler._trace.example import Example, readings, shapes_of
+from profiler._trace.interrupts import interruptible
 from profiler._trace.model import initialised, unwrap
+from profiler._trace.ranks import bypass_data_parallel, refuse_sharded
 from profiler._trace.recorder import leaf_of
-from profiler._trace.snapshot import Snapshot, reachable_tensors
+from profiler._trace.snapshot import Snapshot, has_own_data, reachable_tensors
 from profiler._trace.undo import Undo
 
 Loss = Callable[[Any], Tensor]
@@ -62,6 +63,7 @@ def work_for(
     if autocast is not None and dtype is None:
         raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
     model = unwrap(model)
+    refuse_sharded(model)
     example, *others = readings(model, inputs, kwargs, input_size)
     work = Work(model, example, bool(train), loss, dtype, *others)
     return work if others else work.with_example(example)
@@ -72,13 +74,17 @@ class Run:
 
     def __init__(self, work: Work, snapshot: Snapshot, undo: Undo) -> None:
         self.example = work.example
+        self.others: dict[int, nn.Module] = {}  # those that were given to `include`, by their ids
         self._leaves: list[Tensor] = []  # what gets a gradient
         self._computed: list[tuple[Tensor, Tensor]] = []  # the stand-ins of tensors that had a graph, and their leaves
-        self._work, self._undo, self._device_type = work, undo, work.device.type
+        self._stand_ins: dict[int, Tensor] = {}  # by the id of what each stands for
+        self._redirect: _Redirect | None = _Redirect(self._stand_ins)
+        self._work, self._snapshot, self.undo, self._device_type = work, snapshot, undo, work.device.type
         self._first_node = torch.autograd._get_sequence_nr()
+        bypass_data_parallel(work.model)
         if work.train:
-            with torch.enable_grad():
-                self._use_stand_ins(snapshot)
+            self._use_stand_ins(snapshot.tensors)
+            self.example = self.example.replaced(self._stand_ins)
         try:
             with snapshot.guard():  # an overridden eval() may do anything, such as merge adapters into weights
                 work.model.train() if work.train else work.model.eval()
@@ -91,30 +97,45 @@ class Run:
         if work.autocast is not None:
             self._prepare_autocast()
 
-    def _use_stand_ins(self, snapshot: Snapshot) -> None:
+    def include(self, module: nn.Module) -> None:
+        """Protect a module that is about to run but is not the model's, such as a discriminator in the loss."""
+        if id(module) in self.others:
+            return
+        tensors = self._snapshot.include(module)
+        refuse_sharded(module)
+        self.others |= {id(inner): inner for inner in module.modules()}
+        bypass_data_parallel(module)
+        if self._work.train:
+            known = set(map(id, self._leaves))
+            self._use_stand_ins([t for t in tensors if isinstance(t, nn.Parameter) and id(t) not in known])
+
+    def _use_stand_ins(self, tensors: list[Tensor]) -> None:
         """Replace whatever requires a gradient by a new tensor on the same memory.
 
         So the backward pass reaches no gradient, hook, `DistributedDataParallel` reducer or graph of the caller's.
         What had a graph becomes a copy of such a tensor, since a forward may write to it, as it may not to a leaf.
         """
         stand_ins: dict[int, Any] = {}
-        for tensor in snapshot.tensors:
-            if tensor.requires_grad and type(tensor) in PLAIN_TENSORS:
-                leaf = Tensor._make_subclass(type(tensor), tensor.detach(), True)
-                stand_ins[id(tensor)] = stand_in = leaf if tensor.is_leaf else leaf.clone()
-                vars(stand_in).update(vars(tensor))
-                for reference in weakref.getweakrefs(tensor):  # recurrent layers know their weights by these
-                    stand_ins[id(reference)] = weakref.ref(stand_in)
-                self._leaves.append(leaf)
-                if stand_in is not leaf:
-                    self._computed.append((stand_in, leaf))
-        snapshot.replace(stand_ins)
-        self.example = self.example.replaced(stand_ins)
+        with torch._C._DisableTorchDispatch(), torch.enable_grad():
+            for tensor in tensors:
+                if has_own_data(tensor) and not nn.parameter.is_lazy(tensor) and tensor.requires_grad:
+                    leaf = Tensor._make_subclass(type(tensor), Tensor.detach(tensor), True)
+                    vars(leaf).update(vars(tensor))
+                    stand_in = leaf if tensor.is_leaf else leaf.clone()
+                    stand_ins[id(tensor)] = self._stand_ins[id(tensor)] = stand_in
+                    for reference in weakref.getweakrefs(tensor):  # recurrent layers know their weights by these
+                        stand_ins[id(reference)] = weakref.ref(stand_in)
+                    self._leaves.append(leaf)
+                    if stand_in is not leaf:
+                        vars(stand_in).update(vars(tensor))
+                        self._computed.append((stand_in, leaf))
+        if stand_ins:
+            self._snapshot.replace(stand_ins)
 
     def _prepare_autocast(self) -> None:
         kind = "cuda" if self._device_type == "meta" else self._device_type
-        self._undo.add(torch.clear_autocast_cache)
-        self._undo.add(torch.set_autocast_dtype, kind, torch.get_autocast_dtype(kind))
+        self.undo.add(_leave_autocasts, _autocast_depth())
+        self.undo.add(torch.set_autocast_dtype, kind, torch.get_autocast_dtype(kind))
         if self._device_type == "meta":  # the operators' watch casts while these say so; they need no GPU
             torch.set_autocast_enabled(kind, True)
             torch.set_autocast_dtype(kind, self._work.autocast)  # type: ignore[arg-type]
@@ -126,12 +147,13 @@ class Run:
         return torch.autocast(self._device_type, self._work.autocast, cache_enabled=True)
 
     def forward(self, model: nn.Module | None = None) -> Any:
-        return (self._work.model if model is None else model)(*self.example.args, **self.example.kwargs)
+        return interruptible(self._work.model if model is None else model, *self.example.args, **self.example.kwargs)
 
     def terms(self, output: Any) -> list[Tensor]:
         """The tensors whose elements add up to the loss."""
         if self._work.loss is not None:
-            loss = self._work.loss(output)
+            with self._redirect or contextlib.nullcontext():
+                loss = interruptible(self._work.loss, output)
             if not isinstance(loss, Tensor) or loss.numel() != 1:
                 raise ValueError(f"loss must return a tensor of one element, not {shapes_of(loss)}")
             terms = [loss]
@@ -153,16 +175,57 @@ class Run:
                         "backward pass would free: detach it"
                     )
             elif id(leaf) not in known:
-                self._undo.add(setattr, leaf, "grad", leaf.grad)
+                hooks = leaf._backward_hooks, leaf._post_accumulate_grad_hooks
+                self._snapshot.include(hooks)
+                for table in filter(None, hooks):
+                    table.clear()
+                self.undo.add(setattr, leaf, "grad", leaf.grad)
                 leaf.grad = None
                 self._leaves.append(leaf)
 
     def restart(self) -> None:
         """Get ready for another step: drop the gradients, and the history that writes in place gave the inputs."""
+        if self._redirect is not None and not self._redirect.was_needed:
+            self._redirect = None  # it would only slow the timed steps
         for leaf in self._leaves:
             leaf.grad = None
         for stand_in, leaf in self._computed:
             stand_in.detach_().copy_(leaf)
+
+
+class _Redirect(torch.overrides.TorchFunctionMode):
+    """Gives the stand-ins to a loss that holds the input or the parameters, as it does to differentiate by them."""
+
+    def __init__(self, stand_ins: Mapping[int, Tensor]) -> None:
+        super().__init__()
+        self._stand_ins, self.was_needed = stand_ins, False
+
+    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        return func(*map_tensors(self._swap, args), **map_tensors(self._swap, kwargs or {}))
+
+    def _swap(self, tensor: Tensor) -> Tensor:
+        self.was_needed |= id(tensor) in self._stand_ins
+        return self._stand_ins.get(id(tensor), tensor)
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
+    """Over the arguments of a torch function. Not by pytree, whose cycles of references would keep tensors alive."""
+    if type(value) in (list, tuple):
+        return type(value)(map_tensors(function, item) for item in value)
+    if type(value) is dict:
+        return {name: map_tensors(function, item) for name, item in value.items()}
+    return function(value) if isinstance(value, Tensor) else value
+
+
+def _autocast_depth() -> int:
+    torch.autocast_increment_nesting()
+    return torch.autocast_decrement_nesting()
+
+
+def _leave_autocasts(depth: int) -> None:
+    """Otherwise the caller's autocasts would never again drop their casts of the weights."""
+    while _autocast_depth() > depth:
+        torch.autocast_decrement_nesting()
 
 
 def _nodes(losses: list[Tensor]) -> Iterator[Any]:

@@ -61,12 +61,15 @@ def _preallocate(layer: Any) -> None:
         kept.new_empty(*kept.shape[:-2], kept.shape[-2] + 1, kept.shape[-1]) for kept in (layer.keys, layer.values)
     )
     layer.keys, layer.values = keys[..., :-1, :], values[..., :-1, :]
-    layer.update = functools.partial(_write_last, keys, values)
+    layer.update = functools.partial(_write_last, layer)
 
 
-def _write_last(
-    keys: Tensor, values: Tensor, new_keys: Tensor, new_values: Tensor, *args: Any, **kwargs: Any
-) -> tuple[Tensor, Tensor]:
+def _write_last(layer: Any, new_keys: Tensor, new_values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """It finds the free position behind what the layer shows now, so that a larger batch can be put in its place."""
+    keys, values = (
+        kept.as_strided((*kept.shape[:-2], kept.shape[-2] + 1, kept.shape[-1]), kept.stride())
+        for kept in (layer.keys, layer.values)
+    )
     keys[..., -1:, :] = new_keys
     values[..., -1:, :] = new_values
     return keys, values

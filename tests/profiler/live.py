@@ -16,7 +16,9 @@ class LiveTensors(TorchDispatchMode):
         self._seen = set()
 
     def follow(self, values):
-        for storage in (value.untyped_storage() for value in tree_leaves(values) if isinstance(value, torch.Tensor)):
+        tensors = [value for value in tree_leaves(values) if isinstance(value, torch.Tensor)]
+        parts = [part for t in tensors for part in ((t._indices(), t._values()) if t.is_sparse else (t,))]
+        for storage in (part.untyped_storage() for part in parts):
             if id(storage) not in self._seen:
                 self._seen.add(id(storage))
                 self.live += storage.nbytes()
@@ -42,6 +44,7 @@ def real_peak(model, inputs, loss, optimizer=None, autocast=None):
     model.train().zero_grad()
     with LiveTensors() as watch:
         watch.follow([*model.parameters(), *model.buffers(), inputs])
+        watch.follow(list(optimizer.state.values()) if optimizer else [])  # Adagrad has some from the start
         for _ in range(1 if optimizer is None else 2):
             with torch.autocast("cpu", autocast, enabled=autocast is not None):
                 value = loss(model(**inputs) if isinstance(inputs, dict) else model(inputs))

@@ -1,10 +1,15 @@
 """The model is left as it was, and usable, after an interrupt, beside other threads, and with caches of its own."""
 
+import contextlib
 import functools
 import gc
 import random
+import signal
 import sys
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
@@ -19,6 +24,8 @@ def settings():
     hooks = nn.modules.module._global_forward_hooks_always_called
     modes = torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()
     modes += (torch._C._is_torch_function_enabled(),)
+    with torch.autograd.graph.disable_saved_tensors_hooks("a hook on saved tensors was left"):
+        pass
     keys = str(torch._C._dispatch_tls_local_exclude_set()), str(torch._C._dispatch_tls_local_include_set())
     return (
         gc.get_threshold(),
@@ -27,6 +34,8 @@ def settings():
         keys,
         torch.is_autocast_cache_enabled(),
         torch._C._is_multithreading_enabled(),
+        (torch.autocast_increment_nesting(), torch.autocast_decrement_nesting(), torch.get_autocast_dtype("cpu")),
+        [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
     )
 
 
@@ -68,6 +77,53 @@ def test_an_interrupt_at_any_moment(options):
         assert (state_of(model, x), settings()) == before, line
         assert (log, model.history) == ([], {"outputs": []})
     assert action() == expected
+
+
+@pytest.fixture
+def ctrl_c():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield functools.partial(signal.raise_signal, signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("action", [profiler.profile, profiler.memory, profiler.measure, profiler.fold_batchnorm])
+def test_ctrl_c_stops_the_users_code_at_once_and_is_never_lost(action, ctrl_c):
+    def waiting(_, x):
+        ctrl_c()
+        time.sleep(1000)
+
+    def swallowing(_, x):
+        with contextlib.suppress(BaseException):
+            ctrl_c()
+        return x
+
+    def in_a_callback(_, x):
+        weakref.finalize(torch.nn.Identity(), ctrl_c)
+        return x
+
+    for forward in (waiting, swallowing, in_a_callback):
+        with pytest.raises(KeyboardInterrupt), mock.patch.object(sys, "unraisablehook"):
+            action(Net(forward), image())
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_ctrl_c_waits_until_a_context_manager_has_done(ctrl_c):
+    stages = []
+
+    @contextlib.contextmanager
+    def context():
+        yield
+        ctrl_c()
+        stages.append("left")
+
+    def forward(_, x):
+        with context():
+            pass
+        stages.append(x + 1)
+
+    with pytest.raises(KeyboardInterrupt):
+        profiler.profile(Net(forward), image())
+    assert stages == ["left"]
 
 
 def test_the_value_of_a_kept_tensor_moves_no_statistics():

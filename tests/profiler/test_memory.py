@@ -2,7 +2,10 @@
 
 import copy
 import functools
+import inspect
 import pickle
+import sys
+import types
 
 import pytest
 import torch
@@ -288,3 +291,127 @@ def test_the_table():
 def test_bad_arguments_are_named(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def wide_in_one_layer():
+    sizes = [(32, 32), (32, 64), (64, 32), (32, 32), (32, 32)]
+    return nn.Sequential(*[nn.Linear(*size, bias=False) for size in sizes]), torch.randn(2, 32)
+
+
+OPTIMISERS = [
+    kind
+    for name, kind in vars(torch.optim).items()
+    if isinstance(kind, type) and name not in ("Optimizer", "SparseAdam", "LBFGS")
+]
+
+
+@pytest.mark.parametrize("kind", OPTIMISERS)
+def test_the_peak_of_each_of_torchs_optimisers_is_that_of_a_real_loop(kind, monkeypatch):
+    choices = [{}, {"foreach": True}, {"fused": False}, {"fused": True}]
+    model, x = wide_in_one_layer()
+    on_meta = copy.deepcopy(model).to("meta")
+    for options in (choice for choice in choices if choice.keys() <= inspect.signature(kind).parameters.keys()):
+        make = functools.partial(kind, **options)
+        real = real_peak(model, x, torch.sum, make(model.parameters()))
+        assert need_of(model, x, optimizer=make).peak == pytest.approx(real, rel=0.005), options
+        with monkeypatch.context() as patch:  # torch now chooses for the CPU as it does for a GPU
+            patch.setattr(
+                sys.modules["torch.optim.optimizer"], "_get_foreach_kernels_supported_devices", lambda: ["cpu"]
+            )
+            real = real_peak(model, x, torch.sum, make(model.parameters()))
+        assert need_of(on_meta, x, optimizer=make).peak == pytest.approx(real, rel=0.005), options
+
+
+def test_an_optimiser_that_loops_on_a_gpu_needs_room_for_a_few_parameters():
+    model = nn.Sequential(*[nn.Linear(1000, 1000, bias=False, device="meta") for _ in range(10)])
+    layer = 4 * 10**6
+
+    def layers(make):
+        return round(need_of(model, input_size=(1, 1000), optimizer=make).peak / layer, 1)
+
+    # The last parameter's denominator is still held while the next one's root is taken and divided.
+    assert layers(functools.partial(torch.optim.AdamW, fused=False)) == 40 + 3
+    assert layers(torch.optim.Adafactor) < 20 + 4
+    assert layers(lambda p: torch.optim.AdamW([{"params": p[:6], "fused": True}, {"params": p[6:]}])) == 40 + 4
+
+
+@pytest.mark.parametrize("place", ["cpu", "meta"])
+@pytest.mark.parametrize("table", [nn.Embedding, nn.EmbeddingBag])
+@pytest.mark.parametrize(
+    ("make", "state"), [(torch.optim.SparseAdam, 128_000), (torch.optim.Adagrad, 64_000), (torch.optim.SGD, 0)]
+)
+def test_sparse_gradients(make, state, table, place):
+    model, rows = table(1000, 16, sparse=True), torch.arange(200).view(20, 10)
+    real = real_peak(model, rows, torch.sum, make(model.parameters()))
+    model.to(place)
+    for optimizer in (make, make(model.parameters())):
+        need = profiler.memory(model, rows, train=True, optimizer=optimizer)
+        assert (need.optimizer, need.gradients) == (state, 200 * (8 + 4 * 16))
+        if state or torch.__version__ >= "2.14":  # an older torch hides a bag's temporary tensors from the loop's watch
+            assert need.peak == pytest.approx(real, rel=0.05)
+
+
+class Offloaded(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.kept = x.to("cpu", non_blocking=True)
+        return x.relu()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * (ctx.kept.to(gradient.device) > 0)
+
+
+@pytest.mark.parametrize("pin_memory", [False, True])
+def test_what_is_saved_on_the_cpu_leaves_the_device(pin_memory):
+    def offloading(m, x):
+        with torch.autograd.graph.save_on_cpu(pin_memory):
+            return m.body(x)
+
+    body = nn.Sequential(*[nn.Sequential(nn.Linear(1024, 1024, device="meta"), nn.ReLU()) for _ in range(16)])
+    of, rows = functools.partial(need_of, input_size=(65_536, 1024), optimizer=None), 4 * 65_536 * 1024
+    need = of(Net(offloading, body=body))
+    assert (of(body).activations, need.activations) == (17 * rows, 0)
+    # In the first ReLU's backward: the input, that ReLU's output, and the gradients into and out of it.
+    assert need.peak == pytest.approx(2 * need.weights + 4 * rows, rel=0.005)
+    with torch.autograd.graph.save_on_cpu(pin_memory):
+        assert of(body).peak == need.peak
+
+
+def test_offloading_of_ones_own():
+    model = Net(lambda m, x: Offloaded.apply(m.fc(x)), fc=fc().to("meta"))
+    assert need_of(model, input_size=(5, 16)).activations == 4 * 5 * 16  # the input alone
+
+
+def test_a_step_that_calls_torch_func():
+    model, x = nn.Sequential(nn.Linear(16, 64), nn.Tanh(), nn.Linear(64, 1)), torch.randn(50, 16)
+
+    def loss(output):
+        return output.sum() + torch.func.grad(lambda x: model(x).sum())(x).square().sum()
+
+    need = need_of(model, x, loss=loss, optimizer=None, execute=None)
+    assert need.peak == pytest.approx(real_peak(model, x, loss), rel=0.02)
+    assert need.largest_batch(need.peak) == 50
+
+
+def test_the_scales_of_a_quantised_parameter_are_weights():
+    class Packed(nn.Parameter):
+        pass
+
+    weight = Packed(torch.zeros(64, dtype=torch.uint8), requires_grad=False)
+    weight.codes, weight.state = weight.data, types.SimpleNamespace(scales=torch.ones(2))
+    assert profiler.memory(Net(lambda m, x: x, weight=weight), torch.ones(1)).weights == 64 + 2 * 4
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_the_largest_batch_of_a_decoding_step(batch, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336, "num_key_value_heads": 8}
+    layers = 32 if batch == 1 else 2  # Llama-3-8B, and a part of it
+    transformers.LlamaConfig(**sizes, num_hidden_layers=layers, dtype="bfloat16").save_pretrained(tmp_path)
+    need = profiler.compare([f"hf:{tmp_path}"], tokens=8192, batch=batch, decode=True, memory=True)[1].memory
+    cache = layers * 2 * 8193 * 1024 * 2
+    if batch == 1:
+        assert need.largest_batch(80e9) == (80e9 - need.weights) // cache == 59
+    else:
+        assert need.largest_batch(need.weights + 10.5 * cache) == 10

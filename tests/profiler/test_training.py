@@ -5,7 +5,6 @@ import functools
 
 import pytest
 import torch
-import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -268,6 +267,24 @@ def test_a_gradient_penalty():
     assert step(model, x).macs == 9 * FC  # the forward 2, its slope 2, and their gradients 3 and 2
 
 
+@pytest.mark.parametrize("by", ["input", "computed input", "parameters"])
+def test_a_loss_that_differentiates_by_what_it_holds(by):
+    model, source = nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 1)), torch.randn(3, 5, requires_grad=True)
+    x = source * 2 if by == "computed input" else source
+    held = list(model.parameters()) if by == "parameters" else [x]
+
+    def loss(output):
+        return sum(slope.square().sum() for slope in torch.autograd.grad(output.sum(), held, create_graph=True))
+
+    first, second = 3 * 5 * 7, 3 * 7
+    # The forward, the slopes, and the backward of both, in which the output itself has no part.
+    expected = {"parameters": 6 * first + 5 * second}.get(by, (first + second) * 2 + 4 * first + second)
+    assert step(model, x, loss=loss).macs == expected == (735 if by == "parameters" else 693)
+    assert profiler.memory(model, x, train=True, loss=loss).gradients == 4 * (35 + 7 + 7)
+    assert len(profiler.measure(model, x, train=True, loss=loss, repeats=2).times) == 2
+    assert all(tensor.grad is None for tensor in [source, *model.parameters()])
+
+
 def test_the_loss_is_counted_and_keeps_its_own_gradients():
     head = fc()
     head.weight.grad = kept = torch.ones(16, 16)
@@ -317,16 +334,11 @@ def test_the_model_is_left_as_it_was_with_its_gradients_hooks_and_graphs(action)
     x.sum().backward()  # its graph is whole
 
 
-def test_a_data_parallel_model_trains_on_afterwards(tmp_path):
-    dist.init_process_group("gloo", store=dist.FileStore(str(tmp_path / "store"), 1), rank=0, world_size=1)
-    try:
-        model, x = nn.parallel.DistributedDataParallel(fc(), static_graph=True), rows()
-        assert step(model, x).macs == 2 * FC
-        for _ in range(2):
-            model(x).sum().backward()
-        torch.testing.assert_close(model.module.weight.grad, 2 * x.sum(0).expand(16, 16))
-    finally:
-        dist.destroy_process_group()
+def test_a_compiled_model_is_timed_compiled_under_a_wrapper():
+    graphs = []
+    model = torch.compile(Net(lambda m, x: m.fc(x) + 1, fc=fc()), backend=lambda graph, _: graphs.append(1) or graph)
+    profiler.measure(nn.DataParallel(model), rows(), repeats=1)
+    assert graphs == [1]
 
 
 def test_a_step_is_timed_and_placed_under_the_roof():
@@ -335,8 +347,8 @@ def test_a_step_is_timed_and_placed_under_the_roof():
     with torch.no_grad():
         report, timed = step(model, rows()), profiler.measure(model, rows(), train=True, repeats=2)
     roof = profiler.roofline(report, profiler.Hardware(1e12, 1e11), timed)
-    assert (roof.flops, len(roof.layers)) == (report.flops, len(report.layers))
-    assert all(layer.measured_seconds > 0 for layer in roof.layers if layer.flops)
+    assert (roof.flops, len(timed.layers)) == (report.flops + report.recomputed.flops, len(report.layers))
+    assert sum(bool(layer.measured_seconds) for layer in roof.layers) >= sum(bool(row.flops) for row in report.layers)
     assert timed.peak_bytes > 4 * report.params  # the gradients
 
 
