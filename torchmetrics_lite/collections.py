@@ -33,7 +33,9 @@ class MetricCollection(CompatibleCollection):
     """
 
     __jit_unused_properties__: ClassVar[list[str]] = ["compute_groups", "metric_state"]
-    __jit_ignored_attributes__: ClassVar[list[str]] = ["_plan", "_origins"]
+    __jit_ignored_attributes__: ClassVar[list[str]] = ["_plan", "_origins", "_given_order"]
+
+    _given_order: tuple[str, ...] = ()  # of the members' names. As in torchmetrics, those of a dict are then sorted
 
     def __init__(
         self,
@@ -58,6 +60,7 @@ class MetricCollection(CompatibleCollection):
             given = [(None, metric) for metric in (metrics if isinstance(metrics, Sequence) else [metrics])]
         added: dict[str, Metric] = {}
         origins: dict[str, tuple[MetricCollection, str]] = {}
+        names_under: dict[Any, list[str]] = {name: [] for name in (metrics if isinstance(metrics, Mapping) else ())}
         given += [(None, metric) for metric in additional_metrics]
         for name, metric in given:
             if isinstance(metric, MetricCollection) or is_their_collection(metric):
@@ -75,6 +78,9 @@ class MetricCollection(CompatibleCollection):
                 if key in added or key in self._modules:
                     raise ValueError(f"MetricCollection has two metrics named {key!r}. Name them in a dict.")
                 added[key] = member
+            inner = [lead + metric._key(n) for n in metric._given_order] if isinstance(metric, MetricCollection) else []
+            names_under.setdefault(name, []).extend(inner or named)
+        self._given_order += tuple(key for keys in names_under.values() for key in keys)
         self._modules.update(added)
         self._origins.update(origins)
         self._members_changed()

@@ -199,7 +199,7 @@ def a_checkpoint_resumes_on_another_number_of_ranks(rank, size):
     sampler = DistributedEvalSampler(range(23))
     taken = list(sampler)[:4]
     metrics = fed(mixed(), tuple(tensor[taken] for tensor in data))
-    saved, start, local = metrics.state_dict(sync=True), sampler.position(4), metrics.state_dict()
+    saved, start = metrics.state_dict(sync=True), sampler.position(4)
     expected = fed(mixed(), data).compute(sync=False)
     for group, ranks in ((None, size), (pair, 2)):
         if rank < ranks:
@@ -209,14 +209,6 @@ def a_checkpoint_resumes_on_another_number_of_ranks(rank, size):
             resumed.load_state_dict(saved)
             rest = list(DistributedEvalSampler(range(23), ranks, rank, start=start))
             assert_same(fed(resumed, tuple(tensor[rest] for tensor in data)).compute(), expected)
-
-    only_rank_0s = [local, pickle.dumps(metrics)]
-    dist.broadcast_object_list(only_rank_0s)
-    if rank:
-        with pytest.warns(UserWarning, match="counted twice"):
-            pickle.loads(only_rank_0s[1])
-        with pytest.warns(UserWarning, match="counted twice"):
-            mixed().load_state_dict(only_rank_0s[0])
 
 
 def nan_on_one_rank_is_kept_by_an_extreme(rank, size):

@@ -139,16 +139,19 @@ def test_a_samples_only_label_is_never_padding(shapes, dtype):
         assert value(tml.MeanSquaredError(), preds, target, padding=-100) == 0
 
 
-def test_where_minus_100_may_be_either_it_is_said_once():
+def test_minus_100_is_read_by_custom_only_where_the_other_labels_agree():
     preds, target = A([[-90.0, -80], [-70, -60]]), A([[-90.0, -100], [-70, -60]])
-    for metric, guess, expected in (
-        (tml.MeanSquaredError(), "for padding", [0]),
-        (tml.MeanSquaredError(num_outputs=2), "for true values", [0, 200]),
+    small = A([[1.0, 2], [3, 4]]), A([[1.0, -100], [3, 4]])
+    for metric, guess, clear, doubtful, expected in (
+        (tml.MeanSquaredError(), "for padding", small, (preds, target), [0]),
+        (tml.MeanSquaredError(num_outputs=2), "for true values", (preds, target), small, [0, 200]),
     ):
         compute = ComputeMetrics({"m": metric})
         with pytest.warns(UserWarning, match=f"{guess}.*padding=None") as caught:
-            assert [[*compute((preds, target)).values()] for _ in range(2)] == [expected] * 2
+            assert [[*compute(clear).values()] for _ in range(2)] == [expected] * 2
         assert len(caught) == 1
+        with pytest.raises(ValueError, match=r"padding=-100.*padding=None"):
+            compute(doubtful)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert value(tml.MeanSquaredError(), preds, target, padding=None) == 100
@@ -251,3 +254,60 @@ def test_metrics_of_tokens_sequences_and_maps():
     preds, target = normal(20, 1), normal(20)[::-1].copy()
     for metric in (tml.PearsonCorrCoef(), tml.SpearmanCorrCoef()):
         assert value(metric, preds, target) == metric.evaluate(preds[:, 0], target)
+
+
+def test_images_keep_their_shape_also_beside_metrics_of_rows():
+    target = np.zeros((2, 1, 2, 2), np.float32)
+    preds = target + A([0.01, 1], np.float32).reshape(2, 1, 1, 1)
+    members = {"psnr": torchmetrics.image.PeakSignalNoiseRatio(1.0, dim=(-2, -1)), "r2": tml.R2Score()}
+    assert value(members["psnr"], preds, target) == pytest.approx(20)
+    assert ComputeMetrics({**members, "mae": tml.MeanAbsoluteError()})((preds, target))["psnr"] == pytest.approx(20)
+    target[1, :, 1] = preds[1, :, 1] = -100
+    with pytest.raises(ValueError, match="whole samples"):
+        value(members["psnr"], preds, target)
+
+
+class WorstImage(tml.Metric):
+    def __init__(self):
+        super().__init__()
+        self.add_state("worst", torch.tensor(0.0), "max")
+
+    def update(self, preds, target):
+        self.worst = self.worst.maximum((preds - target).abs().flatten(1).mean(1).max())
+
+    def compute(self):
+        return self.worst
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: torchmetrics.image.StructuralSimilarityIndexMeasure(data_range=1.0), (2, 3, 16, 16)),
+        (lambda: tml.MinMaxMetric(torchmetrics.image.SpectralAngleMapper()), (2, 3, 4, 4)),
+        (lambda: torchmetrics.audio.PermutationInvariantTraining(lambda a, b: (a * b).sum(-1)), (2, 2, 9)),
+        (WorstImage, (2, 3, 4, 5)),
+        (WorstImage, (2, 4, 5)),
+    ],
+)
+def test_a_metric_of_whole_samples_gives_its_own_value(make, shape):
+    preds, target = torch.rand(2, *shape)
+    expected = [*tml.flatten(make()(preds, target)).values()]
+    assert np.ravel(value(make(), preds.numpy(), target.numpy())) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("library", [tml, torchmetrics])
+def test_a_perplexity_asks_about_the_shift(library):
+    logits, labels = normal(6, 4, 3), classes(6, 4)
+    labels[:2, 3] = -100
+    metric = library.text.Perplexity(ignore_index=-100)
+    with pytest.raises(ValueError, match=r"shift=True.*shift=False"):
+        value(metric, logits, labels)
+    for shift, scores, true in ((False, logits, labels), (True, logits[:, :-1], labels[:, 1:])):
+        loss = torch.nn.functional.cross_entropy(torch.tensor(scores).flatten(0, 1), torch.tensor(true).flatten())
+        assert value(metric, logits, labels, shift=shift) == pytest.approx(loss.exp().item())
+
+
+def test_keys_have_the_class_and_not_its_place():
+    maps = A([[[0, 1, 2, 2]]]), A([[[0, 1, 1, 2]]])
+    dice = tml.segmentation.DiceScore(3, False, None, input_format="index")
+    assert ComputeMetrics({"dice": dice})(maps) == pytest.approx({"dice_1": 2 / 3, "dice_2": 2 / 3})

@@ -258,6 +258,8 @@ def test_each_head_under_each_option(name, options, tmp_path):
         ("span", "output=0 .* or output=1 .*label=0 .* or label=1"),
         ("segmentation", "upsample"),
         ("binary", "transform"),
+        ("causal, after an auxiliary loss", "shift=True"),
+        ("causal, as classes", "shift=True"),
     ],
 )
 def test_it_asks(name, question, options, tmp_path):
@@ -265,6 +267,34 @@ def test_it_asks(name, question, options, tmp_path):
     trainer.compute_metrics = ComputeMetrics({"m": HEADS[name].metric()})
     with pytest.raises(ValueError, match=question):
         trainer.evaluate()
+
+
+class OwnLanguageModel(TokenTags):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.nn.Embedding(5, 5)
+
+
+def bart():
+    sizes = {
+        f"{side}_{name}": 2 for side in ("encoder", "decoder") for name in ("layers", "attention_heads", "ffn_dim")
+    }
+    return hf.BartForConditionalGeneration(hf.BartConfig(vocab_size=5, d_model=8, use_cache=False, **sizes))
+
+
+@pytest.mark.parametrize(("model", "asks"), [(OwnLanguageModel, True), (bert("MaskedLM"), False), (bart, False)])
+def test_it_asks_about_the_shift_only_where_the_model_may_be_causal(model, asks, tmp_path):
+    head = Head(model, lambda length: {"labels": tags(length, 5)}, tml.Perplexity, None, None)
+    trainer = trainer_of(head, tmp_path)
+    trainer.preprocess_logits_for_metrics = lambda outputs, _: outputs[0] if isinstance(outputs, tuple) else outputs
+    trainer.args.per_device_eval_batch_size = len(LENGTHS)
+    if asks:
+        trainer.compute_metrics = ComputeMetrics(tml.Accuracy("multiclass", num_classes=5))
+        with pytest.raises(ValueError, match="shift=True"):
+            trainer.evaluate()
+    else:
+        logged = trainer.evaluate()
+        assert logged["eval_m"] == pytest.approx(np.exp(logged["eval_loss"]), rel=1e-4)
 
 
 def test_an_evaluation_that_was_cut_short_stays_out_of_the_next(tmp_path):

@@ -5,6 +5,7 @@ from sklearn import metrics as sk
 from torch.utils.data import DataLoader, TensorDataset
 
 import torchmetrics_lite as tml
+from torchmetrics_lite.integrations.repeats import without_repeat
 
 TASK = {"task": "multiclass", "num_classes": 3}
 QUIET = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
@@ -64,7 +65,7 @@ def test_the_callback_logs_map_for_each_class_and_loader():
 
     class Module(lightning.LightningModule):
         def validation_step(self, label, batch_idx, dataloader_idx):
-            labels = torch.tensor([label])
+            labels = torch.tensor([3 + 4 * label])
             found = {"boxes": box + 50 * label * dataloader_idx, "scores": torch.ones(1), "labels": labels}
             return {"preds": [found], "target": [{"boxes": box, "labels": labels}]}
 
@@ -73,9 +74,33 @@ def test_the_callback_logs_map_for_each_class_and_loader():
     for _ in range(2):
         trainer.validate(Module(), [DataLoader([0, 1], None)] * 2, verbose=False)
         logged = {key: float(value) for key, value in trainer.callback_metrics.items()}
-        assert [logged[key] for key in ("val_0/map", "val_1/map", "val_1/map_per_class_1")] == pytest.approx(
+        assert [logged[key] for key in ("val_0/map", "val_1/map", "val_1/map_per_class_7")] == pytest.approx(
             [1, 0.5, 0]
         )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_callback_passes_on_the_keys_that_a_metric_names():
+    lightning, torchmetrics = pytest.importorskip("lightning"), pytest.importorskip("torchmetrics")
+
+    class Module(lightning.LightningModule):
+        def test_step(self, batch):
+            found = {"preds": torch.tensor([0.9, 0.1, 0.9, 0.1]), "target": torch.tensor([1, 0, 0, 1])}
+            return {**found, "indexes": torch.tensor([0, 0, 1, 1]), "loss": torch.ones(())}
+
+        validation_step = test_step
+
+    members = {"mrr": torchmetrics.RetrievalMRR(), "acc": tml.Accuracy("binary")}
+    callback = tml.integrations.lightning.MetricsCallback(members, stages="test")
+    trainer = lightning.Trainer(**QUIET, callbacks=[callback], enable_checkpointing=False)
+    assert trainer.test(Module(), DataLoader([0]), verbose=False) == [{"test/acc": 0.5, "test/mrr": 0.75}]
+    assert not any(trainer.validate(Module(), DataLoader([0]), verbose=False))
+
+
+def test_a_repeat_that_cannot_be_found_is_refused():
+    sampler = torch.utils.data.DistributedSampler(range(3), num_replicas=2, rank=1)
+    with pytest.raises(ValueError, match="DistributedEvalSampler"):
+        without_repeat(([torch.ones(6)], {}), DataLoader(range(3), 2, sampler=sampler), 0)
 
 
 def test_a_logged_batch_with_no_positives_says_why_training_stops():

@@ -12,6 +12,13 @@ from tests.promises.release import COMMANDS, NAMES, PUBLIC, arguments_of
 
 NEED_LIGHTNING = ["torchmetrics_lite.integrations", "torchmetrics_lite.integrations.lightning", "profiler.lightning"]
 
+# Defaults that gave a wrong result. The changelog has the upgrade step of each.
+CHANGED = (
+    "the default of `include_inputs` was False and is None",
+    "the default of `shift` was False and is None",
+    "the default of `top_k` was 1 and is None",
+)
+
 
 @pytest.fixture(scope="module")
 def released():
@@ -28,7 +35,7 @@ def test_names_and_parameters(released, lightning):
     if lightning:
         pytest.importorskip("lightning")
     paths = [path for path in modules_of(released) if (path in NEED_LIGHTNING) == lightning]
-    faults = [fault for path in paths for fault in snapshot.breaks(released, path)]
+    faults = [fault for path in paths for fault in snapshot.breaks(released, path) if not fault.endswith(CHANGED)]
     assert paths and not faults, "\n".join(faults)
 
 

@@ -36,7 +36,8 @@ def opens_and_goes_on(case):
     torch.nn.ModuleDict({"metric": held}).load_state_dict(case["in a model"])
     assert repr(pickled) == repr(loaded)
     for metric in (pickled, loaded, held):
-        assert_same(fields_of(metric.state_dict()), fields_of(case["state_dict"]), 0)
+        saved, now = fields_of(case["state_dict"]), metric.state_dict()
+        assert_same({key: now[key] for key in saved}, saved, 0)
         assert_same(metric.compute(), case["value"])
         metric.update(**case["rest"])
         assert_same(metric.compute(sync=False), case["final value"])

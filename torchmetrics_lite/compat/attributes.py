@@ -13,7 +13,7 @@ from torch import Tensor, nn
 States = dict[str, Any]
 
 _TAIL = 1024  # of a list's items, the last so many are put back after an error. Earlier ones are taken to be settled
-_PASSING = ("_update_count", "_computed", "_forward_cache", "_enable_grad", "_cache")
+PASSING = ("_update_count", "_computed", "_forward_cache", "_enable_grad", "_cache")
 
 
 def is_theirs(value: Any) -> bool:
@@ -116,19 +116,9 @@ def set_aside(metric: Any, keep_graph: bool) -> States:
     """Give the metric empty states, and return the attributes that it had."""
     own = vars(metric)
     empty = starting(metric)
-    real = {name: own.get(name) for name in (*empty, *_PASSING)}
+    real = {name: own.get(name) for name in (*empty, *PASSING)}
     own.update(empty, _update_count=0, _computed=None, _enable_grad=keep_graph)
     return real
-
-
-def reset_apart(metric: Any) -> States:
-    """Run a subclass's own `reset`, and return what it took from plain attributes, which are evidently state too."""
-    own, states = vars(metric), states_of(metric)
-    before = {name: value for name, value in own.items() if name not in states and name not in _PASSING}
-    contents = {name: value.copy() for name, value in before.items() if type(value) in (list, dict, set)}
-    metric.reset()
-    emptied = {name: content for name, content in contents.items() if len(content) != len(before[name])}
-    return {**{name: value for name, value in before.items() if own.get(name) is not value}, **emptied}
 
 
 def reduction_name(reduction: Any) -> str | None:

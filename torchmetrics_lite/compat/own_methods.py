@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torchmetrics_lite._ours import is_ours
-from torchmetrics_lite.compat import attributes, gather, trees
+from torchmetrics_lite.compat import attributes, gather, trees, undeclared
 from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
 from torchmetrics_lite.compat.overrides import SYNC_STEPS, with_sync
 from torchmetrics_lite.compat.stand_in import showing, with_stand_ins
@@ -104,7 +104,7 @@ def call(metric: Any, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -
         return remembered(metric, with_stand_ins(tree, step, update, partial(_computed, metric)))
     value = partial(with_sync, metric, metric.dist_sync_on_step, metric.compute)
     adds_up = _adds_up(metric)
-    if adds_up and not tree.tallied and len(tree.keepers) == 1 and not _has_undeclared_state(metric):
+    if adds_up and not tree.tallied and len(tree.keepers) == 1 and not undeclared.has_state(metric):
         return remembered(metric, _merged_in(metric, partial(_after_own_reset, metric, update), value, keep_graph=True))
     # Its other state takes the batch as in any update, and the value takes a second run.
     undoable(step, tree, partial(_merged_in, metric, update, lambda: None, False) if adds_up else update)
@@ -117,7 +117,7 @@ def alone(root: Any, tree: Tree, update: Callable[[], None], value: Callable[[],
 
     def from_empty() -> None:
         if root._own_reset and tree.keepers:
-            taken.update(attributes.reset_apart(root))
+            taken.update(undeclared.reset_apart(root))
         with_sync(root, False, update)
 
     try:
@@ -160,13 +160,6 @@ def _spoilt(metric: Any, batch: Totals, value: Any) -> Any:
     """The value, or NaN if the batch has bad samples that cannot be raised yet."""
     doubtful = batch.findings is not None and metric._statistic.validate_args
     return attributes.mapped(partial(nan_if_faulty, batch), value) if doubtful else value
-
-
-def _has_undeclared_state(metric: Any) -> bool:
-    """Whether its own `reset` takes something from a plain attribute."""
-    taken = trees.with_empty_attributes([metric], partial(attributes.reset_apart, metric)) if metric._own_reset else {}
-    vars(metric).update(taken)
-    return bool(taken)
 
 
 def _after_own_reset(metric: Any, update: Callable[[], None]) -> None:

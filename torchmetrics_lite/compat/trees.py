@@ -125,7 +125,7 @@ def _children(module: nn.Module) -> list[tuple[str, nn.Module]]:
 
 
 def _containers(module: nn.Module) -> list[str]:
-    own = module.__dict__
+    own = module.__dict__.copy()  # to which another thread's call may add
     return [name for name in own if name not in _NO_METRICS and isinstance(own[name], (list, tuple, dict))]
 
 

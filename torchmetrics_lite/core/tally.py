@@ -31,6 +31,7 @@ class Tally:
         readers: how many metrics read it. One that writes to it while others read it first takes a copy.
         warned: the names of the warnings that have been given about this data.
         correction: added to the count of `updates`, so that a copy of the data or a subclass can set that count.
+        borrowed: whether it was loaded with the share of another rank, which to merge the ranks could count twice.
     """
 
     def __init__(self, statistic: Statistic, device: torch.device = CPU, state: State | None = None) -> None:
@@ -38,6 +39,7 @@ class Tally:
         self.readers, self.lock = 0, new_lock()
         self.warned: set[str] = set()
         self.correction = self._added = 0
+        self.borrowed = False
         self._kind: Kind = []
         self._waiting: list[Any] = []
         self._filled = 0
@@ -185,14 +187,14 @@ class Tally:
         if statistic is not None and detail_of(statistic) != detail_of(self.statistic):
             other = Tally(statistic, self.state.device)
             other.merge(self.totals())
-            other.correction, other.warned = self.updates, set(self.warned)
+            other.correction, other.warned, other.borrowed = self.updates, set(self.warned), self.borrowed
             return other
 
         def copied() -> Tally:
             other = Tally(statistic or self.statistic, state=self.state.copy())
             other._waiting, other._behind, other.warned = list(self._waiting), list(self._behind), set(self.warned)
             other._kind, other._filled, other._added = self._kind, self._filled, self._added
-            other.correction = self.correction
+            other.correction, other.borrowed = self.correction, self.borrowed
             return other
 
         return locked([self.lock], copied)

@@ -6,8 +6,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from torchmetrics_lite.core.notices import warn
-
 
 def in_a_process_group() -> bool:
     return dist.is_available() and dist.is_initialized()
@@ -37,15 +35,6 @@ def message_device(process_group: Any, state_devices: Sequence[torch.device]) ->
     bound = getattr(dist.group.WORLD if process_group is None else process_group, "bound_device_id", None)
     choices = [device for device in [*state_devices, bound] if device is not None and device.type in served]
     return choices[0] if choices else torch.device(served[0])
-
-
-def warn_if_displaced(saved_at: Sequence[int], loaded_at: tuple[int, int]) -> None:
-    """Warn if one rank's share is loaded by another rank, or in a group of another size."""
-    if tuple(saved_at) != loaded_at:
-        warn(
-            "This metric state is the share of rank {} of {}, and rank {} of {} is loading it: samples may be lost or "
-            "counted twice. Save with state_dict(sync=True) to resume anywhere.".format(*saved_at, *loaded_at)
-        )
 
 
 class GroupHandle:

@@ -40,6 +40,7 @@ class _Header(NamedTuple):
     digest: float
     negated_digest: float
     damaged: float
+    borrowed: float
     apart: float  # it holds apart what could be shared
     crowded: float  # the widths do not fit their slots
     widths: list[float]
@@ -97,6 +98,7 @@ class Exchange:
             digest=digest,
             negated_digest=-digest,
             damaged=self.damaged,
+            borrowed=any(reader.tally.borrowed for reader in self.readers),
             apart=any(len({id(self.ours[id(metric)]) for metric in group}) > 1 for group in groups),
             crowded=not fits,
             widths=slots,
@@ -110,6 +112,11 @@ class Exchange:
             )
         if agreed.damaged:
             raise RuntimeError(f"On {'this' if self.damaged else 'another'} rank {DAMAGED}")
+        if agreed.borrowed:
+            raise ValueError(
+                "A rank has loaded the metric state of another, so samples could be lost or counted twice. Save with "
+                "state_dict(sync=True) to resume anywhere; or call reset(), or compute(sync=False)."
+            )
         for (metric, _), widest, negated in zip(held, agreed.widths, agreed.negated_widths, strict=False):
             if widest and widest != -negated:
                 raise ValueError(

@@ -13,18 +13,11 @@ from torchmetrics_lite.regression.distances import RowValues
 from torchmetrics_lite.regression.errors import Errors
 from torchmetrics_lite.segmentation.overlaps import Overlaps
 from torchmetrics_lite.text.perplexity import Surprises
+from torchmetrics_lite.wrappers.values import unwrapped
 
 Path = tuple[int | str, ...]  # to a tensor in nested tuples, lists and dicts
 
 _MOST_SHOWN = 6  # tensors that an error lists
-
-# The attribute that holds the metric, in each wrapper that hands its inputs on as they are.
-_INNER = {
-    "ClasswiseWrapper": "metric",
-    "MinMaxMetric": "_base_metric",
-    "Running": "base_metric",
-    "BootStrapper": "metrics.0",
-}
 
 
 class Needs(NamedTuple):
@@ -37,7 +30,7 @@ class Needs(NamedTuple):
 
     @classmethod
     def of(cls, metrics: Iterable[Any]) -> "Needs":
-        metrics = [*map(_unwrapped, metrics)]
+        metrics = [*map(unwrapped, metrics)]
         statistics = [metric._statistic for metric in metrics if not is_theirs(metric)]
         theirs = [metric for metric in metrics if is_theirs(metric)]
         samplewise = any(getattr(each, "multidim_average", None) == "samplewise" for each in (*statistics, *theirs))
@@ -77,12 +70,10 @@ def _task_of(statistic: Any) -> str | None:
     return statistic.task if isinstance(statistic, TaskStatistic) else None
 
 
-def _unwrapped(metric: Any) -> Any:
-    """The metric inside any of the `_INNER` wrappers, of either library."""
-    for base in type(metric).__mro__:
-        if base.__name__ in _INNER and base.__module__.startswith("torchmetrics"):
-            return _unwrapped(metric.get_submodule(_INNER[base.__name__]))
-    return metric
+def takes_whole_samples(metric: Any) -> bool:
+    """Whether it is one of torchmetrics' that read the layout of a sample, as those of images and of sound do."""
+    packages = ("image", "audio", "video", "segmentation", "shape", "multimodal", "text")
+    return any(_is_from(unwrapped(metric), package, "") for package in packages)
 
 
 def _is_from(metric: Any, package: str, starts: str | tuple[str, ...]) -> bool:

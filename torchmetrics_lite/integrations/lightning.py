@@ -10,7 +10,12 @@ from typing import Any
 
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.collections import MetricCollection
-from torchmetrics_lite.core.results import flatten
+from torchmetrics_lite.compat import trees
+from torchmetrics_lite.compat.own_methods import handler_of
+from torchmetrics_lite.core.columns import Arguments
+from torchmetrics_lite.distributed.groups import group_size
+from torchmetrics_lite.integrations.logged import logged
+from torchmetrics_lite.integrations.repeats import without_repeat
 from torchmetrics_lite.tensors.inputs import one_of
 
 __all__ = ["MetricsCallback"]
@@ -28,13 +33,12 @@ class MetricsCallback(_Callback):
     Keys are like "val/map" and "val/recall_3"; with several loaders, "val_0/map". Each stage and loader has a copy of
     the metrics of its own.
 
-    The number in a key is a place in the result. For a detector that is not the class id: "val/map_per_class_0" is of
-    the lowest id that the epoch has seen, which is logged as "val/classes_0".
+    A sample that a `DistributedSampler` repeats, to give all ranks equally many, counts once.
 
     Args:
         metrics: a metric, a collection, or a dict of metrics; ours or torchmetrics'.
         inputs: gives the arguments of `update` from `(outputs, batch)`, as a tuple or a dict. By default the step
-            returns them: `(preds, target)`, or a dict with "preds", "target" and perhaps "sample_weight".
+            returns them: `(preds, target)`, or a dict with "preds", "target" and any other argument of a metric's.
         stages: any of "train", "val" and "test".
         prog_bar: also show the values in the progress bar.
 
@@ -52,7 +56,7 @@ class MetricsCallback(_Callback):
     ) -> None:
         self._blank = (metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)).clone()
         self._blank.reset()
-        self._inputs, self._prog_bar = inputs or _returned, prog_bar
+        self._inputs, self._prog_bar = inputs, prog_bar
         names = [stages] if isinstance(stages, str) else stages
         self._running: dict[str, list[MetricCollection]] = {
             one_of("stages", s, ("train", "val", "test")): [] for s in names
@@ -70,17 +74,17 @@ class MetricsCallback(_Callback):
         self._start("test", trainer.num_test_batches, pl_module)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        self._feed("train", outputs, batch, 0)
+        self._feed("train", outputs, batch, batch_idx, 0, trainer.train_dataloader)
 
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self._feed("val", outputs, batch, dataloader_idx)
+        self._feed("val", outputs, batch, batch_idx, dataloader_idx, trainer.val_dataloaders)
 
     def on_test_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self._feed("test", outputs, batch, dataloader_idx)
+        self._feed("test", outputs, batch, batch_idx, dataloader_idx, trainer.test_dataloaders)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._log("train", pl_module)
@@ -97,29 +101,46 @@ class MetricsCallback(_Callback):
             loaders = batches if isinstance(batches, list) else [batches]
             self._running[stage] = [self._blank.clone().to(pl_module.device) for _ in loaders]
 
-    def _feed(self, stage: str, outputs: Any, batch: Any, loader: int) -> None:
+    def _feed(self, stage: str, outputs: Any, batch: Any, step: int, loader: int, loaders: Any) -> None:
         if stage in self._running:
-            arguments, metrics = self._inputs(outputs, batch), self._running[stage][loader]
-            if isinstance(arguments, Mapping):
-                metrics.update(**arguments)
-            else:
-                metrics.update(*arguments)
+            metrics = self._running[stage][loader]
+            given = _returned(outputs, metrics) if self._inputs is None else self._inputs(outputs, batch)
+            arguments: Any = (
+                given if self._inputs is None else ((), given) if isinstance(given, Mapping) else (given, {})
+            )
+            # Several loaders for training give one batch together, whose samples cannot be told apart.
+            if group_size() > 1 and len(each := _flat(loaders)) == len(self._running[stage]):
+                arguments = without_repeat(arguments, each[loader], step)
+            if arguments is not None:
+                metrics.update(*arguments[0], **arguments[1])
 
     def _log(self, stage: str, pl_module: Any) -> None:
         running = self._running.get(stage, [])
         for loader, metrics in enumerate(running):
             prefix = f"{stage}_{loader}/" if len(running) > 1 else f"{stage}/"
-            values = {prefix + key: value for key, value in flatten(metrics.compute()).items()}
+            values = {prefix + key: value for key, value in logged(metrics).items()}
             # The ranks already agree. Their maximum changes nothing, and spares Lightning's advice to synchronise.
             pl_module.log_dict(values, prog_bar=self._prog_bar, sync_dist=True, reduce_fx="max")
             metrics.reset()
 
 
-def _returned(outputs: Any, batch: Any) -> Any:
+def _flat(loaders: Any) -> list[Any]:
+    """The loaders in any nesting, in Lightning's order."""
+    nested = [*loaders.values()] if isinstance(loaders, Mapping) else loaders
+    return [loader for item in nested for loader in _flat(item)] if isinstance(nested, list | tuple) else [loaders]
+
+
+def _returned(outputs: Any, metrics: MetricCollection) -> Arguments:
+    """The arguments of `update` in what a step has returned. Of a dict, those are the keys that some metric names."""
     if isinstance(outputs, Mapping) and {"preds", "target"} <= outputs.keys():
-        return [outputs[key] for key in ("preds", "target", "sample_weight") if key in outputs]
+        held = trees.metrics_in(metrics).values()
+        named = {name for metric in held for name in (handler_of(metric)._update_keywords() or ())[2:]}
+        others = {name: outputs[name] for name in outputs.keys() & named - {"preds", "target"}}
+        # A metric of the user's may have another name for its third argument.
+        third = [outputs["sample_weight"]] if "sample_weight" in outputs.keys() - named else []
+        return (outputs["preds"], outputs["target"], *third), others
     if isinstance(outputs, tuple | list):
-        return outputs
+        return outputs, {}
     raise ValueError(
         'MetricsCallback needs the step to return (preds, target), or a dict with "preds" and "target"; it returned '
         f"{outputs!r:.60}. Or pass inputs=lambda outputs, batch: (preds, target)."

@@ -15,7 +15,7 @@ _HOST_TILE, _DEVICE_TILE = 2**20, 2**24  # outputs that are copied at once
 
 
 def padded(batch: Aligned, needs: Needs, padding: Padding) -> tuple[Tensor | None, str | None]:
-    """Which labels are padding, if any is; and a warning, if that was a guess."""
+    """Which labels are padding, if any is; and a warning, where only custom says so."""
     preds, target, places = batch
     if padding is None:
         return None, None
@@ -41,6 +41,14 @@ def padded(batch: Aligned, needs: Needs, padding: Padding) -> tuple[Tensor | Non
         sure = marked & (preds == _USUAL)  # the Trainer pads both, to join its batches
     if marked.equal(sure):
         return marked, None
+    # By custom it is a true value among a sample's outputs, and padding elsewhere. The labels of its kind must allow
+    # that reading: it is in doubt if they are all far above it, or if some come near it.
+    others = target[~marked & marked.any(0)] if outputs else target[~marked]
+    if len(others) and (others.min() > _USUAL / 10 if outputs else others.min() < _USUAL / 2):
+        raise ValueError(
+            "ComputeMetrics: some labels of a regression are -100, which may be padding or true values. Pass "
+            "padding=-100 to leave them out, or padding=None to count them."
+        )
     taken, other = ("true values", "padding") if outputs else ("padding", "true values")
     return sure if outputs else marked, (
         f"some labels of a regression are -100, and are taken for {taken}. They could be {other}: pass padding=-100 "

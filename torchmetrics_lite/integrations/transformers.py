@@ -20,11 +20,15 @@ from torch import Tensor
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat import trees
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.core.results import flatten, map_tensors, tensors_in
-from torchmetrics_lite.integrations.heads import Needs, Path, Reading, aligned, chosen, picked
+from torchmetrics_lite.core.results import map_tensors, tensors_in
+from torchmetrics_lite.integrations import causal
+from torchmetrics_lite.integrations.heads import Needs, Path, Reading, aligned, chosen, picked, takes_whole_samples
+from torchmetrics_lite.integrations.logged import logged
 from torchmetrics_lite.integrations.padding import Padding, padded, updates
 from torchmetrics_lite.saving import pickles
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, on_one_device, one_of
+from torchmetrics_lite.wrappers import BootStrapper
+from torchmetrics_lite.wrappers.values import unwrapped
 
 __all__ = ["ComputeMetrics"]
 
@@ -40,7 +44,8 @@ class ComputeMetrics:
 
     Args:
         metrics: a metric, a collection, or a dict of metrics; ours or torchmetrics'. They are copied.
-        shift: compare each position's output with the next label, as a causal language model does.
+        shift: compare each position's output with the next label, as a causal language model does. If it is left out
+            for what may be such a model, an error asks for it.
         output, label: which of several to take: a place, a key, or a tuple of those where they are nested. The loss
             is not among the outputs.
         class_dim: where the output has its classes or labels, 1 or -1.
@@ -58,7 +63,7 @@ class ComputeMetrics:
         self,
         metrics: Any,
         *,
-        shift: bool = False,
+        shift: bool | None = None,
         output: Pick = None,
         label: Pick = None,
         class_dim: int | None = None,
@@ -69,7 +74,9 @@ class ComputeMetrics:
         self._metrics = (metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)).clone()
         for metric in trees.metrics_in(self._metrics).values():
             metric.sync_on_compute = False
-        self._shift, self._upsample, self._transform = shift, upsample, transform
+            if isinstance(metric, BootStrapper):
+                metric._ranks_draw_alike = True
+        self._shift, self._upsample, self._transform = one_of("shift", shift, (None, True, False)), upsample, transform
         self._output, self._label = (
             pick if pick is None or isinstance(pick, tuple) else (pick,) for pick in (output, label)
         )
@@ -83,7 +90,7 @@ class ComputeMetrics:
         try:
             self._drop_abandoned_batches()
             self._add(prediction[0], prediction[1])
-            values = flatten(self._metrics.compute(sync=False)) if compute_result else {}
+            values = logged(self._metrics, sync=False) if compute_result else {}
         except BaseException:
             self.reset()  # the evaluation is over, and the next must not inherit its batches
             raise
@@ -110,32 +117,23 @@ class ComputeMetrics:
         self._loaders = loaders
 
     def _add(self, predictions: Any, label_ids: Any) -> None:
-        pairs = []
+        pairs, as_given = [], True
         for batch in _batches(predictions, label_ids):
             batch = _as_tensors(batch)
             if self._transform is not None:
-                batch = _as_tensors(self._transform(*batch))
+                labels, batch = batch[1], _as_tensors(self._transform(*batch))
                 if not isinstance(batch, tuple | list):
                     raise ValueError(f"ComputeMetrics: `transform` must return (preds, target), got {batch!r:.60}.")
                 if len(batch) != 2 or not all(isinstance(value, Tensor) for value in batch):
-                    self._update(*batch)
+                    self._update(self._metrics, *batch)
                     continue
+                as_given = any(given.shape == batch[1].shape for given in tensors_in(labels))
             pairs += _samples(*batch)
+        if pairs:
+            self._add_pairs(pairs, may_need_shift=as_given and self._reading is None)
+
+    def _add_pairs(self, pairs: list[tuple[Any, Any]], may_need_shift: bool) -> None:
         needs = Needs.of(self._metrics.values())
-        for preds, target, keywords in self._updates(pairs, needs):
-            self._update(preds, target, **keywords)
-
-    def _update(self, *args: Any, **kwargs: Any) -> None:
-        """State that is kept in attributes does not follow a batch to its device by itself."""
-        for tensor in tensors_in(args)[:1]:
-            for metric in trees.tree_of(self._metrics).keepers:
-                if metric.device != tensor.device:
-                    metric.to(tensor.device)
-        self._metrics.update(*args, **kwargs)
-
-    def _updates(self, pairs: list[tuple[Any, Any]], needs: Needs) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
-        if not pairs:
-            return
         fixed = self._reading or (self._output, self._label, self._class_dim)
         try:
             self._reading = reading = chosen(map(self._as_compared, pairs), needs, *fixed)
@@ -143,20 +141,43 @@ class ComputeMetrics:
             raise ValueError(f"ComputeMetrics: {error}") from None
         for outputs, labels in pairs:
             pair = on_one_device(picked(outputs, reading.output, "output"), picked(labels, reading.label, "label"))
+            if self._shift is None and may_need_shift and _are_tokens(pair[1], needs):
+                classes = needs.width or (pair[0].shape[-1] if pair[0].ndim == 3 else None)
+                if causal.may_be_causal(self._metrics.values(), classes):
+                    raise ValueError(f"ComputeMetrics: {causal.QUESTION}")
+                may_need_shift = False
             for preds, target in _upsampled(*pair) if self._upsample else [pair]:
-                batch = aligned(preds, target, reading.class_dim, needs)
-                assert batch is not None
-                if self._shift:
-                    if batch.target.ndim < 2:
-                        raise ValueError(
-                            f"ComputeMetrics: `shift` needs labels (batch, tokens), got {tuple(target.shape)}."
-                        )
-                    batch = batch._replace(preds=batch.preds[:, :-1], target=batch.target[:, 1:])
-                padding, doubt = padded(batch, needs, self._padding)
-                if doubt not in (None, self._doubt):
-                    self._doubt = doubt
-                    warn(f"ComputeMetrics: {doubt}")
-                yield from updates(batch, padding, needs)
+                self._add_pair(preds, target, reading.class_dim, needs)
+
+    def _add_pair(self, preds: Tensor, target: Tensor, class_dim: int | None, needs: Needs) -> None:
+        if self._shift:
+            if target.ndim < 2:
+                raise ValueError(f"ComputeMetrics: `shift` needs labels (batch, tokens), got {tuple(target.shape)}.")
+            tokens = [2 if class_dim == 1 and tensor.ndim > 2 else 1 for tensor in (preds, target)]
+            preds = preds.narrow(tokens[0], 0, preds.shape[tokens[0]] - 1)
+            target = target.narrow(tokens[1], 1, target.shape[tokens[1]] - 1)
+        batch = aligned(preds, target, class_dim, needs)
+        assert batch is not None
+        padding, doubt = padded(batch, needs, self._padding)
+        if doubt not in (None, self._doubt):
+            self._doubt = doubt
+            warn(f"ComputeMetrics: {doubt}")
+        members = [*self._metrics.values()]
+        whole = [metric for metric in members if _gets_it_whole(metric, preds, target, padding is not None)]
+        rest = [metric for metric in members if not any(metric is other for other in whole)]
+        for metric in whole if rest else [self._metrics]:
+            self._update(metric, preds, target)
+        for *rows, keywords in updates(batch, padding, needs) if rest else ():
+            for metric in rest if whole else [self._metrics]:
+                self._update(metric, *rows, **keywords)
+
+    def _update(self, metric: Any, /, *args: Any, **kwargs: Any) -> None:
+        """State that is kept in attributes does not follow a batch to its device by itself."""
+        for tensor in tensors_in(args)[:1]:
+            for keeper in trees.tree_of(metric).keepers:
+                if keeper.device != tensor.device:
+                    keeper.to(tensor.device)
+        metric.update(*args, **kwargs)
 
     def _as_compared(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
         """With the shapes that they will have."""
@@ -171,6 +192,22 @@ class ComputeMetrics:
             return maps[..., :1, :1].expand(*maps.shape[:-2], *sizes[0]) if sizes and maps.ndim > 2 else maps
 
         return map_tensors(resized, outputs), labels
+
+
+def _are_tokens(labels: Tensor, needs: Needs) -> bool:
+    return labels.ndim == 2 and not labels.is_floating_point() and needs.task in ("multiclass", None)
+
+
+def _gets_it_whole(metric: Any, preds: Tensor, target: Tensor, has_padding: bool) -> bool:
+    """Whether a metric gets the batch in its own shape, not as rows: one that we do not know may need the layout."""
+    unknown = Needs.of([metric]).task is None and preds.shape == target.shape
+    needs_layout = takes_whole_samples(metric) or (unknown and preds.ndim > 3)
+    if needs_layout and has_padding and getattr(unwrapped(metric), "ignore_index", None) is None:
+        raise ValueError(
+            f"ComputeMetrics: {type(metric).__name__} takes whole samples, so it cannot leave out the labels that are "
+            "padding. Give all samples one size, or the metric an `ignore_index`. If they are true, pass padding=None."
+        )
+    return needs_layout or (unknown and not has_padding)
 
 
 def _batches(predictions: Any, label_ids: Any) -> list[tuple[Any, Any]]:

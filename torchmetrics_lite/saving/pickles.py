@@ -13,8 +13,8 @@ from torchmetrics_lite.core.parts import device_for
 from torchmetrics_lite.core.statistic import Statistic, with_detail
 from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import CPU
-from torchmetrics_lite.distributed.groups import group_size, rank_and_size, warn_if_displaced
-from torchmetrics_lite.saving.state_dict import FORMAT_VERSION, check_version, restored
+from torchmetrics_lite.distributed.groups import rank_and_size
+from torchmetrics_lite.saving.state_dict import FORMAT_VERSION, check_version, is_borrowed, restored
 
 # Formats 1 and 2 kept these choices in a dict of their own. Each is now an attribute of the metric.
 _CHOICES = {
@@ -44,10 +44,8 @@ def unpickled_tally(statistic: Statistic, saved: dict[str, Any]) -> Tally:
     check_version(saved["format_version"])
     if not saved["seen"]:
         return Tally(statistic, device_for(saved["state"], CPU))  # `map_location` may have moved the tensors
-    if group_size() > 1:
-        warn_if_displaced(saved["rank_and_size"], rank_and_size())
     tally = restored(statistic, saved["state"])
-    tally.correction = saved.get("updates", 0)
+    tally.correction, tally.borrowed = saved.get("updates", 0), is_borrowed(saved["rank_and_size"], rank_and_size())
     return tally
 
 

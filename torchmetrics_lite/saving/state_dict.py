@@ -6,18 +6,19 @@ state.0.counts    the field "counts" of the first statistic
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.parts import check_fit, device_for
 from torchmetrics_lite.core.statistic import Statistic, described, detail_of, require_options, with_detail
 from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import CPU, Totals
-from torchmetrics_lite.distributed.groups import rank_and_size, warn_if_displaced
+from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.distributed.wire import tensor_of
 
 FORMAT_VERSION = 3  # docs/compatibility.md says what each holds
@@ -99,9 +100,23 @@ def _of_entry(group: sharing.Group, entry: dict[str, Any], saved: Mapping[str, T
     (rank, size), saved_at = rank_and_size(first.process_group), entry["rank_and_size"]
     if not entry["seen"] or (saved_at is None and rank > 0):
         return Tally(statistic, device)  # merged state goes to rank 0 alone, so that it is counted once
-    if saved_at is not None and first.sync_on_compute:
-        warn_if_displaced(saved_at, (rank, size))
-    return tally
+    if saved_at is None or tuple(saved_at) == (rank, size):
+        return tally
+    # So does rank 0's share, since trainers save that alone and load it on every rank.
+    dropped = first.sync_on_compute and saved_at[0] == 0 and rank > 0
+    if dropped or (first.sync_on_compute and size == 1):
+        warn(
+            "This metric state is the share of rank {} of {}, without any other rank's samples. ".format(*saved_at)
+            + f"Only rank 0 takes it, and rank {rank} starts empty. " * dropped
+            + "Save with state_dict(sync=True) to resume anywhere."
+        )
+    tally.borrowed = is_borrowed(saved_at, (rank, size))
+    return Tally(statistic, device) if dropped else tally
+
+
+def is_borrowed(saved_at: Sequence[int], loaded_at: tuple[int, int]) -> bool:
+    """Whether a share that was saved at one rank and size of a group must not be merged with others where it is now."""
+    return loaded_at[1] > 1 and tuple(saved_at) != loaded_at and (saved_at[0], loaded_at[0]) != (0, 0)
 
 
 def _describe(names: list[str]) -> str:

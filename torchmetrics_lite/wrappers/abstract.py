@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-import torch
-from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.compat import trees
@@ -29,6 +27,7 @@ class WrapperMetric(Documented):
 
     A subclass writes `update` and `compute`, and a `reset` that resets what it holds.
 
+    >>> import torch
     >>> from torchmetrics_lite import MeanSquaredError
     >>> class OfLogs(WrapperMetric):
     ...     def __init__(self, metric):
@@ -129,18 +128,6 @@ def checked(wrapper: Any, name: str, metric: Any, collections: bool = False) -> 
         wanted = "a metric or a collection" if collections else "a metric"
         raise ValueError(f"{type(wrapper).__name__}: `{name}` must be {wanted}, got {metric!r:.60}.")
     return metric
-
-
-def stacked(values: Sequence[Any]) -> Any:
-    """Results as one, with a new first dimension. Those whose shapes differ stay a list."""
-    if all(isinstance(value, dict) for value in values) and all(value.keys() == values[0].keys() for value in values):
-        return {key: stacked([value[key] for value in values]) for key in values[0]}
-    rows = [stacked(value) if isinstance(value, list) and value else value for value in values]
-    rows = [torch.tensor(row, dtype=torch.float64) if isinstance(row, int | float) else row for row in rows]
-    if not all(isinstance(row, Tensor) and row.shape == rows[0].shape for row in rows):
-        return list(values)
-    device = next((row.device for row in rows if not row.is_cpu), rows[0].device)  # one with no data is on the CPU
-    return torch.stack([row.to(device) for row in rows])
 
 
 def source_of(metric: Any) -> Any:

@@ -9,19 +9,27 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
+from torchmetrics_lite.compat.own_methods import handler_of
+from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.batch import batch_of
 from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import known
+from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
-from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain, source_of, stacked
+from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain, source_of
+from torchmetrics_lite.wrappers.values import is_a, on_all_classes, stacked, unwrapped, with_nan
 
 
 class BootStrapper(Dealer):
     """A metric's "mean" and "std" over resamples of each batch. Inputs are the metric's own, `[N, ...]`.
 
     How often a sample is drawn becomes its `sample_weight` where the metric takes one, so the inputs are not copied.
-    The draws come from torch's generator on the CPU. A resample whose value is NaN is left out of the summary.
+    The draws come from torch's generator on the CPU, and differ between ranks that have one seed. A resample whose
+    value is undefined is left out of the summary.
 
     Args:
         base_metric: the metric to copy.
@@ -39,6 +47,8 @@ class BootStrapper(Dealer):
     True
     """
 
+    _ranks_draw_alike = False  # as they must where all get the same data
+
     def __init__(
         self,
         base_metric: nn.Module,
@@ -51,7 +61,11 @@ class BootStrapper(Dealer):
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(**kwargs)
-        checked(self, "base_metric", base_metric)
+        if "indexes" in (handler_of(unwrapped(checked(self, "base_metric", base_metric)))._update_keywords() or ()):
+            raise ValueError(
+                "BootStrapper draws rows, but the samples of a metric with `indexes` are its queries. Work out each "
+                "query's value with the metric's function, and give those to a BootStrapper(MeanMetric())."
+            )
         self.num_bootstraps = integer("num_bootstraps", num_bootstraps, 1)
         self.mean, self.std, self.raw, self.quantile = mean, std, raw, quantile
         for value in [] if quantile is None else torch.as_tensor(quantile, device="cpu").flatten().tolist():
@@ -62,17 +76,27 @@ class BootStrapper(Dealer):
     def _wrapped_metrics(self) -> Sequence[Any]:
         return [*self.metrics]
 
+    def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """A resample may lack the scores which show that all are logits, so each is told what the whole batch shows."""
+        first = source_of(self.metrics[0])
+        if is_plain(self.metrics[0]) and "logits" in first._statistic.layout:
+            logits = Tally.blank(first._statistic, first.device).take(first, args, kwargs, True).totals["logits"]
+            for metric in self.metrics if known(logits) is not False else ():
+                step.include(sharing.own([source_of(metric)]), batch_of({"logits": logits}, 0))
+        return super()._take_each(step, args, kwargs)
+
     def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Arguments | None]:
         size = _size_of([*args, *kwargs.values()])
         if size is None:
             raise ValueError("BootStrapper: no input has a first dimension of samples to draw from.")
         by_weights = _weights_can_repeat(self.metrics[0], len(args), kwargs)
+        ones, generator = torch.ones(size, dtype=torch.float32, device="cpu"), self._generator()
         for _ in self.metrics:
             if self.sampling_strategy == "poisson" or not size:
-                counts = torch.poisson(torch.ones(size, dtype=torch.float32, device="cpu")).long()
+                counts = torch.poisson(ones, generator).long()
                 drawn = None if by_weights else torch.repeat_interleave(counts)
             else:
-                drawn = torch.multinomial(torch.ones(size, dtype=torch.float32, device="cpu"), size, replacement=True)
+                drawn = torch.multinomial(ones, size, replacement=True, generator=generator)
                 counts = drawn.bincount(minlength=size)
             if not counts.any():
                 yield None
@@ -81,7 +105,16 @@ class BootStrapper(Dealer):
             else:
                 yield [_taken(value, drawn, size) for value in args], _taken(kwargs, drawn, size)
 
+    def _generator(self) -> torch.Generator | None:
+        """Ranks that drew the same counts would give a spread as if their samples went together."""
+        rank, size = rank_and_size()
+        if size == 1 or self._ranks_draw_alike:
+            return None
+        return torch.Generator("cpu").manual_seed(int(torch.randint(2**31, (), device="cpu")) + rank)
+
     def _join(self, values: list[Any], step: Step | None) -> dict[str, Any]:
+        base = self.metrics[0]
+        values = [*on_all_classes(base, with_nan(base, values))]
         raw = stacked(values) if values else torch.empty(0, dtype=torch.float64)
         if not isinstance(raw, Tensor | dict):
             raise ValueError("BootStrapper needs a metric whose value has one shape for all resamples.")
@@ -91,6 +124,8 @@ class BootStrapper(Dealer):
             "quantile": (self.quantile is not None, self._quantiles),
         }
         result = {name: _of_each(summary, raw) for name, (wanted, summary) in summaries.items() if wanted}
+        if is_a(unwrapped(base), "MeanAveragePrecision") and values and "classes" in raw:
+            result = {name: {**summary, "classes": values[0]["classes"]} for name, summary in result.items()}
         return {**result, "raw": raw} if self.raw else result
 
     def _quantiles(self, values: Tensor) -> Tensor:

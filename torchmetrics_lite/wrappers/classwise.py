@@ -13,6 +13,7 @@ from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
+from torchmetrics_lite.wrappers.values import first_class, unwrapped
 
 
 def _forwarded(name: str) -> Any:
@@ -26,7 +27,7 @@ class ClasswiseWrapper(Dealer):
 
     Args:
         metric: one whose value is `[classes, ...]`, as with `average=None`. `update` takes its inputs.
-        labels: the names of the classes; by default their numbers.
+        labels: the names of the classes; by default their numbers. A background with no value may have one too.
         prefix, postfix: around each label. With neither given, the prefix is the metric's class name in lower case.
 
     >>> import torchmetrics_lite as tml
@@ -106,14 +107,18 @@ class ClasswiseWrapper(Dealer):
 
     def _by_class(self, values: Any) -> dict[str, Tensor]:
         values = torch.stack(values) if isinstance(values, list) and all(map(torch.is_tensor, values)) else values
-        if not isinstance(values, Tensor) or values.ndim == 0:
+        first, inner = first_class(self.metric), unwrapped(self.metric)
+        values = values[None] if first is not None and getattr(values, "ndim", None) == 0 else values  # a lone class
+        samplewise = getattr(inner, "multidim_average", None) == "samplewise"
+        of_samples = samplewise and self.labels is None and getattr(inner, "average", "micro") not in (None, "none")
+        if not isinstance(values, Tensor) or values.ndim == 0 or of_samples:
             raise ValueError("ClasswiseWrapper needs one value for each class: give its metric average=None.")
-        if getattr(self.metric, "multidim_average", None) == "samplewise" and values.ndim > 1:
-            values = values.transpose(0, 1)
-        labels = range(len(values)) if self.labels is None else self.labels
-        if len(labels) != len(values):
+        values, first = values.transpose(0, 1) if samplewise and values.ndim > 1 else values, first or 0
+        labels = range(first + len(values)) if self.labels is None else self.labels
+        if len(labels) - len(values) not in (0, first):
             raise ValueError(f"ClasswiseWrapper has {len(labels)} `labels` for {len(values)} classes.")
-        return {f"{self.prefix}{label}{self.postfix}": value for label, value in zip(labels, values, strict=True)}
+        named = zip(labels[len(labels) - len(values) :], values, strict=True)
+        return {f"{self.prefix}{label}{self.postfix}": value for label, value in named}
 
     def _tallied(self, inner: bool = False) -> dict[str, Any]:
         """Saved state has a wrapped metric that keeps all its data in tallies under the wrapper's own name."""

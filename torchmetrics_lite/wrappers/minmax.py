@@ -14,6 +14,7 @@ from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.commit import Write, locked
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
+from torchmetrics_lite.wrappers.values import with_nan
 
 
 class MinMaxMetric(Dealer):
@@ -61,7 +62,7 @@ class MinMaxMetric(Dealer):
         raw = torch.tensor(raw, dtype=torch.float64) if isinstance(raw, int | float) else raw
         if not isinstance(raw, Tensor) or raw.numel() != 1:
             raise ValueError(f"MinMaxMetric needs a metric whose value is one number, got {raw!r:.60}.")
-        value = widen(raw.detach()).reshape(())
+        value = widen(with_nan(self._base_metric, raw.detach())).reshape(())
         extremes = _Extremes(self)
         with_value = extremes.including([value])
         if step is None:

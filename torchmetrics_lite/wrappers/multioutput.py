@@ -1,23 +1,25 @@
 """One copy of a metric for each output."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.tensors.inputs import as_tensor, integer, one_of
-from torchmetrics_lite.wrappers.abstract import Dealer, checked, stacked
+from torchmetrics_lite.tensors.inputs import as_tensor, integer, is_masked, one_of
+from torchmetrics_lite.wrappers.abstract import Dealer, checked
+from torchmetrics_lite.wrappers.values import stacked
 
 
 class MultioutputWrapper(Dealer):
     """A metric's value for each output, `[num_outputs, ...]`, from inputs `[N, ..., num_outputs]`.
 
-    A `sample_weight` may lack the dimension of the outputs, and then serves them all.
+    A weight may lack the dimension of the outputs, and then serves them all.
 
     Args:
         base_metric: the metric to copy.
@@ -51,37 +53,53 @@ class MultioutputWrapper(Dealer):
 
     def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Arguments]:
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-        tensors = {
-            key: as_tensor(v, "an input") for key, v in given.items() if isinstance(v, Tensor | np.ndarray | list)
-        }
-        weight, outputs = tensors.get("sample_weight"), len(self.metrics)
-        whole = set()  # the inputs that serve all outputs
-        if weight is not None and weight.ndim < min(t.ndim for t in tensors.values() if t is not weight):
-            whole.add("sample_weight")
-        for key, tensor in tensors.items():
-            has_outputs = -tensor.ndim <= self.output_dim < tensor.ndim and tensor.shape[self.output_dim] == outputs
-            if key not in whole and not has_outputs:
+        tensors, masks, outputs, dim = {}, {}, len(self.metrics), self.output_dim
+        for key, value in given.items():
+            if is_masked(value):
+                masked = np.ma.array(value)
+                value, masks["mask", key] = masked.data, as_tensor(masked.mask, "a mask")
+            if _has_samples(value):
+                tensors[key] = as_tensor(value, "an input")
+        whole = self._shared_weights(tensors)
+        for tensor in [t for key, t in tensors.items() if key not in whole] or [torch.empty(())]:
+            if not -tensor.ndim <= dim < tensor.ndim or tensor.shape[dim] != outputs:
                 raise ValueError(
                     f"MultioutputWrapper: an input has the shape {tuple(tensor.shape)}, but needs `num_outputs` "
-                    f"{outputs} at `output_dim` {self.output_dim}."
+                    f"{outputs} at `output_dim` {dim}."
                 )
+        whole |= {("mask", key) for key in whole}
         for output in range(outputs):
-            own = {key: t if key in whole else t.narrow(self.output_dim, output, 1) for key, t in tensors.items()}
+            own = {key: t if key in whole else t.select(dim, output) for key, t in {**tensors, **masks}.items()}
             own = _without_nan(own) if self.remove_nans else own
-            if self.squeeze_outputs:
-                own = {key: t if key in whole else t.squeeze(self.output_dim) for key, t in own.items()}
-            own = {**given, **own}
+            if not self.squeeze_outputs:
+                own = {key: t if key in whole else t.unsqueeze(dim) for key, t in own.items()}
+            masked_again: dict[Any, Any] = {
+                key: np.ma.array(own[key].numpy(), mask=own[mask, key].numpy()) for mask, key in masks
+            }
+            own = {**given, **own, **masked_again}
             yield [own[place] for place in range(len(args))], {name: own[name] for name in kwargs}
+
+    def _shared_weights(self, tensors: dict[Any, Tensor]) -> set[Any]:
+        """The keys of the weights that serve all outputs: those with fewer dimensions than any other input."""
+        names = dict(enumerate(handler_of(self.metrics[0])._update_keywords() or ()))
+        weights = {key for key in tensors if "weight" in str(names.get(key, key))}
+        fewest = min((tensor.ndim for key, tensor in tensors.items() if key not in weights), default=0)
+        return {key for key in weights if tensors[key].ndim < fewest}
 
     def _join(self, values: list[Any], step: Step | None) -> Any:
         return stacked(values)
+
+
+def _has_samples(value: Any) -> bool:
+    """Whether it is data in any form, and not an option or a number that serves all outputs."""
+    return getattr(value, "ndim", isinstance(value, Sized) and not isinstance(value, str)) > 0
 
 
 def _without_nan(tensors: dict[Any, Tensor]) -> dict[Any, Tensor]:
     marks = [
         t.isnan().flatten(1).any(1) if t.ndim > 1 else t.isnan() for t in tensors.values() if t.is_floating_point()
     ]
-    if len({len(tensor) for tensor in tensors.values()}) > 1:
+    if len({tensor.shape[:1] for tensor in tensors.values()}) > 1:
         shapes = [tuple(tensor.shape) for tensor in tensors.values()]
         raise ValueError(
             f"MultioutputWrapper: the inputs must have equally many samples, but an output's are {shapes}."

@@ -8,15 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite.compat import attributes, trees
+from torchmetrics_lite.compat import attributes, trees, undeclared
 from torchmetrics_lite.compat.stand_in import with_stand_ins
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import AllTotals, Reader
 from torchmetrics_lite.core.fields import Fault, Sum
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.parts import device_for, merged
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import Tally
-from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.core.totals import Totals, known
+from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer
@@ -43,7 +45,8 @@ class Running(Dealer):
 
     _always_saved = True
 
-    # For each batch, the parts of each statistic and the `add_state` states, under their metrics' paths.
+    # For each batch, the parts of each statistic and the `add_state` states, under their metrics' paths; and
+    # the rank and the window that it was given to.
     batches: list[dict[str, Any]]
 
     def __init__(self, base_metric: nn.Module, window: int = 5) -> None:
@@ -72,16 +75,34 @@ class Running(Dealer):
         base = self.base_metric
         if _is_just_a_tally(base):
             totals = Tally.blank(base._statistic, base.device).take(base, args, kwargs, step.valued).totals
+            parts = _parts_of(totals)
+            if (earlier := self._logits_so_far("")) is not None:
+                parts["logits"] = logits = parts["logits"].maximum(send(earlier, totals.device))
+                totals.follows = lambda name, own: known(logits)
             value = base._batch_value(totals) if step.valued else None
-            kept = {"parts": {"": _parts_of(totals)}, "added": {}}
+            kept: dict[str, Any] = {"parts": {"": parts}, "added": {}}
         else:
             value, kept = self._apart(partial(self._run, step.valued, args, kwargs))
-        step.include(_Window(self), attributes.mapped(Tensor.detach, kept))
+        origin = {"rank": rank_and_size(base.process_group)[0], "window": self.window}
+        step.include(_Window(self), {**attributes.mapped(Tensor.detach, kept), **origin})
         return [attributes.mapped(Tensor.clone, value)]  # it may be a view of what is kept
+
+    def _logits_so_far(self, path: str) -> Tensor | None:
+        """Each batch passes on whether any has shown the scores to be logits, so that this outlasts the window."""
+        return next((batch["parts"][path].get("logits") for batch in self.batches[-1:]), None)
 
     def _run(self, called: bool, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         base = self.base_metric
+        for path, metric in trees.tallied_in(base).items():
+            if (earlier := self._logits_so_far(path)) is not None:
+                metric._tally.merge(Totals(metric._statistic, {"logits": earlier}, earlier.device))
         value = (base if called else base.update)(*args, **kwargs)
+        for metric in trees.tree_of(base).keepers:
+            if not attributes.is_theirs(metric) and undeclared.has_state(metric):
+                raise ValueError(
+                    f"Running cannot take old batches out of what {type(metric).__name__} keeps in plain attributes. "
+                    "Declare all that its `reset` clears with `add_state`."
+                )
         parts = {path: _parts_of(metric._tally.totals()) for path, metric in trees.tallied_in(base).items()}
         return value, {"parts": parts, "added": trees.added_states(base)}
 
@@ -118,6 +139,21 @@ class Running(Dealer):
         apart = partial(trees.with_empty_attributes, tree.keepers, with_tallies)
         return locked([self._state_lock(), *tree.locks()], apart)
 
+    def _load_other_keys(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """A saved batch counts on one rank alone, and only if it is within this window."""
+        before = self.batches
+        super()._load_other_keys(state_dict, prefix, *args, **kwargs)
+        if self.batches is not before:
+            rank, size = rank_and_size(self.base_metric.process_group) if self._merges_windows() else (0, 1)
+            ours = [batch for batch in self.batches if batch.get("rank", rank) % size == rank]
+            if self.batches and not ours:
+                warn(f"{type(self).__name__}: the saved window is another rank's, so rank {rank} starts empty.")
+            merged_alike = all(batch.get("window") == self.window for batch in ours)  # may be several windows long
+            self.batches = ours if merged_alike else ours[-self.window :]
+
+    def _merges_windows(self) -> bool:
+        return self.sync_on_compute and self.base_metric.sync_on_compute
+
     def _empty_base(self) -> None:
         tree = trees.tree_of(self.base_metric)
         for group in sharing.by_tally(tree.tallied):
@@ -129,7 +165,7 @@ class Running(Dealer):
 class _Window:
     """Takes the place of a tally for a step and for `compute`, so that the window changes with the others' tallies."""
 
-    damaged = False
+    damaged = borrowed = False
 
     def __init__(self, running: Running) -> None:
         self.running, self.lock = running, running._state_lock()

@@ -1,15 +1,18 @@
 """A metric's values over epochs, and the best of them."""
 
 import copy
-from collections.abc import Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from torchmetrics_lite.compat import attributes, trees
+from torchmetrics_lite.core.accumulator import Accumulator
 from torchmetrics_lite.core.notices import warn
-from torchmetrics_lite.wrappers.abstract import checked, stacked
+from torchmetrics_lite.wrappers.abstract import checked
+from torchmetrics_lite.wrappers.values import on_all_classes, stacked, with_nan
 
 
 class MetricTracker(nn.ModuleList):
@@ -19,8 +22,8 @@ class MetricTracker(nn.ModuleList):
 
     Args:
         metric: what to copy.
-        maximize: whether the highest value is the best; for a collection, also a list with one for each member. By
-            default it is each metric's `higher_is_better`.
+        maximize: whether the highest value is the best; for a collection, also a dict or a list with one for each
+            member. By default it is each metric's `higher_is_better`.
 
     >>> from torchmetrics_lite import MeanAbsoluteError
     >>> tracker = MetricTracker(MeanAbsoluteError())
@@ -31,22 +34,11 @@ class MetricTracker(nn.ModuleList):
     (1.0, 1)
     """
 
-    def __init__(self, metric: nn.Module, maximize: bool | list[bool] | None = None) -> None:
+    def __init__(self, metric: nn.Module, maximize: bool | list[bool] | Mapping[str, bool] | None = None) -> None:
         super().__init__()
         self._base_metric = checked(self, "metric", metric, collections=True)  # as in torchmetrics, it is item 0
-        single = trees.is_metric(metric)
-        members = {type(metric).__name__: metric} if single else dict(self._base_metric.items())
-        if maximize is None:
-            if unknown := [name for name, member in members.items() if member.higher_is_better is None]:
-                raise ValueError(f"MetricTracker: {unknown} have no `higher_is_better`. Pass `maximize`.")
-            directions = [bool(member.higher_is_better) for member in members.values()]
-            maximize = directions[0] if single else directions
-        fits = isinstance(maximize, list) and not single and [*map(type, maximize)] == [bool] * len(members)
-        if not (isinstance(maximize, bool) or fits):
-            wanted = "" if single else f", or a list of {len(members)}"
-            raise ValueError(f"MetricTracker: `maximize` must be a bool{wanted}, got {maximize!r}.")
-        self.maximize = maximize
-        self._finished: dict[int, tuple[Any, Any]] = {}  # the value of a past step, and what it had seen by then
+        self.maximize = _directions(self._base_metric, maximize)
+        self._finished: dict[int, tuple[Any, Any]] = {}  # the value of a past step, and its `_marks` by then
 
     @property
     def n_steps(self) -> int:
@@ -72,22 +64,22 @@ class MetricTracker(nn.ModuleList):
 
     def compute_all(self) -> Any:
         """The values of all steps, `[n_steps, ...]`, or a dict of such. Values whose shapes differ come as a list."""
-        current = self._current("compute_all")
-        return stacked([*map(self._past_value, range(1, self.n_steps)), current.compute()])
+        return stacked(self._values())
 
     def best_metric(self, return_step: bool = False) -> Any:
         """The best value as a float, or a dict of them; with `return_step`, also the steps, counted from 0.
 
-        NaN is never the best. Where a value is not one number, the best is None, with a warning.
+        An undefined value is never the best. Where a value is not one number, the best is None, with a warning.
         """
-        values = self.compute_all()
+        base, steps = self._base_metric, self._values()
+        values = stacked(on_all_classes(base, steps))
         if not isinstance(values, dict):
-            best = _best("the value", values, self.maximize is True)
+            best = _best("the value", with_nan(base, values), self.maximize is True)
             return best if return_step else best[0]
-        directions = zip(values.items(), self._directions(len(values)), strict=True)
-        found = {key: _best(repr(key), steps, maximize) for (key, steps), maximize in directions}
-        best_values, steps = ({key: pair[side] for key, pair in found.items()} for side in (0, 1))
-        return (best_values, steps) if return_step else best_values
+        sources = self._sources(steps)
+        found = {key: _best(repr(key), with_nan(sources[key][0], row), sources[key][1]) for key, row in values.items()}
+        best_values, best_steps = ({key: pair[side] for key, pair in found.items()} for side in (0, 1))
+        return (best_values, best_steps) if return_step else best_values
 
     def reset(self) -> None:
         """Forget the data of the current step."""
@@ -98,6 +90,31 @@ class MetricTracker(nn.ModuleList):
         self._finished.clear()
         for step in self:
             step.reset()  # type: ignore[operator]
+
+    def persistent(self, mode: bool = True) -> None:
+        """Choose by `mode` whether the steps appear in a parent module's `state_dict()`. At first they do not."""
+        for step in self:
+            _persist(step, mode)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """The state of every step. A tracker that loads it then has those steps, and no others."""
+        if args or kwargs.get("destination") is not None:  # a parent passes its own dict
+            return super().state_dict(*args, **kwargs)
+        destination: dict[str, Any] = OrderedDict()
+        prefix = kwargs.pop("prefix", "")
+        for name, step in self._modules.items():
+            _persist(saved := copy.deepcopy(step), True)
+            saved.state_dict(destination=destination, prefix=f"{prefix}{name}.", **kwargs)
+        return destination
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """Replace the steps by saved ones or, if that raises, keep them."""
+        before = dict(self._modules)
+        try:
+            return super().load_state_dict(state_dict, strict, assign)
+        except BaseException:
+            self._modules = before
+            raise
 
     def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
         """Draw the values over the steps, or the given result of `compute_all`. Returns the figure and the axes."""
@@ -113,27 +130,95 @@ class MetricTracker(nn.ModuleList):
             raise ValueError(f"MetricTracker: `{method}` cannot be called before `.increment()` has been called.")
         return self[-1]
 
+    def _values(self) -> list[Any]:
+        current = self._current("compute_all")
+        return [*map(self._past_value, range(1, self.n_steps)), current.compute()]
+
     def _past_value(self, step: int) -> Any:
         """The value of a finished step. It is kept, or `best_metric` after each epoch would compute them all again."""
         metric: Any = self[step]
-        seen = [(m.update_count, m.update_called, m.dtype, m.device) for m in trees.metrics_in(metric).values()]
-        if step not in self._finished or self._finished[step][1] != seen:
-            self._finished[step] = metric.compute(), seen
+        if step not in self._finished or self._finished[step][1][0] != _marks(metric)[0]:
+            self._finished[step] = metric.compute(), _marks(metric)
         return attributes.mapped(Tensor.clone, self._finished[step][0])
 
-    def _directions(self, keys: int) -> Sequence[bool]:
-        """For each key of a result. A member whose value is a dict has several."""
-        if isinstance(self.maximize, bool):
-            return [self.maximize] * keys
-        if keys == len(self.maximize) or len(set(self.maximize)) == 1:
-            return self.maximize if keys == len(self.maximize) else self.maximize[:1] * keys
-        values = [member.compute() for member in self._current("best_metric").values()]
-        sizes = [len(value) if isinstance(value, dict) else 1 for value in values]
-        return [maximize for maximize, size in zip(self.maximize, sizes, strict=True) for _ in range(size)]
+    def _sources(self, values: list[dict[str, Any]]) -> dict[str, tuple[Any, bool]]:
+        """For each key of the steps' values, the metric that gave it and its direction."""
+        base = self._base_metric
+        members = {"": base} if trees.is_metric(base) else dict(base.items())
+        directions = [self.maximize] * len(members) if isinstance(self.maximize, bool) else self.maximize
+        sources = dict(zip(members, zip(members.values(), directions, strict=True), strict=True))
+        if len(members) == 1:
+            return {key: next(iter(sources.values())) for value in values for key in value}
+        found = dict(sources) if values[0].keys() == members.keys() else {}
+        for step, value in enumerate(values, 1):
+            if not value.keys() <= found.keys():  # a member whose value is a dict has several keys
+                own = [member.compute() for member in self[step].values()]  # type: ignore[operator]
+                sizes = [len(part) if isinstance(part, dict) else 1 for part in own]
+                each = [source for source, size in zip(sources.values(), sizes, strict=True) for _ in range(size)]
+                found.update(zip(value, each, strict=False))
+        return {key: found.get(key, (None, directions[0])) for value in values for key in value}
 
-    def _load_from_state_dict(self, *args: Any) -> None:
-        self._finished.clear()
-        super()._load_from_state_dict(*args)
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        saved = {key[len(prefix) :].partition(".")[0] for key in state_dict if key.startswith(prefix)}
+        if (steps := [int(name) for name in saved if name.isdigit()]) or "_base_metric" in saved:
+            self._modules = {"_base_metric": self._base_metric}
+            for _ in range(min(max(steps, default=0), len(state_dict))):
+                self.increment()
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_finished": {}}
+
+
+def _directions(metric: Any, maximize: Any) -> bool | list[bool]:
+    """The argument `maximize` as one bool, or as a list in the order of a collection's members."""
+    single = trees.is_metric(metric)
+    members = {type(metric).__name__: metric} if single else dict(metric.items(keep_base=True))
+    usual = {name: member.higher_is_better for name, member in members.items()}
+    if maximize is None:
+        if unknown := [name for name in usual if usual[name] is None]:
+            raise ValueError(f"MetricTracker: {unknown} have no `higher_is_better`. Pass `maximize`.")
+        return bool(metric.higher_is_better) if single else [*map(bool, usual.values())]
+    if isinstance(maximize, bool):
+        return maximize
+    if isinstance(maximize, list) and len(maximize) == len(members):
+        maximize = _by_name(metric, usual, maximize)
+    named = isinstance(maximize, Mapping) and maximize.keys() == members.keys()
+    if single or not named or not all(isinstance(direction, bool) for direction in maximize.values()):
+        wanted = "" if single else f", or a dict or a list with one for each of {[*members]}"
+        raise ValueError(f"MetricTracker: `maximize` must be a bool{wanted}, got {maximize!r}.")
+    return [maximize[name] for name in members]
+
+
+def _by_name(collection: Any, usual: dict[str, Any], directions: list[Any]) -> dict[str, Any]:
+    """A list may follow the dict that was given or, as in torchmetrics, its sorted names. In doubt it is refused."""
+    as_sorted, order = dict(zip(usual, directions, strict=True)), getattr(collection, "_given_order", ())
+    if sorted(order) == sorted(usual):
+        as_given = dict(zip(order, directions, strict=True))
+        if as_given in (as_sorted, usual):
+            return as_given
+    elif as_sorted == usual or Counter(directions) != Counter(usual.values()):  # the order given is not known
+        return as_sorted
+    raise ValueError(
+        f"MetricTracker: the list `maximize` may follow the order that was given, or the collection's, {[*usual]}. "
+        "Pass a dict with a bool for each name."
+    )
+
+
+def _persist(step: Any, mode: bool) -> None:
+    """A wrapper of torchmetrics does not pass it on."""
+    metrics: Any = [step] if isinstance(step, Accumulator) else trees.metrics_in(step).values()
+    for metric in metrics:
+        metric.persistent(mode)
+
+
+def _marks(step: Any) -> tuple[Any, list[Any]]:
+    """What changes with a step's data and options; and the objects whose ids are in that, which must outlive it."""
+    metrics = trees.metrics_in(step).values()
+    held = [metric._tally.state for metric in metrics if trees.has_tally(metric)]
+    held += [state for metric in metrics for state in attributes.states_of(metric).values()]
+    counts = [(metric.update_count, metric.dtype, metric.device) for metric in metrics]
+    return (repr(step), counts, [*map(id, held)]), held
 
 
 def _best(name: str, steps: Any, maximize: bool) -> tuple[float | None, int | None]:
