@@ -3,18 +3,21 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
 
 from profiler._count.cost import Cost
+from profiler._count.operators import parameter_count
 from profiler._folding.rule import obstacles
 from profiler._results.figures import Layer, lineage, total
 from profiler._results.report import Report
 from profiler._trace.attempts import Recording, record
+from profiler._trace.mask_watch import MaskWatch
 from profiler._trace.model import Tree
-from profiler._trace.records import Call
+from profiler._trace.records import Block, Call
 from profiler._trace.undo import in_turn, without_full_collections
 from profiler._trace.work import Loss, work_for
 
@@ -74,7 +77,7 @@ def profile(
     (18432, 18432)
     """
     work = work_for(model, inputs, kwargs, input_size, train, loss, autocast)
-    recording = record(work, formulas, execute, resolve_experts=execute is None and not train)
+    recording = record(work, formulas, execute, observer=MaskWatch, resolve_experts=execute is None and not train)
     report = _summarise(recording, fold_bn)
     foreign = sum(call.cost.macs for call in recording.calls if call.is_foreign and call.cost)
     if 2 * foreign > (report.forward or report).macs:
@@ -106,7 +109,7 @@ def warn_of_skipped(recording: Recording) -> None:
 
 def _summarise(recording: Recording, fold_bn: bool) -> Report:
     work, tree, calls = recording.work, recording.tree, recording.calls
-    own = {name: sum(map(torch.numel, tensors)) for name, tensors in tree.parameters.items()}
+    own = {name: sum(map(parameter_count, tensors)) for name, tensors in tree.parameters.items()}
     trainable = {name: sum(t.numel() for t in tensors if t.requires_grad) for name, tensors in tree.parameters.items()}
     params = _params_by_row(tree, own, [call for call in calls if call.phase == "forward"])
     if work.train:
@@ -115,7 +118,11 @@ def _summarise(recording: Recording, fold_bn: bool) -> Report:
         reasons = {
             call: why or (None if fold_bn else "folding is turned off") for call, why in obstacles(calls).items()
         }
-    layers = {call: _layer(call, tree, params[call], reasons) for call in calls}
+    _carry_over_masks(calls)
+    own_inputs = _own_input_bytes(calls)
+    layers = {
+        call: _layer(call, tree, reasons, params=params[call], own_input_bytes=own_inputs[call]) for call in calls
+    }
     modules, batch_size = {name: (tree.kind(name), count) for name, count in own.items()}, work.example.batch_size()
 
     def report(*phases: str, **parts: Any) -> Report:
@@ -124,9 +131,9 @@ def _summarise(recording: Recording, fold_bn: bool) -> Report:
         uncounted = Counter(call.operator for call in chosen if call.cost is None)
         uncounted.update(f"the parameters of {name!r}, a lazy module that never ran" for name in set(tree.unshaped))
         macs: Counter[str] = Counter()
-        for call in chosen:
-            if call.dtype is not None and call.cost is not None:
-                macs[str(call.dtype).removeprefix("torch.")] += call.cost.macs
+        for row in rows:
+            if row.dtype is not None:
+                macs[row.dtype] += row.macs
         return Report(
             **total(rows, params=sum(own.values()), trainable_params=sum(trainable.values())),
             **parts,
@@ -135,6 +142,8 @@ def _summarise(recording: Recording, fold_bn: bool) -> Report:
             layers=rows,
             uncounted=dict(uncounted),
             batch_size=batch_size,
+            own_input_bytes=sum(row.own_input_bytes for row in rows),
+            _has_unread_masks=recording.observer.has_unread_masks,
             _modules=modules,
             _trainable=trainable,
         )
@@ -158,7 +167,33 @@ def _params_by_row(tree: Tree, own: dict[str, int], calls: list[Call]) -> Counte
     return params
 
 
-def _layer(call: Call, tree: Tree, params: int, reasons: dict[Call, str | None]) -> Layer:
+def _own_input_bytes(calls: list[Call]) -> Counter[Call]:
+    """One read of what the model uses of each input, shared out among the first calls that read it."""
+    left: dict[Block, int] = {}
+    first_reads: Counter[Call] = Counter()
+    for call in calls:
+        for block in call.reads:
+            if block.used:
+                unread = left.setdefault(block, min(sum(block.used.values()), block.input_bytes or 0))
+                size = min(unread, call.input_bytes - first_reads[call])
+                first_reads[call] += size
+                left[block] -= size
+    return first_reads
+
+
+def _carry_over_masks(calls: list[Call]) -> None:
+    """A mask rules out the same share of a product's gradients, and of a recomputation that was broken off."""
+    masked = {(c.scope.name, c.operator, c.cost.macs): c for c in calls if c.cost and c.cost.masked_macs}
+    for call in calls if masked else ():
+        if call.cost is None or call.cost.masked_macs:
+            continue
+        key = (call.scope.name, call.operator, call.cost.macs)
+        model = masked.get(key) if call.phase == "recomputed" else call.origin
+        if model and model.cost and model.cost.masked_macs:
+            call.cost = replace(call.cost, masked_macs=call.cost.macs * model.cost.masked_macs // model.cost.macs)
+
+
+def _layer(call: Call, tree: Tree, reasons: dict[Call, str | None], **figures: int) -> Layer:
     name = call.scope.name
     is_class = tree.is_leaf(name) and tree.kind(name) != "Module"  # exported programs keep weights in bare modules
     row: dict[str, Any] = {
@@ -166,8 +201,9 @@ def _layer(call: Call, tree: Tree, params: int, reasons: dict[Call, str | None])
         "kind": tree.kind(name) if is_class else call.operator.removeprefix("aten."),
         "operator": call.operator,
         "output_shape": call.output_shape,
-        "params": params,
         "phase": call.phase,
+        "dtype": None if call.dtype is None else str(call.dtype).removeprefix("torch."),
+        **figures,
     }
     if call in reasons:
         row["reason"] = reasons[call]

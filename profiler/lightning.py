@@ -2,8 +2,8 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -26,6 +26,7 @@ _OLD_NAME = "lightning.pytorch" not in sys.modules and (
     "pytorch_lightning" in sys.modules or (not find_spec("lightning") and find_spec("pytorch_lightning"))
 )
 _Callback: Any = optional("pytorch_lightning" if _OLD_NAME else "lightning.pytorch", "lightning").Callback
+_MIXED = {"16-mixed": "float16", "bf16-mixed": "bfloat16"}
 
 
 class UtilizationCallback(_Callback):
@@ -39,7 +40,7 @@ class UtilizationCallback(_Callback):
         step: The report of one batch on one rank, from `profile(..., train=True)`, or a function
             `(pl_module, batch) -> Report` that is called on the first batch of each fit. A batch with another number
             of samples costs in proportion.
-        hardware: One device: a `Hardware`, or the name of a preset, which is taken at the report's dtype.
+        hardware: One device: a `Hardware`, or the name of a preset, which is taken at the rate of most of the FLOPs.
         warmup: How many batches are left out at the start of each fit, rounded up to a whole optimiser step.
         samples: Gives the number of samples in a batch. By default it is the length of the batch's first tensor, or
             of its list of images.
@@ -135,16 +136,15 @@ class UtilizationCallback(_Callback):
             report, batch_size = self._step, self._batch_size
         else:
             report, batch_size = self._step(pl_module, batch), self._batch_size or self._samples
-        workload = Workload(report, self._hardware, batch_size)
+        if not isinstance(report, Report):
+            raise TypeError(f"step must return what profiler.profile returns, not {type(report).__name__}")
         if report.backward is None:
-            warnings.warn("the MFU will be too low: the report is of a forward. Profile with train=True", stacklevel=2)
-        if trainer.precision in ("16-mixed", "bf16-mixed") and workload.hardware.dtype in ("float32", "tfloat32"):
-            warnings.warn(
-                f"the MFU will be too high: the Trainer's precision is {trainer.precision}, but the peak is for "
-                f"{workload.hardware.dtype}. Profile with autocast= at the Trainer's dtype",
-                stacklevel=2,
-            )
-        return workload
+            raise ValueError("the report is of a forward, which is a part of a step's work: profile with train=True")
+        dtype = _MIXED.get(trainer.precision)
+        if dtype is not None and report.dtype == "float32":  # the Trainer's autocast changes no count, but the rate
+            layers = tuple(replace(row, dtype=dtype) if row.dtype == "float32" else row for row in report.layers)
+            report = replace(report, dtype=dtype, layers=layers)
+        return Workload(report, self._hardware, batch_size)
 
     def _progress(self, trainer: Any, samples: int, seconds: float) -> Progress:
         """This rank's share. With tensor parallelism, several ranks are given the same batch and split its work."""

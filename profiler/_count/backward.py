@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import Tensor
 
-from profiler._count.cost import Cost, Formula, counts, other, products
-from profiler._count.formulas import ATTENTIONS, RECURRENT
+from profiler._count.cost import Cost, Formula, counts, in_real_numbers, other, products
+from profiler._count.formulas import ATTENTIONS, CONVOLUTIONS, RECURRENT, if_causal
 from profiler._count.operators import Operator, tensors_in
 
 
@@ -29,7 +29,8 @@ def _convolution(args: dict[str, Any], _: Tensor) -> Cost:
 def _fused_attention(args: dict[str, Any], _: Tensor) -> Cost:
     """For where autograd splits attention unseen: in a forward that differentiates, or under another dispatch mode."""
     gradient, query, key, value, *_rest = args.values()
-    return _attention_gradients(gradient, query, key, value, [tensor.requires_grad for tensor in (query, key, value)])
+    needs = [tensor.requires_grad for tensor in (query, key, value)]
+    return if_causal(args, _attention_gradients(gradient, query, key, value, needs), query, key)
 
 
 def _per_element(flops: int, of: Callable[..., int] = max) -> Formula:
@@ -93,6 +94,8 @@ counts("select slice diagonal masked_scatter", suffix="_backward")(lambda args, 
 def is_counted_whole(operator: Operator, output: Any) -> bool:
     if operator.family == "matmul":
         return not output.dim()  # of two vectors
+    if operator.family in CONVOLUTIONS:
+        return tensors_in(output)[0].is_complex()  # torch makes it of three real ones
     return operator.family in _COUNTED_WHOLE
 
 
@@ -109,9 +112,11 @@ def whole_backward(operator: Operator, args: tuple, kwargs: dict, output: Tensor
         return other(forward.other_flops * sum(points.requires_grad for points in (named["input"], named["x2"])))
     # The offsets of a deformable convolution get their gradient from that of the samples, as its input does.
     sampled = tensors_in([named["input"], named.get("offset"), named.get("mask")])
-    factors = [sampled, *([named[name]] for name in _FACTORS[operator.family])]
+    factors = [sampled, *([named[name]] for name in _FACTORS.get(operator.family, ("weight",)))]
     needed = [group[0] for group in factors if any(tensor.requires_grad for tensor in group)]
-    return sum((products(factor.numel(), forward.macs) for factor in needed), other(forward.other_flops))
+    macs = forward.macs // 4 if output.is_complex() else forward.macs
+    cost = sum((products(factor.numel(), macs) for factor in needed), other(forward.other_flops))
+    return in_real_numbers(cost, [output, output])
 
 
 def _attention_gradients(output: Tensor, query: Tensor, key: Tensor, value: Tensor, needs: list[bool]) -> Cost:

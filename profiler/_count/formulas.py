@@ -4,12 +4,14 @@ An output element that sums `k` products costs `k` MACs and `2k - 1` FLOPs, or `
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch import ScriptObject, Tensor
 
 from profiler._count.cost import FORMULAS, FREE, Cost, Formula, counts, other, products, words
+from profiler._count.masks import causal_share, flex_share
 from profiler._count.operators import Operator, packed_tensors, tensors_in
 
 
@@ -91,6 +93,11 @@ def _matmul(args: dict[str, Any], out: Tensor) -> Cost:
     return products(out.numel(), out.numel() * args["input"].shape[-1], args.get("bias") is not None)
 
 
+@counts("gemm_4bit gemv_4bit int8_linear_matmul int8_scaled_mm int8_mixed_scaled_mm", prefix="bitsandbytes.")
+def _packed_matmul(args: dict[str, Any], out: Tensor | None) -> Cost:
+    return _matmul(args, args.get("out", out))
+
+
 @counts("_grouped_mm")
 def _grouped_matmul(args: dict[str, Any], out: Tensor) -> Cost:
     left, right, *_ = args.values()
@@ -134,7 +141,7 @@ def _triangular_solve(args: dict[str, Any], out: Tensor) -> Cost:
 
 
 def _attention(scores: int, key_size: int, outputs: int, value_size: int) -> Cost:
-    """Two matrix products, with a scaling and a softmax between them. A mask changes nothing."""
+    """Two matrix products, with a scaling and a softmax between them, whatever the mask."""
     return products(scores, scores * key_size) + products(outputs, scores * value_size) + other(6 * scores)
 
 
@@ -151,7 +158,19 @@ ATTENTIONS = words("scaled_dot_product_attention higher_order.flex_attention") |
 def _fused_attention(args: dict[str, Any], out: Tensor) -> Cost:
     query, key, value, *_ = args.values()
     scores = math.prod(out.shape[:-1]) * key.shape[-2]  # grouped queries: the output has the query's heads
-    return _attention(scores, query.shape[-1], out.numel(), value.shape[-1])
+    return if_causal(args, _attention(scores, query.shape[-1], out.numel(), value.shape[-1]), query, key)
+
+
+def if_causal(args: dict[str, Any], cost: Cost, query: Tensor, key: Tensor) -> Cost:
+    share = causal_share(query.shape[-2], key.shape[-2]) if args.get("is_causal") else 0
+    return replace(cost, masked_macs=int(share * cost.macs))
+
+
+@counts("higher_order.flex_attention")
+def _flex_attention(args: dict[str, Any], out: Tensor) -> Cost:
+    """It is never deferred, so its masks have values."""
+    cost = _fused_attention(args, out)
+    return replace(cost, masked_macs=int(flex_share(list(args.values()), out) * cost.macs)) if cost.macs else cost
 
 
 @counts("_native_multi_head_attention")
@@ -251,6 +270,11 @@ counts("celu clamp elu hardswish leaky_relu prelu relu6 sigmoid threshold cat_re
 counts([f"{de}quantize_per_{unit}" for de in ("", "de") for unit in ("tensor", "channel")], "quantized_decomposed.")(
     _elementwise
 )
+counts(
+    """quantize_4bit dequantize_4bit quantize_blockwise dequantize_blockwise int8_vectorwise_quant int8_double_quant
+    int8_vectorwise_dequant int8_mm_dequant""",
+    prefix="bitsandbytes.",
+)(lambda args, out: _elementwise(args, args.get("out", out)))
 counts("addcmul addcdiv _add_relu")(_per_output(2))
 counts("lerp linalg_cross")(_per_output(3))
 counts("softmax log_softmax _softmax _log_softmax _safe_softmax _masked_softmax quantized.softmax")(_per_output(5))

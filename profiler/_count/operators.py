@@ -1,6 +1,7 @@
 """What PyTorch's operators look like from a dispatch mode: their arguments, and which of them they read and write."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -166,6 +167,12 @@ def packed_tensors(value: Any) -> Iterator[Tensor]:
         if ".classes.quantized." in (kind := packed._type().qualified_name()) or ".classes.rnn." in kind:
             state = packed.unpack() if "unpack" in packed._method_names() else packed.__getstate__()
             yield from list(packed_tensors(state)) or tensors_in(state)
+
+
+def parameter_count(parameter: Tensor) -> int:
+    """bitsandbytes packs two 4-bit weights into a byte, and keeps their shape beside them."""
+    shape = getattr(getattr(parameter, "quant_state", None), "shape", None)
+    return parameter.numel() if shape is None else math.prod(shape)
 
 
 def is_dense(tensor: Tensor) -> bool:

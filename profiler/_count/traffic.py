@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from profiler._count.cost import Cost, other
+from profiler._count.cost import Cost, in_real_numbers, other
 from profiler._count.formulas import ATTENTIONS, BATCH_NORMS, CONVOLUTIONS, formula_for, updated
+from profiler._count.masks import Hiding, masks_in
 from profiler._count.operators import Operator, is_dense, nbytes, packed_tensors, storage_of, tensors_in
 
 # These copy or not according to strides and devices, which are the back end's choice and not the model's.
@@ -22,6 +23,14 @@ _UPDATES = frozenset(
 _ONE_OUTPUT = ("norm", "attention", "embedding_bag", "_forward", "_with_indices", "native_dropout")
 # The operands of a matrix product that may be keys or values, where attention is spelt out.
 _KEYS = {"matmul": (1,), "bmm": (1,), "baddbmm": (2,)} | dict.fromkeys(ATTENTIONS, (1, 2))
+
+
+class Mask(NamedTuple):
+    """An operand that is a mask if the call's result turns out to be the scores of attention."""
+
+    scores: int | None  # the operand that it is applied to; None if the call makes the scores
+    operand: int
+    hiding: Hiding
 
 
 class Usage(NamedTuple):
@@ -39,6 +48,7 @@ class Usage(NamedTuple):
     channel_axis: int = 0  # of that layer's output
     statistics: int | None = None  # of a BatchNorm: its running mean
     keys: tuple[int, ...] = ()  # the positions in `reads` of what may be the keys and values of attention
+    masks: tuple[Mask, ...] = ()
 
 
 def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) -> Usage:
@@ -58,8 +68,13 @@ def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) 
         writes=indices(operator.writes(named)),
         packed_bytes=_packed_bytes(operator, named, outputs),
         output_bytes=_output_bytes(operator, named, outputs),
-        dtype=operands[0].dtype if cost is not None and cost.macs else None,
+        dtype=_dtype(operator, named, operands) if cost is not None and cost.macs else None,
         keys=_KEYS.get(operator.family, ()),
+        masks=tuple(
+            Mask(position.get(id(scores)), position[id(mask)], hiding)
+            for scores, mask, hiding in masks_in(operator.family, named)
+            if isinstance(mask, Tensor) and (scores is None or isinstance(scores, Tensor))
+        ),
     )
     if cost is None:
         return usage
@@ -77,17 +92,31 @@ def _is_view(operator: Operator, source: Tensor, output: Tensor) -> bool:
     if operator.family in _MAY_COPY and source.dtype == output.dtype:
         return True
     if operator.is_view:
-        return storage_of(output) is storage_of(source) or not is_dense(source)
+        return storage_of(output) is storage_of(source) or not is_dense(source) or _is_wrapper(source, output)
     # Someone's own operator may do anything before it returns its argument.
     is_torchs = operator.name.startswith(("aten.", "quantized."))
     return is_torchs and not operator.written and storage_of(output) is storage_of(source)
+
+
+def _is_wrapper(source: Tensor, output: Tensor) -> bool:
+    """A quantised weight that wraps its values has no memory of its own, which a view of it could share."""
+    return hasattr(source, "__tensor_flatten__") and type(output) is type(source)
+
+
+def _dtype(operator: Operator, named: dict[str, Any], operands: list[Tensor]) -> torch.dtype:
+    """A dynamically quantised layer takes floats, but multiplies in the dtype of its weights."""
+    if "quantized" in operator.name and operands[0].is_floating_point():
+        weights = (torch.float16,) if "fp16" in operator.name else (t.dtype for t in packed_tensors([*named.values()]))
+        return next(iter(weights), operands[0].dtype)
+    return torch.int8 if operator.family == "bitsandbytes.int8_mixed_scaled_mm" else operands[0].dtype
 
 
 def _cost(operator: Operator, named: dict[str, Any], operands: list[Tensor], outputs: list[Tensor]) -> Cost | None:
     if not all(map(is_dense, operands + outputs)):
         return None  # the formulas are for dense tensors
     if (formula := formula_for(operator)) is not None:
-        return formula(named, outputs[0] if outputs else None)
+        cost = formula(named, outputs[0] if outputs else None)
+        return in_real_numbers(cost, operands[:1] * 2) if cost.macs else cost  # a product's factors have one dtype
     if operator.family == "dropout":  # it has no formula, so that in eval mode it is split, into nothing
         return other(outputs[0].numel())
     return Cost() if operator.is_view and operator.name.startswith("aten.") else None  # such as a cast

@@ -1,11 +1,13 @@
 """What changed between two counts, for the whole model and for each module."""
 
+import math
 import os
 import warnings
-from dataclasses import dataclass, fields
+from collections import Counter, defaultdict
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from profiler._results.figures import Figures, by_layers, lineage
+from profiler._results.figures import Figures, Layer, by_layers, lineage, total
 from profiler._results.files import PathLike
 from profiler._results.report import Report
 from profiler._results.saved import Summary, calls_text, read_summaries
@@ -173,6 +175,8 @@ def summary_of(report: Report, like_a_file: bool) -> Summary:
         name=report.name,
         mode="forward" if report.backward is None else "train",
         modules=modules | {"": Figures(**{name: getattr(report, name) for name in _FIGURES})},
+        layers=report.layers,
+        has_masked_macs=report.own_input_bytes is not None,
         dtype=report.dtype,
         batch_size=report.batch_size,
         uncounted=calls_text(report.uncounted),
@@ -181,14 +185,50 @@ def summary_of(report: Report, like_a_file: bool) -> Summary:
 
 def between(before: Summary, after: Summary) -> Diff:
     names = _in_tree_order([*after.modules, *before.modules])
-    modules = {name: Change(**_differences(before.modules.get(name), after.modules.get(name))) for name in names}
+    old_biases, new_biases = _biases_from_folding(before, after), _biases_from_folding(after, before)
+    modules = {}
+    for name in names:
+        differences = _differences(before.modules.get(name), after.modules.get(name))
+        for figure in ("flops", "weight_bytes", "output_bytes"):
+            differences[figure] += getattr(old_biases.get(name), figure, 0) - getattr(new_biases.get(name), figure, 0)
+        if not (before.has_masked_macs and after.has_masked_macs):
+            differences["masked_macs"] = 0
+        modules[name] = Change(**differences)
     notes = _unlike(before, after)
+    if old_biases[""].flops or new_biases[""].flops:
+        notes.append("The biases that folding BatchNorms gives are left out, as where a report counts them as folded.")
     if before.dtype and after.dtype and before.dtype != after.dtype:
         notes.append(f"The dtype is {before.dtype} before and {after.dtype} after.")
     for when, side in (("before", before), ("after", after)):
         if side.uncounted:
             notes.append(f"NOT COUNTED {when}: {side.uncounted}")
     return Diff(**vars(modules[""]), notes=tuple(notes), _modules=modules)
+
+
+def _biases_from_folding(merged: Summary, plain: Summary) -> dict[str, Figures]:
+    """By module, the cost of the biases that `merged` has in place of BatchNorms which `plain` counts as free."""
+    remaining = {layer.name for layer in merged.layers if layer.folded or layer.reason}
+    gone = Counter(math.prod(row.output_shape) for row in plain.layers if row.folded and row.name not in remaining)
+    old, new = (_rows_by_module(side) for side in (plain, merged))
+    biases = []
+    for name in old.keys() & new.keys():
+        outputs = Counter(layer.activations for layer in new[name] if layer.macs and layer.activations in gone)
+        was, now = Figures(**total(old[name])), Figures(**total(new[name]))
+        is_same_layer = (now.macs, now.activations) == (was.macs, was.activations)
+        if outputs and is_same_layer and now.flops - was.flops == sum(outputs.elements()):
+            # A bias has few bytes, which it reads, and under autocast also casts. Other changes of traffic stay.
+            channels = sum(max(layer.output_shape) for layer in new[name] if layer.macs)
+            moved = {figure: getattr(now, figure) - getattr(was, figure) for figure in ("weight_bytes", "output_bytes")}
+            moved = {figure: size for figure, size in moved.items() if 0 < size <= 8 * channels}
+            biases.append(replace(new[name][0], **vars(Figures(flops=now.flops - was.flops, **moved))))
+    return by_layers(biases)
+
+
+def _rows_by_module(side: Summary) -> dict[str, list[Layer]]:
+    rows = defaultdict(list)
+    for layer in side.layers:
+        rows[layer.name].append(layer)
+    return rows
 
 
 def _in_tree_order(names: list[str]) -> list[str]:

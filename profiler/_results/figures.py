@@ -19,6 +19,7 @@ class Figures:
         weight_bytes: Bytes read from parameters, buffers and a key-value cache.
         output_bytes: Bytes written.
         input_bytes: Bytes read from everything else.
+        masked_macs: The part of `macs` that a causal, window, block or padding mask of attention rules out.
         trainable_params: Those of a model's or a module's `params` that require gradients. It is None for a layer or
             an operator, and in a report that version 0.1.0 saved.
     """
@@ -31,6 +32,7 @@ class Figures:
     weight_bytes: int = 0
     output_bytes: int = 0
     input_bytes: int = 0
+    masked_macs: int = 0
     trainable_params: int | None = field(default=None, compare=False)
 
     @property
@@ -69,6 +71,8 @@ class Layer(Figures):
         folded: Whether it is a BatchNorm that folds into the layer before it, and so costs nothing.
         reason: Why it is a BatchNorm that does not fold; None for all other layers.
         phase: The pass of a training step in which it ran. "recomputed" is a forward that checkpointing runs again.
+        dtype: That in which its MACs are done; None if it has none.
+        own_input_bytes: The part of `input_bytes` that is the first read of the model's own inputs.
     """
 
     name: str
@@ -78,6 +82,13 @@ class Layer(Figures):
     folded: bool = False
     reason: str | None = None
     phase: Literal["forward", "backward", "recomputed"] = "forward"
+    dtype: str | None = field(default=None, compare=False)
+    own_input_bytes: int = field(default=0, compare=False)
+
+    @property
+    def unmasked_flops(self) -> int:
+        """`flops` without the share that a mask rules out."""
+        return self.flops * (self.macs - self.masked_macs) // self.macs if self.macs else self.flops
 
     def to_dict(self) -> dict[str, Any]:
         """The layer's row of a report's JSON or CSV file."""
@@ -96,7 +107,7 @@ def lineage(name: str) -> list[str]:
     return [".".join(parts[:length]) for length in range(len(parts) + 1)]
 
 
-def by_layers(layers: Iterable[Any]) -> dict[str, Figures]:
+def by_layers(layers: Iterable[Layer]) -> dict[str, Figures]:
     """The figures of the modules that ran, from a report's layers or a file's. A file knows no other modules."""
     parts: dict[str, list[Figures]] = defaultdict(list, {"": []})
     for layer in layers:

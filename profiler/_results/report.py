@@ -29,6 +29,8 @@ class Report(Figures, Tabular):
         backward: Of a training step, the backward pass. Its figures and the forward's add up to the step's, except
             that each has all the parameters.
         recomputed: Of a training step, the work that activation checkpointing does again. It is in no other figure.
+        own_input_bytes: One read of what the model uses of its own inputs, without a key-value cache. It is None in a
+            report that 0.2.0 or an earlier version saved, which has no `masked_macs` either.
     """
 
     name: str
@@ -41,6 +43,8 @@ class Report(Figures, Tabular):
     forward: "Report | None" = None
     backward: "Report | None" = None
     recomputed: "Report | None" = None
+    own_input_bytes: int | None = field(default=None, compare=False)
+    _has_unread_masks: bool = field(default=False, compare=False)  # a mask's values could not be had
 
     @property
     def recomputed_macs(self) -> int:
@@ -97,7 +101,11 @@ class Report(Figures, Tabular):
         return {**whole, "uncounted": dict(self.uncounted), "layers": list(map(self._row, self.layers))}
 
     def _row(self, layer: Layer) -> dict[str, Any]:
-        return layer.to_dict() if self.backward is None else {**layer.to_dict(), "phase": layer.phase}
+        """The columns that only some reports have come last, so that the others never move."""
+        row = layer.to_dict()
+        del row["masked_macs"]
+        row |= {} if self.backward is None else {"phase": layer.phase}
+        return row | ({"masked_macs": layer.masked_macs} if self.masked_macs else {})
 
     def to_json(self, path: PathLike | None = None) -> str:
         """`to_dict()` as JSON, also written to `path` if one is given."""

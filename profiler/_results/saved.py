@@ -1,10 +1,11 @@
 """Counts read back from JSON files: those of `Report.to_json`, and those of the command's `--json`."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from profiler._results.figures import Figures, by_layers
+from profiler._results.figures import Figures, Layer, by_layers
 from profiler._results.files import PathLike
 
 
@@ -17,11 +18,14 @@ class Summary:
         input: The input's shape as text, such as "1x3x224x224".
         modules: The figures of each module with its children; "" is the whole model.
         uncounted: The operators without a formula, as text.
+        has_masked_macs: Whether its source records them, as those up to version 0.2.0 do not.
     """
 
     name: str
     mode: str
     modules: dict[str, Figures]
+    layers: Sequence[Layer]
+    has_masked_macs: bool
     dtype: str | None = None
     input: str | None = None
     batch_size: int | None = None
@@ -30,9 +34,15 @@ class Summary:
 
 @dataclass(frozen=True, kw_only=True)
 class _Layer:
-    """Unlike a `Layer` it has no defaults, so that a figure that is missing from a file is never read as 0."""
+    """Unlike a `Layer` it has no default for a figure that every file has, so that a missing one is never read as 0."""
 
     name: str
+    kind: str = ""
+    operator: str = ""
+    output_shape: tuple[int, ...] = ()
+    folded: bool = False
+    reason: str | None = None
+    masked_macs: int = 0
     macs: int
     flops: int
     other_flops: int
@@ -60,6 +70,7 @@ class _Row:
     batch: int | None = None
     trainable_params: int | None = None
     backward: dict | None = None
+    masked_macs: int | None = None
 
 
 def read_summaries(path: PathLike) -> list[Summary]:
@@ -80,12 +91,15 @@ def read_summaries(path: PathLike) -> list[Summary]:
 def _summary(row: _Row) -> Summary | None:
     if row.macs is None or row.params is None or row.layers is None:
         return None
-    modules = by_layers(row.layers)
+    layers = [Layer(**vars(layer)) for layer in row.layers]
+    modules = by_layers(layers)
     modules[""] = replace(modules[""], macs=row.macs, params=row.params, trainable_params=row.trainable_params)
     return Summary(
         name=row.model or row.name,
         mode="train" if row.backward else plain_mode(row.mode),
         modules=modules,
+        layers=layers,
+        has_masked_macs=row.masked_macs is not None or any(layer.masked_macs for layer in layers),
         dtype=row.dtype,
         input=row.input and input_text(row.input, row.cached_tokens),
         batch_size=row.batch,

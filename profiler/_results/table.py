@@ -49,6 +49,8 @@ def module_table(
     if is_step:
         forward, backward = map(quantity, _macs_by_pass(model))
         notes.append(f"This is a training step: {forward} MACs forward and {backward} backward.")
+    if masked := model.figures.masked_macs:
+        notes.append(f"Attention's masks rule out {quantity(masked)} of these MACs.")
     if recomputed_macs:
         notes.append(f"Checkpointing recomputes {quantity(recomputed_macs)} MACs, which are in none of these figures.")
     notes += _folding_notes(model)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from profiler._results.blocks import repeats, shared_name, stem
 from profiler._results.figures import Figures, Layer, lineage, total
 
-_without_name = attrgetter(*(item.name for item in fields(Layer) if item.name != "name"))
+_without_name = attrgetter(*(item.name for item in fields(Layer) if item.compare and item.name != "name"))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ import math
 import numbers
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +31,11 @@ _PRESETS: dict[str, tuple[str, float, dict[str, float]]] = {
         {"float32": 82.6, "tfloat32": 82.6, "float16": 165.2, "bfloat16": 165.2, "float8": 330.3, "int8": 660.6},
     ),
 }
-_MEASURABLE = ("float64", "float32", "tfloat32", "float16", "bfloat16")
+MEASURABLE = ("float64", "float32", "tfloat32", "float16", "bfloat16")
 _ALIASES = {"fp64": "float64", "fp32": "float32", "tf32": "tfloat32", "fp16": "float16", "bf16": "bfloat16"}
 _ALIASES |= {"double": "float64", "float": "float32", "half": "float16", "fp8": "float8"}
 _ALIASES |= {"qint8": "int8", "quint8": "int8", "uint8": "int8"}
+_ALIASES |= {"complex32": "float16", "complex64": "float32", "complex128": "float64"}
 
 
 def dtype_name(dtype: torch.dtype | str) -> str:
@@ -77,7 +77,12 @@ def _check_positive(**values: float) -> None:
 
 @dataclass(frozen=True)
 class Hardware:
-    """A peak rate in FLOP/s and a memory bandwidth in bytes/s. `dtype` is the one that the peak holds for, if known.
+    """A peak rate in FLOP/s and a memory bandwidth in bytes/s.
+
+    Attributes:
+        dtype: The one that the peak holds for, if known.
+        device: Its type, such as "cpu" or "cuda", if known. A timing from another type of device is refused.
+        tfloat32_flops: The peak for float32 operators that torch runs in TF32, if it has one. A preset knows its own.
 
     >>> Hardware(peak_flops=10e12, bandwidth=500e9).ridge
     20.0
@@ -89,6 +94,9 @@ class Hardware:
     bandwidth: float
     name: str = "hardware"
     dtype: str | None = None
+    _: KW_ONLY
+    device: str | None = field(default=None, compare=False)
+    tfloat32_flops: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         _check_positive(peak_flops=self.peak_flops, bandwidth=self.bandwidth)
@@ -96,6 +104,11 @@ class Hardware:
             object.__setattr__(self, name, rate if type(rate) is int else float(rate))  # torch.load refuses NumPy's
         if self.dtype is not None:
             object.__setattr__(self, "dtype", dtype_name(self.dtype))
+        if self.device is not None:
+            object.__setattr__(self, "device", torch.device(self.device).type)
+        if self.tfloat32_flops is not None:
+            _check_positive(tfloat32_flops=self.tfloat32_flops)
+            object.__setattr__(self, "tfloat32_flops", float(self.tfloat32_flops))
 
     @property
     def ridge(self) -> float:
@@ -116,7 +129,7 @@ class Hardware:
         label, bandwidth, rates = _PRESETS[key]
         if (kind := dtype_name(dtype)) not in rates:
             raise ValueError(f"the {label} has no rate for {kind}; it has: {', '.join(rates)}")
-        return cls(round(rates[kind] * 1e3) * 1e9, bandwidth * 1e9, label, kind)
+        return cls(round(rates[kind] * 1e3) * 1e9, bandwidth * 1e9, label, kind, device="cuda")
 
     @classmethod
     def from_cpu_spec(
@@ -139,42 +152,39 @@ class Hardware:
         if frequency < 1e6:
             raise ValueError(f"frequency is in Hz, such as 3.2e9, not {frequency!r}")
         width = vector_bits / (8 * torch_dtype(dtype, ("float32", "float64")).itemsize)
-        return cls(frequency * width * vector_units * (2 if fma else 1) * cores, bandwidth, "CPU", dtype_name(dtype))
+        peak = frequency * width * vector_units * (2 if fma else 1) * cores
+        return cls(peak, bandwidth, "CPU", dtype_name(dtype), device="cpu")
 
     @classmethod
     def measure(cls, device: torch.device | str = "cpu", dtype: torch.dtype | str = torch.float32) -> "Hardware":
         """The best rates that matrix products and a stream reach on a device, with torch's present thread count.
 
-        "tfloat32" times float32 products with TF32 allowed, and "float32" without, whatever torch is set to.
+        "tfloat32" times float32 products with TF32 allowed, and "float32" without, whatever torch is set to. On
+        CUDA, "float32" also gives `tfloat32_flops`.
         """
-        if (rate := dtype_name(dtype)) not in _MEASURABLE:
-            raise ValueError(f"dtype must be one of {', '.join(_MEASURABLE)}, not {dtype!r}")
+        if (rate := dtype_name(dtype)) not in MEASURABLE:
+            raise ValueError(f"dtype must be one of {', '.join(MEASURABLE)}, not {dtype!r}")
         device, kind = check_device(device), torch_dtype(rate.removeprefix("t"))
         if device.type == "cuda":
             name = torch.cuda.get_device_name(device)
         else:
             name = f"{torch.get_num_threads()}-thread CPU" if device.type == "cpu" else device.type
-        with torch.autocast(device.type, enabled=False), _matmul_precision("high" if rate == "tfloat32" else "highest"):
-            return cls(_peak_flops(device, kind), _bandwidth(device), f"{name} (measured)", rate)
+
+        def peak(with_tf32: bool) -> float:
+            with torch.autocast(device.type, enabled=False), _matmul_precision("high" if with_tf32 else "highest"):
+                return _peak_flops(device, kind)
+
+        tf32 = peak(with_tf32=True) if rate == "float32" and device.type == "cuda" else None
+        rates = peak(with_tf32=rate == "tfloat32"), _bandwidth(device)
+        return cls(*rates, f"{name} (measured)", rate, device=device.type, tfloat32_flops=tf32)
 
 
-def hardware_for(given: Hardware | str, dtype: str | None, stacklevel: int) -> Hardware:
-    """The machine for work that was profiled in `dtype`, at which a preset's name is taken."""
-    hardware = Hardware.preset(given, dtype or "float32") if isinstance(given, str) else given
-    if not isinstance(hardware, Hardware):
-        raise TypeError(f"hardware must be a profiler.Hardware or a preset's name, not {type(hardware).__name__}")
-    if dtype and hardware.dtype and dtype_name(dtype) != hardware.dtype.removeprefix("t"):
-        message = f"the model was profiled in {dtype}, but the peak of {hardware.name} is for {hardware.dtype}"
-        warnings.warn(message, stacklevel=stacklevel + 1)
-    return hardware
-
-
-def with_tf32(hardware: Hardware) -> Hardware | None:
-    """The same machine at its TF32 rate, if `hardware` is a float32 preset that has one."""
+def presets_like(hardware: Hardware) -> dict[str, Hardware]:
+    """If it is a preset, the same machine at each of its rates, by dtype."""
     for key, (_, _, rates) in _PRESETS.items():
-        if "tfloat32" in rates and hardware == Hardware.preset(key, "float32"):
-            return Hardware.preset(key, "tfloat32")
-    return None
+        if hardware.dtype in rates and hardware == Hardware.preset(key, hardware.dtype):
+            return {dtype: Hardware.preset(key, dtype) for dtype in rates}
+    return {}
 
 
 @contextlib.contextmanager

@@ -4,13 +4,14 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from profiler._results.files import PathLike
 from profiler._results.text import optional, printable, quantity
 from profiler._speed.hardware import Hardware
 from profiler._speed.labels import place_labels, place_legend
-from profiler._speed.point import RooflinePoint, identical_layers, operation, summed
+from profiler._speed.point import RooflinePoint, identical_layers, machines, operation, summed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +47,7 @@ def plot_layers(
 
 
 def plot_models(models: _Labels, path: PathLike | None, ax: "Axes | None") -> "Figure":
-    """Several labelled models under the first one's roof."""
+    """Several labelled models under the first one's roof, and under those of the others' rates."""
     drawn = [(label, point) for label, point in models if _is_drawable(point)]
     named = drawn[:_NAMED_MODELS]
     scale = max(1, math.sqrt(len(named) / 20))  # the same room for each label
@@ -114,8 +115,14 @@ def _new_axes(scale: float) -> "Axes":
 
 def _roofs(hardware: Hardware, points: Sequence[RooflinePoint], ax: "Axes", subject: str) -> "Axes":
     peak, ridge = hardware.peak_flops, hardware.ridge
-    x, y = zip((ridge, peak), *map(_position, points), strict=True)
+    others = [machine for machine in machines(points) if machine != hardware]
+    x, y = zip(
+        *((machine.ridge, machine.peak_flops) for machine in (hardware, *others)), *map(_position, points), strict=True
+    )
     left, right = min(x) / 3, max(x) * 3
+    for other, dashes in zip(others, cycle(("--", "-.", ":"))):
+        corners = [left, other.ridge, right], [left * other.bandwidth, other.peak_flops, other.peak_flops]
+        ax.loglog(*corners, color="grey", linestyle=dashes, linewidth=1, label=f"{other.dtype} roof")
     ax.loglog([left, ridge, right], [left * hardware.bandwidth, peak, peak], color="black", linewidth=1.6)
     ax.axvline(ridge, color="grey", linestyle=":", linewidth=1)
     ax.set_xlim(left, right)

@@ -15,7 +15,10 @@ from profiler._speed.hardware import Hardware
 class RooflinePoint:
     """A layer or a model under the roof. The figures that need a measurement are None without one.
 
-    `phase` is "forward" or "backward" for a layer of a training step, and otherwise None.
+    Attributes:
+        hardware: The machine at the rate at which these FLOPs, or most of them, run.
+        flops: Those that have to be done: with recomputation, and without what attention's masks rule out.
+        phase: "forward", "backward" or "recomputed" for a layer of a training step, and otherwise None.
     """
 
     name: str
@@ -27,6 +30,17 @@ class RooflinePoint:
     operator: str = field(default="", compare=False)
     output_shape: tuple[int, ...] = field(default=(), compare=False)
     phase: str | None = None
+    _mean_peak: float | None = field(default=None, compare=False)
+
+    @property
+    def peak_flops(self) -> float:
+        """The hardware's peak. Where layers run at several rates, it is their FLOPs over their time at those."""
+        return self._mean_peak or self.hardware.peak_flops
+
+    @property
+    def ridge(self) -> float:
+        """The intensity from which this work is compute-bound, in FLOPs a byte."""
+        return self.peak_flops / self.hardware.bandwidth
 
     @property
     def intensity(self) -> float:
@@ -36,19 +50,19 @@ class RooflinePoint:
     @property
     def attainable_flops(self) -> float:
         """The most FLOP/s that this intensity allows."""
-        return min(self.hardware.peak_flops, self.hardware.bandwidth * self.intensity)
+        return min(self.peak_flops, self.hardware.bandwidth * self.intensity)
 
     @property
     def bound(self) -> Literal["compute", "memory"] | None:
         """It is "memory" below the ridge and "compute" from it on, and None for a view or a folded BatchNorm."""
         if not self.flops and not self.memory_bytes:
             return None
-        return "compute" if self.intensity >= self.hardware.ridge else "memory"
+        return "compute" if self.intensity >= self.ridge else "memory"
 
     @property
     def seconds(self) -> float:
         """The least time: that of the arithmetic or that of the traffic, whichever is longer."""
-        return max(self.flops / self.hardware.peak_flops, self.memory_bytes / self.hardware.bandwidth)
+        return max(self.flops / self.peak_flops, self.memory_bytes / self.hardware.bandwidth)
 
     @property
     def achieved_flops(self) -> float | None:
@@ -75,7 +89,7 @@ class RooflinePoint:
         names = ("name", "kind", "flops", "memory_bytes", "intensity", "bound", "attainable_flops", "seconds")
         measured = ("measured_seconds", "achieved_flops", "efficiency", "lost_seconds", "above_roof")
         phase = ("phase",) if self.phase else ()
-        return {name: getattr(self, name) for name in (*names, *measured, *phase)}
+        return {name: getattr(self, name) for name in (*names, *measured, "peak_flops", *phase)}
 
 
 def identical_layers(layers: Iterable[RooflinePoint]) -> list[list[RooflinePoint]]:
@@ -83,8 +97,13 @@ def identical_layers(layers: Iterable[RooflinePoint]) -> list[list[RooflinePoint
     groups = defaultdict(list)
     for layer in layers:
         work = (layer.kind, layer.operator, layer.output_shape, layer.phase, layer.flops, layer.memory_bytes)
-        groups[stem(layer.name), work].append(layer)
+        groups[stem(layer.name), layer.hardware, work].append(layer)
     return list(groups.values())
+
+
+def machines(points: Iterable[RooflinePoint]) -> list[Hardware]:
+    """The machine at each rate that these points use, the first one's first."""
+    return list(dict.fromkeys(point.hardware for point in points))
 
 
 def operation(point: RooflinePoint) -> str:

@@ -3,19 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from profiler._checks import whole_number
-from profiler._results.figures import Figures
+from profiler._results.figures import Layer
 from profiler._results.files import PathLike
 from profiler._results.report import Report
 from profiler._results.table import uncounted_note
 from profiler._results.text import Table, Tabular, duration, percent, quantity, table
-from profiler._speed.hardware import Hardware, hardware_for, with_tf32
+from profiler._speed.hardware import Hardware
+from profiler._speed.peaks import Peaks
 from profiler._speed.plot import plot_layers
-from profiler._speed.point import RooflinePoint, identical_layers, operation, summed
+from profiler._speed.point import RooflinePoint, identical_layers, machines, operation, summed
 from profiler._speed.timing import Measurement
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ _COLUMNS = (
 _SUMS = "A row marked xN stands for N identical layers, and its times are the sum over all N."
 _ABOVE_ROOF = (
     "Above the roof: faster than the hardware's figures allow. A memory-bound layer's data stayed in cache; a "
-    "compute-bound one did less arithmetic than counted (Winograd, a causal mask) or used a faster unit (TF32)."
+    "compute-bound one did less arithmetic than counted (Winograd) or used a faster unit than the peak's."
 )
 _identity = attrgetter("name", "operator", "output_shape")  # of a layer, in a report and in a measurement
 _heading = attrgetter("name", "kind", "phase")  # what its row of the table says of it
@@ -37,19 +39,14 @@ _heading = attrgetter("name", "kind", "phase")  # what its row of the table says
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Roofline(Tabular, RooflinePoint):
-    """A whole model under the roof, with a point in `layers` for each of the report's. `print` shows a summary.
+    """A whole model under the roof, with a point in `layers` for each of the report's and then each recomputed one.
 
-    `notes` are sentences on what the verdict leaves out, where that matters: reads of inputs, TF32, recomputed work.
+    `print` shows a summary. `notes` are sentences on what the report could not tell.
     """
 
     layers: tuple[RooflinePoint, ...]
     uncounted: dict[str, int]
     notes: tuple[str, ...] = field(default=(), compare=False)
-
-    @property
-    def ridge(self) -> float:
-        """The hardware's ridge, in FLOPs a byte."""
-        return self.hardware.ridge
 
     @property
     def layer_seconds(self) -> float:
@@ -90,12 +87,16 @@ class Roofline(Tabular, RooflinePoint):
         return "step" if {"forward", "backward"} <= {layer.phase for layer in self.layers} else "model"
 
     def _summary(self) -> Iterator[str]:
-        yield f"{self.hardware}."
+        yield from (f"{machine}." for machine in machines([self, *self.layers]))
         by_layers = duration(self.layer_seconds)
         yield f"The {self._subject} as a whole {_verdict(self)}; layer by layer, at least {by_layers}."
         if self._subject == "step":
-            backward = math.fsum(layer.seconds for layer in self.layers if layer.phase == "backward")
-            yield f"Of that, {duration(self.layer_seconds - backward)} are forward and {duration(backward)} backward."
+            forward, backward, again = (
+                math.fsum(layer.seconds for layer in self.layers if layer.phase == phase)
+                for phase in ("forward", "backward", "recomputed")
+            )
+            recomputed = f", {duration(again)} recomputed" if again else ""
+            yield f"Of that, {duration(forward)} are forward{recomputed} and {duration(backward)} backward."
         bounds = [layer.bound for layer in self.layers if layer.flops]
         yield f"{bounds.count('memory')} of its {len(bounds)} layers with FLOPs are memory-bound."
         yield from self.notes
@@ -144,61 +145,63 @@ def _remark(group: Sequence[RooflinePoint]) -> str:
     return "counted as folded" if group[0].measured_seconds and not group[0].bound else ""
 
 
-def _caveats(report: Report, whole: RooflinePoint) -> Iterator[str]:
-    """What a reader of the whole model's verdict should also know."""
-    subject = "model" if report.backward is None else "step"
-    with_inputs = replace(whole, memory_bytes=report.memory_bytes + report.input_bytes)
-    if with_inputs.bound != whole.bound or with_inputs.seconds > 2 * whole.seconds:
-        yield (
-            f"The traffic leaves out {quantity(report.input_bytes, 'B')} of input reads. "
-            f"With them (in Python, include_inputs=True) the {subject} {_verdict(with_inputs)}."
+def _notes(report: Report) -> Iterator[str]:
+    if report.own_input_bytes is None:
+        yield "An earlier version saved this report, without its masks, its own inputs and its layers' dtypes."
+    if report._has_unread_masks:
+        yield "A mask of attention has no values, as on the meta device, so all its scores count. Give it on the CPU."
+
+
+def _layer_times(report: Report, hardware: Hardware, measurement: Measurement) -> list[float]:
+    if not isinstance(measurement, Measurement):
+        raise TypeError(f"measurement must be what profiler.measure returns, not {type(measurement).__name__}")
+    if list(map(_identity, measurement.layers)) != list(map(_identity, report.layers)):
+        raise ValueError("the measurement has other layers than the report: use the same model, inputs and formulas")
+    if hardware.device and not measurement.device.startswith(hardware.device):
+        raise ValueError(
+            f"the timing is from {measurement.device}, but the roof is that of {hardware.name}, a {hardware.device} "
+            "device. Leave the timing out, or take the roof of the device that ran: Hardware.measure(device), or "
+            "--hardware measure"
         )
-    convolutions = sum(layer.flops for layer in report.layers if layer.macs and "conv" in layer.operator)
-    if convolutions and report.dtype == "float32" and (faster := with_tf32(whole.hardware)):
-        yield (
-            f"By default cuDNN runs float32 convolutions, {percent(convolutions, report.flops)} of these FLOPs, in "
-            f"TF32. With all FLOPs at the tfloat32 rate, the ridge is at {faster.ridge:.1f} and the {subject} "
-            f"{_verdict(replace(whole, hardware=faster))}."
-        )
-    if report.recomputed is not None and report.recomputed.flops:
-        yield f"Checkpointing recomputes {quantity(report.recomputed.flops)} FLOPs, which the least times leave out."
+    return [layer.seconds for layer in measurement.layers]
+
+
+def _traffic(layer: Layer, include_inputs: bool | None) -> int:
+    if include_inputs is None:
+        return layer.memory_bytes + layer.own_input_bytes
+    if include_inputs:
+        return layer.memory_bytes + layer.input_bytes
+    return 0 if layer.phase == "recomputed" else layer.memory_bytes
 
 
 def roofline(
-    report: Report, hardware: Hardware | str, measurement: Measurement | None = None, *, include_inputs: bool = False
+    report: Report,
+    hardware: Hardware | str,
+    measurement: Measurement | None = None,
+    *,
+    include_inputs: bool | None = None,
 ) -> Roofline:
     """Place a profiled model and each of its layers under a machine's roof.
 
     Args:
         report: From `profile`.
-        hardware: A `Hardware`, or the name of a preset, which is taken at the report's dtype.
-        measurement: From `measure` on the same model and inputs. It adds what was achieved.
-        include_inputs: Count the bytes that layers read from their inputs too, and not only weights and outputs.
+        hardware: A `Hardware`, or the name of a preset. On a preset each layer runs at the rate of its own dtype.
+        measurement: From `measure` on the same model, inputs and type of device. It adds what was achieved.
+        include_inputs: By default the traffic is the weights, the outputs and one read of the model's own inputs.
+            True counts all that each layer reads, and False only the report's `memory_bytes`.
 
     >>> import torch, profiler
     >>> report = profiler.profile(torch.nn.Linear(1000, 1000), input_size=(1, 1000))
     >>> roof = roofline(report, Hardware(peak_flops=1e12, bandwidth=1e11))
     >>> roof.bound, round(roof.intensity, 3), roof.seconds
-    ('memory', 0.499, 4.008e-05)
+    ('memory', 0.499, 4.012e-05)
     """
     if not isinstance(report, Report):
         raise TypeError(f"report must be what profiler.profile returns, not {type(report).__name__}")
-    hardware = hardware_for(hardware, report.dtype, stacklevel=2)
-    times: list[float | None] = [None] * len(report.layers)
-    if measurement is not None:
-        if not isinstance(measurement, Measurement):
-            raise TypeError(f"measurement must be what profiler.measure returns, not {type(measurement).__name__}")
-        if list(map(_identity, measurement.layers)) != list(map(_identity, report.layers)):
-            raise ValueError(
-                "the measurement has other layers than the report: use the same model, inputs and formulas"
-            )
-        times = [layer.seconds for layer in measurement.layers]
-
-    def work(figures: Figures) -> dict[str, Any]:
-        moved = figures.memory_bytes + (figures.input_bytes if include_inputs else 0)
-        return {"hardware": hardware, "flops": figures.flops, "memory_bytes": moved}
-
-    is_training = any(layer.phase != "forward" for layer in report.layers)
+    work = report.layers + (report.recomputed.layers if report.recomputed else ())
+    peaks = Peaks(hardware, report, work, stacklevel=2)
+    times = [] if measurement is None else _layer_times(report, peaks.main, measurement)
+    is_training = any(layer.phase != "forward" for layer in work)
     layers = tuple(
         RooflinePoint(
             name=layer.name,
@@ -206,11 +209,22 @@ def roofline(
             operator=layer.operator,
             output_shape=layer.output_shape,
             phase=layer.phase if is_training else None,
+            hardware=machine,
+            flops=layer.unmasked_flops,
+            memory_bytes=_traffic(layer, include_inputs),
             measured_seconds=seconds,
-            **work(layer),
         )
-        for layer, seconds in zip(report.layers, times, strict=True)
+        for layer, machine, seconds in zip(work, peaks.of_layers, chain(times, repeat(None)), strict=False)
     )
-    latency = None if measurement is None else measurement.latency
-    whole = RooflinePoint(name=report.name, kind="", measured_seconds=latency, **work(report))
-    return Roofline(**vars(whole), layers=layers, uncounted=report.uncounted, notes=tuple(_caveats(report, whole)))
+    return Roofline(
+        name=report.name,
+        kind="",
+        hardware=peaks.main,
+        flops=sum(layer.flops for layer in layers),
+        memory_bytes=sum(layer.memory_bytes for layer in layers),
+        measured_seconds=None if measurement is None else measurement.latency,
+        _mean_peak=peaks.mean,
+        layers=layers,
+        uncounted=report.uncounted,
+        notes=tuple(_notes(report)),
+    )

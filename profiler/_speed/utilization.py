@@ -12,7 +12,8 @@ import torch.distributed as dist
 from profiler._checks import whole_number
 from profiler._profile import UncountedWarning
 from profiler._results.report import Report
-from profiler._speed.hardware import Hardware, check_device, hardware_for
+from profiler._speed.hardware import Hardware, check_device
+from profiler._speed.peaks import Peaks
 from profiler._speed.stopwatch import Stopwatch, busiest_device
 
 WARMUP = 3
@@ -34,8 +35,8 @@ def rates(ranks: Sequence[Progress]) -> dict[str, float]:
     mfu = flops_per_second / (sum(rank.peak_flops for rank in ranks) or math.nan)
     if mfu > 1:
         warnings.warn(
-            "the MFU is above 1, which no device can reach. Check the hardware, its dtype (float32 may run as "
-            "tfloat32, or under autocast), and that the report is of the work that each step does",
+            "the MFU is above 1, which no device can reach. Check the hardware, and that the report is of the work "
+            "that each step does, with the same autocast",
             stacklevel=3,
         )
     samples_per_second = sum(rank.samples for rank in ranks) / seconds
@@ -62,17 +63,18 @@ class Workload:
     def __init__(self, step: Report, hardware: Hardware | str, batch_size: int | None) -> None:
         if not isinstance(step, Report):
             raise TypeError(f"step must be what profiler.profile returns, not {type(step).__name__}")
-        hardware = hardware_for(hardware, step.dtype, stacklevel=3)
+        peaks = Peaks(hardware, step, step.layers, stacklevel=3)
         if batch_size is None and not step.batch_size:
             raise ValueError("the report does not say how many samples it is of: give batch_size")
         self.batch_size = whole_number("batch_size", step.batch_size if batch_size is None else batch_size, 1)
-        self.hardware, self._flops = hardware, step.flops
+        self._flops = sum(layer.unmasked_flops for layer in step.layers)
+        self._peak = max(peaks.main.peak_flops, peaks.mean)  # the mean, if some layers are faster than most
         if step.uncounted:
             message = f"the MFU and the FLOP/s will be too low: the report has no count for {', '.join(step.uncounted)}"
             warnings.warn(message, UncountedWarning, stacklevel=3)
 
     def progress(self, samples: float, seconds: float, devices: int = 1) -> Progress:
-        return Progress(self._flops * samples / self.batch_size, samples, seconds, self.hardware.peak_flops * devices)
+        return Progress(self._flops * samples / self.batch_size, samples, seconds, self._peak * devices)
 
 
 class Utilization:
@@ -82,7 +84,7 @@ class Utilization:
 
     Args:
         step: From `profile`: what one batch costs on one rank. A forward's report serves for inference.
-        hardware: One device: a `Hardware`, or the name of a preset, which is taken at the report's dtype.
+        hardware: One device: a `Hardware`, or the name of a preset, which is taken at the rate of most of the FLOPs.
         warmup: How many calls of `step()` are left out. The clock starts at the last of them; with 0, it starts now.
         micro_batches: How many such batches run for each call of `step()`, with gradient accumulation.
         batch_size: How many samples the report is of, if `step.batch_size` is not that. It does not scale the FLOPs.

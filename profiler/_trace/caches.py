@@ -26,6 +26,8 @@ def without_repeats(usage: Usage, operands: list[Tensor], blocks: list[Block]) -
 
 def read_caches_as_weights(calls: list[Call]) -> None:
     caches = _caches(calls)
+    for block in caches:
+        block.used = None
     for call in calls if caches else ():
         for block, (_, size) in zip(call.reads, call.usage.reads if call.usage else (), strict=False):
             if block in caches:

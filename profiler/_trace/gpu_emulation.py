@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from profiler._count.cost import words
+from profiler._count.cost import Cost, words
+from profiler._count.formulas import FORMULAS
 from profiler._count.operators import Operator
 
 # CUDA's autocast, as torch.amp documents it.
@@ -81,6 +82,17 @@ def fused_kernel(operator: Operator, args: tuple, kwargs: dict) -> Callable[[], 
     if is_attention and args[0].dim() == 4 and args[0].dtype != torch.float64 and _may_fuse_attention():
         return functools.partial(_FusedAttention.apply, *args[:3], operator.bind(args, kwargs)["attn_mask"])
     return None
+
+
+def fused_cost(operator: Operator, args: tuple, kwargs: dict) -> Cost | None:
+    """Of emulated attention, whose parts do not show its work. It has done all of that before it saves anything."""
+    if operator.family != "scaled_dot_product_attention" or not args[0].is_meta:
+        return None
+    if fused_kernel(operator, args, kwargs) is None:
+        return None
+    query, key, value = args[:3]
+    shape = (max(len(query), len(key), len(value)), *query.shape[1:3], value.shape[-1])
+    return FORMULAS[operator.family](operator.bind(args, kwargs), torch.empty(shape, device="meta"))
 
 
 def _may_fuse_attention() -> bool:

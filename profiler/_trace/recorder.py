@@ -1,6 +1,8 @@
 """Turning operator calls into records, each with its place and the blocks of memory that it read and wrote."""
 
 import weakref
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,12 +10,13 @@ from torch import Tensor
 
 from profiler._count.cost import FREE, Cost
 from profiler._count.formulas import BATCH_NORMS
-from profiler._count.operators import Operator, nbytes, storage_of, tensors_in
+from profiler._count.operators import Operator, is_dense, nbytes, storage_of, tensors_in
 from profiler._count.traffic import Usage
 from profiler._trace.caches import note_repeats, without_repeats
 from profiler._trace.execution import Outcome
 from profiler._trace.model import Tree
 from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, channels_of, first_shape
+from profiler._trace.unpacking import Unpacking
 
 _CASTS = frozenset({"to", "_to_copy"})
 _running_node = torch._C._current_autograd_node
@@ -24,6 +27,16 @@ def leaf_of(node: Any) -> Tensor | None:
     return node.variable if type(node).__name__ == "AccumulateGrad" else None
 
 
+def _offset(tensor: Tensor) -> int:
+    return int(tensor.storage_offset()) if is_dense(tensor) else 0
+
+
+def _bytes_of_views(views: list[Tensor]) -> int:
+    """Of tensors that share their memory, such as queries, keys and values that were split from one."""
+    size = sum({_offset(view): nbytes(view) for view in sorted(views, key=nbytes)}.values())
+    return size if len(views) == 1 or not is_dense(views[0]) else min(size, views[0].untyped_storage().nbytes())
+
+
 class Storages:
     """The `Block` of each tensor of a run: a weight, an input, or what an operator made."""
 
@@ -32,11 +45,11 @@ class Storages:
         self._blocks: dict[int, tuple[weakref.ref, Block]] = {}
         # The place and the bytes of each tensor that was there before, but is no parameter, buffer or input.
         self.loose_tensors: list[tuple[str, int]] = []
+        sharing = defaultdict(list)
         for tensor in inputs:
-            if id(storage_of(tensor)) not in self._owners:
-                size = max(nbytes(tensor), self.block(tensor).input_bytes or 0)  # several may share their memory
-                self.assign(tensor, Block(input_bytes=size))
-        self.loose_tensors.clear()
+            sharing[id(storage_of(tensor))].append(tensor)
+        for key in sharing.keys() - self._owners.keys():
+            self.assign(sharing[key][0], Block(input_bytes=_bytes_of_views(sharing[key]), used={}))
 
     def block(self, tensor: Tensor) -> Block:
         """The memory that a tensor lies in. What no operator made and no caller passed in is a weight.
@@ -44,14 +57,17 @@ class Storages:
         Autograd's nodes also read what the parts of an operator have kept for them, which is no weight.
         """
         storage = storage_of(tensor)
-        known = self._blocks.get(id(storage))
-        if known is not None and known[0]() is storage:
-            return known[1]
+        if (known := self.find(storage)) is not None:
+            return known
         owners = self._owners.get(id(storage), [])
         is_weight = bool(owners) or _running_node() is None
         if is_weight and not owners:
             self.loose_tensors.append((self._scopes[-1].name, nbytes(tensor)))
         return self.assign(tensor, Block(is_weight, is_weight, owners=owners))
+
+    def find(self, storage: Any) -> Block | None:
+        known = self._blocks.get(id(storage))
+        return known[1] if known is not None and known[0]() is storage else None
 
     def has_made_constant(self, tensor: Tensor) -> bool:
         block = self.block(tensor)
@@ -108,6 +124,8 @@ class Recorder:
         scopes = [Scope("", tree.modules[""])]
         self.storages = Storages(tree, scopes, inputs)
         self.position = Position(tree, scopes, self.storages)
+        self.listener: Callable[[Call, Operator, Outcome], None] | None = None  # hears of each call that has data
+        self._unpacking = Unpacking()
 
     def note_unseen(self, what: str) -> None:
         """Record work that cannot be seen, so that it is reported as uncounted."""
@@ -147,6 +165,9 @@ class Recorder:
                 call.weight_bytes += size
             else:
                 call.input_bytes += size
+            if block.used is not None:
+                offset = _offset(operands[index])
+                block.used[offset] = max(size, block.used.get(offset, 0))
         if operator.family in BATCH_NORMS and blocks[0].is_weight and usage.statistics is None and call.cost:
             call.cost = Cost(other_flops=call.cost.flops + call.cost.other_flops)  # it standardises a weight
         elif operator.family in BATCH_NORMS:
@@ -167,12 +188,19 @@ class Recorder:
             call.weights = [blocks[index] for index in usage.weights]
             call.weight_channels = channels_of(operands[usage.weights[0]])
             made[0].set_channel_axis(outputs[0], usage.channel_axis)
+        reads = [(blocks[index], operands[index], size) for index, size in usage.reads]
+        written = [(blocks[index], operands[index]) for index in usage.writes]
+        self._unpacking.follow(call, operator, reads, [*zip(made, outputs, strict=True), *written])
+        if self.listener is not None:
+            self.listener(call, operator, outcome)
 
     def keep(self, call: Call) -> None:
+        if call.phase != "forward" and _running_node() is None:
+            return  # it seeds the backward pass
         if call.phase == "backward":
             node = _running_node()
-            if node is None or (leaf_of(node) is not None and call.cost == FREE):
-                return  # it seeds the pass, or copies a gradient to give it its parameter's strides
+            if leaf_of(node) is not None and call.cost == FREE:
+                return  # it copies a gradient to give it its parameter's strides
             if isinstance(origin := self.position.origin_of(node), Call):
                 call.origin = origin
                 if (whole := origin.backward) is not None:

@@ -33,6 +33,7 @@ class Block:
     is_blank: bool = False  # it was allocated, and no operator has written it
     is_kept: bool = False  # the model returns or stores it
     input_bytes: int | None = None  # its size, if the caller passed it in
+    used: dict[int, int] | None = None  # of an input that is no cache: the bytes that were read from each offset on
     owners: list[nn.Module] = field(default_factory=list)
     maker: "Call | None" = None  # the call whose unchanged first output it is
     channel_axes: dict[tuple, int] | None = None  # of a layer's output, in each view of the whole of it

@@ -1,6 +1,7 @@
 """Profiling many models, or one at many batch sizes, into one table."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -49,9 +50,10 @@ def compare(
             number for an image's sides. By default each of their models gets its own, and others get (3, 224, 224).
         batch: One or several batch sizes; 1 by default.
         tokens: The length of one sample of an `hf:` model; 512 by default.
-        dtype: To cast the models to.
+        dtype: To cast the models to. An `hf:` model whose config is quantised needs one, and is counted unquantised.
         device: To move the models to.
-        hardware: For a roofline: a `Hardware`, a preset's name, or "measure".
+        hardware: For a roofline: a `Hardware`, a preset's name, or "measure", which measures the device that each
+            model lies on in that model's dtype.
         measure: Also time the models.
         fold_bn: As for `profile`. Timed models are run as they are, with their BatchNorms.
         train: Count a training step in place of a forward.
@@ -73,9 +75,9 @@ def compare(
     place: dict[str, Any] = {} if dtype is None else {"dtype": torch_dtype(dtype)}
     place |= {} if device is None else {"device": check_device(device)}
     mixed = None if autocast is None else torch_dtype(autocast, ("float16", "bfloat16"))
-    if hardware == "measure":
-        hardware = Hardware.measure(**(place if mixed is None else place | {"dtype": mixed}))
-    elif isinstance(hardware, str):  # a wrong name fails now; later, each report's dtype picks the rate
+    if (
+        isinstance(hardware, str) and hardware != "measure"
+    ):  # a wrong name fails now; later, each report's dtype picks the rate
         Hardware.preset(hardware, mixed or dtype or "float32")
     settings = Settings(
         size=size,
@@ -89,6 +91,7 @@ def compare(
         memory=memory,
         optimizer=optimizer,
         autocast=mixed,
+        measured_hardware=functools.cache(Hardware.measure),
     )
     entries = []
     with (

@@ -1,6 +1,5 @@
 """The results of `compare`: a row for each model, batch size and mode."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -123,10 +122,6 @@ class Comparison(Tabular, tuple[Entry, ...]):
         models = [(f"{label(e)}, batch {e.batch}" if is_sweep else label(e), e.roofline) for e in self if e.roofline]
         if not models:
             raise ValueError("there is no roofline to plot: compare needs hardware= and a model that did not fail")
-        first = models[0][1].hardware
-        if others := [name for name, roof in models if roof.hardware != first]:
-            message = f"the roof is that of {first}; these have another dtype, and another roof: {'; '.join(others)}"
-            warnings.warn(message, stacklevel=2)
         return plot_models(models, path, ax)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from profiler._results.report import Report
 from profiler._results.text import optional
 from profiler._zoo.models import sample_shape
 
@@ -16,17 +17,62 @@ _TOKENS = 512
 _ORDINARY_TOKEN = 5  # the first few are often padding and other marks
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _IMAGE_SIDE = 224
+_QUANTISED = ("quantization_config", "compression_config", "quantization")
+_FUSED = "fused_for_counting"
 
 
 def build(source: str, dtype: torch.dtype | None) -> Any:
     """The architecture that the config names, in the config's dtype unless one is given."""
     config = _config(source.removeprefix("hf:"))
-    if getattr(config, "quantization_config", None):
-        warnings.warn(f"{source} is counted without the quantisation that its config asks for", stacklevel=2)
-    # A config may name kernels that need a GPU or a download; None picks PyTorch's own.
-    options = {"dtype": dtype or config.dtype or torch.float32, "attn_implementation": None}
+    if key := next(
+        (k for k in _QUANTISED for part in (config, config.get_text_config()) if getattr(part, k, None)), ""
+    ):
+        if dtype is None:
+            raise ValueError(
+                f"its config has a {key}, which is not applied, so its traffic, least time and memory would be wrong. "
+                "To count it unquantised, with the same MACs and parameters, give a dtype, such as --dtype bfloat16"
+            )
+        warnings.warn(f"{source} is counted in {dtype}, without the quantisation of its config", stacklevel=2)
+    architecture = _architecture(config)
+    attention = _attention(architecture, config)
     with torch.device("meta"):
-        return _architecture(config)._from_config(config, **options)
+        return architecture._from_config(
+            config, dtype=dtype or config.dtype or torch.float32, attn_implementation=attention
+        )
+
+
+def _attention(architecture: Any, config: Any) -> str | None:
+    """Never what the config names, which may need a GPU or a download. None picks PyTorch's fused attention."""
+    if architecture._supports_sdpa:
+        return None
+    is_served_fused = architecture._supports_flash_attn or architecture._supports_flex_attn
+    if is_served_fused and architecture._can_set_attn_implementation():
+        return _fused_attention()
+    return None if config.sub_configs else "eager"  # left to choose, transformers would look for kernels on the hub
+
+
+def _fused_attention() -> str:
+    """The name of PyTorch's fused attention without soft caps and sinks, which add no product and no traffic."""
+    transformers = optional("transformers", "hf")
+    attend = transformers.AttentionInterface()["sdpa"]
+
+    def plain(*args: Any, softcap: Any = None, s_aux: Any = None, **kwargs: Any) -> Any:
+        return attend(*args, **kwargs)
+
+    transformers.AttentionInterface.register(_FUSED, plain)
+    transformers.AttentionMaskInterface.register(_FUSED, transformers.AttentionMaskInterface()["sdpa"])
+    return _FUSED
+
+
+def warn_if_unfused(source: str, model: Any, report: Report) -> None:
+    is_spelt_out = any(
+        "softmax" in layer.operator and re.search("att(n|ention)", layer.name) for layer in report.layers
+    )
+    if is_spelt_out and model.config._attn_implementation == "eager":
+        warnings.warn(
+            f"transformers has no fused attention for {source}, so its traffic and memory include all the scores",
+            stacklevel=2,
+        )
 
 
 def _config(name: str) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,8 @@ from torch.utils._pytree import tree_map_only
 
 from profiler._memory import memory
 from profiler._profile import UncountedWarning, profile
-from profiler._speed.hardware import Hardware
+from profiler._results.report import Report
+from profiler._speed.hardware import MEASURABLE, Hardware, dtype_name
 from profiler._speed.roofline import roofline
 from profiler._speed.timing import measure
 from profiler._trace.example import random_inputs
@@ -38,6 +40,7 @@ class Settings:
     memory: bool
     optimizer: OptimizerLike
     autocast: torch.dtype | None
+    measured_hardware: Callable[[torch.device, str], Hardware]  # it measures each device and dtype once
 
     def modes(self, source: Any) -> list[Mode]:
         if self.decode and zoo.is_hf_model(source):
@@ -75,12 +78,23 @@ class Contender:
             given |= {"train": settings.train, "autocast": settings.autocast}
             report = profile(built.model, **given, fold_bn=settings.fold_bn)
             need = memory(built.model, **given, optimizer=settings.optimizer) if settings.memory else None
+        if zoo.is_hf_model(self._source):
+            hf.warn_if_unfused(self._source, built.model, report)
         has_made_weights = not (self._weightless or built.model is self._source or zoo.is_hf_model(self._source))
         if has_made_weights:
             need = copy.copy(need)  # a copy lets go of the model, or a comparison would hold the weights of all
         timed = measure(built.model, **given, batch_size=entry.batch) if settings.measure else None
-        roof = None if settings.hardware is None else roofline(report, settings.hardware, timed)
+        roof = None if settings.hardware is None else roofline(report, self._hardware(built, report), timed)
         return replace(entry, report=report, roofline=roof, measurement=timed, memory=need)
+
+    def _hardware(self, built: zoo.Built, report: Report) -> Any:
+        settings = self._settings
+        if settings.hardware != "measure":
+            return settings.hardware
+        devices = (weight.device for weight in built.model.parameters() if not (weight.is_meta or weight.is_cpu))
+        device = settings.place.get("device") or next(devices, torch.device("cpu"))
+        dtype = dtype_name(report.dtype or settings.place.get("dtype", "float32"))
+        return settings.measured_hardware(device, dtype if dtype in MEASURABLE else "float32")
 
     def _build(self) -> zoo.Built:
         size, place = self._settings.size, self._settings.place

@@ -109,3 +109,34 @@ def test_bad_sides(tmp_path):
     (tmp_path / "cut.json").write_text(report().to_json().replace('"flops"', '"flop"'))
     with pytest.raises(ValueError, match=r"cut\.json.*flops"):
         profiler.diff(tmp_path / "cut.json", report())
+
+
+@pytest.mark.parametrize("autocast", [None, torch.bfloat16])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_folding_batchnorms_adds_no_cost(as_file, autocast, tmp_path):
+    blocks = [nn.Sequential(nn.Conv2d(4, 4, 3, bias=bias), nn.BatchNorm2d(4), nn.ReLU()) for bias in (False, True)]
+    model, x = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(64, 9, False), nn.BatchNorm1d(9)), torch.ones(2, 4, 8, 8)
+    sides = [profiler.profile(form, x, autocast=autocast) for form in (model, profiler.fold_batchnorm(model, x))]
+    assert sides[1].flops - sides[0].flops == 2 * 4 * 6 * 6 + 2 * 9
+    if as_file:
+        sides[0].to_json(tmp_path / "before.json")
+        sides[0] = tmp_path / "before.json"
+    for change in (profiler.diff(*sides), profiler.diff(*reversed(sides))):
+        assert {(part.flops, part.memory_bytes) for part in change.by_module().values()} == {(0, 0)}
+    assert profiler.diff(*sides).params == (4 + 9) - 2 * (4 + 4 + 9)
+
+
+def test_a_bias_that_no_folding_gave_is_a_change():
+    plain, biased = (nn.Sequential(nn.Linear(16, 4, bias), nn.BatchNorm1d(4)) for bias in (False, True))
+    change = profiler.diff(*(profiler.profile(model, torch.ones(2, 16)) for model in (plain, biased)))
+    assert (change.flops, change.weight_bytes) == (8, 16)
+
+
+def test_a_file_without_masked_macs_shows_no_change_in_them(tmp_path):
+    model = Net(lambda _, x: nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True))
+    now = profiler.profile(model, torch.ones(1, 4, 2))
+    old = now.to_dict()
+    del old["masked_macs"], old["layers"][0]["masked_macs"]
+    for content in (old, now.to_dict()):
+        (tmp_path / "before.json").write_text(json.dumps(content))
+        assert profiler.diff(tmp_path / "before.json", now).status == "unchanged"

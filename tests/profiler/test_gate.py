@@ -134,7 +134,7 @@ def test_the_baseline_is_never_overwritten(run):
 @pytest.mark.parametrize("models", ["n.py:__odd__ --measure", "n.py:__odd__ n.py:wide n.py:absent", "n.py:absent"])
 def test_all_output_is_markdown(run, models):
     run("n.py:wide --json old.json")
-    status, out, _ = run(f"{models} --memory --hardware t4 --baseline old.json --markdown")
+    status, out, _ = run(f"{models} --memory --hardware 1e9,1e8 --baseline old.json --markdown")
     page = MarkdownIt("commonmark").enable("table").render(out)
     assert (status, page.count("<table>")) == (1, out.count("\n| :--- |"))
     assert "<table>" in page

@@ -1,6 +1,7 @@
 """`hf:` models, from configs that the tests write."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -96,8 +97,48 @@ def test_the_config_gives_the_dtype_and_the_architecture():
     report = profiler.compare(f"{model}/config.json")[0].report
     assert (report.name, report.dtype) == ("LlamaModel", "bfloat16")
     assert profiler.compare(model, dtype="float32")[0].report.dtype == "float32"
+
+
+def test_a_quantised_config_is_refused_unless_it_is_given_a_dtype():
+    model = saved("llama", quantization_config={"quant_method": "gptq", "bits": 4})
+    assert all(text in profiler.compare(model, memory=True)[0].error for text in ("quantization_config", "--dtype"))
     with pytest.warns(UserWarning, match="without the quantisation"):
-        profiler.compare(saved("llama", quantization_config={"quant_method": "gptq", "bits": 4}))
+        assert profiler.compare(model, dtype="float16")[0].report.dtype == "float16"
+
+
+def test_llama_3_at_its_longest():
+    sizes = {"intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256}
+    (entry,) = profiler.compare(saved("llama", sizes, dtype="bfloat16"), tokens=131072, hardware="h100")
+    assert entry.report.masked_macs == 32 * 2 * 4096 * math.comb(131072, 2)
+    assert entry.roofline.seconds == pytest.approx(6.53, abs=0.005)
+
+
+def test_maxtexts_count_of_a_llama_2_step():
+    """It halves causal attention, and so leaves out half of the diagonal too, whose scores are needed."""
+    step = profiler.compare(saved("llama", {}, dtype="bfloat16"), tokens=8192, batch=4, train=True)[0].report
+    diagonal = 3 * 32 * 4 * 8192 * 2 * 4096
+    assert round(2 * step.macs / 1e12, 2) == 1721.22
+    assert round(2 * (step.macs - step.masked_macs - diagonal / 2) / 1e12, 2) == 1510.11
+
+
+@pytest.mark.filterwarnings("error:transformers has no fused")
+@pytest.mark.parametrize("kind", ["gpt_oss", "gemma2"])
+def test_attention_with_sinks_or_a_soft_cap_is_fused(kind):
+    source = saved(kind, num_key_value_heads=2, head_dim=HEAD, sliding_window=8, num_local_experts=4)
+    (entry,) = profiler.compare(source, tokens=20)
+    assert not any(layer.output_shape == (1, HEADS, 20, 20) for layer in entry.report.layers)
+    real = transformers.AutoModelForCausalLM.from_config(
+        transformers.AutoConfig.from_pretrained(kind), attn_implementation="eager"
+    )
+    spelt_out = profiler.profile(real, torch.ones(1, 20, dtype=torch.long))
+    masked = 2 * WIDTH * (2 * math.comb(20, 2) + math.comb(20 - 8 + 1, 2))  # one of the two layers has the window
+    assert entry.report.macs == spelt_out.macs
+    assert entry.report.masked_macs == spelt_out.masked_macs == masked
+
+
+def test_attention_that_cannot_be_fused_is_named():
+    with pytest.warns(UserWarning, match="no fused attention for hf:bloom"):
+        profiler.compare(saved("bloom", {"n_layer": 1}), tokens=8)
 
 
 IDS, CLASSES = torch.ones(2, 12, dtype=torch.long), torch.ones(2, dtype=torch.long)

@@ -144,12 +144,15 @@ def test_a_run_that_ends_in_its_warm_up_logs_nothing(monkeypatch):
     assert fit(Module(Clock(monkeypatch)), UtilizationCallback(step_report(), MACHINE), 8, log_every_n_steps=1) == []
 
 
-def test_a_report_that_does_not_fit_the_training_warns(monkeypatch):
-    module = Module(Clock(monkeypatch))
-    with pytest.warns(UserWarning, match="train=True"):
-        fit(module, UtilizationCallback(linear_report(), MACHINE), 4)
-    with pytest.warns(UserWarning, match="precision is bf16-mixed, but the peak is for float32"):
-        fit(module, UtilizationCallback(step_report(), "h100"), 4, precision="bf16-mixed")
+def test_the_report_of_a_forward_is_refused(monkeypatch):
+    with pytest.raises(ValueError, match="train=True"):
+        fit(Module(Clock(monkeypatch)), UtilizationCallback(linear_report(), MACHINE), 4)
+
+
+def test_the_peak_is_that_of_the_trainers_mixed_precision(monkeypatch):
+    callback = UtilizationCallback(step_report(), "h100", warmup=0)
+    _, row = fit(Module(Clock(monkeypatch)), callback, 8, precision="bf16-mixed")[-1]
+    assert row["flops_per_second"] / row["mfu"] == pytest.approx(989.4e12)
 
 
 def test_bad_input(monkeypatch):

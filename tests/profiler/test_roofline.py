@@ -16,29 +16,32 @@ MACHINE = Hardware(peak_flops=1000.0, bandwidth=250.0)  # the ridge is at 4
 
 
 def linear_report(batch):
-    """31 FLOPs and 4 bytes for each of 16 * batch outputs, and 1024 bytes of weights."""
+    """31 FLOPs and 4 bytes for each of 16 * batch outputs, as many bytes of inputs, and 1024 bytes of weights."""
     return profiler.profile(fc(), input_size=(batch, 16))
 
 
 def test_below_the_ridge():
     roof = profiler.roofline(linear_report(1), MACHINE)
-    assert (roof.ridge, roof.bound, roof.intensity) == (4, "memory", 496 / 1088)
-    assert (roof.attainable_flops, roof.seconds) == pytest.approx((250 * 496 / 1088, 1088 / 250))
+    assert (roof.ridge, roof.bound, roof.intensity) == (4, "memory", 496 / 1152)
+    assert (roof.attainable_flops, roof.seconds) == pytest.approx((250 * 496 / 1152, 1152 / 250))
     assert (roof.achieved_flops, roof.efficiency, roof.lost_seconds, roof.above_roof) == (None, None, None, False)
 
 
 def test_above_the_ridge():
-    roof = profiler.roofline(linear_report(64), MACHINE)
+    roof = profiler.roofline(linear_report(64), MACHINE, include_inputs=False)
     assert (roof.bound, roof.intensity, roof.attainable_flops, roof.seconds) == ("compute", 6.2, 1000, 31.744)
 
 
 def test_on_the_ridge_is_compute_bound():
-    assert profiler.roofline(linear_report(64), Hardware(31_744, 5120)).bound == "compute"
+    assert profiler.roofline(linear_report(64), Hardware(31_744, 5120 + 4096)).bound == "compute"
 
 
-def test_input_reads_are_optional():
-    roof = profiler.roofline(linear_report(64), MACHINE, include_inputs=True)
-    assert (roof.memory_bytes, roof.layers[0].memory_bytes, roof.bound) == (5120 + 4096, 5120 + 4096, "memory")
+@pytest.mark.parametrize(("include_inputs", "reads"), [(False, [0, 0]), (None, [4096, 0]), (True, [4096, 4096])])
+def test_which_reads_of_inputs_count(include_inputs, reads):
+    report = profiler.profile(nn.Sequential(fc(), fc()), input_size=(64, 16))
+    roof = profiler.roofline(report, MACHINE, include_inputs=include_inputs)
+    assert [layer.memory_bytes - 5120 for layer in roof.layers] == reads
+    assert roof.memory_bytes == 2 * 5120 + sum(reads)
 
 
 def test_the_sum_over_layers_exceeds_the_whole_models_bound():
@@ -54,7 +57,7 @@ def test_mobilenet_v2_on_an_a100():
     with torch.device("meta"):
         model = pytest.importorskip("torchvision").models.mobilenet_v2()
     one, many = (profiler.roofline(profiler.profile(model, input_size=(n, 3, 224, 224)), "a100") for n in (1, 32))
-    assert (one.bound, many.bound) == ("memory", "compute")
+    assert (one.bound, many.bound, many.hardware.dtype) == ("memory", "memory", "tfloat32")
     assert sum(layer.bound == "memory" and layer.flops > 0 for layer in many.layers) >= 17  # the depthwise ones
 
 
@@ -126,7 +129,7 @@ def test_a_measurement_adds_what_was_achieved():
     layers = tuple(row._replace(seconds=s) for row, s in zip(timed.layers, (40, 8.192, 63.488), strict=True))
     timed = dataclasses.replace(timed, times=(90, 100, 400), layers=layers)
     assert (timed.latency, timed.spread, timed.throughput) == (100, 155, 0.64)
-    roof = profiler.roofline(report, MACHINE, timed)
+    roof = profiler.roofline(report, MACHINE, timed, include_inputs=False)
     assert (roof.achieved_flops, roof.efficiency) == pytest.approx((634.88, 0.63488))
     assert [layer.efficiency for layer in roof.layers] == pytest.approx([0.7936, 2, 0.5])
     assert [layer.above_roof for layer in roof.layers] == [False, True, False]

@@ -21,7 +21,10 @@ def test_saved_results_open(weights_only, tmp_path):
     assert old == report == saved["comparison"][0].report
     assert (old.trainable_params, old.backward, old.recomputed_macs) == (None, None, 0)
     assert saved["modules"] == old.by_module() == report.by_module()
-    assert saved["roofline"] == profiler.roofline(old, "t4", saved["measurement"])
+    roof = profiler.roofline(old, "t4")
+    assert (saved["roofline"].seconds, saved["roofline"].ridge) == (roof.seconds, roof.ridge)
+    assert saved["roofline"].to_dict()["measured_seconds"] == saved["measurement"].latency
+    assert "An earlier version saved this report" in str(roof)
     assert saved["cost"] == profiler.Cost(macs=3)
     assert saved["table"] == str(old) == str(report).replace(" (all trainable)", "")
     assert saved["csv"] == report.to_csv()

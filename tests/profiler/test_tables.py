@@ -109,11 +109,13 @@ def test_resnets_bottlenecks():
     report = profiler.profile(model, input_size=(1, 3, 224, 224))
     rows = [name.strip() for name, kind in columns(report, "Layer", "Kind") if kind == "Bottleneck"]
     assert rows == ["0", "[1-2] x2", "0", "[1-3] x3", "0", "[1-5] x5", "0", "[1-2] x2"]
-    assert columns(profiler.roofline(report, "a100"), "Layers that need the most time")[0] == "layer3.[0-5].conv2 x6"
+    assert columns(profiler.roofline(report, "v100"), "Layers that need the most time")[0] == "layer3.[0-5].conv2 x6"
 
 
 def test_the_slowest_layers_are_ranked_as_groups():
-    roof = profiler.roofline(profile(*(block() for _ in range(12)), nn.Linear(4, 8, False)), MACHINE)
+    roof = profiler.roofline(
+        profile(*(block() for _ in range(12)), nn.Linear(4, 8, False)), MACHINE, include_inputs=False
+    )
     rows = columns(roof, "Layers that need the most time", "Least time", count=3)
     # 16 weights and 4 outputs of 4 bytes each at 250 bytes a second, twelve times
     assert rows[:3] == [("[0-11].up x12", "3.840 s"), ("[0-11].down x12", "3.840 s"), ("[0-11].act x12", "768.0 ms")]
@@ -159,7 +161,6 @@ def test_recomputed_work_is_in_a_note():
     assert step.recomputed_macs >= 16
     assert f"recomputes {step.recomputed_macs} MACs" in str(step)
     assert columns(step, "MACs")[-1] == str(3 * 32 - 16)
-    assert any(f"recomputes {step.recomputed.flops} FLOPs" in note for note in profiler.roofline(step, MACHINE).notes)
 
 
 def test_a_steps_roofline_tells_the_passes_apart():

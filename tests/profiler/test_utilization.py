@@ -128,7 +128,7 @@ def test_a_given_device_is_the_one_watched(monkeypatch):
 
 
 def test_a_preset_is_taken_at_the_dtype_of_the_report(clock):
-    report = replace(linear_report(), dtype="bfloat16")
+    report = profiler.profile(nn.Linear(5, 2).bfloat16(), input_size=(4, 5))
     meter = Utilization(report, "h100", warmup=0)
     run(meter, clock, 1)
     assert meter.compute()["mfu"] == 80 / 989.4e12

@@ -54,7 +54,7 @@ def rows(path="out.csv"):
 def test_one_model_prints_its_layers(capsys):
     assert main(["resnet50", "--depth", "1", "--hardware", "a100", "--csv", "out.csv"]) == 0
     out = capsys.readouterr().out
-    assert all(text in out for text in ("layer4", "4.089 G MACs", "53 of 53", "compute-bound"))
+    assert all(text in out for text in ("layer4", "4.089 G MACs", "53 of 53", "tfloat32"))
     assert "Bottleneck" not in out
     (row,) = rows()
     assert (row["model"], row["params"], row["macs"], row["error"]) == ("resnet50", "25557032", "4089184256", "")
@@ -94,7 +94,7 @@ def test_a_sweep_with_every_option(capsys):
     for row, item, batch in zip(rows(), listed, (1, 4), strict=True):
         assert (int(row["macs"]), item["flops"]) == (18_432 * batch, (36_352 + 1024) * batch)
         assert item["memory_bytes"] == 8 * (288 + 32 + 2 * 512 * batch)
-        assert item["least_seconds"] == item["memory_bytes"] / 1e8
+        assert item["least_seconds"] == (item["memory_bytes"] + 8 * 400 * batch) / 1e8
         assert item["throughput"] == batch / float(row["latency"])
         assert [layer["kind"] for layer in item["layers"]] == ["Conv2d", "BatchNorm2d"]
     assert "Samples/s" in capsys.readouterr().out
@@ -217,7 +217,7 @@ def test_a_count_allocates_no_input():
 
 def test_a_training_step_and_its_memory(capsys):
     assert main(["nets.py:small", "--input", "4x10x10", "--csv", "plain.csv"]) == 0
-    options = "--input 4x10x10 --batch 2 --train --memory --optimizer adam --measure --hardware t4 --csv out.csv"
+    options = "--input 4x10x10 --batch 2 --train --memory --optimizer adam --measure --hardware 1e9,1e8 --csv out.csv"
     assert main(["nets.py:small", *options.split()]) == 0
     assert "nets.py:small, train, input 2x4x10x10" in capsys.readouterr().out
     (plain,), (row,) = rows("plain.csv"), rows()
@@ -239,11 +239,8 @@ def test_the_optimizer_and_autocast_are_passed_on():
         profiler.compare("nets.py:interrupted", train=True, memory=True, optimizer="adamx")
 
 
-def test_a_comparison_keeps_what_qualifies_its_roofline():
+def test_a_comparison_draws_the_roof_of_each_rate():
     pyplot = pytest.importorskip("matplotlib.pyplot")
-    models = {"full": conv(), "half": conv().half()}
-    entries = profiler.compare(models, input_size=(4, 10, 10), hardware="a100")
-    assert entries[0].roofline.notes
-    assert all(note in str(entries) for note in entries[0].roofline.notes)
-    with pytest.warns(UserWarning, match="another roof: half"):
-        pyplot.close(entries.plot())
+    figure = profiler.compare({"full": conv(), "half": conv().half()}, input_size=(4, 10, 10), hardware="a100").plot()
+    pyplot.close(figure)
+    assert {156e12, 312e12} <= {line.get_ydata()[-1] for line in figure.axes[0].lines}
