@@ -30,6 +30,7 @@ def _fused_attention(args: dict[str, Any], _: Tensor) -> Cost:
     """For where autograd splits attention unseen: in a forward that differentiates, or under another dispatch mode."""
     gradient, query, key, value, *_rest = args.values()
     needs = [tensor.requires_grad for tensor in (query, key, value)]
+    needs = needs if any(needs) else [True] * 3  # checkpointing may have detached them, and the kernel computes all
     return if_causal(args, _attention_gradients(gradient, query, key, value, needs), query, key)
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import profiler
 from profiler._trace import mask_values
@@ -152,6 +152,16 @@ def test_recomputed_attention_is_masked_too(way, is_reentrant, device):
     step = profiler.profile(model, qkv(requires_grad=True, device=device), train=True)
     assert step.masked_macs == 3 * masked(PATTERNS["causal"](TOKENS, "cpu"))
     assert step.recomputed.masked_macs * step.macs == step.masked_macs * step.recomputed_macs > 0
+
+
+def test_attention_under_selective_checkpointing():
+    def forward(_, *inputs):
+        options = {"use_reentrant": False, "context_fn": lambda: create_selective_checkpoint_contexts([])}
+        return checkpoint(lambda *x: F.scaled_dot_product_attention(*x, is_causal=True).sin(), *inputs, **options)
+
+    step = profiler.profile(Net(forward), qkv(requires_grad=True), train=True)
+    assert step.macs == 3 * BATCH * HEADS * TOKENS**2 * A_PAIR
+    assert step.masked_macs == 3 * masked(PATTERNS["causal"](TOKENS, "cpu"))
 
 
 @pytest.mark.skipif(torch.__version__ < "2.7", reason="dispatch modes do not accept flex attention")
