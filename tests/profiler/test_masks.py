@@ -154,12 +154,13 @@ def test_recomputed_attention_is_masked_too(way, is_reentrant, device):
     assert step.recomputed.masked_macs * step.macs == step.masked_macs * step.recomputed_macs > 0
 
 
-def test_attention_under_selective_checkpointing():
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_attention_under_selective_checkpointing(device):
     def forward(_, *inputs):
         options = {"use_reentrant": False, "context_fn": lambda: create_selective_checkpoint_contexts([])}
         return checkpoint(lambda *x: F.scaled_dot_product_attention(*x, is_causal=True).sin(), *inputs, **options)
 
-    step = profiler.profile(Net(forward), qkv(requires_grad=True), train=True)
+    step = profiler.profile(Net(forward), qkv(requires_grad=True, device=device), train=True)
     assert step.macs == 3 * BATCH * HEADS * TOKENS**2 * A_PAIR
     assert step.masked_macs == 3 * masked(PATTERNS["causal"](TOKENS, "cpu"))
 
