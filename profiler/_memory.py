@@ -121,9 +121,12 @@ class _MemoryObserver(Observer):
         if not self._may_hook:
             self._saved.update(self._inputs.values())
             return contextlib.nullcontext()
-        if not torch.is_grad_enabled() or _has_saved_tensors_hooks():  # the caller's, such as those of `save_on_cpu`
+        if not torch.is_grad_enabled():
             return contextlib.nullcontext()
-        run.undo.add(_pop_saved_tensors_hooks)
+        if not _has_saved_tensors_hooks():
+            run.undo.add(_pop_saved_tensors_hooks)
+        elif run.device_type != "cpu":  # the caller's hooks, such as those of `save_on_cpu`, decide what stays there
+            return contextlib.nullcontext()
         return torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor)
 
     def before_backward(self, losses: list[Tensor]) -> None:

@@ -181,6 +181,7 @@ def _remove(norm: nn.Module, model: nn.Module) -> None:
 
 def _outputs(model: nn.Module, example: Example) -> list[Tensor]:
     def numbers(snapshot: Snapshot, undo: Undo) -> list[Tensor]:
+        undo.add(torch.clear_autocast_cache)  # the caller's autocast would go on with casts that have no gradient
         run = Run(Work(model, example), snapshot, undo)
         with snapshot.guard():
             output = run.forward()

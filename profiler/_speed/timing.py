@@ -159,6 +159,7 @@ class _Steps:
 
     def __init__(self, work: Work, snapshot: Snapshot, undo: Undo, timed: nn.Module, wait: Callable[[], None]) -> None:
         self._work, self._snapshot, self._timed, self._wait = work, snapshot, timed, wait
+        undo.add(torch.clear_autocast_cache)  # the caller's autocast would go on with casts that have no gradient
         self._run = Run(work, snapshot, undo)
         self._given = Snapshot(self._run.example)  # a forward may fill a cache that it is given
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
-_FRAGILE_PACKAGES = ("profiler", "importlib")
+_FRAGILE_PACKAGES = ("profiler", "importlib", "weakref")
 _FRAGILE_METHODS = ("__enter__", "__exit__", "__del__")
 
 

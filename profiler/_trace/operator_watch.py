@@ -110,7 +110,8 @@ class OperatorWatch:
             return self._decompose(operator, args, kwargs)
 
         scope, phase, executor = self._position.scope, self._position.phase, self.executor
-        self._position.claim(scope)  # such as that of an autograd Function
+        if not executor.has_autograd_above:  # else the newest node is this call's own
+            self._position.claim(scope)  # such as that of an autograd Function
         executor.seconds, executor.place = 0.0, scope.name
         try:
             outcome = executor.run(operator, args, kwargs)

@@ -248,7 +248,8 @@ class Snapshot:
             for container, before in _changed(containers):
                 _refill(container, before)
             for tensor, requires_grad in flags:
-                tensor.requires_grad_(requires_grad)
+                if tensor.requires_grad != requires_grad:
+                    tensor.requires_grad_(requires_grad)
 
         return rewind
 
@@ -279,7 +280,7 @@ class Snapshot:
         with torch._C.DisableTorchFunction():
             for tensor, data, requires_grad in self._aliases:
                 is_moved = tensor.untyped_storage() is not data.untyped_storage()
-                if is_moved or tensor.shape != data.shape or tensor.stride() != data.stride():
+                if is_moved or tensor.size() != data.size() or tensor.stride() != data.stride():
                     tensor.data = data
                 if tensor.requires_grad != requires_grad and tensor.is_leaf:
                     tensor.requires_grad_(requires_grad)
@@ -306,7 +307,6 @@ def isolated(roots: tuple, job: Callable[[Snapshot, Undo], _T], then: Callable[[
     for device in {tensor.device for tensor in snapshot.tensors}:
         if device.type not in ("cpu", "meta") and (backend := torch.get_device_module(device)).is_available():
             undo.add(backend.set_rng_state, backend.get_rng_state(device), device)
-    undo.add(torch.clear_autocast_cache)  # the caller's autocast would go on with casts that have no gradient
     undo.add(vars(parametrize).update, {"_cache": parametrize._cache, "_cache_enabled": parametrize._cache_enabled})
     undo.add(then)
     undo.add(snapshot.restore)

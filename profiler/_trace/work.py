@@ -79,7 +79,7 @@ class Run:
         self._computed: list[tuple[Tensor, Tensor]] = []  # the stand-ins of tensors that had a graph, and their leaves
         self._stand_ins: dict[int, Tensor] = {}  # by the id of what each stands for
         self._redirect: _Redirect | None = _Redirect(self._stand_ins)
-        self._work, self._snapshot, self.undo, self._device_type = work, snapshot, undo, work.device.type
+        self._work, self._snapshot, self.undo, self.device_type = work, snapshot, undo, work.device.type
         self._first_node = torch.autograd._get_sequence_nr()
         bypass_data_parallel(work.model)
         if work.train:
@@ -133,18 +133,19 @@ class Run:
             self._snapshot.replace(stand_ins)
 
     def _prepare_autocast(self) -> None:
-        kind = "cuda" if self._device_type == "meta" else self._device_type
+        kind = "cuda" if self.device_type == "meta" else self.device_type
+        self.undo.add(torch.clear_autocast_cache)
         self.undo.add(_leave_autocasts, _autocast_depth())
         self.undo.add(torch.set_autocast_dtype, kind, torch.get_autocast_dtype(kind))
-        if self._device_type == "meta":  # the operators' watch casts while these say so; they need no GPU
+        if self.device_type == "meta":  # the operators' watch casts while these say so; they need no GPU
             torch.set_autocast_enabled(kind, True)
             torch.set_autocast_dtype(kind, self._work.autocast)  # type: ignore[arg-type]
 
     def autocasting(self) -> contextlib.AbstractContextManager:
         """The context of the forward and the loss."""
-        if self._work.autocast is None or self._device_type == "meta":
+        if self._work.autocast is None or self.device_type == "meta":
             return contextlib.nullcontext()
-        return torch.autocast(self._device_type, self._work.autocast, cache_enabled=True)
+        return torch.autocast(self.device_type, self._work.autocast, cache_enabled=True)
 
     def forward(self, model: nn.Module | None = None) -> Any:
         return interruptible(self._work.model if model is None else model, *self.example.args, **self.example.kwargs)

@@ -126,7 +126,7 @@ def collectives_are_answered_on_the_spot(rank, size):
     counts = {name: action for name, action in ACTIONS.items() if name not in ("measure", "timed step")}
     timings = refused([ACTIONS["measure"], ACTIONS["timed step"]], "communicates with other ranks")
     assert_unharmed(contrastive, on_the_first_rank(counts | timings), rank=rank)
-    for execute in (False, True) if rank == 0 else ():
+    for execute in (None, True) if rank == 0 else ():
         report = profiler.profile(contrastive(), torch.ones(6, 4), train=True, strict=True, execute=execute)
         assert (report.forward.macs, report.backward.macs) == (6 * 16 + 6 * 12 * 4, 6 * 16 + 2 * 6 * 12 * 4)
 

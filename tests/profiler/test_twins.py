@@ -53,6 +53,10 @@ def lazy():
     return nn.Sequential(nn.LazyLinear(8), nn.LazyBatchNorm1d(), nn.LazyLinear(4))
 
 
+def with_a_lazy_spare():
+    return Net(lambda m, x: m.body(x), body=mlp(), spare=[nn.LazyLinear(4)])
+
+
 def scripted_with_hooks():
     """Its parameters cannot be replaced, and each takes a step of its own as soon as it has its gradient."""
     model = torch.jit.script(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)))
@@ -112,6 +116,7 @@ def writing_what_it_saves():
 
 MODELS = [
     *(compiled, parametrised, with_computed_weights, aware_of_quantisation, on_a_quantised_base, checkpointed, lazy),
+    with_a_lazy_spare,
     *(scripted_with_hooks, with_subclasses, with_a_teacher, with_a_closure, writing_what_it_saves),
 ]
 
@@ -133,7 +138,40 @@ def test_a_module_that_only_the_loss_holds(critic):
 
 @pytest.mark.parametrize("around", [parametrize.cached, functools.partial(torch.autocast, "cpu")])
 def test_within_a_context_that_caches_weights(around):
-    assert_unharmed(parametrised, ACTIONS, around=around)
+    for build, action in ((mlp, "measure"), (parametrised, "profile"), (parametrised, "timed step")):
+        assert_unharmed(build, {action: ACTIONS[action]}, around=around)
+    assert_unharmed(mlp, {"fold": functools.partial(profiler.fold_batchnorm, tolerance=1)}, around=around)
+
+
+def test_lightnings_callback():
+    lightning = pytest.importorskip("lightning.pytorch")
+    from profiler.lightning import UtilizationCallback
+
+    class Task(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.body = parametrised()
+
+        def forward(self, x):
+            return self.body(x)
+
+        def training_step(self, batch):
+            return self(batch).square().mean()
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters())
+
+    def fitted(*callbacks):
+        torch.manual_seed(0)
+        quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+        trainer, task = lightning.Trainer(accelerator="cpu", max_epochs=2, callbacks=[*callbacks], **quiet), Task()
+        trainer.fit(task, torch.utils.data.DataLoader(torch.randn(12, 4), 4, shuffle=True))
+        return task.state_dict()
+
+    callback = UtilizationCallback(
+        functools.partial(profiler.profile, train=True, execute=True), profiler.Hardware(1e12, 1e11)
+    )
+    torch.testing.assert_close(fitted(callback), fitted(), rtol=0, atol=0)
 
 
 def test_an_optimiser_that_draws_random_numbers():
