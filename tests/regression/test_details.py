@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from scipy.spatial import distance
 
 import torchmetrics_lite as tml
@@ -202,3 +203,12 @@ def test_the_vectorised_logarithms_and_exponentials():
         found = ours.log(x), ours.log1p(x), ours.exp(-near), ours.expm1(near), ours.power(x**0.1, 2.5)
         expected = math.log(x), math.log1p(x), math.exp(-near), math.expm1(near), x**0.25
         np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [0, 200, -735, 1e4])
+def test_the_divergence_of_logits_is_that_of_their_softmax(offset, backend):
+    p, q = 3 * torch.randn(2, 20, 5, dtype=torch.float64)
+    p[0, 0] = torch.finfo(p.dtype).min  # as a model masks a class
+    expected = stats.entropy(p.softmax(1), q.softmax(1), axis=1)
+    for pair in ((p + offset, q), (p, q + offset), (p + offset, q - offset)):
+        assert_same(F.kl_divergence(*pair, log_prob=True, reduction="none"), expected)

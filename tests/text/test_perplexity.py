@@ -60,3 +60,14 @@ def test_its_gradient_is_that_of_the_cross_entropy():
 def test_a_mistake_gets_its_remedy(logits, target, remedy):
     with pytest.raises(ValueError, match=remedy):
         perplexity(logits, target)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("words", [40, 5000])
+def test_probabilities_are_refused(words, dtype):
+    logits, target = torch.randn(2, 3, words).to(dtype), torch.randint(words, (2, 3))
+    metric = fed(tml.Perplexity(), (logits, target), (logits, target))
+    with pytest.raises(ValueError, match=r"6 token.*preds.log\(\)"):
+        metric.update(logits.softmax(-1), target)
+    for alike in (logits / 100, logits.sigmoid(), logits * 0, torch.eye(6, words).view(logits.shape)):
+        assert_same(metric(alike, target), reference(alike.double(), target))

@@ -15,6 +15,7 @@ from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
 from torchmetrics_lite.kernels.dispatch import twin
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
@@ -152,6 +153,7 @@ class BinnedScores(Folded):
                 scatters.append(Scatter(index, amounts, reading * self.columns * 2 * self.bins))
         return {"histogram": Cells(*scatters), "logits": evidence, **screen.parts()}
 
+    @quiet
     def _bin_arrays(self, scores: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
         if weight is not None or scores.size > _SEARCHED:
             return None

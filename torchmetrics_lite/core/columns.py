@@ -22,7 +22,7 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.kernels.arrays import all_labels
-from torchmetrics_lite.tensors.inputs import as_tensor, is_masked, on_one_device, spread_weight
+from torchmetrics_lite.tensors.inputs import as_tensor, is_masked, on_one_device, plain, spread_weight
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
 Column = Any  # a tensor, a NumPy array or a Fresh
@@ -49,12 +49,12 @@ class Fresh(NamedTuple):
 
 
 def plain_arguments(statistic: Any, args: Sequence[Any], kwargs: Any, grad: bool, on_cpu: bool = True) -> Arguments:
-    """The arguments as the statistic gets them: tensors for arrays, detached unless their gradient, `grad`, is wanted.
+    """The arguments as the statistic gets them: plain tensors, detached unless their gradient, `grad`, is wanted.
 
     For state `on_cpu`, a small tensor of a type in `as_arrays` becomes a NumPy view instead, whose calls cost far less.
     """
     viewed = statistic.as_arrays if on_cpu and not is_dynamo_compiling() and forward_ad._current_level < 0 else ()
-    plain = []
+    given = []
     for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) is not Tensor:
             if type(value) not in (int, float) and not is_compiling() and is_masked(value):
@@ -70,8 +70,8 @@ def plain_arguments(statistic: Any, args: Sequence[Any], kwargs: Any, grad: bool
                     value = array if 0 < array.size <= HOST_ELEMENTS else value
                 except (RuntimeError, TypeError):  # it is on an accelerator, or its gradient is wanted
                     pass
-        plain.append(value)
-    return (plain[: len(args)], dict(zip(kwargs, plain[len(args) :], strict=True))) if kwargs else (plain, kwargs)
+        given.append(value)
+    return (given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))) if kwargs else (given, kwargs)
 
 
 def _from_other(statistic: Statistic, value: Any, grad: bool) -> Any:
@@ -80,7 +80,10 @@ def _from_other(statistic: Statistic, value: Any, grad: bool) -> Any:
             return as_tensor(value, "an array argument")
         # Such a `prepare` trusts any array to hold numbers. A list it checks, and refuses under the argument's name.
         return value.tolist() if statistic.as_arrays else value
-    return value.detach() if isinstance(value, Tensor) and value.requires_grad and not grad else value
+    if isinstance(value, Tensor):
+        value = plain(value)
+        return value.detach() if value.requires_grad and not grad else value
+    return value
 
 
 def checked(value: Any, name: str) -> Column:

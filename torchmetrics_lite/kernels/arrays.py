@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import array_of
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import MARGIN
@@ -32,8 +33,7 @@ def total(values: np.ndarray) -> Any:
     """The wide sum of a flat array, with no warning of overflow. As a product it takes a third of `sum`'s calls."""
     if len(values) <= len(_ONES):
         return np.vdot(values, _ONES[: len(values)])
-    with np.errstate(over="ignore", invalid="ignore"):
-        return values.sum(dtype=np.float64)
+    return quiet(values.sum)(dtype=np.float64)
 
 
 def scores_of(preds: Tensor) -> np.ndarray | None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite._optional import require
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import on_host
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +31,7 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
     imported at first need. It may return NotImplemented to decline an input. The first argument is a tensor, and
     stands for the device of all. Unless numba is asked for by name, it is not loaded for a first argument of fewer than
     `numba_from` elements, where its start-up would cost more than it saves, nor for arguments that `numba_if` rejects.
+    Every back end runs `quiet`.
     """
 
     def decorate(definition: F) -> F:
@@ -40,14 +42,19 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
             chosen = [name for name in _ORDER[setting] if name in backends and _usable(name, setting, cpu, large)]
             return [getattr(import_module(f"{definition.__module__}_{name}"), definition.__name__) for name in chosen]
 
+        @quiet
+        def fastest(first: Tensor, *args: Any, **kwargs: Any) -> Any:
+            large = first.numel() >= numba_from and (numba_if is None or numba_if(first, *args, **kwargs))
+            for faster in candidates(os.environ.get(_VARIABLE, ""), first.is_cpu, large):
+                result = faster(first, *args, **kwargs)
+                if result is not NotImplemented:
+                    return result
+            return definition(first, *args, **kwargs)
+
         @wraps(definition)
         def run(first: Tensor, *args: Any, **kwargs: Any) -> Any:
             if not torch.compiler.is_compiling() and type(first) is Tensor and (first.is_cpu or first.is_cuda):
-                large = first.numel() >= numba_from and (numba_if is None or numba_if(first, *args, **kwargs))
-                for faster in candidates(os.environ.get(_VARIABLE, ""), first.is_cpu, large):
-                    result = faster(first, *args, **kwargs)
-                    if result is not NotImplemented:
-                        return result
+                return fastest(first, *args, **kwargs)
             return definition(first, *args, **kwargs)
 
         return cast(F, run)
@@ -59,6 +66,8 @@ def twin(of_arrays: Callable[..., Any]) -> Callable[[F], F]:
     """Give a statistic's `measure` a NumPy twin, for columns that are all screened arrays.
 
     It gets the statistic and the columns, and returns parts that are arrays of their fields' types, or None to decline.
+    Unlike a kernel, it is not made `quiet` here: that would add a tenth to the calls that only count or sum. So it must
+    be so itself if its arithmetic can overflow or underflow.
     """
 
     def decorate(measure: F) -> F:

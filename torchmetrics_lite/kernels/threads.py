@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import torch
 
+from torchmetrics_lite.tensors.arithmetic import quiet
+
 T = TypeVar("T")
 
 
@@ -24,5 +26,5 @@ def in_threads(job: Callable[[slice], T], size: int, grain: int) -> list[T]:
     """
     count = max(1, min(torch.get_num_threads(), size // grain))
     first, *rest = (slice(size * part // count, size * (part + 1) // count) for part in range(count))
-    others = [(part, _pool(os.getpid()).submit(job, part)) for part in rest]
+    others = [(part, _pool(os.getpid()).submit(quiet(job), part)) for part in rest]  # NumPy's settings are a thread's
     return [job(first), *(job(part) if other.cancel() else other.result() for part, other in others)]

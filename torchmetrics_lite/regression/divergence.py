@@ -29,7 +29,7 @@ class Divergences(RowValues):
 
     def fields(self) -> dict[str, Field]:
         problem = (
-            "with NaN or +inf, or with nothing but -inf. Pass log-probabilities, as log_softmax gives them"
+            "with NaN or +inf, or with nothing but -inf. Pass logits or log-probabilities"
             if self.log_prob
             else "that are not finite, have a value below 0, or are all 0. For log-probabilities pass log_prob=True"
         )
@@ -66,7 +66,8 @@ class KLDivergence(RowMetric):
         p, q: the data's distribution and the model's, along the last dimension of one shape, `[..., D]`.
 
     Args:
-        log_prob: whether they are logarithms, which are taken as they are. Else each row is scaled to a sum of 1.
+        log_prob: whether they are logarithms, such as logits. Either way, each row's probabilities are scaled to a sum
+            of 1.
 
     >>> KLDivergence()([[1.0, 0.0]], [[0.5, 0.5]])
     tensor(0.6931, dtype=torch.float64)

@@ -1,10 +1,27 @@
-"""Arithmetic whose value and gradient stay finite at zero."""
+"""Arithmetic whose value and gradient stay finite at zero, and that NumPy's settings cannot stop."""
 
 import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from torch import Tensor
 
 from torchmetrics_lite.tensors.devices import has_derivative, widen
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def quiet(function: F) -> F:
+    """The function with torch's rules for floats in NumPy too: nothing warns or raises, whatever `np.seterr` says."""
+
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with np.errstate(all="ignore"):  # as a decorator, it is not safe in threads before NumPy 2
+            return function(*args, **kwargs)
+
+    return cast(F, run)
 
 
 def divide(numerator: Tensor, denominator: Tensor, if_zero: float = math.nan) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import send
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ _UNREAD = {
 
 
 def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
-    """A real, dense tensor from a tensor, an array, a nested list or a number. It may share the value's memory.
+    """A real, dense, plain tensor from a tensor, an array, a nested list or a number. It may share the value's memory.
 
     `sharded` lets a DTensor through.
     """
@@ -35,10 +36,10 @@ def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
         if is_compiling():
             return torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
         value = _from_array(value, name)
-    elif (
-        type(value) is not Tensor and (kind := type(value).__name__) in _UNREAD and not (sharded and kind == "DTensor")
-    ):
-        raise ValueError(f"`{name}` is a {kind}. {_UNREAD[kind]}")
+    elif type(value) is not Tensor:
+        if (kind := type(value).__name__) in _UNREAD and not (sharded and kind == "DTensor"):
+            raise ValueError(f"`{name}` is a {kind}. {_UNREAD[kind]}")
+        value = plain(value)
     dtype = value.dtype
     if dtype.is_complex or value.layout is not torch.strided or value.is_nested:
         form = "as a nested tensor" if value.is_nested else f"in layout {value.layout}"
@@ -47,6 +48,18 @@ def as_tensor(value: Any, name: str, sharded: bool = False) -> Tensor:
         return value.dequantize() if dtype in _QUANTISED else value.float()
     # A lazily negated tensor's memory does not hold its values, and the faster kernels read memory.
     return value.resolve_neg() if not is_compiling() and value.is_neg() else value
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """A subclass as a plain tensor with the same memory and gradient, so that none of its own methods run.
+
+    MONAI's MetaTensor, torchvision's tv_tensors and `nn.Parameter` are such. One with a `__torch_dispatch__` stays as
+    it is, since only that knows its values.
+    """
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.layout is not torch.strided:
+        return tensor
+    # This breaks a compiled graph, which a Parameter does not need.
+    return tensor if is_compiling() and type(tensor) is torch.nn.Parameter else tensor.as_subclass(Tensor)
 
 
 def _from_array(value: Any, name: str) -> Tensor:
@@ -58,7 +71,7 @@ def _from_array(value: Any, name: str) -> Tensor:
         dtype = np.dtype(f"{array.dtype.kind}{min(array.itemsize, 16 if array.dtype.kind == 'c' else 8)}")
         usual = array.dtype.char == dtype.char and array.dtype.isnative and array.flags.behaved
         if not usual or any(step < 0 or step % array.itemsize for step in array.strides):
-            array = array.astype(dtype, order="C").view(dtype)
+            array = quiet(array.astype)(dtype, order="C").view(dtype)
         return torch.from_numpy(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"`{name}` must be a tensor or an array of numbers, got {value!r:.60}.") from error

@@ -16,6 +16,8 @@ from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.softmax import log_totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import PairMetric
+from torchmetrics_lite.tensors.arithmetic import quiet
+from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.masked_arrays import without_masked
 from torchmetrics_lite.tensors.parts import Parts
@@ -23,10 +25,12 @@ from torchmetrics_lite.tensors.screening import Screen
 
 __all__ = ["Perplexity"]
 
+_MANY_WORDS = 32  # from so many on, no logits are all positive and have a sum of 1 by chance
 
 _FAULTS = {
     "bad_preds": Fault(
-        "`preds` has {count} token(s) with NaN or +inf, or with nothing but -inf. Check the model's output, or pass "
+        "`preds` has {count} token(s) with probabilities in place of logits, with NaN or +inf, or with nothing but "
+        "-inf. Pass probabilities as preds.log(). For the others, check the model's output, or pass "
         "validate_args=False to leave them out."
     ),
     "bad_target": Fault(
@@ -49,6 +53,12 @@ def _checked(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Colum
     return preds, target, columns.spread(sample_weight, target)
 
 
+def _are_probabilities(scores: Tensor, top: Tensor) -> Tensor:
+    """Whether each token's scores are a distribution, within the rounding of 16 bits. One-hot ones may be logits."""
+    return (scores.amin(-1) >= 0) & (top < 1) & ((scores.sum(-1) - 1).abs() < 0.01)
+
+
+@quiet
 def _sum_arrays(statistic: "Surprises", logits: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
     if weight is not None:
         return None
@@ -56,9 +66,8 @@ def _sum_arrays(statistic: "Surprises", logits: np.ndarray, target: np.ndarray, 
     gaps, target = logits[counted].astype(np.float64), target[counted].astype(np.int64)
     if not len(target):
         return None
-    with np.errstate(all="ignore"):
-        gaps -= gaps.max(1, keepdims=True)
-        total = (np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(target)), target]).sum()
+    gaps -= gaps.max(1, keepdims=True)
+    total = (np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(target)), target]).sum()
     return {"total": np.array(total), "weight": np.array(float(len(target)))}
 
 
@@ -80,6 +89,8 @@ class Surprises(Statistic):
             return preds, target, weight
         words = preds.shape[-1]
         logits = columns.finite(preds).reshape(-1, words)
+        if words >= _MANY_WORDS and type(logits) is np.ndarray and (logits.min(1) >= 0).any():
+            logits = columns.tensor(logits)  # they may be probabilities
         return logits, columns.labels(target, words, self.ignore_index), columns.weights(weight)
 
     @twin(_sum_arrays)
@@ -91,6 +102,8 @@ class Surprises(Statistic):
         target = screen.labels("bad_target", target, logits.shape[-1], self.ignore_index)
         top, log_total = log_totals(logits)
         screen.finite("bad_preds", top)
+        if logits.shape[-1] >= _MANY_WORDS and not (on_host(top) and ((top <= 0) | (top >= 1)).all()):
+            screen.require("bad_preds", ~_are_probabilities(logits.detach(), top))
         surprises = screen.masked(log_total + (top - logits.gather(-1, target[..., None])[..., 0]))
         if (amounts := screen.amounts(weight)) is None:
             return {"total": surprises.sum(), "weight": top.new_full((), target.numel()), **screen.parts()}

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import Constants, wide
 
 
@@ -40,6 +41,7 @@ class Grid(NamedTuple):
     step: float
 
     @classmethod
+    @quiet
     def of(cls, thresholds: int | tuple[float, ...]) -> "Grid":
         cuts = np.arange(thresholds) / (thresholds - 1) if isinstance(thresholds, int) else np.sort(thresholds)
         step = (cuts[-1] - cuts[0]) / max(len(cuts) - 1, 1)
@@ -56,8 +58,7 @@ def _least_logits(probabilities: np.ndarray) -> np.ndarray:
     An exact curve gives its thresholds as such sigmoids, and each must still be reached by the score that it came from.
     """
     lowered = probabilities * (1 - 2.0**-51)
-    with np.errstate(divide="ignore"):
-        logits = np.log(lowered) - np.log1p(-lowered)
+    logits = np.log(lowered) - np.log1p(-lowered)
     return logits - 2.0**-49 * np.maximum(np.abs(logits), 1)
 
 

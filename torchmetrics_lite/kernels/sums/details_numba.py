@@ -35,8 +35,7 @@ def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wa
     predicted, true = (side.reshape(-1, wanted.columns) for side in (given, known))
     grain = 1 + _GRAIN // wanted.columns
     shares = in_threads(lambda rows: _parts(predicted[rows].T, true[rows].T, wanted), len(true), grain)
-    with np.errstate(over="ignore", invalid="ignore"):
-        parts = {name: reduce(_MERGES.get(name, np.add), [share[name] for share in shares]) for name in shares[0]}
+    parts = {name: reduce(_MERGES.get(name, np.add), [share[name] for share in shares]) for name in shares[0]}
     if wanted.moments:
         parts["target"] = (parts["pairs"] if wanted.pairs else parts.pop("pairs"))[:4, 1].copy()
     return parts_from(all_finite(parts))

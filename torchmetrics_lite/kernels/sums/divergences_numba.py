@@ -3,8 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.jit import difference, summing
+from torchmetrics_lite.kernels.jit import difference, inlined, summing
 from torchmetrics_lite.kernels.sums import divergences_numpy
+from torchmetrics_lite.kernels.sums.divergences_numpy import LEAST_TOTAL
 from torchmetrics_lite.kernels.sums.elementary_numba import exp, log
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
@@ -24,18 +25,19 @@ def _values(p: np.ndarray, q: np.ndarray, logs: bool) -> np.ndarray:
 # The terms are taken in one run, since rows may be too short for vectors. A bad row gets a value that is not finite.
 
 
+@inlined
+def _amount(logarithm: float) -> float:
+    return 0.0 if logarithm < -700 else exp(np.float64(logarithm)) if logarithm < 700 else np.nan
+
+
 @summing
 def _of_logs(p: np.ndarray, q: np.ndarray, terms: np.ndarray, values: np.ndarray) -> None:
+    first, second = np.empty(len(p)), np.empty(len(p))
     for at in range(len(p)):
-        term = exp(np.float64(p[at])) * difference(p[at], q[at]) if p[at] < 700 else np.nan
-        terms[at] = 0.0 if (p[at] == -np.inf) & (q[at] < np.inf) else term
-    width = len(p) // len(values)
-    for row in range(len(values)):
-        total, ours = 0.0, 0
-        for at in range(np.uint64(row * width), np.uint64(row * width + width)):
-            total += terms[at]
-            ours += p[at] > -np.inf
-        values[row] = total if ours else np.nan
+        first[at] = _amount(p[at])
+        second[at] = _amount(q[at])
+        terms[at] = 0.0 if p[at] == -np.inf else first[at] * difference(p[at], q[at])
+    _scaled_sums(first, second, terms, values, LEAST_TOTAL)
 
 
 @summing
@@ -43,6 +45,12 @@ def _of_amounts(p: np.ndarray, q: np.ndarray, terms: np.ndarray, values: np.ndar
     for at in range(len(p)):
         term = p[at] * log(np.float64(p[at]) / q[at]) if p[at] else 0.0
         terms[at] = term if (p[at] >= 0) & (q[at] >= 0) else np.nan
+    _scaled_sums(p, q, terms, values, 0.0)
+
+
+@summing
+def _scaled_sums(p: np.ndarray, q: np.ndarray, terms: np.ndarray, values: np.ndarray, least: float) -> None:
+    """Each row's sum of the terms, as it would be if the amounts `p` and `q` of the row had a sum of 1."""
     width, ratios = len(p) // len(values), np.empty(len(values))
     for row in range(len(values)):
         total, ours, theirs = 0.0, 0.0, 0.0
@@ -50,7 +58,8 @@ def _of_amounts(p: np.ndarray, q: np.ndarray, terms: np.ndarray, values: np.ndar
             total += terms[at]
             ours += p[at]
             theirs += q[at]
-        values[row], ratios[row] = total / ours, theirs / ours
+        trusted = (ours > least) & (theirs > least) & ((ours + theirs) * least < 1)
+        values[row], ratios[row] = total / ours if trusted else np.nan, theirs / ours
     for row in range(len(values)):
         value = values[row] + log(ratios[row])
         values[row] = 0.0 if value < 0 else value

@@ -8,16 +8,18 @@ from torch import Tensor
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
 from torchmetrics_lite.kernels.sums.rows_numpy import row_arrays
 from torchmetrics_lite.kernels.threads import in_threads
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
 
 Values = Callable[[np.ndarray, np.ndarray, bool], np.ndarray | float]
 
+LEAST_TOTAL = 1e-100  # of a row's exponentials. Within it and its inverse, no ratio of two loses digits
+
 
 def _values(p: np.ndarray, q: np.ndarray, logs: bool) -> np.ndarray | float:
     """Each row's divergence, which is not finite for a bad row."""
-    with np.errstate(all="ignore"):
-        return (_of_logs if logs else _of_amounts)(p, q)
+    return (_of_logs if logs else _of_amounts)(p, q)
 
 
 def diverge(
@@ -35,6 +37,7 @@ def diverge(
     return parts_from(diverge_arrays(first.reshape(-1, width), second.reshape(-1, width), logs, stored, values_of))
 
 
+@quiet
 def diverge_arrays(
     p: np.ndarray, q: np.ndarray, logs: bool, stored: bool, values_of: Values = _values
 ) -> dict[str, np.ndarray] | None:
@@ -58,7 +61,10 @@ def _of_logs(p: np.ndarray, q: np.ndarray) -> np.ndarray | float:
             return np.nan
         gaps[p == -np.inf] = 0
     gaps *= np.exp(wide, wide)
-    return gaps @ ones
+    ours, theirs = wide @ ones, np.exp(q, dtype=np.float64) @ ones
+    if not LEAST_TOTAL < min(ours.min(), theirs.min()) <= max(ours.max(), theirs.max()) < 1 / LEAST_TOTAL:
+        return np.nan
+    return np.maximum(gaps @ ones / ours + np.log(theirs / ours), 0)
 
 
 def has_amounts(rows: np.ndarray, logs: bool) -> bool:

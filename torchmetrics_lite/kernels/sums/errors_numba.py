@@ -33,16 +33,15 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
         return reduce(np.add, in_threads(part, len(true), 1 + _GRAIN // columns))
 
     anchor = true[0].astype(np.float64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        count, absolute, squared, shifted, spread = sums = sums_about(anchor)
-        if not np.isfinite(sums).all():
-            return NotImplemented
-        parts = {"sums": np.array([count, count, absolute, squared])}
-        if moments:
-            offset = shifted / count
-            if (shifted * offset > 0.99 * spread).any():  # the anchor is so far out that digits would cancel
-                shifted, spread = sums_about(anchor + offset)[3:]
-            parts["target"] = np.array([count, anchor, offset, np.maximum(spread - shifted * (shifted / count), 0)])
+    count, absolute, squared, shifted, spread = sums = sums_about(anchor)
+    if not np.isfinite(sums).all():
+        return NotImplemented
+    parts = {"sums": np.array([count, count, absolute, squared])}
+    if moments:
+        offset = shifted / count
+        if (shifted * offset > 0.99 * spread).any():  # the anchor is so far out that digits would cancel
+            shifted, spread = sums_about(anchor + offset)[3:]
+        parts["target"] = np.array([count, anchor, offset, np.maximum(spread - shifted * (shifted / count), 0)])
     return parts_from(parts)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from, total
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
 
@@ -15,8 +16,7 @@ def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, const
         return NotImplemented
     if columns == 1 and not moments:
         predicted, true = predicted.ravel(), true.ravel()
-    with np.errstate(over="ignore", invalid="ignore"):
-        parts = sum_arrays(predicted, true, columns, moments)
+    parts = sum_arrays(predicted, true, columns, moments)
     if not np.isfinite(parts["sums"]).all():
         return NotImplemented
     return parts_from(parts)
@@ -32,14 +32,18 @@ def sum_arrays(predicted: np.ndarray, true: np.ndarray, columns: int, moments: b
             absolute += float(total(np.abs(error, error)))
             squared += float(np.vdot(error, error))
         return {"sums": np.array((len(true), len(true), absolute, squared)).reshape(4, 1)}
+    return _sum_columns(predicted, true, columns, moments)
+
+
+@quiet
+def _sum_columns(predicted: np.ndarray, true: np.ndarray, columns: int, moments: bool) -> dict[str, np.ndarray]:
     error, true = (np.array(side.reshape(-1, columns).T, np.float64, order="C") for side in (predicted, true))
     counts, anchor = np.full(columns, true.shape[1]), true[:, 0].copy()
-    with np.errstate(over="ignore", invalid="ignore"):
-        error -= true
-        parts = {"sums": np.array([counts, counts, np.abs(error, error).sum(1), np.square(error, error).sum(1)])}
-        if moments:
-            true -= anchor[:, None]
-            offset = true.sum(1) / counts
-            true -= offset[:, None]
-            parts["target"] = np.array([counts, anchor, offset, np.square(true, true).sum(1)])
+    error -= true
+    parts = {"sums": np.array([counts, counts, np.abs(error, error).sum(1), np.square(error, error).sum(1)])}
+    if moments:
+        true -= anchor[:, None]
+        offset = true.sum(1) / counts
+        true -= offset[:, None]
+        parts["target"] = np.array([counts, anchor, offset, np.square(true, true).sum(1)])
     return parts

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from torchmetrics_lite.kernels.arrays import BLOCK, floats_of, parts_from
+from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
 
@@ -47,27 +48,27 @@ def compare_rows(
     return parts_from(compare_arrays(first.reshape(-1, width), second.reshape(-1, width), quantity, stored, sums_of))
 
 
+@quiet
 def compare_arrays(
     first: np.ndarray, second: np.ndarray, quantity: str, stored: bool, sums_of: Sums = row_sums
 ) -> dict[str, np.ndarray] | None:
     """The parts, from `[rows, width]`; None unless the values are finite and of an ordinary size."""
     cosine = quantity.startswith("cosine")
-    with np.errstate(all="ignore"):
-        sums = sums_of(first, second, cosine)
-        squares = sums[1:]
-        if not squares.max() < _MOST:
-            return None
-        may_underflow = np.float64 in (first.dtype, second.dtype) and squares.min() < _LEAST
-        if may_underflow and (cosine or sums[0, squares[0] < _LEAST].any()):  # equal rows surely have not
-            return None
-        if cosine:
-            products, lengths, other_squares = sums
-            lengths *= other_squares
-            lengths += 1e-300  # too little to show, but a zero vector then gives 0
-            values = np.divide(products, np.sqrt(lengths, lengths), products).clip(-1, 1, products)
-            values = values if quantity == "cosine_similarity" else 1 - values
-        else:
-            values = sums[0] if quantity == "manhattan_distance" else np.sqrt(sums[1])
+    sums = sums_of(first, second, cosine)
+    squares = sums[1:]
+    if not squares.max() < _MOST:
+        return None
+    may_underflow = np.float64 in (first.dtype, second.dtype) and squares.min() < _LEAST
+    if may_underflow and (cosine or sums[0, squares[0] < _LEAST].any()):  # equal rows surely have not
+        return None
+    if cosine:
+        products, lengths, other_squares = sums
+        lengths *= other_squares
+        lengths += 1e-300  # too little to show, but a zero vector then gives 0
+        values = np.divide(products, np.sqrt(lengths, lengths), products).clip(-1, 1, products)
+        values = values if quantity == "cosine_similarity" else 1 - values
+    else:
+        values = sums[0] if quantity == "manhattan_distance" else np.sqrt(sums[1])
     return row_arrays(values, stored)
 
 
