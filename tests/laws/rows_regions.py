@@ -56,7 +56,7 @@ def perplexity(logits, target, sample_weight=None):
 
 ROWS = [
     region(DiceScore, "labels", bad_target, num_classes=4, input_format="index", include_background=False),
-    region(DiceScore, "logits and masks", launches=80, num_classes=4, average="weighted", aggregation_level="global"),
+    region(DiceScore, "logits and masks", launches=95, num_classes=4, average="weighted", aggregation_level="global"),
     region(DiceScore, "logits and masks", launches=70, num_classes=1, average=None),
     region(MeanIoU, "logits", num_classes=4, input_format="mixed", ignore_index=255),
     region(MeanIoU, "masks", bad_target, per_class=True),

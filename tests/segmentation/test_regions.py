@@ -1,10 +1,12 @@
 import math
+from functools import partial
 
 import pytest
 import torch
 from sklearn import metrics as sk
 
 import torchmetrics_lite as tml
+from tests.accelerator.stand_in import StandIn
 from tests.laws.rows_regions import draw
 from tests.laws.table import assert_same, fed, part
 from tests.segmentation.reference import region_metric
@@ -77,6 +79,43 @@ def test_a_lone_foreground_class_has_torchmetrics_shapes():
 def test_float_masks_may_overlap_or_be_empty():
     masks = torch.tensor([[[1.0, 1, 0], [1, 0, 0]]])
     assert_same(DiceScore(2, average=None)(masks, torch.tensor([[[1, 1, 0], [1, 0, 0]]])), [1, 1])
+
+
+def test_scores_against_overlapping_masks_are_refused_and_the_remedy_gives_the_value():
+    scores, masks = torch.tensor([[[0.9, 0.9, 0.1], [0.8, 0.1, 0.1]]]), torch.tensor([[[1, 1, 0], [1, 0, 0]]])
+    for score in (DiceScore(2, average=None), MeanIoU(), partial(dice_score, num_classes=2), mean_iou):
+        with pytest.raises(ValueError, match=r"in 2 pixel.*overlap.*probabilities > 0.5"):
+            score(scores, masks)
+        assert score(scores > 0.5, masks).eq(1).all()
+
+
+@pytest.mark.parametrize("backend", ["torch", "numpy", "numba"])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.float32])
+@pytest.mark.parametrize("fill", [0, 1], ids=["no class", "all classes"])
+def test_one_pixel_that_no_best_class_can_match_is_found_in_any_batch(backend, dtype, fill, monkeypatch):
+    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+    logits, masks = part(draw("logits and masks"), 0, 4)
+    masks, weight = masks.to(dtype), torch.ones(4, 8, 8)
+    masks[3, :, 0, 0], weight[3, 0, 0] = fill, 0
+    for data in ((logits, masks), (masks, logits)):
+        with pytest.raises(ValueError, match="in 1 pixel"):  # the last batch is like those that wait
+            fed(MeanIoU(), *[part(data, sample, sample + 1) for sample in range(4)])
+    expected = DiceScore(4, input_format="index")(logits.argmax(1), masks.long().argmax(1), weight)
+    assert_same(DiceScore(4)(logits, masks, weight), expected)
+    assert_same(DiceScore(4, ignore_index=255)(logits, masks.long().masked_fill(weight[:, None] == 0, 255)), expected)
+    with pytest.warns(UserWarning, match="left out"):
+        assert_same(DiceScore(4, validate_args=False)(logits, masks), expected)
+
+
+def test_on_an_accelerator_such_a_pixel_is_raised_by_compute():
+    with StandIn() as accelerator:
+        metric, data = DiceScore(2), (torch.rand(1, 2, 3), torch.ones(1, 2, 3, dtype=torch.int64))
+        data = [tensor.to(accelerator.device) for tensor in data]
+        with accelerator.waits_forbidden():
+            value = metric(*data)
+        with pytest.raises(ValueError, match="in 3 pixel"):
+            metric.compute()
+        assert value.isnan()
 
 
 def test_one_channel_is_thresholded_by_all_the_data():

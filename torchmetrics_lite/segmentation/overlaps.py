@@ -12,18 +12,39 @@ from torchmetrics_lite.classification.task import TaskStatistic, as_read
 from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Column, Columns
 from torchmetrics_lite.core.fields import Fault, Field, Rows, Sum, WideSum
-from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.parts import in_tiles, merged
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
 from torchmetrics_lite.kernels.dispatch import has_twins
+from torchmetrics_lite.segmentation.masks import (
+    masks_of_labels,
+    masks_of_scores,
+    not_exclusive,
+    scored_pixels,
+    with_classes,
+)
 from torchmetrics_lite.tensors.devices import array_of, wide, widen
 from torchmetrics_lite.tensors.inputs import as_tensor
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import TILE, tiles
 
 _LEFT_OUT = -1
+
+
+class _BadPreds(Fault):
+    """Values that no mask or label can have or, if there is no example of one, scores that are `_unmatched`."""
+
+    def describe(self, count: float, example: float) -> str:
+        if example > -math.inf:
+            return super().describe(count, example)
+        return (
+            f"in {count:.0f} pixel(s) `preds` has scores, of which the best class is taken, but the masks of `target` "
+            "overlap or have no class. For a sigmoid on each channel, pass masks as `preds`: `probabilities > 0.5` or "
+            "`logits > 0`. For a softmax, give the pixels that have no class the value `ignore_index`. If it is "
+            "`target` that has the scores, make masks of that."
+        )
 
 
 class Overlaps(TaskStatistic):
@@ -53,7 +74,7 @@ class Overlaps(TaskStatistic):
             f"below `num_classes`. Check `input_format`, which is {self.input_format!r}"
         )
         faults = {
-            "bad_preds": Fault(f"`preds` {rule}."),
+            "bad_preds": _BadPreds(f"`preds` {rule}."),
             "bad_target": Fault(f"`target` {rule}, or pass `ignore_index`."),
         }
         sums = {name: WideSum(shape) for name, shape in self.shapes().items()}
@@ -108,6 +129,9 @@ class Overlaps(TaskStatistic):
         scored = columns.is_float(preds) and (classes == 1 or channels[0])
         kept = columns.numbers(preds, False) if scored else columns.labels(preds, given, None, False)
         target, weight = columns.labels(target, true, self.ignore_index, False), columns.weights(weight, False)
+        if scored and classes > 1 and channels[1] and type(kept) is type(target) is np.ndarray:
+            pixels = not_exclusive(target)
+            kept = columns.tensor(kept) if pixels.any() and (pixels & scored_pixels(kept, None)).any() else kept
         # With labels as bytes, more batches fit a backlog.
         if type(kept) is type(target) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None:
             kept, target = kept if scored else kept.astype(np.uint8), target.astype(np.uint8)
@@ -131,8 +155,8 @@ class Overlaps(TaskStatistic):
         # Beside true labels, each pixel has one class, and floats give the best. All else is compared as masks.
         as_labels = classes > 1 and not true and (not given or preds.is_floating_point())
         if not as_labels:
-            preds, target = (x if has else _with_classes(x, classes) for x, has in ((preds, given), (target, true)))
-            weight = weight if true or weight is None else _with_classes(weight, classes)
+            preds, target = (x if has else with_classes(x, classes) for x, has in ((preds, given), (target, true)))
+            weight = weight if true or weight is None else with_classes(weight, classes)
         tables = []
 
         def count(preds: Tensor, target: Tensor, weight: "Tensor | None") -> Parts:  # torch 2.6 cannot trace a union
@@ -151,14 +175,24 @@ class Overlaps(TaskStatistic):
 
     def _count_masks(self, preds: Tensor, target: Tensor, weight: Tensor | None, channels: tuple[bool, bool]) -> Parts:
         classes, ignored = target.shape[1], self.ignore_index
-        if classes > 1:
-            preds = _masks_of_scores(preds, None) if channels[0] else _masks_of_labels(preds)
-            target = _masks_of_scores(target, ignored) if channels[1] else _masks_of_labels(target)
-            if ignored is not None and 0 <= ignored < classes:
-                target = target if target.is_floating_point() else target.long()
-                target, ignored = target.masked_fill(target[:, ignored, None] == 1, _LEFT_OUT), _LEFT_OUT
-        decision = Decision(classes, 0.5, ignored, self.from_logits if classes == 1 else False)
-        return labels_by_sample(preds, target, weight, decision, self._constants)
+        if classes == 1:
+            return labels_by_sample(preds, target, weight, Decision(1, 0.5, ignored, self.from_logits), self._constants)
+        given = scored_pixels(preds, None) if channels[0] else None
+        true = scored_pixels(target, ignored) if channels[1] else None
+        preds = masks_of_scores(preds, given) if channels[0] else masks_of_labels(preds)
+        target = masks_of_scores(target, true) if channels[1] else masks_of_labels(target)
+        if ignored is not None and 0 <= ignored < classes:
+            target = target if target.is_floating_point() else target.long()
+            target, ignored = target.masked_fill(target[:, ignored, None] == 1, _LEFT_OUT), _LEFT_OUT
+        fault = None
+        if all(channels) and not (given is None and true is None):
+            unmatched = _unmatched(preds, target, given, true, weight)
+            if (fault := Fault.of(unmatched)) is not None:  # what neither side has counts for nothing
+                preds, target = (side.masked_fill(unmatched.unsqueeze(1), 0) for side in (preds, target))
+        parts = labels_by_sample(preds, target, weight, Decision(classes, 0.5, ignored, False), self._constants)
+        if fault is None:
+            return parts
+        return {"counts": parts.pop("counts"), **merged(self, [parts, {"bad_preds": fault}], target.device)}
 
     def _scores(self, library: Any, tables: Amount, weight: Tensor | None, one_image: bool) -> Parts:
         """What each sample adds to the sums, with the samples last, in tensors or in arrays. It changes `tables`.
@@ -223,28 +257,15 @@ def _heaviest(weight: Tensor) -> Tensor:
     return widen(torch.cat(found)).view(len(weight), -1).amax(1).clamp_(min=0)
 
 
-def _with_classes(labels: Tensor, classes: int) -> Tensor:
-    return labels.unsqueeze(1).expand(len(labels), classes, *labels.shape[1:])
+def _unmatched(preds: Tensor, target: Tensor, given: Any, true: Any, weight: Tensor | None) -> Tensor:
+    """The pixels that count, where one side has taken its best class and the other has several classes or none.
 
-
-def _each_class(like: Tensor) -> Tensor:
-    return torch.arange(like.shape[1], device=like.device).view(-1, *[1] * (like.ndim - 2))
-
-
-def _masks_of_labels(labels: Tensor) -> Tensor:
-    """From a result of `_with_classes`. What is no class stays as it is, to be ignored or named."""
-    one = labels[:, :1] if labels.is_floating_point() else labels[:, :1].long()
-    return torch.where(one.long().clamp(0, labels.shape[1] - 1) == one, one == _each_class(labels), one)
-
-
-def _masks_of_scores(scores: Tensor, ignore_index: int | None) -> Tensor:
-    """Floats give the best class, but for a pixel with only 0, 1 and `ignore_index`: masks may overlap."""
-    if not scores.is_floating_point():
-        return scores
-    plain = (scores == 0) | (scores == 1)
-    top, best = scores.max(1, keepdim=True)
-    as_given = (plain if ignore_index is None else plain | (scores == ignore_index)).all(1, keepdim=True)
-    return torch.where(as_given, scores, best == _each_class(scores)).masked_fill_(top.isnan(), math.nan)
+    `given` and `true` are the `scored_pixels` of the two, of which one may be None.
+    """
+    found = [] if given is None else [given & not_exclusive(target)]
+    found += [] if true is None else [true & not_exclusive(preds) & (target == 1).any(1)]
+    unmatched = found[0] if len(found) == 1 else found[0] | found[1]
+    return unmatched if weight is None else unmatched & (weight != 0).all(1)
 
 
 def _as_tables(counts: Tensor, both_readings: bool) -> Tensor:

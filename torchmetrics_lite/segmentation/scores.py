@@ -34,7 +34,8 @@ class RegionMetric(PairMetric):
 
     Inputs:
         preds: masks or float scores `[N, classes, ...]`, or labels `[N, ...]`. Of scores the best class is taken; with
-            a single channel, probabilities above 0.5 or logits above 0.
+            a single channel, probabilities above 0.5 or logits above 0. Against masks that overlap or leave pixels
+            empty, scores of several classes are refused: pass masks, such as `logits > 0`.
         target: masks `[N, classes, ...]`, or labels `[N, ...]`.
 
     Args:
