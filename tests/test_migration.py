@@ -57,6 +57,7 @@ GRID = {
     "input_format": ["one-hot", "index", "mixed"],
     "aggregation_level": ["samplewise", "global"],
 }
+UNUSED = {"binary": {"top_k": [None, 1]}, "multiclass": {"threshold": [0.5]}, "multilabel": {"top_k": [None]}}
 INPUTS = {"self", "cls", "preds", "target", "targets", "x", "y", "q", "kwargs"}
 
 
@@ -143,11 +144,8 @@ def is_listed_difference(name, task, options):
         any(word in name.lower().replace("_", "") for word in ("precisionrecallcurve", "roc"))
         and "auroc" not in name.lower()
     )
-    if curve:
-        averages = ("micro", "macro") if task == "multilabel" else () if "roc" in plain(name) else ("macro",)
-        return options.get("average") in ("weighted", *averages)
-    if plain(name).endswith("eer"):
-        return options.get("average") in ("weighted", *("micro", "macro") * (task == "multilabel"))
+    if curve or plain(name).endswith("eer"):
+        return options.get("average") in ("weighted", "macro", *["micro"] * (task == "multilabel"))
     if task == "multiclass" and options.get("top_k", 1) > 1 and options.get("multidim_average") == "samplewise":
         return True  # with no extra dimension, some samples are wholly ignored
     if "statscores" in name.lower().replace("_", "") and task == "multilabel":
@@ -162,6 +160,8 @@ def test_same_values_and_shapes(name, ours, theirs):
     fixed = next((task for task in TASKS if name.lower().startswith(task)), None)
     for task in TASKS if "task" in signature else [fixed]:
         grid = {key: [task] if key == "task" else GRID[key] for key in signature}
+        # As listed, we refuse other values of these where torchmetrics ignores them.
+        grid |= {key: values for key, values in UNUSED.get(task, {}).items() if key in grid}
         every = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
         least = {
             key: grid[key][0]
@@ -177,9 +177,6 @@ def test_same_values_and_shapes(name, ours, theirs):
             except (ValueError, RuntimeError, IndexError):
                 continue  # a combination that torchmetrics does not take
             compared += 1
-            if plain(name) in ("roc", "multiclassroc") and (task, options.get("average")) == ("multiclass", "macro"):
-                for fpr, tpr, _ in expected if inspect.isclass(theirs) else [expected]:
-                    tpr[fpr == 1] = 1  # as listed, theirs may stop short of (1, 1)
             assert_same(results(ours, (), options, batches), expected, 2e-5)
             if options is not least:
                 assert_same(results(ours, tuple(options.values()), {}, batches), expected, 2e-5)

@@ -75,12 +75,22 @@ def _macro(name, columns):
     columns = [column for column in columns if column[0].any() and not (roc and column[0].all())]
     curves = [_value("ROC" if roc else name, *column, None) for column in columns]
     x, cuts = (np.sort(np.concatenate([curve[side] for curve in curves])) for side in (0 if roc else 1, 2))
+    for corner in (0, 1):
+        if not any(((first == corner) | (not roc))[second == corner].any() for first, second, _ in curves):
+            x, cuts = np.sort(np.r_[x, corner]), np.sort(np.r_[cuts, 1 - corner])
     if roc:
-        y = np.mean([np.interp(x, np.r_[0, fpr, 1], np.r_[0, tpr, 1]) for fpr, tpr, _ in curves], 0)
-        return _equal_error(x, y) if name == "EER" else (x, y, cuts[::-1])
+        is_foot = np.diff(x, prepend=-1) > 0
+        y = np.mean([[_height(*c[:2], *at) for at in zip(x, is_foot, strict=True)] for c in curves], 0)
+        return np.interp(1, x + y, x) if name == "EER" else (x, y, cuts[::-1])
     shares = [np.average(true, weights=weight) for true, _, weight, _ in columns]
     reached = [[[share, *p[r >= at]][-1] for at in x] for (p, r, _), share in zip(curves, shares, strict=True)]
     return np.mean(reached, 0)[::-1], x[::-1], cuts
+
+
+def _height(fpr, tpr, at, is_foot):
+    fpr, tpr = np.r_[0, fpr, 1], np.r_[0, tpr, 1]
+    step = tpr[fpr == at]
+    return np.interp(at, fpr, tpr) if not len(step) else step.min() if is_foot else step.max()
 
 
 def _value(name, true, scores, weight, thresholds, max_fpr):

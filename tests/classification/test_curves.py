@@ -185,9 +185,11 @@ def test_best_threshold_of_logits_classes_and_hopeless_goals():
     logits, target = torch.tensor([-np.inf, 18.0, 19, 20, np.inf]), [0, 0, 0, 1, 1]
     point = fed(tml.ROC("binary"), (logits, target)).best_threshold()
     assert F.binary_accuracy(logits, target, point.threshold) == 1
-    assert fed(tml.ROC("binary"), ([0.9, 0.1], [0, 1])).best_threshold(min_precision=0.9).threshold.isnan()
+    with pytest.warns(UserWarning, match="no threshold qualifies"):
+        assert fed(tml.ROC("binary"), ([0.9, 0.1], [0, 1])).best_threshold(min_precision=0.9).threshold.isnan()
     metric = fed(tml.AUROC("multiclass", num_classes=3), (torch.eye(3)[:2], [0, 1]))
-    assert_same(metric.best_threshold().threshold, [0.5, 0.5, np.nan])
+    with pytest.warns(UserWarning, match="for class 2"):
+        assert_same(metric.best_threshold().threshold, [0.5, 0.5, np.nan])
 
 
 @pytest.mark.parametrize("thresholds", [None, 11])
@@ -204,9 +206,29 @@ def test_delong_against_all_pairs(thresholds):
 
 
 def test_delong_says_where_it_does_not_apply():
-    assert fed(tml.AUROC("binary"), ([0.1, 0.2, 0.9], [0, 0, 1])).confidence_interval()[0].isnan()
     with pytest.raises(ValueError, match="average=None"):
         tml.AUROC("multiclass", num_classes=3).confidence_interval()
+    scores = [[0.1, 0.1], [0.2, 0.8], [0.8, 0.2], [0.9, 0.9]]
+    metric = fed(tml.AUROC("multilabel", num_labels=2, average=None), (scores, [[0, 0], [0, 0], [1, 1], [1, 1]]))
+    with pytest.warns(UserWarning, match="NaN for label 0"):
+        assert metric.confidence_interval()[0].isnan().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("thresholds", [None, 11])
+@pytest.mark.parametrize(
+    "data",
+    [
+        ([0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1]),
+        ([0.1, 0.2, 0.8, 0.9], [1, 1, 0, 0]),
+        ([0.5, 0.5, 0.5, 0.5], [0, 0, 1, 1]),
+        ([0.1, 0.9, 0.5], [0, 0, 1]),
+        (np.linspace(0, 1, 3000), np.arange(3000) >= 1500, np.linspace(0.1, 3, 3000)),
+    ],
+    ids=["separated", "reversed", "tied", "one positive", "weighted"],
+)
+def test_delong_is_undefined_without_a_variance(data, thresholds):
+    with pytest.warns(UserWarning, match="DeLong's interval is NaN"):
+        assert_same(fed(tml.AUROC("binary", thresholds), data).confidence_interval(), (np.nan, np.nan))
 
 
 @pytest.mark.parametrize("classes", [4, 37])

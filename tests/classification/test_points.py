@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_auc_score
 
 import torchmetrics_lite as tml
 from tests.classification.curve_reference import curve_metric
@@ -78,13 +79,39 @@ def test_a_class_without_positives():
             F.multiclass_recall_at_fixed_precision(*data, 3, 0.9), ([1, 1, math.nan], [0.6, 0.4, math.nan]), 1e-7
         )
     with pytest.warns(UserWarning, match="leaves it out"):
-        assert F.multiclass_roc(*data, 3, average="macro")[1].eq(1).all()
+        assert F.multiclass_roc(*data, 3, average="macro")[1][1:].eq(1).all()
 
 
-def test_the_area_of_the_mean_curve_is_the_mean_average_precision():
-    data = tied("multiclass", 200)
-    precision, recall, _ = F.multiclass_precision_recall_curve(*data, 4, average="macro", ignore_index=-1)
-    assert_same(-(recall.diff() * precision[:-1]).sum(), F.multiclass_average_precision(*data, 4, ignore_index=-1))
+def test_the_area_under_the_macro_roc_curve_of_twelve_samples():
+    scores, target = torch.randn(12, 3, dtype=torch.float64).softmax(1), torch.arange(12) % 3
+    fpr, tpr, _ = F.multiclass_roc(scores, target, 3, average="macro")
+    assert_same(torch.trapezoid(tpr, fpr), roc_auc_score(target, scores, multi_class="ovr"))
+
+
+@pytest.mark.filterwarnings("ignore:.*no (posi|nega)tives")
+@pytest.mark.parametrize("task", ["multiclass", "multilabel"])
+@pytest.mark.parametrize("thresholds", [None, 5, [0.5], [0.3, 0.4, 0.9]])
+def test_the_area_under_a_macro_curve_is_the_macro_area(task, thresholds):
+    options = {"task": task, **SIZES[task], "thresholds": thresholds, "ignore_index": -1, "average": "macro"}
+    for samples in (6, 12, 200):
+        for weight in (None, torch.rand(samples, dtype=torch.float64)):
+            data = *tied(task, samples), weight
+            fpr, tpr, cuts = tml.ROC(**options).evaluate(*data)
+            assert (fpr[0], tpr[0], fpr[-1], tpr[-1], len(cuts)) == (0, 0, 1, 1, len(fpr))
+            assert_same(torch.trapezoid(tpr, fpr), tml.AUROC(**options).evaluate(*data))
+            precision, recall, _ = tml.PrecisionRecallCurve(**options).evaluate(*data)
+            assert_same(-(recall.diff() * precision[:-1]).sum(), tml.AveragePrecision(**options).evaluate(*data))
+
+
+@pytest.mark.parametrize("thresholds", [None, 11])
+@pytest.mark.parametrize(
+    ("ranked", "rate"), [([1, 1, 0, 0], 0), ([0, 0, 1, 1], 1), ([0, 1, 1, 0], 0.5), ([1, 0, 1, 1, 1, 0, 0, 0], 0.25)]
+)
+def test_the_macro_eer_of_like_labels_is_that_of_each(ranked, rate, thresholds):
+    scores = (0.95 - torch.arange(len(ranked)) / 10)[:, None].expand(-1, 2)
+    data = scores, torch.tensor(ranked)[:, None].expand(-1, 2)
+    assert_same(F.eer(*data, "multilabel", thresholds, num_labels=2), [rate, rate])
+    assert_same(F.eer(*data, "multilabel", thresholds, num_labels=2, average="macro"), rate)
 
 
 @pytest.mark.parametrize("bins", [1, 7, 15])
@@ -123,3 +150,12 @@ def test_plots():
     assert f"{F.auroc(*data, **task):.3f}" in ax.get_legend().get_texts()[0].get_text()
     point = fed(tml.RecallAtFixedPrecision(min_precision=0.5, **task), data)
     assert_same([bar.get_width() for bar in point.plot()[1].patches], point.compute()[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "thresholds", "threshold"),
+    [("RecallAtFixedPrecision", None, math.nan), ("SpecificityAtSensitivity", [0.5], 1e6)],
+)
+def test_a_rate_that_no_point_reaches_is_warned_of(name, thresholds, threshold):
+    with pytest.warns(UserWarning, match=f"no point of the curve qualifies.*{HELD[name]}"):
+        assert_same(getattr(tml, name)("binary", 0.9, thresholds)([0.2, 0.8], [1, 0]), (0, threshold))

@@ -12,6 +12,7 @@ from torchmetrics_lite.classification.ranked import is_exact
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import Thresholds
 from torchmetrics_lite.classification.task import AVERAGES, Average, Task, TaskOptions
+from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.tensors.inputs import number
@@ -123,9 +124,10 @@ class AUROC(_Area):
         return as_chosen(bound, self._result_dtype)
 
     def confidence_interval(self, level: float = 0.95, *, sync: bool | None = None) -> tuple[Tensor, Tensor]:
-        """DeLong's interval, (low, high), cut to [0, 1]; NaN with fewer than two positives or two negatives.
+        """DeLong's interval, (low, high), cut to [0, 1]. It takes samples as independent, and a weight as repeats.
 
-        Samples are taken to be independent, and a weight to be a number of repeats.
+        It is NaN, with a warning, for fewer than two positives or two negatives, and where its variance is 0: if the
+        scores separate the classes, or all tie.
         """
         if self.average not in (None, "none") or self.max_fpr not in (None, 1):
             raise ValueError(
@@ -137,6 +139,11 @@ class AUROC(_Area):
         pairs = self._each(totals, lambda r: torch.stack([r.auroc(), r.auroc_variance()], -1), shape=(2,))
         deviations = float(torch.special.ndtri(torch.tensor((1 + level) / 2, dtype=torch.float64, device="cpu")))
         area, margin = pairs[..., 0], deviations * pairs[..., 1].sqrt()
+        if where := self._where(totals, margin.isnan()):
+            warn(
+                f"{type(self).__name__}: DeLong's interval is NaN {where}. It needs two positives, two negatives, and "
+                "scores that neither separate them nor all tie. Use more data."
+            )
         return as_chosen(((area - margin).clamp(0, 1), (area + margin).clamp(0, 1)), self._result_dtype)
 
     def _error_bound(self, totals: Totals) -> Tensor:

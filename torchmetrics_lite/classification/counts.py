@@ -211,15 +211,21 @@ class LabelCounts(Counts):
 def counts_for(
     options: dict[str, Any],
     threshold: float,
-    top_k: int | None = 1,
+    top_k: int | None = None,
     multidim_average: str = "global",
     matrix: bool = False,
 ) -> Counts:
-    """The statistic for the result of `task_options`."""
+    """The statistic for the result of `task_options`. An option that its task cannot honour is refused."""
     options = {**options, "multidim_average": one_of("multidim_average", multidim_average, ("global", "samplewise"))}
     if options["task"] != "multiclass":
+        _refuse_top_k(options["task"], top_k)
         below_zero = isinstance(threshold, float | Tensor) and float(threshold) == BELOW_ZERO
         return LabelCounts(**options, threshold=BELOW_ZERO if below_zero else number("threshold", threshold, 0, 1))
+    if threshold is not None and threshold != 0.5:
+        raise ValueError(
+            f"`threshold` is {threshold!r}, but a multiclass task takes the best class. Leave it out or, to cut the "
+            'score of one class, use task="binary" with that score.'
+        )
     classes, top_k = options["num_classes"], integer("top_k", 1 if top_k is None else top_k, 1)
     if classes and top_k > classes:
         raise ValueError(f"`top_k` is {top_k}, but there are only {classes} classes.")
@@ -228,3 +234,14 @@ def counts_for(
         check_state_size(classes**2, f"A confusion matrix with `num_classes` {classes}", remedy)
     options["from_logits"] = None  # the best class is the same in both readings
     return ClassCounts(**options, top_k=top_k, matrix=matrix)
+
+
+def _refuse_top_k(task: str, top_k: int | None) -> None:
+    """A binary prediction is already the better of two classes, so there `top_k=1` asks for nothing else."""
+    if top_k is not None and (task == "multilabel" or top_k != 1):
+        best = "each sample's k best labels" if task == "multilabel" else "the k best scores"
+        raise ValueError(
+            f"`top_k` is {top_k!r}, but a {task} task compares each score with `threshold`. Leave `top_k` out. To "
+            f"take {best} as positive, also pass utilities.select_topk(preds, k{', dim=0' * (task == 'binary')}) as "
+            "`preds`."
+        )

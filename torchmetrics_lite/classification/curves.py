@@ -13,8 +13,8 @@ from torchmetrics_lite.classification.operating_point import OperatingPoint, bes
 from torchmetrics_lite.classification.ranked import class_weights, is_exact, ranked
 from torchmetrics_lite.classification.ranking import Ranking
 from torchmetrics_lite.classification.stores import Thresholds, scores_for
-from torchmetrics_lite.classification.task import Average, Task, TaskMetric, holds_logits, task_options
-from torchmetrics_lite.core.notices import Gaps, listed
+from torchmetrics_lite.classification.task import AVERAGES, Average, Task, TaskMetric, holds_logits, task_options
+from torchmetrics_lite.core.notices import Gaps, listed, warn
 from torchmetrics_lite.core.results import as_chosen, has_nan
 from torchmetrics_lite.core.statistic import has_option
 from torchmetrics_lite.core.totals import Totals
@@ -71,7 +71,9 @@ class CurveMetric(TaskMetric):
     ) -> None:
         options = task_options(task, num_classes, num_labels, ignore_index, validate_args, from_logits)
         super().__init__(scores_for(options, thresholds), **kwargs)
-        self.average = None if options["task"] == "binary" else one_of("average", average, self._averages)
+        binary = options["task"] == "binary"  # one ranking is its own mean
+        one_of("average", average, AVERAGES if binary else self._averages)
+        self.average = None if binary else average
 
     def __getattr__(self, name: str) -> Any:
         exact = name == "thresholds" and not has_option(self._statistic, name)
@@ -97,6 +99,9 @@ class CurveMetric(TaskMetric):
         exact, logits = is_exact(totals), bool(holds_logits(totals))
         best = self._each(totals, lambda r: best_point(r, goal, exact, logits), shape=(4,), points=True)
         threshold, *rates = best.unbind(-1)
+        if where := self._where(totals, threshold.isnan()):
+            remedy = "Lower `min_precision` or `min_recall`, or use data that has positives and negatives."
+            warn(f"{type(self).__name__}: no threshold qualifies {where}, so the point is NaN. {remedy}")
         # The threshold keeps its type: rounded, it could cut elsewhere.
         return OperatingPoint(threshold, *as_chosen(rates, self._result_dtype))
 
@@ -106,6 +111,13 @@ class CurveMetric(TaskMetric):
     def _single(self) -> bool:
         """Whether there is one ranking, rather than one for each class."""
         return self._statistic.task == "binary" or self.average == "micro"
+
+    def _where(self, totals: Totals, found: Tensor) -> str:
+        """For a message: the rankings whose flag in `found` is true, or "" if there are none."""
+        if self._single():
+            return "here" * bool(found)
+        columns = [column for column in found.nonzero()[:, 0].tolist() if column != totals.ignored_class]
+        return f"for {listed('class' if totals.task == 'multiclass' else 'label', columns)}" if columns else ""
 
     def _gaps(self, totals: Totals, value: Any) -> Gaps:
         single = self._single()

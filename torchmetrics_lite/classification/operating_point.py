@@ -36,6 +36,8 @@ def preference(
     squared = number("beta", beta, 0, 1e100, above=True) ** 2
     least_precision = 0.0 if min_precision is None else number("min_precision", min_precision, 0, 1)
     least_recall = 0.0 if min_recall is None else number("min_recall", min_recall, 0, 1)
+    if criterion == "youden" and beta != 1:
+        raise ValueError('`beta` weighs F-beta, and "youden" has none. Leave out one of the two.')
     if criterion is None and beta != 1:
         criterion = "f_beta"
     elif criterion is None and (min_precision is None) != (min_recall is None):

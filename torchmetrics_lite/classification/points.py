@@ -14,6 +14,7 @@ from torchmetrics_lite.classification.ranked import is_exact
 from torchmetrics_lite.classification.ranking import Points, Ranking
 from torchmetrics_lite.classification.stores import Thresholds
 from torchmetrics_lite.classification.task import Task, TaskOptions, holds_logits
+from torchmetrics_lite.core.notices import Gaps
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.tensors.devices import widen
@@ -100,6 +101,14 @@ class _AtFixed(CurveMetric):
             index = tp.where(merit >= best - _rounding(best), -1).argmax(-1, keepdim=True)
         value, found = (column.masked_fill(lacking, math.nan) for column in (best.clamp(min=0), widen(found)))
         return torch.cat([value, cuts.expand_as(tp).gather(-1, index), found], -1)
+
+    def _gaps(self, totals: Totals, value: Any) -> Gaps:
+        gaps, (rate, threshold) = super()._gaps(totals, value), value
+        if not (where := self._where(totals, (rate == 0) & (threshold.isnan() | (threshold == self._no_threshold)))):
+            return gaps
+        remedy = f"Lower `{self._least}`" + ("." if is_exact(totals) else ", or use more `thresholds`.")
+        effect = f"the rate is given as 0 and the threshold as {self._no_threshold:g}"
+        return {**gaps, "unmet": f"no point of the curve qualifies {where}, so {effect}. {remedy}"}
 
     def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
         return super()._plot(self.compute()[0] if val is None else val[0] if isinstance(val, tuple) else val, ax)
@@ -222,7 +231,8 @@ class EER(CurveMetric):
         One number; `[classes]` or `[labels]` with average=None.
 
     Args:
-        average: "micro" pools all classes' scores into one ranking, and "macro" reads the mean of their curves.
+        average: "micro" pools all classes' scores into one ranking. "macro" gives the rate at which the two are
+            equal on the mean of their curves.
     """
 
     higher_is_better: bool | None = False
@@ -247,8 +257,7 @@ class EER(CurveMetric):
 
     def formula(self, statistic: Totals) -> Tensor:
         if self.average == "macro":
-            fpr, tpr, _ = mean_roc(self._each_curve(statistic, roc_of))
-            return _equal_error(fpr, 1 - tpr)
+            return _crossing(*mean_roc(self._each_curve(statistic, roc_of))[:2])
 
         def of_ranking(ranking: Ranking) -> Tensor:
             _, tp, fp = _from_the_top(ranking, is_exact(statistic))
@@ -261,3 +270,13 @@ def _equal_error(false_alarms: Tensor, misses: Tensor) -> Tensor:
     gaps = (false_alarms - misses).abs_().nan_to_num_(math.inf)
     closest = gaps.clamp_(min=gaps.amin(-1, keepdim=True) + _rounding(gaps)).argmin(-1, keepdim=True)
     return (false_alarms + misses).gather(-1, closest).squeeze(-1) / 2
+
+
+def _crossing(fpr: Tensor, tpr: Tensor) -> Tensor:
+    """The rate where a curve from (0, 0) to (1, 1) crosses the line of equal errors.
+
+    A mean curve has only the ends of each vertical step, and the nearer end could be far from the line.
+    """
+    excess = fpr + tpr - 1  # it rises from -1 to 1
+    after = (excess < 0).sum().clamp(min=1)
+    return torch.lerp(fpr[after - 1], fpr[after], excess[after - 1] / (excess[after - 1] - excess[after]))

@@ -77,14 +77,20 @@ class Ranking:
         return self.mean(divide(found, found + self.negatives_ahead()[1], 0))
 
     def auroc_variance(self) -> Tensor:
-        """DeLong's estimate: each side's variance in the share of the other side that a sample outranks."""
-        return self._placement_variance() + self.swapped()._placement_variance()
+        """DeLong's estimate: each side's variance in the share of the other side that a sample outranks.
 
-    def _placement_variance(self) -> Tensor:
+        It is NaN unless each side has two samples, and also where it is 0: that shows too few samples, not certainty.
+        """
+        sides = (self, self.swapped())
+        spreads = torch.stack([side._placement_spread() for side in sides])
+        freedom = torch.stack([side.positives - 1 for side in sides])
+        varies = spreads.amax(0) > torch.finfo(spreads.dtype).eps ** 1.5  # by more than weights' sums are rounded
+        return (spreads / freedom).sum(0).where(varies & (freedom.amin(0) >= 1), math.nan)
+
+    def _placement_spread(self) -> Tensor:
         above, from_here = self.negatives_ahead()
         placement = divide(above + from_here, 2 * self.negatives[..., None])
-        spread = self.mean((placement - self.mean(placement)[..., None]).square())
-        return divide(spread, (self.positives - 1).clamp(min=0))
+        return self.mean((placement - self.mean(placement)[..., None]).square())
 
     def _areas(self, limit: float) -> tuple[Tensor, Tensor, Tensor]:
         """The ROC's area up to a false positive rate, with each level's rise after, along and before its ties."""

@@ -53,7 +53,8 @@ class CountScore(TaskMetric):
         average: "micro" pools the classes' counts, "macro" averages their values, "weighted" does so by support,
             and None gives them all. A multiclass mean skips the ignored class and classes seen on neither side.
         multidim_average: "samplewise" gives a value for each of the N samples, over its extra dimensions.
-        top_k: a multiclass prediction is right if the target is among its k best classes.
+        top_k: a multiclass prediction is right if the target is among its k best classes; by default 1. The
+            other tasks have none.
         zero_division: the value of 0/0: 0, 1, or NaN, which means also leave out.
     """
 
@@ -63,9 +64,10 @@ class CountScore(TaskMetric):
         "multiclass": f"num_classes top_k average multidim_average {_LAST_OPTIONS}",
         "multilabel": f"num_labels | threshold average multidim_average {_LAST_OPTIONS}",
     }
-    _form_defaults = {"average": "macro"}
+    _form_defaults = {"average": "macro", "top_k": 1}
     _function_order = {"multiclass": "num_classes average top_k"}
     _micro_needs_classes: ClassVar[bool] = False
+    _means_of_classes: ClassVar[tuple[str, ...]] = ("macro", "weighted")  # the averages that are not its default
     _undefined_without_samples: ClassVar[bool] = False  # whatever `zero_division` is
     _ratio_takes_arrays: ClassVar[bool] = False
     _classes_with_matrix: ClassVar[int] = 0  # up to so many, it keeps the confusion matrix for the view `confmat`
@@ -82,7 +84,7 @@ class CountScore(TaskMetric):
         num_labels: int | None = None,
         average: Average = "micro",
         multidim_average: MultidimAverage = "global",
-        top_k: int | None = 1,
+        top_k: int | None = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
@@ -133,6 +135,15 @@ class CountScore(TaskMetric):
         if not self._undefined_without_samples or (math.isnan(self.zero_division) and self.average != "micro"):
             return None  # any NaN is the one that `zero_division` asks for
         return NO_SAMPLES
+
+    def cautions(self, statistic: Totals) -> dict[str, str]:
+        if statistic.task != "binary" or self.average not in self._means_of_classes:
+            return {}
+        text = (
+            f'a binary task has one value, so average="{self.average}" takes no mean. Leave it out or, for the mean '
+            'over both classes that scikit-learn gives, use task="multiclass" with num_classes=2.'
+        )
+        return {"binary mean": text}
 
     def _pools(self) -> bool:
         return self._statistic.task == "binary" or self.average == "micro"
@@ -246,7 +257,7 @@ class FBetaScore(CountScore):
         num_labels: int | None = None,
         average: Average = "micro",
         multidim_average: MultidimAverage = "global",
-        top_k: int | None = 1,
+        top_k: int | None = None,
         ignore_index: int | None = None,
         validate_args: bool = True,
         zero_division: float = 0,
@@ -271,6 +282,7 @@ class JaccardIndex(CountScore):
     }
     _function_order = {}
     _micro_needs_classes = True
+    _means_of_classes = ("weighted",)
     _classes_with_matrix = VIEWED_CLASSES
 
     def __init__(

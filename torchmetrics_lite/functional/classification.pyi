@@ -14,7 +14,7 @@ from torchmetrics_lite.signatures.bases import Data
 
 __all__ = ['accuracy', 'auroc', 'average_precision', 'binary_accuracy', 'binary_auroc', 'binary_average_precision', 'binary_calibration_error', 'binary_cohen_kappa', 'binary_confusion_matrix', 'binary_eer', 'binary_f1_score', 'binary_fbeta_score', 'binary_hamming_distance', 'binary_jaccard_index', 'binary_matthews_corrcoef', 'binary_negative_predictive_value', 'binary_precision', 'binary_precision_at_fixed_recall', 'binary_precision_recall_curve', 'binary_recall', 'binary_recall_at_fixed_precision', 'binary_roc', 'binary_sensitivity_at_specificity', 'binary_specificity', 'binary_specificity_at_sensitivity', 'binary_stat_scores', 'calibration_error', 'cohen_kappa', 'confusion_matrix', 'eer', 'exact_match', 'f1_score', 'fbeta_score', 'hamming_distance', 'jaccard_index', 'matthews_corrcoef', 'multiclass_accuracy', 'multiclass_auroc', 'multiclass_average_precision', 'multiclass_calibration_error', 'multiclass_cohen_kappa', 'multiclass_confusion_matrix', 'multiclass_eer', 'multiclass_exact_match', 'multiclass_f1_score', 'multiclass_fbeta_score', 'multiclass_hamming_distance', 'multiclass_jaccard_index', 'multiclass_matthews_corrcoef', 'multiclass_negative_predictive_value', 'multiclass_precision', 'multiclass_precision_at_fixed_recall', 'multiclass_precision_recall_curve', 'multiclass_recall', 'multiclass_recall_at_fixed_precision', 'multiclass_roc', 'multiclass_sensitivity_at_specificity', 'multiclass_specificity', 'multiclass_specificity_at_sensitivity', 'multiclass_stat_scores', 'multilabel_accuracy', 'multilabel_auroc', 'multilabel_average_precision', 'multilabel_confusion_matrix', 'multilabel_eer', 'multilabel_exact_match', 'multilabel_f1_score', 'multilabel_fbeta_score', 'multilabel_hamming_distance', 'multilabel_jaccard_index', 'multilabel_matthews_corrcoef', 'multilabel_negative_predictive_value', 'multilabel_precision', 'multilabel_precision_at_fixed_recall', 'multilabel_precision_recall_curve', 'multilabel_recall', 'multilabel_recall_at_fixed_precision', 'multilabel_roc', 'multilabel_sensitivity_at_specificity', 'multilabel_specificity', 'multilabel_specificity_at_sensitivity', 'multilabel_stat_scores', 'negative_predictive_value', 'precision', 'precision_at_fixed_recall', 'precision_recall_curve', 'recall', 'recall_at_fixed_precision', 'roc', 'sensitivity_at_specificity', 'specificity', 'specificity_at_sensitivity', 'stat_scores']
 
-def accuracy(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def accuracy(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """The share of predictions that are right; NaN with no samples. A class's own accuracy is its recall.
 
     Inputs:
@@ -411,7 +411,7 @@ def exact_match(preds: Data, target: Data, task: Literal['multiclass', 'multilab
         One number, or `[N]` if it is samplewise.
     """
 
-def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
 
     Inputs:
@@ -423,7 +423,7 @@ def f1_score(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
-def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """(1 + b²) P R / (b² P + R) for precision P and recall R.
 
     Inputs:
@@ -435,7 +435,7 @@ def fbeta_score(preds: Data, target: Data, task: Task, beta: float = 1.0, thresh
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
-def hamming_distance(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def hamming_distance(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """The share of predictions that are wrong: one less the accuracy with the same options.
 
     Inputs:
@@ -1071,7 +1071,7 @@ def multilabel_stat_scores(preds: Data, target: Data, num_labels: int | None, th
         `[5]`; `[classes, 5]` or `[labels, 5]` with average=None. If it is samplewise, N comes first.
     """
 
-def negative_predictive_value(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def negative_predictive_value(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """TN / (TN + FN): the share of negative predictions that are right.
 
     Inputs:
@@ -1083,7 +1083,7 @@ def negative_predictive_value(preds: Data, target: Data, task: Task, threshold: 
         One number; `[classes]` or `[labels]` with average=None. If it is samplewise, N comes first.
     """
 
-def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def precision(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """TP / (TP + FP): the share of positive predictions that are right.
 
     Inputs:
@@ -1125,7 +1125,7 @@ def precision_recall_curve(preds: Data, target: Data, task: Task, thresholds: Th
         `[classes, points]` twice and the thresholds.
     """
 
-def recall(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def recall(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """TP / (TP + FN): the share of positives that are found.
 
     Inputs:
@@ -1181,7 +1181,7 @@ def sensitivity_at_specificity(preds: Data, target: Data, task: Task, min_specif
         or `[labels]`. Of equal points it takes the highest threshold.
     """
 
-def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def specificity(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """TN / (TN + FP): the share of negatives that are recognised.
 
     Inputs:
@@ -1207,7 +1207,7 @@ def specificity_at_sensitivity(preds: Data, target: Data, task: Task, min_sensit
         or `[labels]`. Of equal points it takes the highest threshold.
     """
 
-def stat_scores(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = 1, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
+def stat_scores(preds: Data, target: Data, task: Task, threshold: float = 0.5, num_classes: int | None = None, num_labels: int | None = None, average: Average = 'micro', multidim_average: MultidimAverage = 'global', top_k: int | None = None, ignore_index: int | None = None, validate_args: bool = True, zero_division: float = 0, *, from_logits: bool | None = None, sample_weight: Data | None = None, **kwargs: Unpack[MetricOptions]) -> Tensor:
     """True positives, false positives, true negatives, false negatives and support.
 
     Inputs:

@@ -100,7 +100,7 @@ def _chance_line(ax: Any, ends: tuple[Any, ...], color: Any) -> None:
 
 
 def _between_corners(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A binned or a mean ROC may lack the points (0, 0) and (1, 1), between which its area is taken."""
+    """A binned ROC may lack the points (0, 0) and (1, 1), between which its area is taken."""
     start = [] if len(x) and x[0] == y[0] == 0 else [0]
     end = [] if len(x) and x[-1] == y[-1] == 1 else [1]
     return np.r_[start, x, end], np.r_[start, y, end]
