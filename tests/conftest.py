@@ -35,8 +35,8 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(autouse=True)
-def numba_gets_small_batches_too(request, monkeypatch):
-    """Otherwise they would be prepared as arrays, which only NumPy's twins take."""
-    if getattr(request.node, "callspec", None) and request.node.callspec.params.get("backend") == "numba":
-        monkeypatch.setattr("torchmetrics_lite.core.columns.HOST_ELEMENTS", 0)
+@pytest.fixture(params=["torch", "loops"])
+def backend(request, monkeypatch):
+    """Runs a test on the definitions alone, and with the compiled loops."""
+    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", "torch" if request.param == "torch" else "")
+    return request.param

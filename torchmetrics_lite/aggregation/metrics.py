@@ -7,6 +7,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.aggregation.base import BaseAggregator, checked_strategy
 from torchmetrics_lite.aggregation.values import Collected, Values, table_of
+from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import Metric, MetricOptions
@@ -62,6 +63,8 @@ class MeanMetric(Aggregator):
     """
 
     def formula(self, statistic: Totals) -> Tensor:
+        if (total := statistic.array("total")) is not None:
+            return as_result(total / statistic.parts["weight"])
         return statistic["total"] / statistic["weight"]
 
     def _why_nan(self) -> str | None:

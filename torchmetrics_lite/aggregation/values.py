@@ -3,10 +3,8 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Column, Columns
@@ -14,9 +12,8 @@ from torchmetrics_lite.core.fields import Fault, Field, Max, Min, Rows, WideSum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import twin
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.values import sum_values
-from torchmetrics_lite.kernels.sums.values_numpy import sum_arrays
 from torchmetrics_lite.tensors.devices import has_derivative, wide, widen
 from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
 from torchmetrics_lite.tensors.masked_arrays import filled, without_masked
@@ -38,7 +35,10 @@ class Values(Statistic):
     nan_strategy: str | float
     extremes: bool
     detail = "extremes"
-    as_arrays = columns.ALL_TYPES
+
+    def __post_init__(self) -> None:
+        self._has_extremes = bool(self.extremes)
+        super().__post_init__()
 
     def fields(self) -> dict[str, Field]:
         extremes: dict[str, Field] = {"least": Min(), "greatest": Max()} if self.extremes else {}
@@ -50,18 +50,16 @@ class Values(Statistic):
         return without_masked(_as_tensors, value, weight)
 
     def prepare(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Columns:
-        """Python's numbers do not become tensors, which would cost more than all the rest."""
-        if sample_weight is None and (weight is None or (type(weight) in (int, float) and 0 <= weight < math.inf)):
-            is_number = type(value) is float and not is_dynamo_compiling()
-            values = columns.finite(np.array([value]) if is_number else columns.checked(value, "value"))
-            return values, None if weight is None else _filled(values, weight)
-        values, weight = _as_tensors(*map(columns.tensor, (value, weight, sample_weight)))
-        return columns.finite(values), columns.weights(weight)
+        if sample_weight is None and type(weight) in (int, float) and 0 <= weight < math.inf:
+            (values,) = columns.of(as_tensor(value, "value"))
+            return values, _filled(columns.tensor(values), weight)
+        return columns.of(*_as_tensors(value, weight, sample_weight))
 
-    def _sum_arrays(self, values: np.ndarray, weight: np.ndarray | None) -> Parts | None:
-        return sum_arrays(values, weight, self.extremes)
+    def _twin(self, value: Any, weight: Any = None, *, sample_weight: Any = None) -> Parts:
+        if sample_weight is None:
+            return loops.sum_values(value, weight, False, self._has_extremes)
+        return loops.sum_values(value, sample_weight, True, self._has_extremes) if weight is None else NotImplemented
 
-    @twin(_sum_arrays)
     def measure(self, values: Tensor, weight: Tensor | None) -> Parts:
         return in_tiles(self, self._sum, (values, weight))
 
@@ -80,11 +78,8 @@ def _as_tensors(value: Any, weight: Any, sample_weight: Any = None) -> tuple[Ten
     return values, _broadcast(weight, values)
 
 
-def _filled(like: Column, weight: float) -> Column:
+def _filled(like: Tensor, weight: float) -> Column:
     """A number as a column of weights. On an accelerator it takes no copy from the host."""
-    if isinstance(like, np.ndarray):
-        return np.full(len(like), float(weight))
-    like = columns.tensor(like)
     if columns.is_small(like):
         return columns.Fresh(like.new_full(like.shape, weight, dtype=wide(like.device)))
     return like.new_full((), weight, dtype=wide(like.device)).expand(like.shape)
@@ -101,17 +96,16 @@ class Collected(Statistic):
     """Every value in one flat table, and the greatest and the least of the batches' sizes in each later dimension."""
 
     nan_strategy: str | float
-    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         shape = (_MOST_DIMENSIONS - 1,)
         return {"values": Rows((), torch.float64), "widest": Max(shape), "narrowest": Min(shape), "nan_value": _NAN}
 
     def prepare(self, value: Any) -> Columns:
-        values = columns.checked(value, "value")
+        values = as_tensor(value, "value")
         if values.ndim > _MOST_DIMENSIONS:
             raise ValueError(f"`value` has {values.ndim} dimensions, and the most is {_MOST_DIMENSIONS}. Flatten some.")
-        return (columns.finite(values if values.ndim else values[None], flat=False),)
+        return columns.of(values if values.ndim else values[None], flat=False)
 
     def measure(self, values: Tensor) -> Parts:
         if not values.numel():

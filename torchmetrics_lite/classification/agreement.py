@@ -7,10 +7,11 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.counts import VIEWED_CLASSES, counts_for
-from torchmetrics_lite.classification.outcomes import Amount, as_result, share
+from torchmetrics_lite.classification.outcomes import Amount, share
 from torchmetrics_lite.classification.tables import confusion_of, quick_outcomes
 from torchmetrics_lite.classification.task import NO_SAMPLES, Task, TaskMetric, task_options
 from torchmetrics_lite.core.notices import Gaps
+from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen

@@ -2,19 +2,15 @@
 
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.stores import Folded
 from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, as_read, task_options
-from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field, Sum, WideSum
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import on_host, wide, widen
@@ -53,11 +49,6 @@ class Confidences(Folded):
 
     def tile_size(self, scores: Tensor) -> int:
         return CACHED_TILE if scores.is_cpu else TILE
-
-    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
-        scores, *others = super().prepare(preds, target, sample_weight)
-        doubtful = self.from_logits is False and type(scores) is np.ndarray and beyond_probabilities(scores)
-        return columns.tensor(scores) if doubtful else scores, *others
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, target, weight, evidence = self._screened(scores, target, weight)

@@ -1,29 +1,23 @@
 """The statistics behind accuracy, precision, recall, F-scores and confusion matrices."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
-from numpy import ndarray
 from torch import Tensor
 
 from torchmetrics_lite.classification.task import BELOW_ZERO, TaskStatistic
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import ALL_TYPES, Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.arrays import best_classes, scores_of, top_k_classes
-from torchmetrics_lite.kernels.counting.labels import Decision, count_labels, label_cells
-from torchmetrics_lite.kernels.counting.labels_numpy import count_arrays
+from torchmetrics_lite.kernels.counting.labels import Decision, label_cells
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
-from torchmetrics_lite.kernels.counting.pairs_numpy import small_table
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
-from torchmetrics_lite.kernels.dispatch import twin
-from torchmetrics_lite.tensors.devices import on_host
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number, one_of
-from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen
 from torchmetrics_lite.tensors.tiles import TILE
 
@@ -53,7 +47,7 @@ class Counts(TaskStatistic):
         if not (saved["counts"] >= 0).all():
             raise ValueError("the saved state is damaged: it has counts that are negative or NaN.")
 
-    def require_samples(self, preds: Column) -> None:
+    def require_samples(self, preds: Tensor) -> None:
         """For a samplewise table."""
         if preds.ndim < 2 + (self.task == "multilabel"):
             raise ValueError(
@@ -83,12 +77,12 @@ class ClassCounts(Counts):
     top_k: int
     matrix: bool
     detail = "matrix"
-    as_arrays = ALL_TYPES
     _by_element: ClassVar[bool] = True  # whether the elements of a sample are counted each on its own
 
     def __post_init__(self) -> None:
         self._flat = self._by_element and self.multidim_average == "global"
         super().__post_init__()
+        self._counting = self.num_classes, self.ignore_index, self.top_k, bool(self.matrix), self.samplewise
 
     @property
     def table_shape(self) -> tuple[int, ...]:
@@ -103,32 +97,19 @@ class ClassCounts(Counts):
         scored, top_k = preds.ndim > target.ndim, self.top_k
         if top_k > 1 and not scored:
             raise ValueError(f"top_k={top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}.")
-        too_many = top_k > 1 and math.prod(preds.shape) > _TOP_K_TILE
-        if too_many or not (type(target) is ndarray or columns.is_small(target)):
-            return preds, columns.tensor(target), weight
-        classes, flat = self.num_classes or (preds.shape[1] if scored else _ANY_CLASSES), self._flat
-        true = columns.labels(target, classes, self.ignore_index, flat)
-        weight = None if weight is None else columns.weights(weight, flat)
+        if (top_k > 1 and preds.numel() > _TOP_K_TILE) or not columns.is_small(target):
+            return preds, target, weight
         if not scored:
-            return columns.labels(preds, classes, None, flat), true, weight
-        scores = preds if type(preds) is ndarray else scores_of(preds) if on_host(preds) else None
-        if scores is not None and type(true) is ndarray:
-            predicted = best_classes(scores) if top_k == 1 else top_k_classes(scores, true, top_k)
-            if predicted is not None:
-                return predicted.ravel() if flat and predicted.ndim > 1 else predicted, true, weight
-        best, best_score, ahead = choose(columns.tensor(preds), columns.tensor(target), top_k, self._constants)
-        assert best_score is not None
-        score = columns.numbers(best_score, flat) if best.is_cpu else columns.fresh(best_score, flat)
-        place = None if ahead is None else columns.fresh(ahead, flat)
-        return columns.fresh(best, flat), true, weight, score, place, classes
+            return columns.of(preds, target, weight, flat=self._flat)
+        best, *rest = columns.fresh(*choose(preds, target, top_k, self._constants), flat=self._flat)
+        return best, *columns.of(target, weight, flat=self._flat), *rest, self.num_classes or preds.shape[1]
 
-    def _count_arrays(self, predicted: ndarray, target: ndarray, weight: Any, *choice: Any) -> Parts | None:
-        if self.num_classes is None or self.samplewise or weight is not None or (choice and self.top_k > 1):
-            return None
-        counts = small_table(predicted, target, self.num_classes, self.ignore_index, self.matrix)
-        return None if counts is None else {"counts": counts}
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        counts = loops.count_pairs(preds, target, sample_weight, *self._counting)
+        if type(counts) is tuple:
+            return {"counts": Cells(Scatter(*counts))}
+        return counts if counts is NotImplemented else {"counts": counts}
 
-    @twin(_count_arrays)
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *choice: Any) -> Parts:
         if choice:
             best_score, ahead, classes = choice
@@ -172,7 +153,7 @@ class LabelCounts(Counts):
     threshold: float
 
     def __post_init__(self) -> None:
-        self._decision = Decision(self.num_labels, self.threshold, self.ignore_index, self.from_logits)
+        self._decision = Decision.of(self.num_labels, self.threshold, self.ignore_index, self.from_logits)
         super().__post_init__()
 
     @property
@@ -186,25 +167,19 @@ class LabelCounts(Counts):
         preds, target, weight = self.checked(preds, target, sample_weight)
         if self.samplewise:
             self.require_samples(preds)
-        flat = self.task == "binary" and not self.samplewise
-        true = columns.labels(target, 2, self.ignore_index, flat)
-        weight = None if weight is None else columns.weights(weight, flat)
-        if not columns.is_float(preds):
-            return columns.labels(preds, 2, None, flat), true, weight
-        return self.widened_if_safe(preds, columns.numbers(preds, flat), true, weight)
+        return columns.of(preds, target, weight, flat=self.task == "binary" and not self.samplewise)
 
-    def _count_arrays(self, preds: ndarray, target: ndarray, weight: Any) -> Parts | None:
-        return None if self.samplewise or weight is not None else count_arrays(preds, target, self._decision)
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        if sample_weight is not None and self.task == "multilabel":
+            preds, target, sample_weight = self.checked(preds, target, sample_weight)
+        return loops.count_labels(preds, target, sample_weight, self._decision, self.samplewise)
 
-    @twin(_count_arrays)
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         return self._in_tiles(self._count, (preds, target, weight), TILE, None if self.task == "binary" else 1)
 
     def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if self.samplewise:
             return _as_rows(labels_by_sample(preds, target, weight, self._decision, self._constants))
-        if weight is None:
-            return count_labels(preds, target, self._decision, self._constants)
         return label_cells(preds, target, weight, self._decision, self._constants)
 
 

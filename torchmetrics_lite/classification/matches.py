@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
@@ -14,9 +13,8 @@ from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_o
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.statistic import options_of
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.counting.pairs import Choice, choose, predict
-from torchmetrics_lite.kernels.dispatch import twin
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
@@ -45,15 +43,12 @@ class ClassMatches(ClassCounts):
     def table_shape(self) -> tuple[int, ...]:
         return (2,)
 
-    def _match_arrays(self, predicted: np.ndarray, target: np.ndarray, weight: Any, *_: Any) -> Parts | None:
-        if self.samplewise or weight is not None:
-            return None
-        target, predicted = _in_rows(target, predicted)
-        counted = np.ones(target.shape, bool) if self.ignore_index is None else target != self.ignore_index
-        samples, wrong = (np.count_nonzero(side.any(1)) for side in (counted, counted & (predicted != target)))
-        return {"counts": np.array([samples - wrong, wrong])}
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        if sample_weight is not None:
+            return NotImplemented
+        counts = loops.match_classes(preds, target, self.num_classes, self.ignore_index, self.samplewise)
+        return counts if counts is NotImplemented else {"counts": counts}
 
-    @twin(_match_arrays)
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *choice: Any) -> Parts:
         if not target.numel():
             return {"counts": target.new_zeros(len(target), 2, dtype=torch.int64)} if self.samplewise else {}
@@ -92,18 +87,10 @@ class LabelMatches(LabelCounts):
         cells = Cells(Scatter(torch.add(wrong[-1], wrong[0].long(), alpha=2), _amounts(screen, weight)))
         return self._by_sample({"counts": cells, "logits": logits, **screen.parts()})
 
-    def _match_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
-        if self.samplewise or weight is not None or self.ignore_index is not None:
-            return None
-        scored = preds.dtype.kind == "f"
-        cuts = (self.threshold, self._decision.logit) if scored else (0, 0)
-        first, second = (((preds > cut) != target).any(1) for cut in cuts)
-        logits = {"logits": np.array(1)} if scored and self.from_logits is None and beyond_probabilities(preds) else {}
-        return {"counts": np.bincount((2 * first + second).ravel(), minlength=4).reshape(2, 2), **logits}
-
-    @twin(_match_arrays)
-    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        return super().measure(preds, target, weight)
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        if sample_weight is not None:
+            return NotImplemented
+        return loops.match_labels(preds, target, self._decision, self.samplewise)
 
 
 def right_and_wrong(totals: Totals) -> Tensor:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 Amount = Any  # a tensor, an array or a number
@@ -51,8 +50,3 @@ def class_mean(values: Amount, weight: Amount, if_none: float = math.nan) -> Amo
     weight = (values == values) * weight
     total = (values * weight).nansum(-1) if isinstance(values, Tensor) else np.where(weight, values * weight, 0).sum(-1)
     return share(total, weight.sum(-1), if_none)
-
-
-def as_result(value: Amount) -> Tensor:
-    """The amount as a tensor."""
-    return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float64))

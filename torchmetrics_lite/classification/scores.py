@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.classification.counts import VIEWED_CLASSES, counts_for
-from torchmetrics_lite.classification.outcomes import Amount, Outcomes, as_result, class_mean, plus, share
+from torchmetrics_lite.classification.outcomes import Amount, Outcomes, class_mean, plus, share
 from torchmetrics_lite.classification.tables import outcomes_of, quick_outcomes
 from torchmetrics_lite.classification.task import (
     AVERAGES,
@@ -20,6 +20,7 @@ from torchmetrics_lite.classification.task import (
     TaskOptions,
     task_options,
 )
+from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen

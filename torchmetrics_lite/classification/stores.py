@@ -9,12 +9,10 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.task import TaskStatistic
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
-from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
-from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number
@@ -25,7 +23,6 @@ from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE
 Thresholds = int | list[float] | tuple[float, ...] | Tensor | None
 
 LEFT_OUT = -1
-_SEARCHED = 2**11  # scores that NumPy bins in less time than the calls of tensor operations take
 
 
 class Folded(TaskStatistic):
@@ -37,10 +34,10 @@ class Folded(TaskStatistic):
     def tile_size(self, scores: Tensor) -> int:
         return TILE
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target, _ = inputs = super().checked(preds, target, sample_weight)
-        if not columns.is_float(preds) or (self.task == "multiclass" and preds.ndim == target.ndim):
-            wanted, dtype = "(N, num_classes, ...) " * (self.task == "multiclass"), columns.tensor(preds).dtype
+        if not preds.is_floating_point() or (self.task == "multiclass" and preds.ndim == target.ndim):
+            wanted, dtype = "(N, num_classes, ...) " * (self.task == "multiclass"), preds.dtype
             raise ValueError(
                 f"it needs float scores {wanted}as `preds`, not labels; got {dtype}, {tuple(preds.shape)}."
             )
@@ -51,9 +48,7 @@ class Folded(TaskStatistic):
         preds, target, weight = self.checked(preds, target, sample_weight)
         if not columns.is_small(preds):
             return preds, target, weight
-        scores, target, weight = self._columns_last(preds, target, weight)
-        target = columns.labels(target, self.num_classes or 2, self.ignore_index)
-        return self.widened_if_safe(preds, *self._as_rows(columns.numbers(scores), target, columns.weights(weight)))
+        return self._as_rows(*columns.of(*self._columns_last(preds, target, weight)))
 
     def measure(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         def measure_tile(*tile: Any) -> Parts:
@@ -62,13 +57,13 @@ class Folded(TaskStatistic):
         whole = None if self.task == "binary" else 1
         return in_tiles(self, measure_tile, (scores, target, weight), self.tile_size(scores), whole)
 
-    def _columns_last(self, preds: Column, *others: Any) -> tuple[Any, ...]:
+    def _columns_last(self, preds: Tensor, *others: Any) -> tuple[Any, ...]:
         if self.task == "binary" or preds.ndim == 2:
             return preds, *others
-        return tuple([_second_last(t) if t is not None and t.ndim == preds.ndim else t for t in (preds, *others)])
+        return tuple([t.movedim(1, -1) if t is not None and t.ndim == preds.ndim else t for t in (preds, *others)])
 
     def _as_rows(self, scores: Any, target: Any, weight: Any) -> tuple[Any, Any, Any]:
-        """Folded tensors or arrays, from those whose columns are last."""
+        """Folded columns, from those whose columns are last."""
         shape = (-1, self.columns) if self.task == "multilabel" else (-1,)
         scores = scores.reshape(-1) if self.task == "binary" else scores.reshape(-1, self.columns)
         return scores, target.reshape(shape), None if weight is None else weight.reshape(shape)
@@ -81,11 +76,6 @@ class Folded(TaskStatistic):
         weight = screen.weights(weight)
         target = screen.labels("bad_target", target, self.num_classes or 2, self.ignore_index)
         return screen, target, weight, screen.scores(scores, self.from_logits, 1 if self.task == "multiclass" else None)
-
-
-def _second_last(column: Column) -> Column:
-    """The column with its second dimension moved to the end."""
-    return np.moveaxis(column, 1, -1) if isinstance(column, np.ndarray) else column.movedim(1, -1)
 
 
 class ExactScores(Folded):
@@ -154,26 +144,6 @@ class BinnedScores(Folded):
         return {"histogram": Cells(*scatters), "logits": evidence, **screen.parts()}
 
     @quiet
-    def _bin_arrays(self, scores: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
-        if weight is not None or scores.size > _SEARCHED:
-            return None
-        histogram = np.zeros((len(self.readings), self.columns, 2, self.bins), np.int64)
-        places = np.arange(self.columns)
-        row = 2 * places + (target[:, None] == places if self.task == "multiclass" else target == 1)
-        counted = slice(None) if self.ignore_index is None else target != self.ignore_index
-        evidence = self.from_logits is None and beyond_probabilities(scores[counted])
-        for reading, logits in enumerate(self.readings):
-            if logits or not evidence:
-                keys = log_odds(torch.from_numpy(scores)).numpy() if logits and self.task == "multiclass" else scores
-                cuts = (self.grid.logits if logits else self.grid.probabilities).astype(keys.dtype)
-                cells = (row * self.bins + cuts.searchsorted(keys, "right"))[counted]
-                histogram[reading] = np.bincount(cells.ravel(), minlength=histogram[0].size).reshape(-1, 2, self.bins)
-        return {"histogram": histogram, **({"logits": np.array(1)} if evidence else {})}
-
-    @twin(_bin_arrays)
-    def measure(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        return super().measure(scores, target, weight)
-
     def check_saved(self, saved: Parts) -> None:
         if not (saved["histogram"] >= 0).all():
             raise ValueError("the saved state is damaged: it has counts that are negative or NaN.")

@@ -8,7 +8,6 @@ from torchmetrics_lite.classification.outcomes import Outcomes
 from torchmetrics_lite.classification.task import holds_logits
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.counting.pairs import linear_counts
-from torchmetrics_lite.kernels.counting.pairs_numpy import linear_table
 from torchmetrics_lite.tensors.devices import wide, widen
 
 
@@ -29,7 +28,9 @@ def quick_outcomes(totals: Totals, pooled: bool) -> Outcomes:
         else:
             tn, fp, fn, tp = counts.sum(other_reading, np.float64).reshape(-1, 4).T
         return Outcomes(tp, fp, fn, lambda: tn)
-    counts = linear_table(counts) if statistic.matrix else counts
+    if statistic.matrix:
+        hits = counts.diagonal()
+        counts = np.array([hits, counts.sum(1) - hits, counts.sum(0) - hits])
     if pooled:
         tp, fn, fp = counts.sum(1).tolist()
         return Outcomes(tp, fp, fn, lambda: (statistic.columns - 1) * (tp + fn) - fp)

@@ -3,22 +3,18 @@
 from collections.abc import Collection
 from typing import Any, ClassVar, Literal, get_args
 
-from numpy import ndarray
 from torch import Tensor
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import EXACT_TYPES, Column, Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Flag, Totals
-from torchmetrics_lite.kernels.arrays import beyond_probabilities
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import PairMetric
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import as_tensor, check_state_size, integer, one_of, spread_weight
 from torchmetrics_lite.tensors.masked_arrays import without_masked
-from torchmetrics_lite.tensors.screening import margin_of
 
 # The one `threshold` below 0. It makes a score of exactly 0 positive, which `best_threshold` may need.
 BELOW_ZERO = -(2.0**-126)
@@ -63,7 +59,6 @@ class TaskStatistic(Statistic):
     num_labels: int | None
     ignore_index: int | None
     from_logits: bool | None
-    as_arrays = EXACT_TYPES  # how far a probability may lie outside [0, 1] depends on its type
 
     @property
     def columns(self) -> int:
@@ -97,10 +92,9 @@ class TaskStatistic(Statistic):
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         return without_masked(self.checked, preds, target, sample_weight, vectors=1)
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         """The inputs, if they have the task's shapes, with a batch dimension, and weights like the target."""
-        if type(preds) is not ndarray or type(target) is not ndarray:
-            preds, target = columns.pair(preds, target)
+        preds, target = columns.pair(preds, target)
         given, wanted = preds.shape, target.shape
         if not wanted:
             preds, target, given, wanted = preds[None], target[None], (1, *given), (1,)
@@ -114,11 +108,10 @@ class TaskStatistic(Statistic):
                 raise ValueError(
                     f"`preds` has shape {tuple(given)}, but `target` {tuple(wanted)} needs {expected}. {hint}"
                 )
-            if not (preds.dtype.kind == "f" if type(preds) is ndarray else preds.is_floating_point()):
-                dtype = columns.tensor(preds).dtype
-                raise ValueError(f"`preds` has a class dimension, so it must hold float scores, not {dtype}.")
+            if not preds.is_floating_point():
+                raise ValueError(f"`preds` has a class dimension, so it must hold float scores, not {preds.dtype}.")
         elif given != wanted:
-            advice = self._advice(columns.tensor(preds), columns.tensor(target))
+            advice = self._advice(preds, target)
             raise ValueError(f"`preds` has shape {tuple(given)} and `target` {tuple(wanted)}. {advice}")
         elif self.task == "multilabel" and given[1:2] != (self.num_labels,):
             raise ValueError(f"`preds` has shape {tuple(given)}, but `num_labels` needs (N, {self.num_labels}, ...).")
@@ -137,32 +130,14 @@ class TaskStatistic(Statistic):
             return 'For two scores a sample, use task="multiclass" with num_classes=2.'
         return "Pass equal shapes" + (", or scores (N, num_classes, ...) for labels (N, ...)." if multiclass else ".")
 
-    def weights(self, sample_weight: Any, target: Column) -> Tensor:
+    def weights(self, sample_weight: Any, target: Tensor) -> Tensor:
         """The weights in the target's shape."""
-        sample_weight, target = columns.tensor(sample_weight), columns.tensor(target)
         if self.task == "multilabel":
             sample_weight = as_tensor(sample_weight, "sample_weight")
             if target.ndim > 2 and sample_weight.shape == (len(target), *target.shape[2:]):
                 # One weight for each position, (N, ...), is one for each label there.
                 sample_weight = send(sample_weight, target.device).unsqueeze(1).expand(target.shape)
         return spread_weight(sample_weight, target)
-
-    def widened_if_safe(self, given: Column, scores: Column, target: Column, weight: Column | None) -> Columns:
-        """The three columns. Scores that were `given` in 16 bits stay float32 only if that cannot make logits of them.
-
-        Rounding may take a probability further outside [0, 1] in their own type than it could in float32.
-        """
-        is_half = type(given) is not ndarray and given.dtype in columns.HALVES and given.is_cpu
-        if not is_half or columns.tensor(scores).dtype == given.dtype:
-            return scores, target, weight
-        if type(scores) is ndarray and type(target) is ndarray and not isinstance(weight, Tensor):
-            counted = scores.reshape(target.size, -1)
-            if self.ignore_index is not None or weight is not None:
-                counted = counted[((target != self.ignore_index) & (weight is None or weight != 0)).ravel()]
-            surely_logits = self.from_logits is not False and beyond_probabilities(counted, margin_of(given))
-            if surely_logits or not beyond_probabilities(counted):
-                return scores, target, weight
-        return columns.tensor(scores).to(given.dtype), target, weight
 
 
 def holds_logits(totals: Totals) -> Flag:

@@ -232,3 +232,6 @@ class Fault(Field):
 BAD_WEIGHT = Fault(
     "`sample_weight` has {count} bad value(s), such as {example}. Weights must be finite and not negative."
 )
+
+# The fields that kernels/merging.cpp merges too, by its numbers.
+MERGES: dict[type, int] = {Sum: 0, WideSum: 0, Max: 1, Min: 2, Moments: 3, PairMoments: 4, Rows: 5}

@@ -103,7 +103,8 @@ class Metric(Accumulator):
         if isinstance(error, ValueError):
             return ValueError(f"{type(self).__name__}: {error}")
         entry = entry_of(self._statistic)
-        complaint, taken = str(error).partition(f"{entry.__name__}() ")[2], inspect.signature(entry).parameters
+        complaint = "".join(str(error).partition(f"{name}() ")[2] for name in (entry.__name__, "_twin"))
+        taken = inspect.signature(entry).parameters
         return TypeError(f"{type(self).__name__} takes ({', '.join(taken)}): {complaint}") if complaint else error
 
     def _raises_at_once(self) -> bool:

@@ -1,7 +1,7 @@
 """Parts are what `measure` gives: a dict with what a batch adds to each field.
 
-A part is a tensor, sparse `Cells`, a list of chunks of rows, or an array from a NumPy twin. A field that is missing, or
-None, gets nothing. The faults are under their own names, or all together as `Findings` under the key `FAULTS`.
+A part is a tensor, sparse `Cells`, a list of chunks of rows, or from a twin also a NumPy array or a number. A field
+that is missing, or None, gets nothing. The faults are under their own names, or together as `Findings` under `FAULTS`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ from torchmetrics_lite.tensors.tiles import TILE, lean_in_backward, tiles
 def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> None:
     """Raise unless the parts fit their fields and the state that is `held`, so that no merge can fail."""
     for name, part in parts.items():
-        if part is None or name == FAULTS or isinstance(part, Cells):
+        if part is None or name == FAULTS or isinstance(part, Cells) or _is_a_twins_number(statistic, part):
             continue
         if name not in statistic.layout or not isinstance(part, (Tensor, np.ndarray, list)):
             names = list(statistic.layout)
@@ -46,6 +46,10 @@ def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> No
                     if field.open and len(shape) == len(expected)
                     else f"the part for {name!r} has shape {tuple(shape)}, but its field has {tuple(expected)}."
                 )
+
+
+def _is_a_twins_number(statistic: Statistic, part: Any) -> bool:
+    return type(part) in (int, float) and statistic._twin is not None
 
 
 def findings_in(statistic: Statistic, parts: Parts) -> Findings | None:
@@ -86,8 +90,8 @@ def placed(statistic: Statistic, parts: Parts, device: torch.device) -> list[tup
 
 def sent(part: Any, device: torch.device) -> Any:
     """One part on the `device`."""
-    if type(part) is np.ndarray:
-        part = torch.from_numpy(part)
+    if type(part) in (np.ndarray, int, float):
+        part = torch.from_numpy(np.asarray(part))
     return each(part, lambda tensor: send(tensor, device)) if isinstance(part, list) or part.device != device else part
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -104,3 +105,8 @@ def flatten(result: Any, name: str = "", *, separator: str = "_") -> dict[str, f
             raise ValueError(f"two values would be named {min(clash)!r}. Rename one, or choose another `separator`.")
         flat.update(more)
     return flat
+
+
+def as_result(value: Any) -> Tensor:
+    """A number or an array that a formula has worked out, as a float64 tensor. A tensor stays as it is."""
+    return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float64))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from typing_extensions import Self, dataclass_transform
 
-from torchmetrics_lite.core.fields import Fault, Field
+from torchmetrics_lite.core.fields import MERGES, Fault, Field
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
 
@@ -48,8 +48,9 @@ class Statistic(_WithOptions):
     validate_args: bool = dataclasses.field(default=True, kw_only=True)
 
     prepare: ClassVar[Any] = None
-    # The types of which `prepare` would rather get small CPU tensors as NumPy arrays: see `columns`.
-    as_arrays: ClassVar[frozenset[Any]] = frozenset()
+    # A built-in statistic's twin for the CPU: a method that hands the arguments of `update` to a loop in C++. It gives
+    # the parts that `prepare` and `measure` would, or NotImplemented for a batch that has a fault or that it leaves.
+    _twin: ClassVar[Any] = None
 
     # The name of an option that only adds detail: a boolean, or an integer with a bit for each kind of it. Metrics that
     # differ in nothing else share the statistic that has all their detail: accuracy can read a confusion matrix's.
@@ -58,6 +59,8 @@ class Statistic(_WithOptions):
     def __post_init__(self) -> None:
         self.layout = self.fields()
         self._fault_fields = {name: field for name, field in self.layout.items() if isinstance(field, Fault)}
+        self._is_open = any(field.open for field in self.layout.values())
+        self._merges = {name: MERGES.get(type(field)) for name, field in self.layout.items()}
         self._options = {option.name for option in dataclasses.fields(self)}
         self._constants = Constants()  # small tensors for `measure`, each made once for a device
 

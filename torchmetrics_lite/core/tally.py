@@ -14,11 +14,14 @@ from torchmetrics_lite.core.parts import check_fit, device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
 from torchmetrics_lite.core.totals import CPU, Flag, Totals, known
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
 from torchmetrics_lite.tensors.devices import capturing, send
 from torchmetrics_lite.tensors.parts import Parts
 
 DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."
+
+merge_parts = loops.merge_parts  # adds a twin's parts and counts the update in one call, or declines and does neither
 
 
 class Tally:
@@ -53,43 +56,63 @@ class Tally:
 
     def take(self, metric: Any, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
         """Make every check of a `metric`'s batch, and change nothing. A `valued` batch gets its own totals."""
-        statistic, prepare, grad = self.statistic, self.statistic.prepare, valued and metric.is_differentiable
+        statistic, state = self.statistic, self.state
         if metric._before_batch is not None:
             args, kwargs = metric._before_batch(metric, (args, kwargs))
         try:
-            args, kwargs = plain_arguments(statistic, args, kwargs, grad, self.state.on_cpu)
-            if prepare is None:
-                batch = batch_of(statistic.measure(*args, **kwargs))
+            args, kwargs = plain_arguments(statistic, args, kwargs, valued and metric.is_differentiable)
+            if state.on_cpu and (twin := statistic._twin) is not None and uses_loops():
+                parts = twin(*args, **kwargs) if kwargs else twin(*args)
             else:
-                columns = prepare(*args, **kwargs) if kwargs else prepare(*args)
-                batch = batch_to_wait(statistic, columns, self._kind)
-                if batch.copies is not None and not valued:
-                    return batch
-                batch.parts = measured(statistic, columns)
-            if batch.copies is None:
-                check_fit(statistic, batch.parts, self.state.tensors)
+                parts = NotImplemented
+            if parts is NotImplemented:
+                batch = self._by_definition(args, kwargs, valued)
+            else:
+                batch = batch_of(parts)
+                batch.from_twin = True
+            if batch.copies is None and (statistic._is_open or not batch.from_twin):
+                check_fit(statistic, batch.parts, state.tensors)
         except (TypeError, ValueError) as error:
             raise metric._named_error(error) from error.__cause__
-        device = self.state.device if batch.copies else device_for(batch.parts, self.state.device)
+        is_settled = batch.from_twin or batch.copies is not None  # it has no fault to raise, and moves no state
+        if is_settled and not valued and state.tensors:
+            return batch
+        device = state.device if is_settled else device_for(batch.parts, state.device)
         batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, batch.copies))
         if (findings := batch.totals.findings) is not None and findings.readable and metric._raises_at_once():
             metric._raise_faults(batch.totals)
         return batch
 
+    def _by_definition(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
+        statistic = self.statistic
+        if statistic.prepare is None:
+            return batch_of(statistic.measure(*args, **kwargs))
+        columns = statistic.prepare(*args, **kwargs)
+        batch = batch_to_wait(statistic, columns, self._kind)
+        if batch.copies is None or valued:
+            batch.parts = measured(statistic, columns)
+        return batch
+
     def add(self, batch: Batch) -> None:
         """Add a batch in one step."""
-        if batch.kind is None and is_compiling():  # compiled code has neither threads nor interrupts
+        if not batch.from_twin and is_compiling():  # compiled code has neither threads nor interrupts
             self.write(batch)()
             return
         with self.lock:
-            if batch.kind is self._kind and self._filled + batch.size <= BACKLOG_BYTES:  # as `write`, with no call
-                self._filled += batch.size
-                self._waiting.append(batch.copies)
-            else:
+            state = self.state  # the first condition is that of `write`, without its trial
+            if not (
+                batch.from_twin
+                and state.seen
+                and merge_parts(state.tensors, self.statistic._merges, batch.parts, self) is None
+            ):
                 self.write(batch)()
 
     def write(self, batch: Batch) -> Write:
         """The write that adds a batch. The caller holds the lock until it has run."""
+        if batch.from_twin and self.state.seen:
+            arguments = self.state.tensors, self.statistic._merges, batch.parts
+            if merge_parts(*arguments, None) is None:  # a trial, which changes nothing
+                return partial(merge_parts, *arguments, self)
         if batch.kind is self._kind:  # as it was when the batch was taken, unless another thread has changed it
             if self._filled + batch.size > BACKLOG_BYTES:
                 self._catch_up()

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 CPU = torch.device("cpu")
 
+_FROM_TWINS = (np.ndarray, float, int)
+
 Flag = bool | Tensor  # a tensor only where to read it would make the host wait
 
 
@@ -51,10 +53,10 @@ class Totals:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "statistic"), name)
 
-    def array(self, name: str) -> np.ndarray | None:
-        """A field that a NumPy twin has measured, and else None. On so few numbers NumPy is several times quicker."""
+    def array(self, name: str) -> Any:
+        """A field as a twin has measured it, an array or a number; else None. Those are quicker to work on."""
         part = self.parts.get(name)
-        return part if type(part) is np.ndarray and self.device == CPU else None
+        return part if type(part) in _FROM_TWINS and self.device == CPU else None
 
     def once(self, derive: Callable[..., T], *args: Any) -> T:
         """`derive(totals, *args)`, worked out once for all the members of a collection."""
@@ -69,7 +71,7 @@ class Totals:
         That is how a call knows that its scores are logits, if only an earlier batch has shown it.
         """
         part = self.parts.get(name)
-        own = part is not None and (bool(part) if type(part) is np.ndarray else known(self[name]))
+        own = part is not None and (bool(part) if type(part) in _FROM_TWINS else known(self[name]))
         flag = own if self.follows is None else self.follows(name, own)
         return flag if isinstance(flag, bool) else flag.bool()
 

@@ -1,6 +1,7 @@
 """The one place that chooses which implementation of a kernel runs."""
 
 import os
+import warnings
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
@@ -8,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.tensors.arithmetic import quiet
@@ -21,10 +24,55 @@ _ENVIRONMENT, _KEY = os.environ._data, os.environ.encodekey(_VARIABLE)  # type: 
 # For each setting, the back ends to try in turn. Triton is not a default until it has passed and won on a real GPU.
 _ORDER = {"": ("numba", "numpy"), "torch": (), "numpy": ("numpy",), "numba": ("numba", "numpy"), "triton": ("triton",)}
 
+
+class _NotBuilt:
+    """Stands for the extension where it could not be compiled. Nothing calls its functions."""
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args: NotImplemented
+
+
+try:
+    loops: Any = import_module("torchmetrics_lite.kernels._loops")
+    _missing = ""
+except ImportError as error:
+    loops, _missing = _NotBuilt(), str(error)
+
+
+def uses_loops() -> bool:
+    """Whether the CPU's loops may run now. They carry no derivative, and cannot be traced."""
+    if is_dynamo_compiling() or forward_ad._current_level >= 0:
+        return False
+    if _KEY in _ENVIRONMENT and not _backends():
+        return False
+    return not _missing or _warn_once()
+
+
+@cache
+def _warn_once() -> bool:
+    warnings.warn(
+        f"torchmetrics-lite's compiled loops are missing ({_missing}). Every result is the same, but the CPU takes "
+        "many times as long. For the speed, install a C++17 compiler and then this package again, without pip's cache.",
+        stacklevel=2,
+    )
+    return False
+
+
+def _backends() -> tuple[str, ...]:
+    if (setting := os.environ.get(_VARIABLE, "")) not in _ORDER:
+        raise ValueError(f"{_VARIABLE} is {setting!r}; unset it or use one of {[*filter(None, _ORDER)]}.")
+    return _ORDER[setting]
+
+
 _shares = 0.0  # the time that numba would have saved this process so far, as a share of the time that it takes to load
 
 
-def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | None = None) -> Callable[[F], F]:
+def kernel(
+    *backends: str,
+    cpu: Callable[..., Any] | None = None,
+    numba_from: int = 0,
+    numba_if: Callable[..., bool] | None = None,
+) -> Callable[[F], F]:
     """Mark a function in tensor operations as the definition of a kernel that `backends` also implement.
 
     The back end "numpy" of `pairs.py` is the function of the same name in `pairs_numpy.py`,
@@ -32,6 +80,8 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
     stands for the device of all. Unless numba is asked for by name, it is not loaded for a first argument of fewer than
     `numba_from` elements, where its start-up would cost more than it saves, nor for arguments that `numba_if` rejects.
     Every back end runs `quiet`.
+
+    `cpu` is its twin in C++: a function of `loops`, or one that calls those. It gets the same arguments, by position.
     """
 
     def decorate(definition: F) -> F:
@@ -53,6 +103,13 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
 
         @wraps(definition)
         def run(first: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if (
+                cpu is not None
+                and first.is_cpu
+                and uses_loops()
+                and (result := cpu(first, *args)) is not NotImplemented
+            ):
+                return result
             if not torch.compiler.is_compiling() and type(first) is Tensor and (first.is_cpu or first.is_cuda):
                 return fastest(first, *args, **kwargs)
             return definition(first, *args, **kwargs)
@@ -60,26 +117,6 @@ def kernel(*backends: str, numba_from: int = 0, numba_if: Callable[..., bool] | 
         return cast(F, run)
 
     return decorate
-
-
-def twin(of_arrays: Callable[..., Any]) -> Callable[[F], F]:
-    """Give a statistic's `measure` a NumPy twin, for columns that are all screened arrays.
-
-    It gets the statistic and the columns, and returns parts that are arrays of their fields' types, or None to decline.
-    Unlike a kernel, it is not made `quiet` here: that would add a tenth to the calls that only count or sum. So it must
-    be so itself if its arithmetic can overflow or underflow.
-    """
-
-    def decorate(measure: F) -> F:
-        measure.twin = of_arrays  # type: ignore[attr-defined]
-        return measure
-
-    return decorate
-
-
-def twin_of(measure: Callable[..., Any]) -> Callable[..., Any] | None:
-    """The `twin` of a statistic's `measure`, if it has one and NumPy is in use."""
-    return getattr(measure, "twin", None) if _KEY not in _ENVIRONMENT or _uses_numpy() else None
 
 
 def repays_numba(share: float) -> bool:

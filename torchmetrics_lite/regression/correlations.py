@@ -41,7 +41,7 @@ class StoredPairs(PairStatistic):
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         preds, target, weight = weighted_pair(preds, target, sample_weight)
         check_columns(target.shape, self.num_outputs)
-        return columns.numbers(preds), columns.numbers(target), columns.weights(weight)
+        return columns.of(preds, target, weight)
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen = Screen(self._constants)

@@ -2,20 +2,17 @@
 
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, WideSum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.rows import compare_rows
-from torchmetrics_lite.kernels.sums.rows_numpy import compare_arrays
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, same_shape
 from torchmetrics_lite.tensors.inputs import one_of
@@ -33,7 +30,6 @@ class RowValues(Statistic):
 
     quantity: str
     stored: bool
-    as_arrays = columns.ALL_TYPES
     input_names: ClassVar[tuple[str, str]] = ("preds", "target")
 
     def fields(self) -> dict[str, Field]:
@@ -51,23 +47,16 @@ class RowValues(Statistic):
         if not columns.is_small(preds):
             return preds, target, weight
         width = preds.shape[-1]
-        preds, target = self._screened(preds, target)
-        return preds.reshape(-1, width), target.reshape(-1, width), columns.weights(weight)
+        preds, target, weight = columns.of(preds, target, weight)
+        return preds.reshape(-1, width), target.reshape(-1, width), weight
 
-    def _screened(self, preds: Column, target: Column) -> tuple[Column, Column]:
-        return columns.finite_pair(preds, target, flat=False)
-
-    def _compare_arrays(self, preds: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
-        return compare_arrays(preds, target, self.quantity, self.stored) if weight is None else None
-
-    @twin(_compare_arrays)
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         return in_tiles(self, self._compare, (preds, target, weight), whole=preds.ndim - 1)
 
     def _compare(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         return compare_rows(preds, target, weight, self.quantity, self.stored, self._constants)
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         preds, target = same_shape(preds, target, self.input_names)
         if preds.ndim == 0 or preds.shape[-1] == 0:
             name, shape = self.input_names[0], tuple(preds.shape)
@@ -76,7 +65,7 @@ class RowValues(Statistic):
             return preds, target, None
         if self.stored:
             raise ValueError('`sample_weight` needs the `reduction` "mean" or "sum".')
-        return preds, target, columns.spread(sample_weight, columns.tensor(preds).select(-1, 0))
+        return preds, target, columns.spread(sample_weight, preds.select(-1, 0))
 
 
 def is_stored(reduction: Reduction) -> bool:

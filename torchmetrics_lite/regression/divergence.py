@@ -2,16 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field
-from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.divergences import diverge
-from torchmetrics_lite.kernels.sums.divergences_numpy import diverge_arrays, has_amounts
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.distances import Reduction, RowMetric, RowValues, is_stored
 from torchmetrics_lite.signatures.bases import Data, declared
@@ -41,19 +37,6 @@ class Divergences(RowValues):
 
     def prepare(self, p: Any, q: Any, sample_weight: Any = None) -> Columns:
         return super().prepare(p, q, sample_weight)
-
-    def _screened(self, p: Column, q: Column) -> tuple[Column, Column]:
-        p, q = columns.unscreened(p, flat=False), columns.unscreened(q, flat=False)
-        arrays = [side.reshape(-1, side.shape[-1]) for side in (p, q) if type(side) is np.ndarray]
-        good = all(has_amounts(rows, self.log_prob) for rows in arrays)
-        return (p, q) if good else (columns.tensor(p), columns.tensor(q))
-
-    def _diverge_arrays(self, p: np.ndarray, q: np.ndarray, weight: Any) -> Parts | None:
-        return diverge_arrays(p, q, self.log_prob, self.stored) if weight is None else None
-
-    @twin(_diverge_arrays)
-    def measure(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
-        return super().measure(p, q, weight)
 
     def _compare(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
         return diverge(p, q, weight, self.log_prob, self.stored, self._constants)

@@ -5,20 +5,17 @@ from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 import torch
-from numpy import ndarray
 from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments, WideSum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import has_twins, twin
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
-from torchmetrics_lite.kernels.sums.details_numpy import detail_arrays
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
-from torchmetrics_lite.kernels.sums.errors_numpy import sum_arrays
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import (
@@ -86,8 +83,7 @@ class Errors(PairStatistic):
         }
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
-        if type(preds) is not ndarray or type(target) is not ndarray:
-            preds, target = columns.pair(preds, target)
+        preds, target = columns.pair(preds, target)
         if preds.shape != target.shape:
             raise unequal_shapes(preds, target)
         if self.moments or self.num_outputs > 1:
@@ -99,8 +95,7 @@ class Errors(PairStatistic):
                 rows = len(target), math.prod(target.shape[1:])
                 preds, target, weight = (x if x is None else x.reshape(rows) for x in (preds, target, weight))
             flat = self._columns(target) == 1
-        preds, target = columns.finite_pair(preds, target, flat)
-        return preds, target, None if weight is None else columns.weights(weight, flat)
+        return columns.of(preds, target, weight, flat=flat)
 
     def _check_columns(self, shape: tuple[int, ...]) -> None:
         if self.moments & COLUMNS and len(shape) > 2:
@@ -110,14 +105,6 @@ class Errors(PairStatistic):
         if self.num_outputs > 1 and shape[1:] != (self.num_outputs,):
             raise ValueError(f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(shape)}.")
 
-    def _sum_arrays(self, preds: ndarray, target: ndarray, weight: Any) -> Parts | None:
-        if weight is not None:
-            return None
-        if self._plain:
-            return sum_arrays(preds, target, self._columns(target), bool(self.moments))
-        return detail_arrays(preds, target, self.wanted(self._columns(target)))
-
-    @twin(_sum_arrays)
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
@@ -143,7 +130,7 @@ class Errors(PairStatistic):
         names = [name for name in self.layout if name not in FAULT_FIELDS]
         return {name: totals[name] if self.keeps_columns else pooled(totals, name) for name in names}
 
-    def _columns(self, target: Column) -> int:
+    def _columns(self, target: Tensor) -> int:
         """How many are kept apart."""
         return target.shape[1] if self.moments and self.keeps_columns and target.ndim == 2 else self.num_outputs
 

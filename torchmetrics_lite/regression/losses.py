@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field
 from torchmetrics_lite.core.totals import Totals
@@ -37,11 +36,6 @@ class LogErrors(Errors):
     def fields(self) -> dict[str, Field]:
         faults = {f"bad_{name}": Fault(f"`{name}` {_NO_LOGARITHM}") for name in ("preds", "target")}
         return {**super().fields(), **faults}
-
-    def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
-        *sides, weight = super().prepare(preds, target, sample_weight)
-        doubtful = any(type(side) is np.ndarray and side.item(side.argmin()) <= -1 for side in sides)
-        return *(map(columns.tensor, sides) if doubtful else sides), weight
 
 
 class ErrorPowers(Errors):

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.signatures.bases import PairMetric
@@ -31,14 +30,14 @@ class RealMetric(PairMetric):
     _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[[1.0, 2.0], [3.0, 5.0]], [[1.0, 3.0], [2.0, 5.0]]")}
 
 
-def unequal_shapes(preds: Column, target: Column, names: tuple[str, str] = ("preds", "target")) -> ValueError:
+def unequal_shapes(preds: Tensor, target: Tensor, names: tuple[str, str] = ("preds", "target")) -> ValueError:
     """The error for them. Nothing is broadcast: (N,) against (N, 1) would compare every pair."""
     hint = "; squeeze the dimension of size 1" if preds.squeeze().shape == target.squeeze().shape else ""
     shapes = f"`{names[0]}` has shape {tuple(preds.shape)} and `{names[1]}` {tuple(target.shape)}"
     return ValueError(f"{shapes}. Pass equal shapes{hint}.")
 
 
-def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Column, Column]:
+def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Tensor, Tensor]:
     """The `columns.pair`, if their shapes are equal."""
     preds, target = columns.pair(preds, target, names)
     if preds.shape != target.shape:
@@ -46,7 +45,7 @@ def same_shape(preds: Any, target: Any, names: tuple[str, str] = ("preds", "targ
     return preds, target
 
 
-def weighted_pair(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+def weighted_pair(preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     """Two inputs of one shape, and any weights in that shape."""
     preds, target = same_shape(preds, target)
     return preds, target, columns.spread(sample_weight, target)
@@ -54,8 +53,6 @@ def weighted_pair(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, 
 
 class PairStatistic(Statistic):
     """A statistic of two real tensors of one shape, and weights. What NumPy's masked arrays hide weighs 0."""
-
-    as_arrays = columns.ALL_TYPES
 
     def unmasked(self, preds: Any, target: Any, sample_weight: Any = None) -> tuple[Any, ...]:
         return without_masked(weighted_pair, preds, target, sample_weight)

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.core.columns import Column, is_float
 from torchmetrics_lite.tensors.devices import on_host
 
 
@@ -21,9 +19,9 @@ def masks_of_labels(labels: Tensor) -> Tensor:
     return torch.where(one.long().clamp(0, labels.shape[1] - 1) == one, one == _each_class(labels), one)
 
 
-def scored_pixels(values: Column, ignore_index: int | None) -> Column | None:
+def scored_pixels(values: Tensor, ignore_index: int | None) -> Tensor | None:
     """`[N, ...]`: where floats are scores, and not masks of 0, 1 and `ignore_index`. None for any other type."""
-    if not is_float(values):
+    if not values.is_floating_point():
         return None
     plain = (values == 0) | (values == 1)
     return ~(plain if ignore_index is None else plain | (values == ignore_index)).all(1)
@@ -37,9 +35,9 @@ def masks_of_scores(values: Tensor, scored: Tensor | None) -> Tensor:
     return torch.where(scored.unsqueeze(1), best == _each_class(values), values).masked_fill_(top.isnan(), math.nan)
 
 
-def not_exclusive(masks: Column) -> Column:
+def not_exclusive(masks: Tensor) -> Tensor:
     """`[N, ...]`: the pixels that have several classes or none. A best class can never match them."""
-    if (isinstance(masks, np.ndarray) or on_host(masks)) and not (doubtful := masks.sum(1) != 1).any():
+    if on_host(masks) and not (doubtful := masks.sum(1) != 1).any():
         return doubtful
     return ((masks == 1).sum(1) > 1) | (masks == 0).all(1)
 

@@ -3,21 +3,19 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification.outcomes import Amount, share
+from torchmetrics_lite.classification.outcomes import share
 from torchmetrics_lite.classification.task import TaskStatistic, as_read
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field, Rows, Sum, WideSum
 from torchmetrics_lite.core.parts import in_tiles, merged
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.arrays import parts_from
 from torchmetrics_lite.kernels.counting.labels import Decision
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
-from torchmetrics_lite.kernels.dispatch import has_twins
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.segmentation.masks import (
     masks_of_labels,
     masks_of_scores,
@@ -25,7 +23,7 @@ from torchmetrics_lite.segmentation.masks import (
     scored_pixels,
     with_classes,
 )
-from torchmetrics_lite.tensors.devices import array_of, wide, widen
+from torchmetrics_lite.tensors.devices import wide, widen
 from torchmetrics_lite.tensors.inputs import as_tensor
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import TILE, tiles
@@ -80,7 +78,7 @@ class Overlaps(TaskStatistic):
         sums = {name: WideSum(shape) for name, shape in self.shapes().items()}
         return {**sums, "logits": Sum(), **self.fault_fields(), **faults}
 
-    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+    def checked(self, preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         """Each side is `[N, classes, ...]`, or labels that lack the classes. The weights have the target's shape."""
         preds, target = columns.pair(preds, target)
         if preds.ndim == target.ndim == 1 and self.input_format == "index":
@@ -110,32 +108,45 @@ class Overlaps(TaskStatistic):
                 f"{found}, but `num_classes` needs (N, {self.num_classes or 'classes'}, pixels, ...).{hint}"
             )
 
-    def _channels(self, preds: Column, target: Column) -> tuple[bool, bool]:
+    def _channels(self, preds: Tensor, target: Tensor) -> tuple[bool, bool]:
         """Whether each side has a class dimension."""
         both = preds.ndim == target.ndim and self.input_format != "index"
         return both or preds.ndim > target.ndim, both or target.ndim > preds.ndim
 
-    def _classes(self, preds: Column, target: Column) -> int:
+    def _classes(self, preds: Tensor, target: Tensor) -> int:
         return self.num_classes or (preds if preds.ndim > target.ndim else target).shape[1]
 
     def prepare(self, preds: Any, target: Any, sample_weight: Any = None) -> Columns:
         preds, target, weight = self.checked(preds, target, sample_weight)
-        if not (columns.is_small(preds) and columns.is_small(target)):
-            return preds, target, weight
-        if preds.ndim == target.ndim == 2:  # it may be one image: a constant that equals no other keeps it apart
-            return columns.tensor(preds), columns.tensor(target), weight, object()
-        classes, channels = self._classes(preds, target), self._channels(preds, target)
-        given, true = (2 if has_classes else max(classes, 2) for has_classes in channels)
-        scored = columns.is_float(preds) and (classes == 1 or channels[0])
-        kept = columns.numbers(preds, False) if scored else columns.labels(preds, given, None, False)
-        target, weight = columns.labels(target, true, self.ignore_index, False), columns.weights(weight, False)
-        if scored and classes > 1 and channels[1] and type(kept) is type(target) is np.ndarray:
-            pixels = not_exclusive(target)
-            kept = columns.tensor(kept) if pixels.any() and (pixels & scored_pixels(kept, None)).any() else kept
-        # With labels as bytes, more batches fit a backlog.
-        if type(kept) is type(target) is np.ndarray and max(given, true) <= 2**7 and self.ignore_index is None:
-            kept, target = kept if scored else kept.astype(np.uint8), target.astype(np.uint8)
-        return self.widened_if_safe(preds, kept, target, weight) if scored and classes == 1 else (kept, target, weight)
+        # Labels in two dimensions may be one image: a constant that equals no other keeps it apart.
+        return *columns.of(preds, target, weight, flat=False), object() if preds.ndim == target.ndim == 2 else None
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        if sample_weight is not None or type(preds) is not Tensor or type(target) is not Tensor:
+            return NotImplemented
+        preds, target, _ = self.checked(preds, target, None)
+        if (counted := self._counted_by_loops(preds, target)) is NotImplemented:
+            return counted
+        one_image = preds.ndim == target.ndim == 2
+        (counts,) = counted.pop("counts")
+        sums = loops.score_regions(counts, self.readings, self.include_background, self.ignore_index, one_image)
+        return sums if sums is NotImplemented else sums | counted
+
+    def _counted_by_loops(self, preds: Tensor, target: Tensor) -> Parts:
+        """Where each pixel of either side has one class, those are counted. Otherwise both must be masks."""
+        classes, (given, true), ignored = self._classes(preds, target), self._channels(preds, target), self.ignore_index
+        if classes == 1:
+            preds, target = preds if given else preds.unsqueeze(1), target if true else target.unsqueeze(1)
+            return loops.count_labels(preds, target, None, Decision.of(1, 0.5, ignored, self.from_logits), True)
+        truths = loops.only_classes(target, False) if true else target
+        as_given = not given or truths is NotImplemented or (preds.is_floating_point() and not true)
+        predictions = preds if as_given else loops.only_classes(preds, True)
+        if truths is not NotImplemented and predictions is not NotImplemented:
+            counts = loops.count_pairs(predictions, truths, None, classes, ignored, 1, False, True)
+            return counts if counts is NotImplemented else {"counts": counts}
+        if preds.is_floating_point() or not (given and true) or ignored in range(classes):
+            return NotImplemented
+        return loops.count_labels(preds, target, None, Decision.of(classes, 0.5, ignored, False), True)
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *_: Any) -> Parts:
         if not target.numel():
@@ -143,10 +154,7 @@ class Overlaps(TaskStatistic):
         tables, parts = self._tables(preds, target, weight)
         heaviest = None if weight is None else _heaviest(weight)
         one_image, tables = preds.ndim == target.ndim == 2, tables.movedim(0, -1)
-        if heaviest is None and has_twins(tables) and (array := array_of(tables)) is not None:
-            scores = self._scores(np, np.array(array, np.float64, order="C"), None, one_image)
-            return {**parts, **parts_from(self._summed(scores))}
-        scores = self._scores(torch, tables.to(wide(tables.device), copy=True), heaviest, one_image)
+        scores = self._scores(tables.to(wide(tables.device), copy=True), heaviest, one_image)
         return {**parts, **self._summed(scores)}
 
     def _tables(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Parts]:
@@ -176,7 +184,9 @@ class Overlaps(TaskStatistic):
     def _count_masks(self, preds: Tensor, target: Tensor, weight: Tensor | None, channels: tuple[bool, bool]) -> Parts:
         classes, ignored = target.shape[1], self.ignore_index
         if classes == 1:
-            return labels_by_sample(preds, target, weight, Decision(1, 0.5, ignored, self.from_logits), self._constants)
+            return labels_by_sample(
+                preds, target, weight, Decision.of(1, 0.5, ignored, self.from_logits), self._constants
+            )
         given = scored_pixels(preds, None) if channels[0] else None
         true = scored_pixels(target, ignored) if channels[1] else None
         preds = masks_of_scores(preds, given) if channels[0] else masks_of_labels(preds)
@@ -189,13 +199,13 @@ class Overlaps(TaskStatistic):
             unmatched = _unmatched(preds, target, given, true, weight)
             if (fault := Fault.of(unmatched)) is not None:  # what neither side has counts for nothing
                 preds, target = (side.masked_fill(unmatched.unsqueeze(1), 0) for side in (preds, target))
-        parts = labels_by_sample(preds, target, weight, Decision(classes, 0.5, ignored, False), self._constants)
+        parts = labels_by_sample(preds, target, weight, Decision.of(classes, 0.5, ignored, False), self._constants)
         if fault is None:
             return parts
         return {"counts": parts.pop("counts"), **merged(self, [parts, {"bad_preds": fault}], target.device)}
 
-    def _scores(self, library: Any, tables: Amount, weight: Tensor | None, one_image: bool) -> Parts:
-        """What each sample adds to the sums, with the samples last, in tensors or in arrays. It changes `tables`.
+    def _scores(self, tables: Tensor, weight: Tensor | None, one_image: bool) -> Parts:
+        """What each sample adds to the sums, with the samples last. It changes `tables`.
 
         To IoU, as in torchmetrics, labels in two dimensions are `one_image`.
         """
@@ -204,16 +214,16 @@ class Overlaps(TaskStatistic):
         hits, true, both = tables.swapaxes(0, 1)
         true += hits
         both += true + hits
-        present, dice, totals = library.sign(both), share(2 * hits, both, 0), tables.sum(2)
+        present, dice, totals = torch.sign(both), share(2 * hits, both, 0), tables.sum(2)
         means = (dice.sum(1), present.sum(1)), (2 * totals[:, 0], totals[:, 2]), ((dice * true).sum(1), totals[:, 1])
         scores = {
             "dice": [dice, present],
-            "samples": [*(share(*mean, 0) for mean in means), library.sign(totals[:, 2])],
+            "samples": [*(share(*mean, 0) for mean in means), torch.sign(totals[:, 2])],
         }
         if one_image:
             hits, both = (side.sum(-1)[..., None] for side in (hits, both))
-        scores["iou"] = [share(hits, both - hits, 0), library.sign(both) if one_image else present]
-        stacked = {name: library.stack(rows, 1) for name, rows in scores.items()}
+        scores["iou"] = [share(hits, both - hits, 0), torch.sign(both) if one_image else present]
+        stacked = {name: torch.stack(rows, 1) for name, rows in scores.items()}
         if weight is not None:
             for name, score in stacked.items():
                 score *= weight.amax() if one_image and name == "iou" else weight
@@ -235,13 +245,13 @@ class Overlaps(TaskStatistic):
 class SampleOverlaps(Overlaps):
     """For the functions, which give each sample's value: what `read` gives begins with the samples."""
 
+    _twin = None  # type: ignore[assignment]
+
     def fields(self) -> dict[str, Field]:
         return {**super().fields(), **{name: Rows(shape, torch.float64) for name, shape in self.shapes().items()}}
 
     def _summed(self, scores: Parts) -> Parts:
-        return {
-            name: (torch if isinstance(score, Tensor) else np).moveaxis(score, -1, 0) for name, score in scores.items()
-        }
+        return {name: score.movedim(-1, 0) for name, score in scores.items()}
 
 
 def read(totals: Totals, name: str) -> Tensor:

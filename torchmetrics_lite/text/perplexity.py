@@ -2,21 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.classification.task import NO_SAMPLES
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.core.columns import Column, Columns
+from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, WideSum
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import twin
 from torchmetrics_lite.kernels.sums.softmax import log_totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import PairMetric
-from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.masked_arrays import without_masked
@@ -41,15 +38,15 @@ _FAULTS = {
 }
 
 
-def _checked(preds: Any, target: Any, sample_weight: Any) -> tuple[Column, Column, Tensor | None]:
+def _checked(preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     preds, target = columns.pair(preds, target)
     if not preds.ndim or preds.shape[:-1] != target.shape or not preds.shape[-1]:
         raise ValueError(
             f"`preds` has shape {tuple(preds.shape)}, but `target` {tuple(target.shape)} needs the same and then the "
             "vocabulary, which must be the last dimension. If you shift the labels, shift both."
         )
-    if not columns.is_float(preds):
-        raise ValueError(f"`preds` must hold float logits, not {columns.tensor(preds).dtype}.")
+    if not preds.is_floating_point():
+        raise ValueError(f"`preds` must hold float logits, not {preds.dtype}.")
     return preds, target, columns.spread(sample_weight, target)
 
 
@@ -58,24 +55,10 @@ def _are_probabilities(scores: Tensor, top: Tensor) -> Tensor:
     return (scores.amin(-1) >= 0) & (top < 1) & ((scores.sum(-1) - 1).abs() < 0.01)
 
 
-@quiet
-def _sum_arrays(statistic: "Surprises", logits: np.ndarray, target: np.ndarray, weight: Any) -> Parts | None:
-    if weight is not None:
-        return None
-    counted = slice(None) if statistic.ignore_index is None else target != statistic.ignore_index
-    gaps, target = logits[counted].astype(np.float64), target[counted].astype(np.int64)
-    if not len(target):
-        return None
-    gaps -= gaps.max(1, keepdims=True)
-    total = (np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(target)), target]).sum()
-    return {"total": np.array(total), "weight": np.array(float(len(target)))}
-
-
 class Surprises(Statistic):
     """The weighted total of the targets' negative log-probabilities, and the weight."""
 
     ignore_index: int | None
-    as_arrays = columns.ALL_TYPES
 
     def fields(self) -> dict[str, Field]:
         return {"total": WideSum(), "weight": WideSum(), **_FAULTS}
@@ -87,13 +70,9 @@ class Surprises(Statistic):
         preds, target, weight = _checked(preds, target, sample_weight)
         if not columns.is_small(preds):
             return preds, target, weight
-        words = preds.shape[-1]
-        logits = columns.finite(preds).reshape(-1, words)
-        if words >= _MANY_WORDS and type(logits) is np.ndarray and (logits.min(1) >= 0).any():
-            logits = columns.tensor(logits)  # they may be probabilities
-        return logits, columns.labels(target, words, self.ignore_index), columns.weights(weight)
+        logits, *others = columns.of(preds, target, weight)
+        return logits.reshape(-1, preds.shape[-1]), *others
 
-    @twin(_sum_arrays)
     def measure(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}

@@ -185,7 +185,7 @@ def _is_just_a_tally(metric: Any) -> bool:
 def _parts_of(totals: Totals) -> Parts:
     fields, faults = totals.statistic.layout.items(), totals.findings is not None
     kept = {name: totals[name] for name, field in fields if faults or not isinstance(field, Fault)}
-    # A part may be the user's own tensor, but what a NumPy twin gives is new.
+    # A part may be the user's own tensor, but what a twin gives is new.
     return {name: part if totals.array(name) is not None else part.clone() for name, part in kept.items()}
 
 

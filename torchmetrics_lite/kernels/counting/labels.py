@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen, comparable
@@ -20,25 +19,21 @@ class Decision(NamedTuple):
     threshold: float
     ignore_index: int | None
     from_logits: bool | None
+    logit: float  # the threshold, for logits
 
-    @property
-    def logit(self) -> float:
-        """The threshold, for logits."""
-        if self.threshold <= 0 or self.threshold >= 1:
-            return math.copysign(math.inf, self.threshold - 0.5)
-        return math.log(self.threshold / (1 - self.threshold))
-
-
-@kernel("numpy")
-def count_labels(preds: Tensor, target: Tensor, decision: Decision, constants: Constants) -> Parts:
-    """The parts "counts" and "logits" and the faults, for scores or labels like the target."""
-    return label_cells(preds, target, None, decision, constants)
+    @classmethod
+    def of(cls, labels: int | None, threshold: float, ignore_index: int | None, from_logits: bool | None) -> "Decision":
+        logit = math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
+        return cls(labels, threshold, ignore_index, from_logits, logit)
 
 
 def label_cells(
     preds: Tensor, target: Tensor, weight: Tensor | None, decision: Decision, constants: Constants
 ) -> Parts:
-    """As `count_labels`, with weights. The counts are Cells, whose first dimension is still the batch."""
+    """The parts "counts" and "logits" and the faults, for scores or labels like the target.
+
+    The counts are Cells, whose first dimension is still the batch.
+    """
     screen, logits = Screen(constants), None
     weight = screen.weights(weight)
     target = screen.labels("bad_target", target, 2, decision.ignore_index)

@@ -4,7 +4,7 @@ The counts are a matrix `[true, predicted]` or, in memory linear in the classes,
 by true class, and misses by predicted class.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,12 +24,7 @@ class Choice(NamedTuple):
     ahead: Tensor | None = None  # how many classes come before the target, if more than the best one counts
 
 
-def is_map(preds: Tensor, target: Tensor, classes: int, *_: Any) -> bool:
-    """Whether the table is small and the classes are not the innermost dimension, as in segmentation."""
-    return classes <= 256 and (preds.ndim == target.ndim or (preds.stride(1) > 1 and preds.is_contiguous()))
-
-
-@kernel("numba", "numpy", "triton", numba_from=2**20, numba_if=is_map)
+@kernel("triton")
 def count_pairs(
     preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants
 ) -> Parts:

@@ -4,13 +4,11 @@ import math
 
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.tensors.devices import Constants, widen
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import Screen, known_finite
 
 
-@kernel("numba", "numpy", numba_from=2**16)
 def sum_values(
     values: Tensor, weight: Tensor | None, nan_strategy: str | float, extremes: bool, constants: Constants
 ) -> Parts:

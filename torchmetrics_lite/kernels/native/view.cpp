@@ -1,0 +1,329 @@
+#include "view.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+#include "vectors.h"
+
+namespace {
+
+constexpr const char* kTypeNames[] = {"float32", "int64", "float64", "bfloat16", "float16",
+                                      "bool",    "uint8", "int32",   "int8",     "int16"};
+constexpr int kItemSizes[] = {4, 8, 8, 2, 2, 1, 1, 4, 1, 2};
+constexpr int kTypes = sizeof kItemSizes / sizeof *kItemSizes;
+
+// These are kept for as long as the process lives.
+struct {
+  PyObject *tensor, *types[kTypes], *empty, *options[kTypes], *get_num_threads;
+  PyObject *dtype, *is_cpu, *requires_grad, *shape, *stride, *is_neg, *data_ptr, *storage, *offset, *nbytes;
+  PyObject *is_contiguous, *numel;
+} torch;
+struct {
+  PyObject *ndarray, *float64, *int64, *dtype, *base;
+} numpy;
+
+PyObject* member(const Object& owner, const char* name) {
+  return Object(PyObject_GetAttrString(owner.get(), name)).release();
+}
+
+// A tensor that cannot answer, such as a sparse one or one inside `torch.func`, is declined.
+Object answer(PyObject* result) {
+  if (!result && PyErr_ExceptionMatches(PyExc_Exception)) {
+    PyErr_Clear();
+    throw Declined{};
+  }
+  return Object(result);
+}
+
+Object attribute(PyObject* object, PyObject* name) { return answer(PyObject_GetAttr(object, name)); }
+Object call(PyObject* method, PyObject* self) { return answer(PyObject_CallFunctionObjArgs(method, self, nullptr)); }
+
+int64_t size_in(PyObject* number) {
+  long long size = PyLong_AsLongLong(number);
+  if (size < 0) PyErr_Clear();
+  require(size >= 0);
+  return size;
+}
+
+Type type_in(PyObject* tensor) {
+  auto found = std::find(torch.types, torch.types + kTypes, attribute(tensor, torch.dtype).get()) - torch.types;
+  require(found < kTypes);
+  return static_cast<Type>(found);
+}
+
+int64_t product(int64_t first, int64_t second) {
+  require(first >= 0 && second >= 0);
+  require(((first | second) >> 29) == 0 || second == 0 || first < (int64_t{1} << 59) / second);
+  return first * second;
+}
+
+template <class To, class From>
+To bits(From value) {
+  To other;
+  std::memcpy(&other, &value, sizeof other);
+  return other;
+}
+
+struct BFloat16 {
+  uint16_t word;
+};
+struct Float16 {
+  uint16_t word;
+};
+struct Bool {
+  uint8_t byte;
+};
+
+template <class T>
+IN_LOOP T widened(T value) {
+  return value;
+}
+IN_LOOP float widened(BFloat16 value) { return bits<float>(uint32_t{value.word} << 16); }
+IN_LOOP int widened(Bool value) { return value.byte != 0; }
+IN_LOOP float widened(Float16 value) {
+  // The exponent gets float32's bias. A subnormal number counts steps of 2^-24.
+  uint32_t rest = value.word & 0x7FFFu, sign = uint32_t{value.word & 0x8000u} << 16;
+  uint32_t normal = (rest << 13) + ((rest >= 0x7C00u ? 224u : 112u) << 23);
+  uint32_t tiny = bits<uint32_t>(static_cast<float>(static_cast<int32_t>(rest)) * 0x1p-24f);
+  uint32_t is_tiny = 0u - (rest < 0x0400u);
+  return bits<float>(sign | (tiny & is_tiny) | (normal & ~is_tiny));
+}
+
+template <class From, class To>
+void convert_run(const char* memory, int64_t step, int64_t count, To* out) {
+  const From* source = reinterpret_cast<const From*>(memory);
+  using Wide = decltype(widened(From{}));
+  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<Wide>) {
+    bool whole = true;
+    for (int64_t index = 0; index < count; ++index) {
+      Wide value = widened(source[index * step]);
+      out[index] = static_cast<To>(value > -0x1p62f && value < 0x1p62f ? value : 0);
+      whole &= static_cast<Wide>(out[index]) == value;
+    }
+    require(whole);
+  } else if (step == 1) {
+    vectorised([=]() LOOP {
+      for (int64_t index = 0; index < count; ++index) out[index] = static_cast<To>(widened(source[index]));
+    });
+  } else {
+    for (int64_t index = 0; index < count; ++index) out[index] = static_cast<To>(widened(source[index * step]));
+  }
+}
+
+template <class To>
+auto converter(Type type) {
+  constexpr void (*kinds[])(const char*, int64_t, int64_t, To*) = {
+      convert_run<float, To>,   convert_run<int64_t, To>, convert_run<double, To>,  convert_run<BFloat16, To>,
+      convert_run<Float16, To>, convert_run<Bool, To>,    convert_run<uint8_t, To>, convert_run<int32_t, To>,
+      convert_run<int8_t, To>,  convert_run<int16_t, To>};
+  return kinds[static_cast<int>(type)];
+}
+
+Object shape_of(const Shape& sizes, int64_t* size) {
+  Object shape(PyTuple_New(static_cast<Py_ssize_t>(sizes.size())));
+  Py_ssize_t dim = 0;
+  *size = 1;
+  for (int64_t length : sizes) {
+    *size = product(*size, length);
+    PyTuple_SetItem(shape.get(), dim++, integer(length).release());
+  }
+  return shape;
+}
+
+}  // namespace
+
+void find_libraries() {
+  Object module(PyImport_ImportModule("torch")), tensor(member(module, "Tensor"));
+  torch.tensor = member(module, "Tensor");
+  torch.empty = member(module, "empty");
+  torch.get_num_threads = member(module, "get_num_threads");
+  Object cpu(PyObject_CallMethod(module.get(), "device", "s", "cpu"));
+  for (int type = 0; type < kTypes; ++type) {
+    torch.types[type] = member(module, kTypeNames[type]);
+    torch.options[type] = Object(Py_BuildValue("{sOsO}", "dtype", torch.types[type], "device", cpu.get())).release();
+  }
+  torch.dtype = numpy.dtype = Name("dtype").string;
+  torch.is_cpu = Name("is_cpu").string;
+  torch.requires_grad = Name("requires_grad").string;
+  torch.shape = Name("shape").string;
+  torch.stride = member(tensor, "stride");
+  torch.is_contiguous = member(tensor, "is_contiguous");
+  torch.numel = member(tensor, "numel");
+  torch.is_neg = member(tensor, "is_neg");
+  torch.data_ptr = member(tensor, "data_ptr");
+  torch.storage = member(tensor, "untyped_storage");
+  torch.offset = member(tensor, "storage_offset");
+  torch.nbytes = member(Object(member(module, "UntypedStorage")), "nbytes");
+
+  module = Object(PyImport_ImportModule("numpy"));
+  numpy.ndarray = member(module, "ndarray");
+  numpy.float64 = Object(PyObject_CallMethod(module.get(), "dtype", "s", "float64")).release();
+  numpy.int64 = Object(PyObject_CallMethod(module.get(), "dtype", "s", "int64")).release();
+  numpy.base = Name("base").string;
+}
+
+View::View(PyObject* tensor) {
+  require(reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == torch.tensor);
+  require(attribute(tensor, torch.is_cpu).get() == Py_True && attribute(tensor, torch.requires_grad).get() == Py_False);
+  require(call(torch.is_neg, tensor).get() == Py_False);  // its memory would not hold its values
+  type = type_in(tensor);
+
+  Object sizes = attribute(tensor, torch.shape);
+  require(PyTuple_Check(sizes.get()) && PyTuple_Size(sizes.get()) <= kMostDimensions);
+  ndim = static_cast<int>(PyTuple_Size(sizes.get()));
+  int64_t last = size_in(call(torch.offset, tensor).get());
+  Object steps = ndim ? call(torch.stride, tensor) : sizes;
+  require(PyTuple_Check(steps.get()) && PyTuple_Size(steps.get()) == ndim);
+  for (int dim = 0; dim < ndim; ++dim) {
+    shape[dim] = size_in(PyTuple_GetItem(sizes.get(), dim));
+    stride[dim] = size_in(PyTuple_GetItem(steps.get(), dim));
+    last = product(last, 1) + product(std::max<int64_t>(shape[dim] - 1, 0), stride[dim]);
+  }
+  note_layout();
+
+  // A storage can be resized under its tensors, as FSDP does to free it.
+  int64_t held = size_in(call(torch.nbytes, call(torch.storage, tensor).get()).get());
+  data = static_cast<char*>(PyLong_AsVoidPtr(call(torch.data_ptr, tensor).get()));
+  if (PyErr_Occurred()) throw Raised{};
+  require(!size || (data && last < held / item_size() && reinterpret_cast<uintptr_t>(data) % item_size() == 0));
+}
+
+int View::item_size() const { return kItemSizes[static_cast<int>(type)]; }
+
+void View::note_layout() {
+  size = 1;
+  contiguous = true;
+  for (int dim = ndim - 1; dim >= 0; --dim) {
+    contiguous &= shape[dim] == 1 || stride[dim] == size;
+    size = product(size, shape[dim]);
+  }
+  contiguous |= size == 0;
+}
+
+bool View::same_shape(const View& other) const {
+  return ndim == other.ndim && std::equal(shape, shape + ndim, other.shape);
+}
+
+const View& View::shaped(std::initializer_list<int64_t> sizes) const {
+  auto fits = [](int64_t wanted, int64_t given) { return wanted < 0 || wanted == given; };
+  require(static_cast<size_t>(ndim) == sizes.size() && std::equal(sizes.begin(), sizes.end(), shape, fits));
+  return *this;
+}
+
+View View::select(int dim, int64_t index) const {
+  require(0 <= dim && dim < ndim && 0 <= index && index < shape[dim]);
+  View part = moved(dim, ndim - 1);
+  if (size) part.data += index * stride[dim] * item_size();
+  --part.ndim;
+  part.note_layout();
+  return part;
+}
+
+View View::moved(int from, int to) const {
+  require(0 <= from && from < ndim && 0 <= to && to < ndim);
+  View other = *this;
+  for (int dim = from, step = to > from ? 1 : -1; dim != to; dim += step) {
+    std::swap(other.shape[dim], other.shape[dim + step]);
+    std::swap(other.stride[dim], other.stride[dim + step]);
+  }
+  other.note_layout();
+  return other;
+}
+
+View View::spread(const View& like) const {
+  require(ndim <= like.ndim && std::equal(shape, shape + ndim, like.shape));
+  View other = *this;
+  for (; other.ndim < like.ndim; ++other.ndim) {
+    other.shape[other.ndim] = like.shape[other.ndim];
+    other.stride[other.ndim] = 0;
+  }
+  other.note_layout();
+  return other;
+}
+
+template <class T>
+const T* View::convert(int64_t start, int64_t count, T* buffer) const {
+  if (!count) return buffer;
+  auto run_of = converter<T>(type);
+  if (contiguous) {
+    run_of(data + start * item_size(), 1, count, buffer);
+    return buffer;
+  }
+
+  // The last dimensions that go on with one step make a run. The others count the runs, like digits.
+  int outer = ndim;
+  int64_t length = 1, step = 0;
+  for (; outer > 0 && (length == 1 || shape[outer - 1] == 1 || stride[outer - 1] == step * length); --outer) {
+    if (length == 1) step = stride[outer - 1];
+    length *= shape[outer - 1];
+  }
+  int64_t digits[kMostDimensions], offset = 0, within = start % length, rest = start / length;
+  for (int dim = outer - 1; dim >= 0; rest /= shape[dim--]) offset += (digits[dim] = rest % shape[dim]) * stride[dim];
+  if (type == type_of<T>() && step == 1 && within + count <= length)
+    return reinterpret_cast<T*>(data) + offset + within;
+  for (T* out = buffer; count; within = 0) {
+    int64_t taken = std::min(count, length - within);
+    run_of(data + (offset + within * step) * item_size(), step, taken, out);
+    out += taken, count -= taken;
+    for (int dim = outer - 1; dim >= 0; digits[dim--] = 0) {
+      offset += stride[dim];
+      if (++digits[dim] < shape[dim]) break;
+      offset -= shape[dim] * stride[dim];
+    }
+  }
+  return buffer;
+}
+
+template const float* View::convert(int64_t, int64_t, float*) const;
+template const double* View::convert(int64_t, int64_t, double*) const;
+template const int64_t* View::convert(int64_t, int64_t, int64_t*) const;
+
+Owned::Owned(PyObject* tensor) {
+  require(reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == torch.tensor &&
+          attribute(tensor, torch.is_cpu).get() == Py_True);
+  require(call(torch.is_contiguous, tensor).get() == Py_True);
+  type = type_in(tensor);
+  size = size_in(call(torch.numel, tensor).get());
+  data = PyLong_AsVoidPtr(call(torch.data_ptr, tensor).get());
+  require(data);
+}
+
+Object new_tensor(Type type, const Shape& shape, void** data, int64_t* size) {
+  Object made(PyObject_Call(torch.empty, tuple({shape_of(shape, size)}).get(), torch.options[static_cast<int>(type)]));
+  // A mode of torch's can make a fake tensor, which has no memory.
+  require(reinterpret_cast<PyObject*>(Py_TYPE(made.get())) == torch.tensor);
+  require(attribute(made.get(), torch.is_cpu).get() == Py_True);
+  *data = PyLong_AsVoidPtr(call(torch.data_ptr, made.get()).get());
+  require(*data || !*size);
+#ifdef MADV_HUGEPAGE
+  // The first writes to small pages would take longer than all the arithmetic.
+  constexpr uintptr_t kPage = 4096;
+  uintptr_t start = reinterpret_cast<uintptr_t>(*data), bytes = *size * kItemSizes[static_cast<int>(type)];
+  if (bytes >= (1 << 22)) madvise(reinterpret_cast<void*>(start + kPage - start % kPage), bytes - kPage, MADV_HUGEPAGE);
+#endif
+  return made;
+}
+
+Object new_array(Type type, const Shape& shape, void** data, int64_t* size) {
+  Object sizes = shape_of(shape, size), memory(PyByteArray_FromStringAndSize(nullptr, 8 * *size));
+  *data = std::memset(PyByteArray_AsString(memory.get()), 0, static_cast<size_t>(8 * *size));
+  PyObject* dtype = type == Type::Int64 ? numpy.int64 : numpy.float64;
+  return Object(PyObject_CallFunctionObjArgs(numpy.ndarray, sizes.get(), dtype, memory.get(), nullptr));
+}
+
+Span<const char> bytes_of_array(PyObject* array, Type* type) {
+  require(reinterpret_cast<PyObject*>(Py_TYPE(array)) == numpy.ndarray);
+  Object dtype = attribute(array, numpy.dtype);
+  require(dtype.get() == numpy.int64 || dtype.get() == numpy.float64);
+  *type = dtype.get() == numpy.int64 ? Type::Int64 : Type::Float64;
+  Object memory = attribute(array, numpy.base);
+  require(PyByteArray_Check(memory.get()));
+  return {PyByteArray_AsString(memory.get()), PyByteArray_Size(memory.get())};
+}
+
+int torch_threads() { return static_cast<int>(size_in(Object(PyObject_CallNoArgs(torch.get_num_threads)).get())); }
