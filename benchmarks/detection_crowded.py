@@ -34,6 +34,7 @@ class Case(NamedTuple):
     protocol: str = "coco"
     side: int | None = None
     corners: bool = False  # whether the detections are in the wrong format
+    iou_type: str = "bbox"
 
 
 CASES = {
@@ -45,7 +46,21 @@ CASES = {
     "no limit on detections": Case(limit=10**6),
     "no limit, a hopeless detector": Case(limit=10**6, noise=0.5),
     "VOC's rules": Case(protocol="voc"),
+    "masks": Case(iou_type="segm"),
+    "keypoints": Case(iou_type="keypoints"),
 }
+
+
+def shapes(boxes: np.ndarray, iou_type: str) -> dict[str, np.ndarray]:
+    """The boxes, and as a mask or a pose 17 points on the ellipse within each."""
+    angles = np.linspace(0, 2 * np.pi, 17, endpoint=False)
+    points = boxes[:, None, :2] + boxes[:, None, 2:] / 2 * (1 + np.stack([np.cos(angles), np.sin(angles)], 1))
+    own = {
+        "bbox": {},
+        "segm": {"segmentation": points.reshape(len(boxes), 1, -1)},
+        "keypoints": {"keypoints": np.insert(points, 2, 2, axis=2).reshape(len(boxes), -1)},
+    }
+    return {key: values.round(2) for key, values in {"bbox": boxes, **own[iou_type]}.items()}
 
 
 def save_files(case: Case, objects: int, folder: Path) -> list[str]:
@@ -55,8 +70,9 @@ def save_files(case: Case, objects: int, folder: Path) -> list[str]:
     found = abs(true + np.tile(true[:, 2:], 2) * rng.normal(0, case.noise, (objects, 4)))
     found[:, 2:] += found[:, :2] * case.corners
     shared = {"image_id": [1] * objects, "category_id": rng.integers(case.classes, size=objects)}
-    truth = {"images": [{"id": 1}], "annotations": records(**shared, bbox=true.round(2))}
-    results = records(**shared, bbox=found.round(2), score=rng.random(objects).round(5))
+    image = {"id": 1, "height": int(side) + 100, "width": int(side) + 100}
+    truth = {"images": [image], "annotations": records(**shared, **shapes(true, case.iou_type))}
+    results = records(**shared, **shapes(found, case.iou_type), score=rng.random(objects).round(5))
     for name, content in (("truth.json", truth), ("results.json", results)):
         (folder / name).write_text(json.dumps(content))
     return [str(folder / "truth.json"), str(folder / "results.json")]
@@ -64,14 +80,16 @@ def save_files(case: Case, objects: int, folder: Path) -> list[str]:
 
 def compute_job(case: Case, files: list[str]) -> Callable[[], Any]:
     limits = None if case.limit is None else [case.limit]
-    metric = MeanAveragePrecision(max_detection_thresholds=limits, protocol=case.protocol)
-    metric.update(*load_coco(*files))
+    metric = MeanAveragePrecision(iou_type=case.iou_type, max_detection_thresholds=limits, protocol=case.protocol)
+    metric.update(*load_coco(*files, iou_type=case.iou_type))
     return metric.compute
 
 
 def command_job(case: Case, files: list[str]) -> Callable[[], Any]:
     limits = [] if case.limit is None else ["--max-detections", str(case.limit)]
-    return partial(main, ["coco", *files, "--errors", "--protocol", case.protocol, *limits])
+    return partial(
+        main, ["coco", *files, "--errors", "--protocol", case.protocol, "--iou-type", case.iou_type, *limits]
+    )
 
 
 def least_seconds(job: Callable[[], Any], rounds: int = 3) -> float:
@@ -94,11 +112,12 @@ def crowded(device: torch.device) -> None:
         for title, job_of in (("compute", compute_job), ("tml-eval --errors", command_job)):
             print(f"  {title}, with {backend}")
             for name, case in CASES.items():
+                sizes = SIZES if case.iou_type == "bbox" else SIZES[:2]  # the others store each pair's overlap
                 with (
                     tempfile.TemporaryDirectory() as folder,
                     mock.patch.dict(os.environ, TORCHMETRICS_LITE_BACKEND=backend),
                 ):
-                    times = np.array([least_seconds(job_of(case, save_files(case, n, Path(folder)))) for n in SIZES])
+                    times = np.array([least_seconds(job_of(case, save_files(case, n, Path(folder)))) for n in sizes])
                 ratios = times[1:] / times[:-1]
                 worst = max(worst, *ratios)
                 shown = [f"{1e3 * seconds:>9.1f} ms" for seconds in times] + [f"{ratio:>7.1f}x" for ratio in ratios]

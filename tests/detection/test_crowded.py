@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from tests.detection import error_reference, reference
+from tests.detection.shapes import keypoint_scene
 from tests.laws.table import assert_same, fed
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
+from torchmetrics_lite.detection.inputs import keypoints
 from torchmetrics_lite.kernels.boxes import box_tree, candidates, matching
 from torchmetrics_lite.kernels.boxes.candidates import Side
 
@@ -50,6 +52,18 @@ def test_the_figures_are_those_of_the_references(seed, as_if_crowded):
     assert_same(
         IntersectionOverUnion()(*scene)["iou"], np.mean([iou for _, iou in reference.paired_ious(*scene)]), 1e-12
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_poses_that_lie_far_apart_need_not_be_compared(seed, as_if_crowded, monkeypatch):
+    scene = keypoint_scene(seed, images=4, most=40)
+    for one in scene[0]:
+        one["keypoints"][..., :2] += 40 * torch.arange(len(one["labels"]))[:, None, None]
+    expected = fed(MeanAveragePrecision(iou_type="keypoints"), scene).checked_statistic()["overlaps"]
+    monkeypatch.setattr(keypoints, "_FEW_PAIRS", 0)
+    overlaps = fed(MeanAveragePrecision(iou_type="keypoints"), scene).checked_statistic()["overlaps"]
+    torch.testing.assert_close(overlaps, expected, rtol=1e-14, atol=0)
+    assert 0 < expected.count_nonzero() < len(expected)
 
 
 def crowded_image(objects, noise):

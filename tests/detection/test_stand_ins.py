@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from tests.detection.reference import B, image, random_scene
+from tests.distributed.ranks import run_on_ranks
 from tests.laws.table import assert_same, fed
 from torchmetrics_lite import MetricCollection
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision, load_coco
@@ -38,6 +39,14 @@ def test_ids_survive_merging_and_saving():
         MetricCollection({"a": MeanAveragePrecision(), "b": MeanAveragePrecision(class_metrics=True)}), missed(*IDS)
     )["b"]
     assert worst(metric) == worst(loaded) == worst(pickle.loads(pickle.dumps(metric))) == worst(member) == IDS
+
+
+def each_rank_learns_the_others_ids(rank, size):
+    assert worst(fed(MeanAveragePrecision(), missed(*([1, 2], IDS)[rank]))) == [1, 2, *IDS]
+
+
+def test_ids_survive_the_merging_of_ranks(tmp_path):
+    assert not any(run_on_ranks([each_rank_learns_the_others_ids], 2, tmp_path).values())
 
 
 def test_text_ids_of_files_reach_the_metric_and_its_messages():

@@ -20,7 +20,7 @@ NEAR_ZERO = 0.1
 _GAIN = 3  # the least factor by which mending a mistake raises the figure
 _FIRST_RECALL = 0.01  # COCO also samples precision at a recall of 0, so AP can exceed the recall by this
 _TRIAL_IMAGES = 200  # each mistake is tried on about so many, and only the best on all
-_TRIAL_OBJECTS = 2000  # a first look takes at most so many of their true objects
+_TRIAL_OBJECTS = 300  # a first look takes at most about so many true objects of each
 _LAYOUTS = {"xyxy": "corners (xyxy)", "xywh": "a corner and a size (xywh)", "cxcywh": "a centre and a size (cxcywh)"}
 _WHOSE = {"found": "the detections' boxes", "true": "the true boxes"}
 _INPUT_SIDES = (320, 416, 512, 640, 1024, 1280)  # of the usual detectors
@@ -93,7 +93,7 @@ def _tried(scene: Scene, rules: Rules) -> _Trial:
 
 def _most_hits(scene: Scene, rules: Rules) -> int:
     """About how many true objects are overlapped enough. That rules most mistakes out, with no matching."""
-    stride = math.ceil(len(scene.crowd) / _TRIAL_OBJECTS)
+    stride = math.ceil(len(scene.crowd) / len(scene.true.image.unique_consecutive()) / _TRIAL_OBJECTS)
     scene = scene.keeping(slice(None), slice(None, None, stride))
     order = scene.by_group
     if len(order) > rules.limit:

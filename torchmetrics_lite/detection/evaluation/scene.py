@@ -60,7 +60,7 @@ class Scene:
         if not self.of_boxes or not len(self.crowd) or not _near_unit_square(self.true.geometry):
             return False
         sides = (self.true.geometry, self.found.geometry)
-        return any(corners.frac().any() and _near_unit_square(corners) for corners in sides)
+        return any(not corners.allclose(corners.round()) and _near_unit_square(corners) for corners in sides)
 
     @cached_property
     def has_sizes(self) -> bool:

@@ -8,11 +8,16 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.inputs.batches import BatchSide, Columns, accelerator_of
 from torchmetrics_lite.detection.ops.boxes import box_convert
+from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
+from torchmetrics_lite.kernels.boxes.candidates import Side
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
-from torchmetrics_lite.tensors.devices import send, wide, widen
+from torchmetrics_lite.tensors.devices import on_host, send, wide, widen
 
 # Of COCO's 17 keypoints: the nose, and then the two eyes, ears, shoulders, elbows, wrists, hips, knees and ankles.
 PERSON_SIGMAS = tuple((np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], [1] + [2] * 8) / 10).tolist())
+
+_FEW_PAIRS = 64  # for each detection; with more, it pays to find those that lie near
+_UNDERFLOW = 750  # exp of minus this is 0 in float64
 
 
 def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...], box_format: str) -> Columns:
@@ -27,24 +32,51 @@ def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...
     area = send(true.or_else("area", boxes[:, 2] * boxes[:, 3]), device)
     unlabelled = send(true.or_else("num_keypoints", labelled.sum(1)), device) == 0
 
-    # Only the counts decide which pairs there are, so the host lists them.
-    widths = np.repeat(true.counts, found.counts).astype(np.int64)
-    firsts = np.repeat(np.cumsum(true.counts) - true.counts, found.counts).astype(np.int64)
-    rows = np.repeat(np.arange(len(widths)), widths)
-    truth = np.arange(len(rows)) + (firsts - (widths.cumsum() - widths))[rows]
     spreads = send(torch.tensor(sigmas, dtype=torch.float64, device="cpu"), device)
-    tiles = send(torch.from_numpy(np.stack([rows, truth])), device).split(tile_size(points) // 4 // len(sigmas) + 1, 1)
-    overlaps = [_similarity(points[ours], true_points[its], boxes[its], area[its], spreads) for ours, its in tiles]
+    widths = np.repeat(true.counts, found.counts).astype(np.int64)  # of each detection's row
+    firsts = np.repeat(np.cumsum(true.counts) - true.counts, found.counts).astype(np.int64)
+    shifts = firsts - (widths.cumsum() - widths)  # from a place in its row to the true object
+
+    def similarities(pairs: Tensor) -> Tensor:
+        tiles = pairs.split(tile_size(points) // 4 // len(sigmas) + 1, 1)
+        return torch.cat(
+            [_similarity(points[it], true_points[its], boxes[its], area[its], spreads) for it, its in tiles]
+        )
+
+    if on_host(points) and widths.sum() > _FEW_PAIRS * len(widths):
+        pairs = _pairs_in_reach(found.counts, true.counts, points, true_points, boxes, area * max(sigmas) ** 2)
+        overlaps = points.new_zeros(widths.sum())
+        overlaps[pairs[1] - torch.from_numpy(shifts)[pairs[0]]] = similarities(pairs)
+    else:  # only the counts decide which pairs there are, so the host lists them
+        rows = np.repeat(np.arange(len(widths)), widths)
+        overlaps = similarities(send(torch.from_numpy(np.stack([rows, np.arange(len(rows)) + shifts[rows]])), device))
 
     extents = (points.amax(1) - points.amin(1)).prod(1)
     known = true_points[..., :2].isfinite().all(2).logical_or(~labelled) & true_points[..., 2].isfinite()
     good = known.all(1) & area.isfinite() & ~(boxes[:, 2:] < 0).any(1)
     return {
-        "overlaps": torch.cat(overlaps),
+        "overlaps": overlaps,
         "extents": torch.where(extents.isfinite(), extents, math.nan),
         "true_extents": torch.where(good, area, math.nan),
         "unlabelled": unlabelled,
     }
+
+
+def _pairs_in_reach(
+    counts: list[int], true_counts: list[int], found: Tensor, true: Tensor, boxes: Tensor, variances: Tensor
+) -> Tensor:
+    """The pairs [2, pairs] of one image that lie near enough for their `_similarity` not to be exactly 0."""
+    hidden, corner, size = ~(true[..., 2:] > 0), boxes[:, :2], boxes[:, 2:]
+    low = torch.where(hidden.all(1), corner - size, true[..., :2].masked_fill(hidden, math.inf).amin(1))
+    high = torch.where(hidden.all(1), corner + 2 * size, true[..., :2].masked_fill(hidden, -math.inf).amax(1))
+    reach = (8 * _UNDERFLOW * variances).sqrt()[:, None]
+    regions = torch.cat([found.amin(1) - 1, found.amax(1) + 1], 1), torch.cat([low - reach - 1, high + reach + 1], 1)
+    ours, theirs = (
+        Side(corners, torch.ones_like(corners[:, 0]), torch.repeat_interleave(torch.tensor(objects, device="cpu")))
+        for corners, objects in zip(regions, (counts, true_counts), strict=True)
+    )
+    order, as_crowds = torch.arange(len(found), device="cpu"), torch.ones_like(theirs.group, dtype=torch.bool)
+    return torch.stack(close_boxes(order, ours, theirs, as_crowds, 1)[:2])  # those that share a pixel
 
 
 def _similarity(found: Tensor, true: Tensor, boxes: Tensor, area: Tensor, sigmas: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def reject_by_reference(records: Records, codes: np.ndarray, causes: dict[int, s
 
 def plain(name: str) -> str:
     """One spelling for names that are the same text."""
-    return unicodedata.normalize("NFC", name).strip()
+    return unicodedata.normalize("NFKC", name).strip()
 
 
 def _text(value: Any) -> str:
