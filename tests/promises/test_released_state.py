@@ -16,6 +16,9 @@ from tests.promises.files import FIXTURES
 
 VERSIONS = sorted(path.name.removeprefix("release_").removesuffix(".pt.xz") for path in FIXTURES.glob("release_*"))
 
+# The state of these opens whole, but the release's value of it was wrong. The changelog names them.
+CORRECTED = {"ROC-multiclass-4-macro-11", "PrecisionRecallCurve-multiclass-4-macro"}
+
 
 @cache
 def saved_by(version):
@@ -37,7 +40,10 @@ def opens_and_goes_on(case):
     assert repr(pickled) == repr(loaded)
     for metric in (pickled, loaded, held):
         saved, now = fields_of(case["state_dict"]), metric.state_dict()
-        assert_same({key: now[key] for key in saved}, saved, 0)
+        for key, tensor in saved.items():  # detection's table of images has gained columns
+            assert_same(now[key][:, : tensor.shape[1]] if key.endswith(".images") else now[key], tensor, 0)
+        if case["name"] in CORRECTED:
+            continue
         assert_same(metric.compute(), case["value"])
         metric.update(**case["rest"])
         assert_same(metric.compute(sync=False), case["final value"])

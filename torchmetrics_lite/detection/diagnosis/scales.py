@@ -49,8 +49,8 @@ def fitted_scales(scene: Scene, sizes: np.ndarray | None, certain: bool) -> np.n
 def _fitted(boxes: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The scale of pairs [pairs, 4], or NaN, by least squares over those that agree; and which those are."""
     ours, theirs = boxes.reshape(-1, 2, 2), true.reshape(-1, 2, 2)  # [pairs, corner, axis]
-    products, squares = (ours * theirs).sum(1), (ours * ours).sum(1)
     with np.errstate(all="ignore"):
+        products, squares = (ours * theirs).sum(1), (ours * ours).sum(1)
         scaled = ours * (products / squares)[:, None, None]  # [proposals, pairs, corner, axis]
         shared = np.minimum(scaled[:, :, 1], theirs[:, 1]) - np.maximum(scaled[:, :, 0], theirs[:, 0])
         shared = shared.clip(min=0).prod(-1)
