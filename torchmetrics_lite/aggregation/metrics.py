@@ -63,8 +63,8 @@ class MeanMetric(Aggregator):
     """
 
     def formula(self, statistic: Totals) -> Tensor:
-        if (total := statistic.array("total")) is not None:
-            return as_result(total / statistic.parts["weight"])
+        if statistic.from_twin:
+            return as_result((parts := statistic.parts)["total"] / parts["weight"])
         return statistic["total"] / statistic["weight"]
 
     def _why_nan(self) -> str | None:

@@ -21,7 +21,8 @@ class Outcomes:
     """
 
     def __init__(self, tp: Amount, fp: Amount, fn: Amount, find_tn: Callable[[], Amount]) -> None:
-        self.tp, self.fp, self.fn, self._find_tn = tp, fp, fn, find_tn
+        self.tp, self.fp, self.fn = tp, fp, fn
+        self._find_tn = find_tn
 
     @property
     def tn(self) -> Amount:
@@ -33,6 +34,8 @@ class Outcomes:
 
 def share(part: Amount, whole: Amount, if_none: float = math.nan) -> Amount:
     """The quotient of wide amounts, where the `whole` is zero only if the `part` is, and then `if_none`."""
+    if type(part) in (int, float):
+        return part / whole if whole else float(if_none)
     if isinstance(part, Tensor):
         return part / whole if math.isnan(if_none) else (part / whole).nan_to_num_(if_none)
     if isinstance(part, np.ndarray):
@@ -42,7 +45,8 @@ def share(part: Amount, whole: Amount, if_none: float = math.nan) -> Amount:
 
 def plus(first: Amount, times: float, second: Amount) -> Amount:
     """`first + times * second`, in one launch."""
-    return first.add(second, alpha=times) if isinstance(first, Tensor) else first + times * second
+    is_tensor = type(first) not in (int, float) and isinstance(first, Tensor)  # the second test alone is slow
+    return first.add(second, alpha=times) if is_tensor else first + times * second
 
 
 def class_mean(values: Amount, weight: Amount, if_none: float = math.nan) -> Amount:

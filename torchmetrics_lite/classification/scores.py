@@ -114,9 +114,9 @@ class CountScore(TaskMetric):
         raise NotImplementedError
 
     def formula(self, statistic: Totals) -> Tensor:
-        pooled = self._pools()
-        if self._ratio_takes_arrays and (pooled or self.average == "macro"):
-            outcomes = statistic.once(quick_outcomes, pooled)
+        pooled = self.average == "micro" or statistic.statistic.task == "binary"
+        if statistic.from_twin and self._ratio_takes_arrays and (pooled or self.average == "macro"):
+            outcomes = quick_outcomes(statistic, True) if pooled else statistic.once(quick_outcomes, False)
         else:
             outcomes = statistic.once(outcomes_of, True, pooled)
         part, whole = self.ratio(outcomes)

@@ -22,17 +22,18 @@ def quick_outcomes(totals: Totals, pooled: bool) -> Outcomes:
     if counts is None:
         return outcomes_of(totals, True, pooled)
     if statistic.task != "multiclass":
-        other_reading = -2 if holds_logits(totals) else -1
         if pooled:
-            (tn, fp), (fn, tp) = counts.sum((0, other_reading)).tolist()
+            cells = (counts if len(counts) == 1 else counts.sum(0)).ravel().tolist()
         else:
-            tn, fp, fn, tp = counts.sum(other_reading, np.float64).reshape(-1, 4).T
-        return Outcomes(tp, fp, fn, lambda: tn)
+            cells = counts.reshape(-1, 8).T.astype(np.float64)
+        other, own = (2, 1) if holds_logits(totals) else (1, 2)  # each reading's step among a label's eight cells
+        fp, fn, tp = cells[own] + cells[3], cells[4] + cells[4 + other], cells[4 + own] + cells[7]
+        return Outcomes(tp, fp, fn, lambda: cells[0] + cells[other])
     if statistic.matrix:
         hits = counts.diagonal()
         counts = np.array([hits, counts.sum(1) - hits, counts.sum(0) - hits])
     if pooled:
-        tp, fn, fp = counts.sum(1).tolist()
+        tp, fn, fp = map(sum, counts.tolist()) if counts.size < 200 else counts.sum(1).tolist()
         return Outcomes(tp, fp, fn, lambda: (statistic.columns - 1) * (tp + fn) - fp)
     tp, fn, fp = counts.astype(np.float64)
     return Outcomes(tp, fp, fn, lambda: (tp + fn).sum() - tp - fn - fp)

@@ -19,6 +19,7 @@ from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, Keywords, keywords_of
 from torchmetrics_lite.core.columns import Arguments
+from torchmetrics_lite.core.metric import Metric
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
@@ -94,7 +95,7 @@ class Compatible(Syncing):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self._own_update or self._keeps_attributes or self._tally is None:
             return Step(True).run(self._call_into, args, kwargs)
-        return super().forward(*args, **kwargs)
+        return Metric.forward(self, *args, **kwargs)
 
     def _call_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if self._keeps_attributes:
@@ -106,7 +107,7 @@ class Compatible(Syncing):
     def _batch_value(self, totals: Totals) -> Any:
         if self._own_compute:
             return own_methods.computed_of(self, totals)
-        return super()._batch_value(self._gathered(totals) if self.dist_sync_on_step else totals)
+        return Metric._batch_value(self, self._gathered(totals) if self.dist_sync_on_step else totals)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         if self._tally is not None and not (self._own_update or self._own_compute):

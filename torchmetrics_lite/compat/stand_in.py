@@ -110,7 +110,7 @@ class StandIn:
         return getattr(self._caught_up() if name == "__deepcopy__" else self.base, name)
 
     def _of_this_call(self, parts: Parts, device: torch.device, seen: bool) -> Totals:
-        return Totals(self.statistic, parts, device, seen, self.base.warned, partial(self.base.ever, None))
+        return Totals(self.statistic, parts, device, seen, self.base.warned, self.base.ever)
 
     def _caught_up(self) -> Any:
         """A copy of the base with the batches added."""

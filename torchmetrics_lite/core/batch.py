@@ -41,10 +41,11 @@ class Batch:
     from_twin: bool  # whether a loop in C++ has measured it, so that one can also add it
 
 
-def batch_of(parts: Any, updates: int = 1, kind: Kind | None = None) -> Batch:
+def batch_of(parts: Any, updates: int = 1, kind: Kind | None = None, from_twin: bool = False) -> Batch:
     """A batch that does not wait."""
     batch = Batch()
-    batch.kind, batch.copies, batch.parts, batch.updates, batch.from_twin = kind, None, parts, updates, False
+    batch.kind, batch.copies, batch.parts = kind, None, parts
+    batch.updates, batch.from_twin = updates, from_twin
     return batch
 
 

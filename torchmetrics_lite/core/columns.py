@@ -32,16 +32,18 @@ class Fresh(NamedTuple):
         return Fresh(self.tensor.reshape(*shape))
 
 
+def are_plain(args: Sequence[Any]) -> bool:
+    """Whether `plain_arguments` would leave them as they are."""
+    for value in args:  # noqa: SIM110 (a generator would cost more than the test)
+        if type(value) is not Tensor or value.requires_grad:
+            return False
+    return True
+
+
 def plain_arguments(statistic: Statistic, args: Sequence[Any], kwargs: Any, grad: bool) -> Arguments:
     """The arguments as the statistic gets them: plain tensors, detached unless their gradient, `grad`, is wanted."""
-    values = (*args, *kwargs.values()) if kwargs else args
-    for value in values:
-        if type(value) is not Tensor or value.requires_grad:
-            break
-    else:
-        return args, kwargs
     given = []
-    for value in values:
+    for value in (*args, *kwargs.values()):
         if type(value) is not Tensor and value is not None and type(value) not in (int, float):
             if not is_compiling() and is_masked(value):
                 return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, grad)

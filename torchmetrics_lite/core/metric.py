@@ -71,7 +71,9 @@ class Metric(Accumulator):
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
-        tally = sharing.own([self])
+        tally = self._tally
+        if tally.readers != 1 or tally.statistic is not self._statistic:
+            tally = sharing.own([self])
         batch = tally.take(self, args, kwargs, True)
         value = self._batch_value(batch.totals)
         tally.add(batch)
@@ -140,8 +142,8 @@ class Metric(Accumulator):
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
         value, doubtful = as_chosen(self.formula(totals), self._result_dtype), totals.findings is not None
         spoilt = doubtful and self._statistic.validate_args
-        if not is_compiling():
-            readable = not spoilt and totals.device == CPU
+        if totals.from_twin or not is_compiling():
+            readable = totals.from_twin or (not spoilt and totals.device == CPU)
             if readable and doubtful:
                 self._report(totals)
             if not (readable and type(self)._gaps is Metric._gaps and is_a_number(value)):

@@ -109,4 +109,6 @@ def flatten(result: Any, name: str = "", *, separator: str = "_") -> dict[str, f
 
 def as_result(value: Any) -> Tensor:
     """A number or an array that a formula has worked out, as a float64 tensor. A tensor stays as it is."""
+    if type(value) is float:
+        return torch.from_numpy(np.array(value))
     return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float64))

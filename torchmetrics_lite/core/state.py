@@ -37,6 +37,7 @@ class State:
         self.damaged = False  # a write failed after another had been made
         self.captured = False  # a CUDA graph writes to these tensors, so they must not be replaced
         self.counts_graphs = False  # whether compiled or captured code has added to it
+        self.addresses: dict[str, Any] = {}  # where the CPU's loops remember the tensors' memory
         self.fields = {name: field for name, field in statistic.layout.items() if name not in statistic._fault_fields}
         self.rows = [name for name, field in self.fields.items() if isinstance(field, Rows)]
         self.tensors = _outside_inference(self._empty) if tensors is None else tensors

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torchmetrics_lite.core.batch import BACKLOG_BYTES, Batch, Kind, batch_of, batch_to_wait, joined, measured
-from torchmetrics_lite.core.columns import plain_arguments
+from torchmetrics_lite.core.columns import are_plain, plain_arguments
 from torchmetrics_lite.core.parts import check_fit, device_for, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
@@ -60,7 +60,8 @@ class Tally:
         if metric._before_batch is not None:
             args, kwargs = metric._before_batch(metric, (args, kwargs))
         try:
-            args, kwargs = plain_arguments(statistic, args, kwargs, valued and metric.is_differentiable)
+            if kwargs or not are_plain(args):
+                args, kwargs = plain_arguments(statistic, args, kwargs, valued and metric.is_differentiable)
             if state.on_cpu and (twin := statistic._twin) is not None and uses_loops():
                 parts = twin(*args, **kwargs) if kwargs else twin(*args)
             else:
@@ -68,19 +69,19 @@ class Tally:
             if parts is NotImplemented:
                 batch = self._by_definition(args, kwargs, valued)
             else:
-                batch = batch_of(parts)
-                batch.from_twin = True
+                batch = batch_of(parts, 1, None, True)
             if batch.copies is None and (statistic._is_open or not batch.from_twin):
                 check_fit(statistic, batch.parts, state.tensors)
         except (TypeError, ValueError) as error:
             raise metric._named_error(error) from error.__cause__
-        is_settled = batch.from_twin or batch.copies is not None  # it has no fault to raise, and moves no state
-        if is_settled and not valued and state.tensors:
-            return batch
-        device = state.device if is_settled else device_for(batch.parts, state.device)
-        batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, batch.copies))
-        if (findings := batch.totals.findings) is not None and findings.readable and metric._raises_at_once():
-            metric._raise_faults(batch.totals)
+        if batch.from_twin:  # it has no fault, and moves no state
+            if valued or not state.tensors:
+                batch.totals = Totals(statistic, batch.parts, CPU, True, self.warned, self.ever, True)
+        elif valued or batch.copies is None:
+            device = state.device if batch.copies else device_for(batch.parts, state.device)
+            batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, of=batch.copies))
+            if (findings := batch.totals.findings) is not None and findings.readable and metric._raises_at_once():
+                metric._raise_faults(batch.totals)
         return batch
 
     def _by_definition(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
@@ -99,18 +100,17 @@ class Tally:
             self.write(batch)()
             return
         with self.lock:
-            state = self.state  # the first condition is that of `write`, without its trial
-            if not (
-                batch.from_twin
-                and state.seen
-                and merge_parts(state.tensors, self.statistic._merges, batch.parts, self) is None
-            ):
-                self.write(batch)()
+            state = self.state
+            if batch.from_twin and state.seen:  # as `write` does, without its trial
+                arguments = state.tensors, state.addresses, self.statistic._merges, batch.parts, self
+                if merge_parts(*arguments) is None:
+                    return
+            self.write(batch)()
 
     def write(self, batch: Batch) -> Write:
         """The write that adds a batch. The caller holds the lock until it has run."""
         if batch.from_twin and self.state.seen:
-            arguments = self.state.tensors, self.statistic._merges, batch.parts
+            arguments = self.state.tensors, self.state.addresses, self.statistic._merges, batch.parts
             if merge_parts(*arguments, None) is None:  # a trial, which changes nothing
                 return partial(merge_parts, *arguments, self)
         if batch.kind is self._kind:  # as it was when the batch was taken, unless another thread has changed it
@@ -180,12 +180,16 @@ class Tally:
         added, waiting, state = self._added, self._waiting, self.state
         return added + len(waiting) + self.correction + (state.graph_updates() if state.counts_graphs else 0)
 
-    def ever(self, copies: list[Any] | None, name: str, own: Flag) -> Flag:
-        """Whether a scalar Sum is above 0 in the data so far, or in a call's `own` batch, which has those `copies`.
+    def ever(self, name: str, own: Flag, of: list[Any] | None = None) -> Flag:
+        """Whether a scalar Sum is above 0 in the data so far, or in a call's `own` batch. That may wait, as the copies `of`.
 
         To measure the backlog at every call would undo what it saves. So each call leaves its answer here, and the next
         one takes that if nothing else has been added since.
         """
+        if own is True and of is None:
+            return True
+        if own is False and of is None and not self._waiting:  # there is nothing to spare
+            return known(self.state.tensors[name]) if self.state.seen else False
         state, recalled, last = self.state, self._recalled, self._waiting[-1:]
         in_a_graph = is_compiling() or state.captured or (not state.on_cpu and capturing())
         if own is True or not state.seen:
@@ -202,7 +206,7 @@ class Tally:
             settled, other = (own, earlier) if isinstance(own, bool) else (earlier, own)
             answer = True if settled else other if isinstance(other, bool) else other.bool()
         if not in_a_graph:
-            self._recalled = copies, answer
+            self._recalled = of, answer
         return answer
 
     def copy(self, statistic: Statistic | None = None) -> "Tally":

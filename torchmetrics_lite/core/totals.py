@@ -32,14 +32,23 @@ class Totals:
         findings: their faults, or None if it is known without a look that there are none.
         warned: the names of the warnings that have been given about this data.
         follows: for the batch of a call, what `ever` asks about the data before it. Otherwise it is None.
+        from_twin: whether a loop in C++ has measured the parts. They are then on the CPU, and have no fault.
     """
 
     def __init__(
-        self, statistic: Any, parts: Parts, device: Any, seen: bool = True, warned: Any = None, follows: Any = None
+        self,
+        statistic: Any,
+        parts: Parts,
+        device: Any,
+        seen: bool = True,
+        warned: Any = None,
+        follows: Any = None,
+        from_twin: bool = False,
     ) -> None:
-        self.statistic, self.parts, self.device, self.seen, self.follows = statistic, parts, device, seen, follows
+        self.statistic, self.parts, self.device = statistic, parts, device
+        self.seen, self.follows, self.from_twin = seen, follows, from_twin
         self.warned: set[str] = set() if warned is None else warned
-        self.findings = findings_in(statistic, parts)
+        self.findings = None if from_twin else findings_in(statistic, parts)
         self._tensors: dict[str, Tensor] = {}
         self._derived: dict[Any, Any] = {}
         self._given: list[str] = []
@@ -55,8 +64,8 @@ class Totals:
 
     def array(self, name: str) -> Any:
         """A field as a twin has measured it, an array or a number; else None. Those are quicker to work on."""
-        part = self.parts.get(name)
-        return part if type(part) in _FROM_TWINS and self.device == CPU else None
+        part = self.parts.get(name) if self.from_twin else None
+        return part if type(part) in _FROM_TWINS else None
 
     def once(self, derive: Callable[..., T], *args: Any) -> T:
         """`derive(totals, *args)`, worked out once for all the members of a collection."""
@@ -120,7 +129,7 @@ class Totals:
 
 
 # These would hide an option of the same name from a formula.
-TAKEN_NAMES = frozenset(["statistic", "parts", "device", "seen", "follows", "warned", "findings", *vars(Totals)])
+TAKEN_NAMES = frozenset(["statistic", "parts", "device", "seen", "follows", "warned", "findings", "from_twin", *vars(Totals)])
 
 
 def known(count: Tensor) -> Flag:

@@ -1,6 +1,6 @@
 // Merging a twin's parts into state on the CPU. The definition is each field's `merge`, in core/fields.py.
 
-#include <cstring>
+#include <memory>
 
 #include "native/binding.h"
 
@@ -79,14 +79,33 @@ void merge_field(const Pending& field) {
   }
 }
 
-void prepare(Pending& field, PyObject* state, PyObject* part) {
+struct Known {
+  Object tensor;
+  Owned memory;
+};
+
+// To ask torch for a tensor's memory takes longer than to add to it. The state's is never moved, so it is remembered in
+// the dict `known`, with a reference that keeps it alive.
+const Owned& memory_of(PyObject* tensor, PyObject* name, PyObject* known) {
+  static const char* kind = "torchmetrics_lite.memory";
+  PyObject* entry = PyDict_GetItem(known, name);
+  auto* found = static_cast<Known*>(entry && PyCapsule_IsValid(entry, kind) ? PyCapsule_GetPointer(entry, kind) : nullptr);
+  if (found && found->tensor.get() == tensor) return found->memory;
+  auto made = std::make_unique<Known>(Known{Object::borrowed(tensor), Owned(tensor)});
+  Object capsule(PyCapsule_New(made.get(), kind, [](PyObject* own) { delete static_cast<Known*>(PyCapsule_GetPointer(own, kind)); }));
+  found = made.release();
+  if (PyDict_SetItem(known, name, capsule.get()) < 0) throw Raised{};
+  return found->memory;
+}
+
+void prepare(Pending& field, PyObject* state, PyObject* part, PyObject* name, PyObject* known) {
   if (field.merge == Merge::Rows) {
     require(PyList_Check(state) && PyList_Check(part) && PyList_Size(part) == 1);
     require(PyList_Size(state) % kChunksJoined != 0);
     field.state = state, field.part = PyList_GetItem(part, 0);
     return;
   }
-  Owned memory(state);
+  const Owned& memory = memory_of(state, name, known);
   field.state = memory.data, field.size = memory.size, field.state_is_real = memory.type == Type::Float64;
   require(field.state_is_real || (memory.type == Type::Int64 && field.merge == Merge::Sum));
   if (PyFloat_Check(part) || PyLong_Check(part)) {
@@ -108,8 +127,8 @@ void prepare(Pending& field, PyObject* state, PyObject* part) {
 
 // Merges the `parts` into the `tensors` of the same names, and raises `counter._added` by 1. It changes all or, if it
 // declines, nothing. With no counter it only says whether it would, by giving None.
-Object merge_parts(PyObject* tensors, PyObject* merges, PyObject* parts, PyObject* counter) {
-  require(PyDict_Check(tensors) && PyDict_Check(merges) && PyDict_Check(parts) && PyDict_Size(parts) <= kMostFields);
+Object merge_parts(PyObject* tensors, PyObject* known, PyObject* merges, PyObject* parts, PyObject* counter) {
+  require(PyDict_Check(tensors) && PyDict_Check(known) && PyDict_Check(merges) && PyDict_Check(parts) && PyDict_Size(parts) <= kMostFields);
   Pending pending[kMostFields];
   int count = 0;
   PyObject *name, *part;
@@ -119,7 +138,7 @@ Object merge_parts(PyObject* tensors, PyObject* merges, PyObject* parts, PyObjec
     int64_t number = argument<int64_t>(merge);
     require(0 <= number && number <= static_cast<int64_t>(Merge::Rows));
     pending[count].merge = static_cast<Merge>(number);
-    prepare(pending[count], state, part);
+    prepare(pending[count], state, part, name, known);
   }
   if (counter == Py_None) return none();
 

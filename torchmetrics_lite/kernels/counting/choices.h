@@ -7,21 +7,43 @@
 #include "counting/tables.h"
 #include "native/vectors.h"
 
-// The best class of a row, the lowest of equals; -1 if a score is NaN.
+// The best class of each of some short rows, the lowest of equals. False if a score is NaN.
+// The vectors run along the rows, since within one they would be mostly empty.
+template <class T>
+IN_LOOP bool best_of_short(const T* scores, int64_t rows, int64_t classes, int64_t* out) {
+  using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  Index nan = 0;
+  for (int64_t index = 0; index < rows * classes; ++index) nan |= -Index{scores[index] != scores[index]};
+  for (int64_t first = 0; first < rows; first += kLanes) {
+    const T* starts[kLanes];
+    T tops[kLanes], column[kLanes];
+    Index best[kLanes] = {};
+    for (int lane = 0; lane < kLanes; ++lane) {
+      starts[lane] = scores + std::min(first + lane, rows - 1) * classes;
+      tops[lane] = *starts[lane];
+    }
+    for (Index label = 1; label < classes; ++label) {
+      for (int lane = 0; lane < kLanes; ++lane) column[lane] = starts[lane][label];
+      KEEP_LOOP for (int lane = 0; lane < kLanes; ++lane) {
+        Index better = -Index{column[lane] > tops[lane]};
+        best[lane] = (label & better) | (best[lane] & ~better);
+        tops[lane] = column[lane] > tops[lane] ? column[lane] : tops[lane];
+      }
+    }
+    for (int lane = 0; lane < kLanes && first + lane < rows; ++lane) out[first + lane] = best[lane];
+  }
+  return !nan;
+}
+
+constexpr int64_t kShortRow = 3 * kLanes;
+
+// The best class of a row that is not short; -1 if a score is NaN.
 template <class T>
 IN_LOOP int64_t best_of(const T* row, int64_t classes) {
   using Flag = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   T top = row[0];
   Flag nan = 0;
   int64_t best = 0, whole = classes / kLanes * kLanes;
-  if (classes < 2 * kLanes) {
-    for (int64_t place = 0; place < classes; ++place) {
-      nan |= row[place] != row[place];
-      best = row[place] > top ? place : best;
-      top = row[place] > top ? row[place] : top;
-    }
-    return nan ? -1 : best;
-  }
   // First the greatest score, in lanes of which the last may overlap those before. Then its first place.
   T tops[kLanes];
   Flag nans[kLanes];
@@ -129,13 +151,17 @@ class Choices {
       int64_t taken = std::min(together, count - first);
       const T* scores = rows.read((start + first) * width, taken * width, long_row.empty() ? buffer : long_row.data());
       require(vectorised([=]() LOOP {
-        bool good = true;
-        for (int64_t row = 0; row < taken; ++row) {
-          int64_t truth = truths[first + row], best = truth < 0 ? 0 : best_of(scores + row * width, width);
-          good &= best >= 0;
-          if (wanted > 1 && truth >= 0 && best != truth && ahead_of(scores + row * width, width, truth) < wanted)
-            best = truth;
-          out[first + row] = best;
+        int64_t* best = out + first;
+        bool good = width >= kShortRow || best_of_short(scores, taken, width, best);
+        for (int64_t row = 0; (width >= kShortRow || wanted > 1) && row < taken; ++row) {
+          int64_t truth = truths[first + row];
+          const T* own = scores + row * width;
+          if (truth < 0) {
+            best[row] = 0;
+            continue;
+          }
+          if (width >= kShortRow) good &= (best[row] = best_of(own, width)) >= 0;
+          if (wanted > 1 && best[row] != truth && ahead_of(own, width, truth) < wanted) best[row] = truth;
         }
         return good;
       }));
