@@ -40,7 +40,7 @@ def test_what_is_imported_from_outside_is_declared():
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
                 imported |= {name.partition(".")[0] for name in names}
     project = pytest.importorskip("tomllib").loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = [project["optional-dependencies"][name] for name in ("fast", "plot", "zoo", "lightning")]
+    extras = [project["optional-dependencies"][name] for name in ("plot", "zoo", "lightning")]
     wanted = [line for lines in (project["dependencies"], *extras) for line in lines]
     declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in wanted}
     own = {"torchmetrics_lite", "profiler", "triton"}  # Triton comes with torch's builds for CUDA

@@ -13,8 +13,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 PROGRAM = """
-import sys
-for name in "matplotlib numba torchvision timm lightning pytorch_lightning torchmetrics sklearn scipy".split():
+import sys, warnings
+for name in "matplotlib torchvision timm lightning pytorch_lightning torchmetrics sklearn scipy".split():
     sys.modules[name] = None
 import torch, profiler, torchmetrics_lite as tml
 from pathlib import Path
@@ -22,9 +22,15 @@ from pathlib import Path
 for package in (tml, profiler):
     assert Path(package.__file__).parent.parent.name == "site"
     assert Path(package.__file__).with_name("py.typed").exists()
-labels = torch.arange(2**21) % 2
-assert tml.Accuracy("multiclass", num_classes=2)(labels, labels) == 1
-assert tml.detection.nms(torch.ones(9000, 4).cumsum(1), torch.rand(9000), 0.5).shape == (1,)
+labels = torch.arange(2**12) % 2
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    assert tml.Accuracy("multiclass", num_classes=2)(labels, labels) == 1
+    assert tml.MeanSquaredError()(labels, 1 - labels) == 1
+    assert tml.detection.nms(torch.ones(900, 4).cumsum(1), torch.rand(900), 0.5).shape == (1,)
+compiled = sys.argv[1] == "compiled"
+assert ("torchmetrics_lite.kernels._loops" in sys.modules) == compiled
+assert ["C++17 compiler" in str(warning.message) for warning in caught] == [True] * (not compiled)
 report = profiler.profile(torch.nn.Linear(4, 2), torch.ones(1, 4))
 assert report.macs == 8 and "Linear" in str(report)
 
@@ -46,10 +52,10 @@ for extra, feature in needs.items():
 def source(tmp_path_factory):
     """A copy of the checkout, with the sdist and a wheel built from it in `dist/`."""
     source = tmp_path_factory.mktemp("build") / "source"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "out", "build", "*venv*")
-    )
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, check=True, capture_output=True)
+    left_out = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "out", "build", "*venv*", "*.so", "*.pyd")
+    shutil.copytree(ROOT, source, ignore=left_out)
+    quickly = {**os.environ, "CFLAGS": "-O0", "CXXFLAGS": "-O0"}
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, env=quickly, check=True)
     return source
 
 
@@ -62,24 +68,46 @@ def test_the_wheel_holds_the_two_packages_and_nothing_else(source):
     (wheel,) = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert names == files_in(source, "torchmetrics_lite", "profiler") | {"_tml_eval.py"}
+    python = {name for name in files_in(source, "torchmetrics_lite", "profiler") if not name.endswith((".cpp", ".h"))}
+    assert names == python | {"_tml_eval.py", "torchmetrics_lite/kernels/_loops.abi3.so"}
+    assert "-cp310-abi3-" in wheel.name
 
 
 def test_the_sdist_can_be_tested_and_documented(source):
     (sdist,) = source.glob("dist/*.tar.gz")
     with tarfile.open(sdist) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
-    needed = files_in(source, "benchmarks", "docs", "examples", "tests") - files_in(source, "docs/api")
+    needed = files_in(source, "benchmarks", "docs", "examples", "tests", "torchmetrics_lite") - files_in(
+        source, "docs/api"
+    )
     assert (needed | {"CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "Makefile"}) - names == set()
 
 
-def test_the_installed_wheel(source, tmp_path):
-    (wheel,) = source.glob("dist/*.whl")
-    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel]
-    subprocess.run(install, check=True, capture_output=True)
-    assert {path.stem for path in (tmp_path / "site/bin").iterdir()} == {"tml-eval", "tml-profile"}
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+def assert_installs_and_runs(package, folder, outcome, **variables):
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--no-cache-dir",
+    ]
+    subprocess.run([*install, "--target", folder / "site", package], check=True, env={**os.environ, **variables})
+    assert {path.stem for path in (folder / "site/bin").iterdir()} == {"tml-eval", "tml-profile"}
+    # An editable install would lend its own extension.
+    program = 'import sys; sys.meta_path[:] = [f for f in sys.meta_path if "Editable" not in repr(f)]' + PROGRAM
+    environment = {**os.environ, "PYTHONPATH": str(folder / "site")}
     done = subprocess.run(
-        [sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", program, outcome], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_the_wheel_that_the_sdist_gives_runs_the_loops(source, tmp_path):
+    assert_installs_and_runs(*source.glob("dist/*.whl"), tmp_path, "compiled")
+
+
+def test_with_no_compiler_the_sdist_installs_and_warns_once(source, tmp_path):
+    assert_installs_and_runs(*source.glob("dist/*.tar.gz"), tmp_path, "definitions", CC="missing", CXX="missing")

@@ -10,6 +10,7 @@ import torch
 import torchmetrics_lite as tml
 from tests.accelerator.meter import Meter
 from tests.accelerator.stand_in import StandIn
+from tests.core.test_way import PlainGaps, Total
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows
 from torchmetrics_lite.core.results import map_tensors, tensors_in
@@ -169,8 +170,8 @@ def test_what_waits_is_bounded_in_bytes():
             fed(metric, *[(values,)] * 200)
         assert meter.peak < 200e6
         assert metric.compute() == 200 * 2**18
-    metric = fed(tml.SumMetric(), *[(torch.ones(2**13),)] * 200)
-    assert 0 < sum(len(columns[0]) for columns in metric._tally._waiting) <= 2**20 + 2**15
+    metric = fed(Total(PlainGaps()), *[(torch.ones(2**13), torch.ones(2**13))] * 200)
+    assert 0 < sum(column.nbytes for columns in metric._tally._waiting for column in columns) <= 2**20
 
 
 class Batches(tml.Statistic):

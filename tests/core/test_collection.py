@@ -7,7 +7,7 @@ from torch import nn
 
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same, fed
-from torchmetrics_lite.classification import counts
+from torchmetrics_lite.core.tally import Tally
 
 TASK = {"task": "multiclass", "num_classes": 3}
 BATCH = torch.tensor([0, 1, 2, 2]), torch.tensor([0, 1, 1, 2])
@@ -24,7 +24,7 @@ def three(**options):
 
 def test_members_that_can_share_count_once(monkeypatch):
     calls = []
-    monkeypatch.setattr(counts, "small_table", lambda *args, real=counts.small_table: calls.append(1) or real(*args))
+    monkeypatch.setattr(Tally, "take", lambda *args, real=Tally.take: calls.append(1) or real(*args))
     result = three(prefix="val/")(*BATCH)
     assert len(calls) == 1
     assert_same(result, {"val/acc": 0.75, "val/f1": 7 / 9, "val/cm": [[1, 0, 0], [0, 1, 1], [0, 0, 1]]})

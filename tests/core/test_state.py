@@ -143,7 +143,8 @@ def test_out_of_memory_in_a_collection_leaves_the_batch_in_no_member(earlier, we
         assert whole > 0.8 * total  # only the writes in place, which allocate nothing, can do damage
 
 
-def test_damaged_state_is_not_saved_and_a_reset_mends_it():
+def test_damaged_state_is_not_saved_and_a_reset_mends_it(monkeypatch):
+    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", "torch")  # the loops allocate nothing while they add
     large = torch.ones(2**15)
     metric = fed(tml.MeanMetric(), (large,))
     last = out_of_memory(partial(metric.update, large)) - 1

@@ -20,7 +20,7 @@ class Gaps(tml.Statistic):
         return {"total": tml.Sum(), "nan": tml.Fault("{count} NaN.")}
 
     def prepare(self, preds, target):
-        return tuple(map(columns.numbers, columns.pair(preds, target)))
+        return columns.of(*columns.pair(preds, target))
 
     def measure(self, preds, target):
         MEASURED.append(len(preds))
@@ -49,8 +49,7 @@ class Total(tml.Metric):
 MEASURED = []
 
 
-@pytest.mark.parametrize("kind", [Gaps, PlainGaps])
-@pytest.mark.parametrize("place", ["cpu", "stand-in"])
+@pytest.mark.parametrize(("kind", "place"), [(PlainGaps, "cpu"), (PlainGaps, "stand-in"), (Gaps, "stand-in")])
 def test_with_prepare_small_batches_of_any_shape_are_measured_together(kind, place):
     with StandIn() as accelerator:
         metric, device = Total(kind()), accelerator.device if place == "stand-in" else "cpu"
@@ -63,7 +62,7 @@ def test_with_prepare_small_batches_of_any_shape_are_measured_together(kind, pla
         assert metric.compute() == 20 and MEASURED == [2, 18]
 
 
-def test_a_doubtful_batch_is_measured_at_once():
+def test_on_the_cpu_a_batch_that_may_have_a_fault_is_measured_at_once():
     metric = fed(Total(Gaps()), *[([1.0], [3.0])] * 3)
     with pytest.raises(ValueError, match="Total: 1 NaN"):
         metric.update([torch.nan], [0.0])

@@ -51,10 +51,8 @@ def test_any_layout_is_read(row):
             assert_same(metric.compute(), expected)
 
 
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
 @pytest.mark.parametrize("layout", READ)
-def test_any_layout_is_read_by_the_functions_of_boxes_and_vectors(layout, backend, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+def test_any_layout_is_read_by_the_functions_of_boxes_and_vectors(layout, backend):
     corners = torch.rand(200, 2, dtype=torch.float64) * 50
     boxes, scores = torch.cat([corners, corners + 20], 1), torch.rand(200, dtype=torch.float64)
     calls = [

@@ -53,9 +53,7 @@ def values(row, data):
 
 
 @for_rows(stands_for_its_statistic)
-@pytest.mark.parametrize("backend", ["torch", "numpy", "numba"])
-def test_a_subclass_gives_the_plain_value(row, backend, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+def test_a_subclass_gives_the_plain_value(row, backend):
     data = part(row.draw(), 0, 4)
     data = (*data, torch.rand(4)) if backend == "torch" and row.weighted else data
     with strict():
@@ -88,9 +86,7 @@ def test_compiled_code_takes_a_subclass():
 
 
 @for_rows(stands_for_its_statistic)
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
-def test_numpys_settings_change_no_value(row, backend, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+def test_numpys_settings_change_no_value(row, backend):
     data = part(row.draw(), 0, 4)
     for scale in (1e-310, 1e160):
         scaled = map_tensors(lambda t, scale=scale: t * scale if t.is_floating_point() else t, data)

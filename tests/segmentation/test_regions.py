@@ -34,10 +34,8 @@ def test_every_mean_shares_one_state_and_equals_its_definition(kind, options):
     assert_same(values, {str(own): region_metric(cls.__name__, *data, **common, **own) for cls, own in CASES})
 
 
-@pytest.mark.parametrize("backend", ["torch", "numpy", "numba"])
 @pytest.mark.parametrize("tile", [1000, 2**22])
 def test_every_format_gives_one_value_on_large_maps(backend, tile, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
     monkeypatch.setattr(overlaps, "TILE", tile)
     logits, target = torch.randn(2, 3, 128, 128), torch.randint(3, (2, 128, 128), dtype=torch.uint8)
     target[:, :9] = 255
@@ -89,11 +87,9 @@ def test_scores_against_overlapping_masks_are_refused_and_the_remedy_gives_the_v
         assert score(scores > 0.5, masks).eq(1).all()
 
 
-@pytest.mark.parametrize("backend", ["torch", "numpy", "numba"])
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.float32])
 @pytest.mark.parametrize("fill", [0, 1], ids=["no class", "all classes"])
-def test_one_pixel_that_no_best_class_can_match_is_found_in_any_batch(backend, dtype, fill, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+def test_one_pixel_that_no_best_class_can_match_is_found_in_any_batch(backend, dtype, fill):
     logits, masks = part(draw("logits and masks"), 0, 4)
     masks, weight = masks.to(dtype), torch.ones(4, 8, 8)
     masks[3, :, 0, 0], weight[3, 0, 0] = fill, 0

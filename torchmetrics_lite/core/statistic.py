@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from typing_extensions import Self, dataclass_transform
 
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.core.fields import MERGES, Fault, Field
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
@@ -21,6 +22,8 @@ class _WithOptions:
         if "__init__" in vars(cls):
             raise TypeError(f"{cls.__name__} must declare its options as annotated attributes, not in __init__.")
         dataclasses.dataclass(cls, eq=False)
+        if not is_ours(cls):
+            cls._twin = None  # type: ignore[attr-defined]  # it would bypass the subclass's own methods
 
 
 class Statistic(_WithOptions):

@@ -79,7 +79,9 @@ class Tally:
                 batch.totals = Totals(statistic, batch.parts, CPU, True, self.warned, self.ever, True)
         elif valued or batch.copies is None:
             device = state.device if batch.copies else device_for(batch.parts, state.device)
-            batch.totals = Totals(statistic, batch.parts, device, True, self.warned, partial(self.ever, of=batch.copies))
+            batch.totals = Totals(
+                statistic, batch.parts, device, True, self.warned, partial(self.ever, of=batch.copies)
+            )
             if (findings := batch.totals.findings) is not None and findings.readable and metric._raises_at_once():
                 metric._raise_faults(batch.totals)
         return batch
@@ -181,7 +183,7 @@ class Tally:
         return added + len(waiting) + self.correction + (state.graph_updates() if state.counts_graphs else 0)
 
     def ever(self, name: str, own: Flag, of: list[Any] | None = None) -> Flag:
-        """Whether a scalar Sum is above 0 in the data so far, or in a call's `own` batch. That may wait, as the copies `of`.
+        """Whether a scalar Sum is above 0 in the data so far, or in a call's `own` batch. `of` has its copies.
 
         To measure the backlog at every call would undo what it saves. So each call leaves its answer here, and the next
         one takes that if nothing else has been added since.

@@ -129,7 +129,9 @@ class Totals:
 
 
 # These would hide an option of the same name from a formula.
-TAKEN_NAMES = frozenset(["statistic", "parts", "device", "seen", "follows", "warned", "findings", "from_twin", *vars(Totals)])
+TAKEN_NAMES = frozenset(
+    ["statistic", "parts", "device", "seen", "follows", "warned", "findings", "from_twin", *vars(Totals)]
+)
 
 
 def known(count: Tensor) -> Flag:

@@ -89,10 +89,12 @@ struct Known {
 const Owned& memory_of(PyObject* tensor, PyObject* name, PyObject* known) {
   static const char* kind = "torchmetrics_lite.memory";
   PyObject* entry = PyDict_GetItem(known, name);
-  auto* found = static_cast<Known*>(entry && PyCapsule_IsValid(entry, kind) ? PyCapsule_GetPointer(entry, kind) : nullptr);
+  auto* found =
+      static_cast<Known*>(entry && PyCapsule_IsValid(entry, kind) ? PyCapsule_GetPointer(entry, kind) : nullptr);
   if (found && found->tensor.get() == tensor) return found->memory;
   auto made = std::make_unique<Known>(Known{Object::borrowed(tensor), Owned(tensor)});
-  Object capsule(PyCapsule_New(made.get(), kind, [](PyObject* own) { delete static_cast<Known*>(PyCapsule_GetPointer(own, kind)); }));
+  Object capsule(PyCapsule_New(made.get(), kind,
+                               [](PyObject* own) { delete static_cast<Known*>(PyCapsule_GetPointer(own, kind)); }));
   found = made.release();
   if (PyDict_SetItem(known, name, capsule.get()) < 0) throw Raised{};
   return found->memory;
@@ -128,7 +130,8 @@ void prepare(Pending& field, PyObject* state, PyObject* part, PyObject* name, Py
 // Merges the `parts` into the `tensors` of the same names, and raises `counter._added` by 1. It changes all or, if it
 // declines, nothing. With no counter it only says whether it would, by giving None.
 Object merge_parts(PyObject* tensors, PyObject* known, PyObject* merges, PyObject* parts, PyObject* counter) {
-  require(PyDict_Check(tensors) && PyDict_Check(known) && PyDict_Check(merges) && PyDict_Check(parts) && PyDict_Size(parts) <= kMostFields);
+  require(PyDict_Check(tensors) && PyDict_Check(known) && PyDict_Check(merges) && PyDict_Check(parts) &&
+          PyDict_Size(parts) <= kMostFields);
   Pending pending[kMostFields];
   int count = 0;
   PyObject *name, *part;
