@@ -50,6 +50,23 @@ def collection_forward(device):
     return collection_race(logits(1000, 64, 10, device), None, "__call__")
 
 
+@workload("top-5")
+def top_5(device):
+    """Top-5 accuracy; 10 batches of 256 x 32,000 logits."""
+    batches, task = logits(10, 256, 32_000, device), {"num_classes": 32_000, "top_k": 5}
+    peers = torchmetrics_jobs(lambda library, **options: library.Accuracy("multiclass", **task, **options), batches)
+    peers["torcheval"] = epoch(Torcheval("MulticlassAccuracy", device, num_classes=32_000, k=5), batches)
+
+    def by_hand():
+        return (
+            torch.cat([(scores.topk(5).indices == target[:, None]).any(1) for scores, target in batches])
+            .double()
+            .mean()
+        )
+
+    return Race(epoch(tml.Accuracy("multiclass", **task).to(device), batches), {**peers, "torch.topk": by_hand}, 3)
+
+
 @workload("many-classes")
 def many_classes(device):
     """Peak memory of macro F1 over 50,000 classes; 20 batches of 256 x 50,000 logits. Goal: under 50 MB."""

@@ -3,6 +3,8 @@
 import gc
 import os
 import re
+import statistics
+import time
 import warnings
 from functools import partial
 from importlib import import_module
@@ -12,7 +14,7 @@ import torch
 import torchmetrics_lite as tml
 from benchmarks.classification import logits
 from benchmarks.curves import binary_batches
-from benchmarks.harness import Race, epoch, run_race, workload
+from benchmarks.harness import Race, assert_agree, epoch, run_race, workload
 from benchmarks.peers import Torcheval, torchmetrics_jobs
 from tests.detection.reference import random_scene
 from tests.detection.shapes import mask_scene
@@ -36,8 +38,8 @@ def register_step(name, about, make, torcheval, draw, goal):
                 peers = {"torchmetrics": epoch(make(torchmetrics).to(device), batches, step)}
             flat = [[tensor.flatten() if tensor.ndim > 2 else tensor for tensor in batch] for batch in batches]
             peers["torcheval"] = epoch(Torcheval(torcheval, device), flat, step)
-            least = goal if device.type == "cpu" else 5 if step == "update" else 2
-            return Race(epoch(make(tml).to(device), batches, step), peers, least, 1e-5, against="torchmetrics")
+            least = goal if device.type == "cpu" else 5 if step == "update" else 3
+            return Race(epoch(make(tml).to(device), batches, step), peers, least, 1e-5)
 
         race.__doc__ = f"{about}, {verb} at each step."
         workload(f"step-{name}-{suffix}")(race)
@@ -53,7 +55,7 @@ register_step(
     lambda library, **options: library.Accuracy("multiclass", num_classes=10, **options),
     "MulticlassAccuracy",
     partial(logits, STEPS, 64, 10),
-    3,
+    4,
 )
 register_step(
     "f1",
@@ -61,7 +63,7 @@ register_step(
     lambda library, **options: library.F1Score("binary", **options),
     "BinaryF1Score",
     partial(binary_batches, 256 * STEPS, STEPS),
-    3,
+    4,
 )
 register_step(
     "mse",
@@ -69,7 +71,7 @@ register_step(
     lambda library: library.MeanSquaredError(),
     "MeanSquaredError",
     pairs(STEPS, 256),
-    3,
+    4,
 )
 register_step(
     "mean",
@@ -77,7 +79,7 @@ register_step(
     lambda library: library.MeanMetric(),
     "Mean",
     lambda device: [(loss,) for loss in torch.rand(STEPS, device=device)],
-    3,
+    4,
 )
 register_step(
     "mean-samples",
@@ -85,7 +87,7 @@ register_step(
     lambda library: library.MeanMetric(),
     "Mean",
     lambda device: [(losses,) for losses in torch.rand(STEPS, 64, device=device)],
-    3,
+    4,
 )
 register_step(
     "mse-images",
@@ -95,6 +97,35 @@ register_step(
     pairs(10, 8, 3, 512, 512),
     1.5,
 )
+
+
+@workload("step-accuracy-swept")
+def swept(device):
+    """Accuracy; 200 batches of 64 x 10 logits, with 128 MB written between the steps, as a model sweeps the caches."""
+    import torchmetrics
+
+    task, batches, memory = {"task": "multiclass", "num_classes": 10}, logits(200, 64, 10, "cpu"), torch.zeros(2**25)
+    metrics = {
+        "ours": tml.Accuracy(**task),
+        "torcheval": Torcheval("MulticlassAccuracy", torch.device("cpu")),
+        "torchmetrics, checks off": torchmetrics.Accuracy(**task, validate_args=False),
+    }
+    for step in ("update", "__call__"):
+        times = {name: [] for name in metrics}
+        for batch in batches:
+            for name, metric in metrics.items():
+                feed = getattr(metric, step)
+                memory.add_(1)
+                start = time.perf_counter()
+                feed(*batch)
+                times[name].append(time.perf_counter() - start)
+        ours, *peers = (statistics.mean(seconds[5:]) for seconds in times.values())
+        ratios = ", ".join(f"{name} {theirs / ours:.2f}x" for name, theirs in zip([*metrics][1:], peers, strict=True))
+        print(
+            f"  {step:<10}ours {ours * 1e6:.0f} us a step; {ratios}; goal of 3x {'met' if min(peers) >= 3 * ours else 'MISSED'}"
+        )
+    for name, metric in metrics.items():
+        assert_agree(metrics["ours"].compute(), metric.compute(), 1e-6, name)
 
 
 def peer_of(row):

@@ -28,7 +28,7 @@ Four ideas come from `tensors/` and `kernels/`:
   accelerator, and `on_host` says that a tensor can be read without such a wait.
 - A part may be sparse `Cells` in place of a tensor, and a batch's faults may be `Findings`, which are only counted when
   somebody asks. They are `readable` if that takes no wait.
-- A *twin* is a faster function with the same result. That of a `measure` works on the NumPy arrays of small batches.
+- A *twin* is a faster function with the same result. A statistic's is a loop in C++ for batches on the CPU.
 
 The core knows nothing of ranks, files or torchmetrics. `distributed/`, `saving/` and `compat/` add those in subclasses.
 """
