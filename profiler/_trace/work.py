@@ -121,6 +121,8 @@ class Run:
                 if has_own_data(tensor) and not nn.parameter.is_lazy(tensor) and tensor.requires_grad:
                     leaf = Tensor._make_subclass(type(tensor), Tensor.detach(tensor), True)
                     vars(leaf).update(vars(tensor))
+                    # A deferred gradient refers back to the leaf, in a cycle that the garbage collector cannot see.
+                    self.undo.add(setattr, leaf, "grad", None)
                     stand_in = leaf if tensor.is_leaf else leaf.clone()
                     stand_ins[id(tensor)] = self._stand_ins[id(tensor)] = stand_in
                     for reference in weakref.getweakrefs(tensor):  # recurrent layers know their weights by these

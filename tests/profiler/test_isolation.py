@@ -134,6 +134,16 @@ def test_the_value_of_a_kept_tensor_moves_no_statistics():
     assert not model[0].running_mean.any()
 
 
+@pytest.mark.parametrize("action", [profiler.profile, profiler.memory])
+def test_a_step_does_not_keep_the_weights_alive(action):
+    model = nn.Sequential(fc(), nn.Tanh(), fc())
+    storage = weakref.ref(model[0].weight.untyped_storage())
+    action(model, torch.ones(2, 16), train=True)
+    del model
+    gc.collect()
+    assert storage() is None
+
+
 def test_threads_take_turns():
     model, x = nn.Sequential(conv(), nn.BatchNorm2d(8), nn.Dropout(), conv(in_channels=8)), image()
     jobs = [functools.partial(profiler.profile, model, x, train=train) for train in (False, True)]
