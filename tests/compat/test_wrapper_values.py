@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict, deque
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tests.laws.table import assert_same, fed
 from tests.laws.test_laws import through_a_file
 from tests.laws.test_wrapped import Frame
 from torchmetrics_lite.detection import IntersectionOverUnion, MeanAveragePrecision
+from torchmetrics_lite.integrations.logged import logged
 from torchmetrics_lite.segmentation import DiceScore, MeanIoU
 
 T = torch.tensor
@@ -55,8 +57,24 @@ def test_a_class_that_a_resample_lacks_has_no_iou_there(library):
     assert fed(metric, (labels, labels)).compute()["mean"].tolist() == [1, 1]
 
 
+def test_stand_ins_are_known_within_tasks_and_outputs():
+    torch.manual_seed(0)
+    found, true = images((9, 3, True), *[(200, 7, True)] * 5)
+    tasks = tml.MultitaskWrapper({"d": MeanAveragePrecision(class_metrics=True)})
+    mean = fed(tml.BootStrapper(tasks, 8), ({"d": found}, {"d": true})).compute()["mean"]["d"]
+    assert_same([mean[key] for key in ("map_small", "map_per_class", "classes")], [1, [1, 1], [3, 7]])
+    assert logged(fed(tml.MetricCollection(tasks), ({"d": found}, {"d": true})))["d_map_per_class_7"] == 1
+    labels = T([[[0, 1]], *[[[0, 0]]] * 9])[..., None]
+    outputs = tml.MultioutputWrapper(MeanIoU(2, per_class=True, input_format="index"), 1)
+    assert fed(tml.BootStrapper(outputs, 20), (labels, labels)).compute()["mean"].tolist() == [[1, 1]]
+
+
 def test_queries_are_not_drawn_as_rows():
-    for metric in (torchmetrics.RetrievalMAP(), tml.MinMaxMetric(torchmetrics.RetrievalMRR())):
+    for metric in (
+        torchmetrics.RetrievalMAP(),
+        tml.MinMaxMetric(torchmetrics.RetrievalMRR()),
+        torchmetrics.RetrievalMAP() * 2,
+    ):
         with pytest.raises(ValueError, match="queries"):
             tml.BootStrapper(metric)
 
@@ -208,6 +226,20 @@ COUNTS = {
     "array": (lambda: np.zeros(1), lambda c: c.__iadd__(1), np.sum, lambda c: c.fill(0)),
     "tensor": (lambda: torch.zeros(()), lambda c: c.add_(1), float, torch.Tensor.zero_),
     "object": (Meter, lambda c: setattr(c, "count", c.count + 1), lambda c: c.count, Meter.reset),
+    "tensors in a list": (lambda: [T(0)], lambda c: c[0].add_(1), lambda c: int(c[0]), lambda c: c[0].zero_()),
+    "lists in a tuple": (lambda: ([],), lambda c: c[0].append(1), lambda c: len(c[0]), lambda c: c[0].clear()),
+    "namespace": (
+        lambda: SimpleNamespace(n=0),
+        lambda c: setattr(c, "n", c.n + 1),
+        lambda c: c.n,
+        lambda c: setattr(c, "n", 0),
+    ),
+    "a submodule's buffer": (
+        lambda: nn.BatchNorm1d(1),
+        lambda c: c.running_mean.add_(1),
+        lambda c: float(c.running_mean),
+        lambda c: c.running_mean.zero_(),
+    ),
 }
 
 
@@ -241,3 +273,24 @@ def test_what_a_subclasss_reset_clears_outlasts_a_call(kind, full):
     assert mean.count is count
     with pytest.raises(ValueError, match=r"add_state|full_state_update"):
         tml.wrappers.Running(Mean()).update(1.0)
+
+
+def test_constants_are_no_state_and_options_are_no_data():
+    class Scaled(tml.Metric):
+        def __init__(self):
+            super().__init__()
+            self.add_state("total", T(0.0), "sum")
+            self.sparse, self.gaps = torch.eye(3).to_sparse(), T([math.nan])
+
+        def update(self, value, names=(), options=None):
+            self.total += value.sum() * options["scale"] * len(names)
+
+        def compute(self):
+            return self.total
+
+        def reset(self):
+            super().reset()
+            assert self.sparse.is_sparse and self.gaps.isnan()
+
+    metric = tml.MultioutputWrapper(tml.wrappers.Running(Scaled()), 2)
+    assert metric(T([[1.0, 2]]), names=("a", "b", "c"), options={"scale": 2}).tolist() == [6, 12]

@@ -44,6 +44,9 @@ def other_shares_out_of_place_are_refused_on_every_rank(rank, size):
         metric.reset()
         assert fed(metric, (1.0,)).compute() == 2
     assert pickle.loads(pickle.dumps(own)).compute() == 21
+    for metric in (that_of(0, fed(tml.RunningSum(3), (10.0,))), tml.SumMetric().merge(that_of(0, own))):
+        with pytest.raises(ValueError, match="counted twice"):
+            metric.compute()
 
 
 def one_seed_gives_each_rank_its_own_draws(rank, size):

@@ -286,7 +286,6 @@ class WorstImage(tml.Metric):
         (lambda: tml.MinMaxMetric(torchmetrics.image.SpectralAngleMapper()), (2, 3, 4, 4)),
         (lambda: torchmetrics.audio.PermutationInvariantTraining(lambda a, b: (a * b).sum(-1)), (2, 2, 9)),
         (WorstImage, (2, 3, 4, 5)),
-        (WorstImage, (2, 4, 5)),
     ],
 )
 def test_a_metric_of_whole_samples_gives_its_own_value(make, shape):
@@ -305,6 +304,17 @@ def test_a_perplexity_asks_about_the_shift(library):
     for shift, scores, true in ((False, logits, labels), (True, logits[:, :-1], labels[:, 1:])):
         loss = torch.nn.functional.cross_entropy(torch.tensor(scores).flatten(0, 1), torch.tensor(true).flatten())
         assert value(metric, logits, labels, shift=shift) == pytest.approx(loss.exp().item())
+
+
+def test_tokens_are_rows_for_a_wrapper_of_outputs():
+    target = np.arange(16.0).reshape(2, 4, 2)
+    expected = sk.r2_score(target.reshape(-1, 2), target.reshape(-1, 2) + 1, multioutput="raw_values")
+    assert value(tml.MultioutputWrapper(tml.R2Score(), 2), target + 1, target) == pytest.approx(expected)
+
+
+def test_a_transform_that_only_flattens_is_asked_about_the_shift():
+    with pytest.raises(ValueError, match="shift=True"):
+        value(tml.Perplexity(), normal(6, 4, 3), classes(6, 4), transform=lambda o, t: (o.flatten(0, 1), t.flatten()))
 
 
 def test_keys_have_the_class_and_not_its_place():

@@ -272,7 +272,7 @@ def test_it_asks(name, question, options, tmp_path):
 class OwnLanguageModel(TokenTags):
     def __init__(self):
         super().__init__()
-        self.table = torch.nn.Embedding(5, 5)
+        self.table, self.positions = torch.nn.Embedding(5, 5), torch.nn.Embedding(64, 5)
 
 
 def bart():

@@ -99,8 +99,9 @@ def test_the_callback_passes_on_the_keys_that_a_metric_names():
 
 def test_a_repeat_that_cannot_be_found_is_refused():
     sampler = torch.utils.data.DistributedSampler(range(3), num_replicas=2, rank=1)
-    with pytest.raises(ValueError, match="DistributedEvalSampler"):
-        without_repeat(([torch.ones(6)], {}), DataLoader(range(3), 2, sampler=sampler), 0)
+    for rows, loaders in ((6, 1), (2, 2)):
+        with pytest.raises(ValueError, match="DistributedEvalSampler"):
+            without_repeat(([torch.ones(rows)], {}), [DataLoader(range(3), 2, sampler=sampler)] * loaders, 0)
 
 
 def test_a_logged_batch_with_no_positives_says_why_training_stops():

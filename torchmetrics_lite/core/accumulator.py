@@ -168,4 +168,5 @@ def _sum(ours: Tally, theirs: Tally, in_front: bool) -> Tally:
     for tally in (theirs, ours) if in_front else (ours, theirs):
         total.merge(tally.totals())
     total.correction, total.warned = ours.updates, set(ours.warned)
+    total.borrowed = ours.borrowed or theirs.borrowed
     return total

@@ -17,14 +17,15 @@ def may_be_causal(metrics: Any, vocabulary: int | None) -> bool:
     """For outputs with a label for each token. `vocabulary` is the number of classes, if that is known."""
     modules: list[Any] = [*model.modules()] if isinstance(model := _evaluated_model(), nn.Module) else []
     known = [module for module in modules if hasattr(type(module), "can_generate")]
-    if any(getattr(module.config, "is_encoder_decoder", False) for module in known):
-        return False
-    if any(module.can_generate() for module in known):
-        return True
+    generating = [module for module in known if module.can_generate()]
+    within = {inner for module in generating for child in module.children() for inner in child.modules()}
+    if outermost := [module for module in generating if module not in within]:
+        return not all(getattr(module.config, "is_encoder_decoder", False) for module in outermost)
     if any(module.base_model is not module for module in known):  # one of transformers' other heads
         return False
     tables = [module.num_embeddings for module in modules if isinstance(module, nn.Embedding)]
-    return vocabulary == max(tables, default=0) or any(is_a(unwrapped(metric), "Perplexity") for metric in metrics)
+    tables = [max(tables, default=0)] if known else tables  # their encoders also have small ones, as of token types
+    return vocabulary in tables or any(is_a(unwrapped(metric), "Perplexity") for metric in metrics)
 
 
 def _evaluated_model() -> Any:

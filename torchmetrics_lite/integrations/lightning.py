@@ -108,9 +108,10 @@ class MetricsCallback(_Callback):
             arguments: Any = (
                 given if self._inputs is None else ((), given) if isinstance(given, Mapping) else (given, {})
             )
-            # Several loaders for training give one batch together, whose samples cannot be told apart.
-            if group_size() > 1 and len(each := _flat(loaders)) == len(self._running[stage]):
-                arguments = without_repeat(arguments, each[loader], step)
+            if group_size() > 1:
+                each = _flat(loaders)
+                together = each if len(each) != len(self._running[stage]) else [each[loader]]
+                arguments = without_repeat(arguments, together, step)
             if arguments is not None:
                 metrics.update(*arguments[0], **arguments[1])
 
@@ -135,10 +136,11 @@ def _returned(outputs: Any, metrics: MetricCollection) -> Arguments:
     if isinstance(outputs, Mapping) and {"preds", "target"} <= outputs.keys():
         held = trees.metrics_in(metrics).values()
         named = {name for metric in held for name in (handler_of(metric)._update_keywords() or ())[2:]}
-        others = {name: outputs[name] for name in outputs.keys() & named - {"preds", "target"}}
-        # A metric of the user's may have another name for its third argument.
-        third = [outputs["sample_weight"]] if "sample_weight" in outputs.keys() - named else []
-        return (outputs["preds"], outputs["target"], *third), others
+        others = {name: outputs[name] for name in outputs.keys() & {*named, "sample_weight"} - {"preds", "target"}}
+        if "sample_weight" in outputs and others.keys() <= {"sample_weight"}:
+            # By position, since a metric of the user's may have another name for it.
+            return (outputs["preds"], outputs["target"], outputs["sample_weight"]), {}
+        return (outputs["preds"], outputs["target"]), others
     if isinstance(outputs, tuple | list):
         return outputs, {}
     raise ValueError(

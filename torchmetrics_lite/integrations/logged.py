@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from torchmetrics_lite.core.results import flatten
-from torchmetrics_lite.wrappers.values import first_class, per_class_keys
+from torchmetrics_lite.wrappers.values import by_task, first_class, per_class_keys
 
 
 def logged(metrics: Any, sync: bool | None = None) -> dict[str, float]:
@@ -20,8 +20,9 @@ def logged(metrics: Any, sync: bool | None = None) -> dict[str, float]:
 def _by_class(metric: Any, value: Any) -> Any:
     if keys := per_class_keys(metric, value):
         return {**value, **{key: _keyed(value["classes"].flatten().tolist(), value[key]) for key in keys}}
-    if isinstance(value, dict):  # such as a BootStrapper's summaries
-        return {key: _by_class(metric, item) for key, item in value.items()}
+    if isinstance(value, dict):  # such as tasks, or a BootStrapper's summaries
+        tasks = by_task(metric, value)
+        return {key: _by_class(tasks.get(key, metric), item) for key, item in value.items()}
     if first_class(metric) and isinstance(value, Tensor) and value.ndim:
         return _keyed(range(1, value.shape[-1] + 1), value)
     return value

@@ -10,19 +10,25 @@ from torchmetrics_lite.core.columns import Arguments
 _REMEDY = "Give the loader a DistributedEvalSampler, which repeats none."
 
 
-def without_repeat(arguments: Arguments, loader: Any, step: int) -> Arguments | None:
-    """The arguments of `update` for the loader's batch number `step`, less any repeat. None if nothing is left."""
-    batches = getattr(loader, "batch_sampler", None)
-    sampler: Any = getattr(batches, "sampler", getattr(loader, "sampler", None))
-    if not _ends_in_a_repeat(sampler):
+def without_repeat(arguments: Arguments, loaders: list[Any], step: int) -> Arguments | None:
+    """The arguments of `update` for the batch number `step`, less any repeat. None if nothing is left.
+
+    Several `loaders` give one batch together, as they do for training.
+    """
+    if not any(_ends_in_a_repeat(_sampler_of(loader)) for loader in loaders):
         return arguments
-    if batches is not None and type(batches).__iter__ is not BatchSampler.__iter__:
-        raise ValueError(f"MetricsCallback cannot tell which batch has the sample that the sampler repeats. {_REMEDY}")
+    batches, sampler = getattr(loaders[0], "batch_sampler", None), _sampler_of(loaders[0])
+    if len(loaders) > 1 or (batches is not None and type(batches).__iter__ is not BatchSampler.__iter__):
+        raise ValueError(f"MetricsCallback cannot tell where the sample is that the sampler repeats. {_REMEDY}")
     last, others = divmod(len(sampler) - 1, 1 if batches is None else batches.batch_size)
     if step != last:
         return arguments
     args, kwargs = arguments
     return ([_first(value, others) for value in args], _first(kwargs, others)) if others else None
+
+
+def _sampler_of(loader: Any) -> Any:
+    return getattr(getattr(loader, "batch_sampler", None), "sampler", getattr(loader, "sampler", None))
 
 
 def _ends_in_a_repeat(sampler: Any) -> bool:

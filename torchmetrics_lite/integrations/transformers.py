@@ -28,7 +28,7 @@ from torchmetrics_lite.integrations.padding import Padding, padded, updates
 from torchmetrics_lite.saving import pickles
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, on_one_device, one_of
 from torchmetrics_lite.wrappers import BootStrapper
-from torchmetrics_lite.wrappers.values import unwrapped
+from torchmetrics_lite.wrappers.values import innermost
 
 __all__ = ["ComputeMetrics"]
 
@@ -117,7 +117,7 @@ class ComputeMetrics:
         self._loaders = loaders
 
     def _add(self, predictions: Any, label_ids: Any) -> None:
-        pairs, as_given = [], True
+        pairs, tokens = [], None
         for batch in _batches(predictions, label_ids):
             batch = _as_tensors(batch)
             if self._transform is not None:
@@ -127,12 +127,13 @@ class ComputeMetrics:
                 if len(batch) != 2 or not all(isinstance(value, Tensor) for value in batch):
                     self._update(self._metrics, *batch)
                     continue
-                as_given = any(given.shape == batch[1].shape for given in tensors_in(labels))
+                tokens = any(_are_tokens(given) and given.numel() == batch[1].numel() for given in tensors_in(labels))
             pairs += _samples(*batch)
         if pairs:
-            self._add_pairs(pairs, may_need_shift=as_given and self._reading is None)
+            self._add_pairs(pairs, tokens if self._shift is None and self._reading is None else False)
 
-    def _add_pairs(self, pairs: list[tuple[Any, Any]], may_need_shift: bool) -> None:
+    def _add_pairs(self, pairs: list[tuple[Any, Any]], tokens: bool | None) -> None:
+        """`tokens` says whether the labels are tokens that may need a shift; None leaves that to their shape."""
         needs = Needs.of(self._metrics.values())
         fixed = self._reading or (self._output, self._label, self._class_dim)
         try:
@@ -141,11 +142,11 @@ class ComputeMetrics:
             raise ValueError(f"ComputeMetrics: {error}") from None
         for outputs, labels in pairs:
             pair = on_one_device(picked(outputs, reading.output, "output"), picked(labels, reading.label, "label"))
-            if self._shift is None and may_need_shift and _are_tokens(pair[1], needs):
-                classes = needs.width or (pair[0].shape[-1] if pair[0].ndim == 3 else None)
+            if needs.task in ("multiclass", None) and (_are_tokens(pair[1]) if tokens is None else tokens):
+                classes = needs.width or (pair[0].shape[-1] if pair[0].ndim > pair[1].ndim else None)
                 if causal.may_be_causal(self._metrics.values(), classes):
                     raise ValueError(f"ComputeMetrics: {causal.QUESTION}")
-                may_need_shift = False
+                tokens = False
             for preds, target in _upsampled(*pair) if self._upsample else [pair]:
                 self._add_pair(preds, target, reading.class_dim, needs)
 
@@ -194,20 +195,22 @@ class ComputeMetrics:
         return map_tensors(resized, outputs), labels
 
 
-def _are_tokens(labels: Tensor, needs: Needs) -> bool:
-    return labels.ndim == 2 and not labels.is_floating_point() and needs.task in ("multiclass", None)
+def _are_tokens(labels: Tensor) -> bool:
+    return labels.ndim == 2 and not labels.is_floating_point()
 
 
 def _gets_it_whole(metric: Any, preds: Tensor, target: Tensor, has_padding: bool) -> bool:
     """Whether a metric gets the batch in its own shape, not as rows: one that we do not know may need the layout."""
-    unknown = Needs.of([metric]).task is None and preds.shape == target.shape
-    needs_layout = takes_whole_samples(metric) or (unknown and preds.ndim > 3)
-    if needs_layout and has_padding and getattr(unwrapped(metric), "ignore_index", None) is None:
+    inner = innermost(metric)
+    of_images = preds.ndim > 3 and preds.shape == target.shape and Needs.of([inner]).task is None
+    needs_layout = takes_whole_samples(inner) or of_images
+    if needs_layout and has_padding and getattr(inner, "ignore_index", None) is None:
         raise ValueError(
             f"ComputeMetrics: {type(metric).__name__} takes whole samples, so it cannot leave out the labels that are "
-            "padding. Give all samples one size, or the metric an `ignore_index`. If they are true, pass padding=None."
+            "padding. Give all samples one size, or set any `ignore_index` that it has. If they are true, pass "
+            "padding=None."
         )
-    return needs_layout or (unknown and not has_padding)
+    return needs_layout
 
 
 def _batches(predictions: Any, label_ids: Any) -> list[tuple[Any, Any]]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
+from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.batch import batch_of
@@ -21,7 +22,7 @@ from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain, source_of
-from torchmetrics_lite.wrappers.values import is_a, on_all_classes, stacked, unwrapped, with_nan
+from torchmetrics_lite.wrappers.values import comparable, stacked
 
 
 class BootStrapper(Dealer):
@@ -61,7 +62,8 @@ class BootStrapper(Dealer):
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(**kwargs)
-        if "indexes" in (handler_of(unwrapped(checked(self, "base_metric", base_metric)))._update_keywords() or ()):
+        held = trees.metrics_in(checked(self, "base_metric", base_metric)).values()
+        if any("indexes" in (handler_of(metric)._update_keywords() or ()) for metric in held):
             raise ValueError(
                 "BootStrapper draws rows, but the samples of a metric with `indexes` are its queries. Work out each "
                 "query's value with the metric's function, and give those to a BootStrapper(MeanMetric())."
@@ -113,9 +115,7 @@ class BootStrapper(Dealer):
         return torch.Generator("cpu").manual_seed(int(torch.randint(2**31, (), device="cpu")) + rank)
 
     def _join(self, values: list[Any], step: Step | None) -> dict[str, Any]:
-        base = self.metrics[0]
-        values = [*on_all_classes(base, with_nan(base, values))]
-        raw = stacked(values) if values else torch.empty(0, dtype=torch.float64)
+        raw = stacked(comparable(self.metrics[0], values)) if values else torch.empty(0, dtype=torch.float64)
         if not isinstance(raw, Tensor | dict):
             raise ValueError("BootStrapper needs a metric whose value has one shape for all resamples.")
         summaries = {
@@ -124,8 +124,6 @@ class BootStrapper(Dealer):
             "quantile": (self.quantile is not None, self._quantiles),
         }
         result = {name: _of_each(summary, raw) for name, (wanted, summary) in summaries.items() if wanted}
-        if is_a(unwrapped(base), "MeanAveragePrecision") and values and "classes" in raw:
-            result = {name: {**summary, "classes": values[0]["classes"]} for name, summary in result.items()}
         return {**result, "raw": raw} if self.raw else result
 
     def _quantiles(self, values: Tensor) -> Tensor:
@@ -181,5 +179,6 @@ def _deviation(values: Tensor) -> Tensor:
 def _of_each(summary: Any, raw: Any) -> Any:
     """Of a dict, the entries whose shape differs between resamples have no summary."""
     if isinstance(raw, dict):
-        return {key: _of_each(summary, value) for key, value in raw.items() if not isinstance(value, list)}
+        found = {key: _of_each(summary, value) for key, value in raw.items() if not isinstance(value, list)}
+        return {**found, "classes": raw["classes"][0]} if "classes" in found else found  # a detector's are ids
     return summary(raw if raw.is_floating_point() else widen(raw))

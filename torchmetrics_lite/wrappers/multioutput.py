@@ -1,7 +1,8 @@
 """One copy of a metric for each output."""
 
 import copy
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,11 @@ class MultioutputWrapper(Dealer):
 
 def _has_samples(value: Any) -> bool:
     """Whether it is data in any form, and not an option or a number that serves all outputs."""
-    return getattr(value, "ndim", isinstance(value, Sized) and not isinstance(value, str)) > 0
+    if not isinstance(value, Sequence | Mapping) or isinstance(value, str):
+        return getattr(value, "ndim", isinstance(value, Sized) and not isinstance(value, str)) > 0
+    if isinstance(value, Mapping):
+        return any(getattr(item, "ndim", 0) for item in value.values())
+    return not value or isinstance(value[0], Number) or hasattr(value[0], "ndim") or _has_samples(value[0])
 
 
 def _without_nan(tensors: dict[Any, Tensor]) -> dict[Any, Tensor]:

@@ -83,9 +83,11 @@ class Running(Dealer):
             kept: dict[str, Any] = {"parts": {"": parts}, "added": {}}
         else:
             value, kept = self._apart(partial(self._run, step.valued, args, kwargs))
-        origin = {"rank": rank_and_size(base.process_group)[0], "window": self.window}
-        step.include(_Window(self), {**attributes.mapped(Tensor.detach, kept), **origin})
+        step.include(_Window(self), {**attributes.mapped(Tensor.detach, kept), **self._origin()})
         return [attributes.mapped(Tensor.clone, value)]  # it may be a view of what is kept
+
+    def _origin(self) -> dict[str, int]:
+        return {"rank": rank_and_size(self.base_metric.process_group)[0], "window": self.window}
 
     def _logits_so_far(self, path: str) -> Tensor | None:
         """Each batch passes on whether any has shown the scores to be logits, so that this outlasts the window."""
@@ -149,7 +151,16 @@ class Running(Dealer):
             if self.batches and not ours:
                 warn(f"{type(self).__name__}: the saved window is another rank's, so rank {rank} starts empty.")
             merged_alike = all(batch.get("window") == self.window for batch in ours)  # may be several windows long
-            self.batches = ours if merged_alike else ours[-self.window :]
+            self.batches = [{**batch, **self._origin()} for batch in (ours if merged_alike else ours[-self.window :])]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        rank, size = rank_and_size()
+        for batch in (
+            self.batches if size > 1 and _is_just_a_tally(self.base_metric) and _of_all_ranks(self.base_metric) else ()
+        ):
+            if batch.get("rank", rank) != rank:  # as in a tally, another rank's pickle must not be merged with it
+                batch["borrowed"] = True
 
     def _merges_windows(self) -> bool:
         return self.sync_on_compute and self.base_metric.sync_on_compute
@@ -165,10 +176,14 @@ class Running(Dealer):
 class _Window:
     """Takes the place of a tally for a step and for `compute`, so that the window changes with the others' tallies."""
 
-    damaged = borrowed = False
+    damaged = False
 
     def __init__(self, running: Running) -> None:
         self.running, self.lock = running, running._state_lock()
+
+    @property
+    def borrowed(self) -> bool:
+        return any("borrowed" in batch for batch in self.running.batches)
 
     def write(self, kept: dict[str, Any]) -> Write:
         batches, oldest = self.running.batches, slice(None, -self.running.window)
@@ -180,6 +195,10 @@ class _Window:
 
 def _is_just_a_tally(metric: Any) -> bool:
     return trees.has_tally(metric) and not metric._has_own_methods
+
+
+def _of_all_ranks(metric: Any) -> bool:
+    return metric._process_group.group is None and not metric._process_group.lost
 
 
 def _parts_of(totals: Totals) -> Parts:

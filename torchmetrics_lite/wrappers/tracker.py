@@ -1,7 +1,7 @@
 """A metric's values over epochs, and the best of them."""
 
 import copy
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -197,7 +197,7 @@ def _by_name(collection: Any, usual: dict[str, Any], directions: list[Any]) -> d
         as_given = dict(zip(order, directions, strict=True))
         if as_given in (as_sorted, usual):
             return as_given
-    elif as_sorted == usual or Counter(directions) != Counter(usual.values()):  # the order given is not known
+    elif as_sorted == usual or len(set(directions)) == 1 or [*usual] != sorted(usual):  # the order given is not known
         return as_sorted
     raise ValueError(
         f"MetricTracker: the list `maximize` may follow the order that was given, or the collection's, {[*usual]}. "

@@ -31,9 +31,32 @@ def unwrapped(metric: Any) -> Any:
     return next((unwrapped(metric.get_submodule(path)) for name, path in _INNER.items() if is_a(metric, name)), metric)
 
 
+def innermost(metric: Any) -> Any:
+    """As `unwrapped`, and also the metric that a MultioutputWrapper copies."""
+    inner = unwrapped(metric)
+    return innermost(inner.metrics[0]) if is_a(inner, "MultioutputWrapper") else inner
+
+
+def by_task(metric: Any, value: Any) -> dict[str, Any]:
+    """For the value of a MultitaskWrapper, the metric of each key. For any other it is empty."""
+    inner = unwrapped(metric)
+    fits = is_a(inner, "MultitaskWrapper") and isinstance(value, dict)
+    tasks = inner.task_metrics.items() if fits else ()
+    keys = {f"{inner._prefix}{task}{inner._postfix}": member for task, member in tasks}
+    return keys if fits and keys.keys() == value.keys() else {}
+
+
+def comparable(metric: Any, values: Sequence[Any]) -> Sequence[Any]:
+    """Several values of the metric with NaN for what is undefined, and with each class in one place."""
+    if not (tasks := by_task(metric, values[0] if values else None)):
+        return on_all_classes(metric, with_nan(metric, list(values)))
+    columns = [comparable(member, [value[key] for value in values]) for key, member in tasks.items()]
+    return [dict(zip(tasks, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def with_nan(metric: Any, value: Any) -> Any:
     """The metric's value with NaN where it has -1 for "undefined", as mAP and each class's mean IoU have."""
-    if not is_a(unwrapped(metric), "MeanAveragePrecision", "MeanIoU"):
+    if not is_a(innermost(metric), "MeanAveragePrecision", "MeanIoU"):
         return value
     return map_tensors(lambda t: t.masked_fill(t == -1, math.nan) if t.is_floating_point() else t, value)
 
