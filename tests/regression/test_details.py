@@ -29,11 +29,6 @@ ALL = [
 ]
 
 
-@pytest.fixture(params=["torch", "numpy", "numba"])
-def backend(request, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", request.param)
-
-
 def uneven(*data):
     cuts = [0, 1, 1, 4, 300, 300 + 2**14 + 1, None]
     return [tuple(side[start:stop] for side in data) for start, stop in itertools.pairwise(cuts)]
@@ -61,8 +56,7 @@ def test_float32_with_ties_in_uneven_batches(name, options, centre, backend):
 
 
 @pytest.mark.parametrize("name", ["LogCoshError", "NormalizedRootMeanSquaredError", *dict(CORRELATIONS)])
-def test_columns_in_threads(name, backend, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+def test_columns_in_pieces(name, backend):
     target = torch.randn(50_000, 3) + torch.tensor([3e5, 1, -7])
     data = target + torch.randn(50_000, 3), target
     assert_close(getattr(tml, name)(num_outputs=3)(*data), regression_metric(name, *data, num_outputs=3))
@@ -193,16 +187,6 @@ def test_pairwise(exponent):
 
 def test_pairwise_powers_beyond_the_range_of_floats():
     assert_close(F.pairwise_minkowski_distance([[0, 0]], [[1e9, 1e9], [1e-9, 0]], 50), [[1e9 * 2 ** (1 / 50), 1e-9]])
-
-
-def test_the_vectorised_logarithms_and_exponentials():
-    from torchmetrics_lite.kernels.sums import elementary_numba as ours
-
-    for x in np.r_[10.0 ** np.linspace(-300, 300, 61), np.linspace(0.01, 3, 100)]:
-        near = min(x, 700)
-        found = ours.log(x), ours.log1p(x), ours.exp(-near), ours.expm1(near), ours.power(x**0.1, 2.5)
-        expected = math.log(x), math.log1p(x), math.exp(-near), math.expm1(near), x**0.25
-        np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("offset", [0, 200, -735, 1e4])

@@ -12,10 +12,8 @@ from tests.laws.table import assert_same, fake_cuda_works, fed
 from torchmetrics_lite.functional import perplexity
 
 
-@pytest.mark.parametrize("backend", ["torch", "numba"])
 @pytest.mark.parametrize(("dtype", "centre"), [(torch.bfloat16, 0), (torch.float16, 0), (torch.float32, 3e5)])
-def test_shifted_logits_in_tiles_equal_scipy(backend, dtype, centre, monkeypatch):
-    monkeypatch.setenv("TORCHMETRICS_LITE_BACKEND", backend)
+def test_shifted_logits_in_tiles_equal_scipy(backend, dtype, centre):
     logits, target = (centre + 4 * torch.randn(3, 41, 5000)).to(dtype), torch.randint(4999, (3, 41))
     logits[..., -1], target[1, 30:] = -math.inf, -100
     logits[1, 30:] = math.nan  # under padding

@@ -1,9 +1,9 @@
 """The statistic that most regression metrics share, and MSE, RMSE, MAE and R2 over it."""
 
 import math
+import sys
 from typing import Any, ClassVar, Literal, get_args
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
@@ -12,9 +12,10 @@ from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments, WideSum
 from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
+from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.sums.details import LOOP_DETAILS, Wanted, sum_details
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
@@ -60,6 +61,11 @@ class Errors(PairStatistic):
         self.moments = int(self.moments)
         self._plain = self.moments <= COLUMNS and type(self) is Errors  # the quickest kernel gives all that is wanted
         super().__post_init__()
+        # For the twin: the columns that inputs must have (-1 is any, and 0 pools them), and their most dimensions.
+        stated = self.num_outputs > 1 or self.moments & STATED
+        self._width = self.num_outputs if stated else -1 if self.keeps_columns else 0
+        self._rank = 2 if stated or self.moments & COLUMNS else sys.maxsize
+        self._details = sum(1 << bit for bit, name in enumerate(LOOP_DETAILS) if name in self.layout)
 
     @property
     def keeps_columns(self) -> bool:
@@ -105,15 +111,15 @@ class Errors(PairStatistic):
         if self.num_outputs > 1 and shape[1:] != (self.num_outputs,):
             raise ValueError(f"`num_outputs` needs the shape (N, {self.num_outputs}), but `preds` is {tuple(shape)}.")
 
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return loops.sum_errors(preds, target, sample_weight, self._width, self._rank, self._details, 1.0)
+
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
         size = TILE if weight is None else TILE // 2  # weights double the temporaries
         if not self._plain:
             size = TILE // 4
-        elif weight is None and not self.moments and has_twins(target):
-            # The twins are so quick that each tile's own cost shows. Should one decline, this still fits in 512 MB.
-            size = 3 * TILE // 2
         return in_tiles(self, self._sum, (preds, target, weight), size, 1 if self._columns(target) > 1 else None)
 
     def _sum(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
@@ -149,14 +155,14 @@ def pooled(totals: Totals, name: str) -> Tensor:
 def mean_term(totals: Totals, term: str) -> Tensor:
     """The weighted mean of a further sum, such as "relative", for each output."""
     if (array := totals.array(term)) is not None and (sums := totals.array("sums")) is not None and array.size == 1:
-        return torch.from_numpy(np.array(array.item() / sums.item(WEIGHT)))
+        return as_result(array.item() / sums.item(WEIGHT))
     return (pooled(totals, term) / pooled(totals, "sums")[WEIGHT]).squeeze(0)
 
 
 def mean_error(totals: Totals, row: int) -> Tensor:
     """The weighted mean of a row of "sums", `ABSOLUTE` or `SQUARED`, for each output."""
-    if (array := totals.array("sums")) is not None and array.shape[1] == 1:
-        return torch.from_numpy(np.array(array.item(row) / array.item(WEIGHT)))
+    if (array := totals.array("sums")) is not None and array.size == 4:
+        return as_result(array.item(row) / array.item(WEIGHT))
     sums = totals["sums"]
     if totals.statistic.num_outputs == 1:
         sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)

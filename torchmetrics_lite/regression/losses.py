@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field
+from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.details import Wanted
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE
 from torchmetrics_lite.metric import MetricOptions
@@ -18,6 +19,7 @@ from torchmetrics_lite.regression.errors import LOG_COSH, Errors, MeanError, mea
 from torchmetrics_lite.regression.pairs import NO_SAMPLES, RealMetric
 from torchmetrics_lite.signatures.bases import Data, declared
 from torchmetrics_lite.tensors.inputs import number
+from torchmetrics_lite.tensors.parts import Parts
 
 __all__ = ["LogCoshError", "MeanSquaredLogError", "MinkowskiDistance"]
 
@@ -53,6 +55,9 @@ class ErrorPowers(Errors):
 
     def prepare(self, preds: Any, targets: Any, sample_weight: Any = None) -> Columns:
         return super().prepare(preds, targets, sample_weight)
+
+    def _twin(self, preds: Any, targets: Any, sample_weight: Any = None) -> Parts:
+        return loops.sum_errors(preds, targets, sample_weight, self._width, self._rank, self._details, self.p)
 
 
 class LogCoshError(MeanError):
@@ -118,7 +123,7 @@ class MinkowskiDistance(RealMetric):
 
     def formula(self, statistic: Totals) -> Tensor:
         if (array := statistic.array("powers")) is not None and 1e-290 < array.item() < math.inf:
-            return torch.from_numpy(np.array(array.item() ** (1 / self._statistic.p)))
+            return as_result(array.item() ** (1 / self._statistic.p))
         powers, exact = statistic["powers"][0], statistic["sums"][ABSOLUTE, 0] == 0
         floats = torch.finfo(powers.dtype)
         lost = powers.clamp(floats.tiny / floats.eps, floats.max) != powers

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.sums.moments import moments_of, pair_moments_of
 from torchmetrics_lite.tensors.devices import Constants, widen
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import Screen
 
 LEAST_TARGET = 2.0**-52  # what a smaller target counts as in a relative error, as in scikit-learn
+
+# The loop in errors.cpp takes a bit for each of these parts that is wanted. "least" brings "greatest", and "relative"
+# brings "zeros".
+LOOP_DETAILS = ("target", "least", "pairs", "relative", "symmetric", "scale", "log_cosh", "squared_log", "powers")
 
 
 class Wanted(NamedTuple):
@@ -28,33 +31,32 @@ class Wanted(NamedTuple):
 
 
 class Elements(NamedTuple):
-    """Wide tensors and torch, or wide arrays and NumPy, so that one formula serves both."""
+    """What a term is made of, as wide tensors."""
 
-    library: Any
-    preds: Any
-    target: Any
-    size: Any  # of the error
+    preds: Tensor
+    target: Tensor
+    size: Tensor  # of the error
     power: float
 
 
-def _symmetric(x: Elements) -> Any:
+def _symmetric(x: Elements) -> Tensor:
     both = abs(x.preds) + abs(x.target)
     return 2 * x.size / (both + (both == 0))
 
 
-def _log_cosh(x: Elements) -> Any:
+def _log_cosh(x: Elements) -> Tensor:
     """It keeps its digits near 0, and beyond 20 it is a straight line."""
     near = x.size.clip(max=20)
-    grown = x.library.expm1(near)
-    return x.library.log1p(grown * grown / (2 * grown + 2)) + (x.size - near)
+    grown = torch.expm1(near)
+    return torch.log1p(grown * grown / (2 * grown + 2)) + (x.size - near)
 
 
-def _squared_log(x: Elements) -> Any:
+def _squared_log(x: Elements) -> Tensor:
     """One logarithm of a ratio, since two would cancel far from the origin. It is not finite from -1 down."""
-    return x.library.log1p(x.size / (1 + x.library.minimum(x.preds, x.target)).clip(min=0)) ** 2
+    return torch.log1p(x.size / (1 + torch.minimum(x.preds, x.target)).clip(min=0)) ** 2
 
 
-TERMS: dict[str, Callable[[Elements], Any]] = {
+TERMS: dict[str, Callable[[Elements], Tensor]] = {
     "relative": lambda x: x.size / abs(x.target).clip(min=LEAST_TARGET),
     "zeros": lambda x: abs(x.target) < LEAST_TARGET,
     "symmetric": _symmetric,
@@ -65,7 +67,6 @@ TERMS: dict[str, Callable[[Elements], Any]] = {
 }
 
 
-@kernel("numba", "numpy", numba_from=2**17, numba_if=lambda preds, target, weight, *_: weight is None)
 def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wanted, constants: Constants) -> Parts:
     """For inputs that are not empty: "sums", what is `wanted`, and the faults."""
     screen = Screen(constants)
@@ -89,5 +90,5 @@ def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wa
         left_out = keep == 0
         parts["least"] = target.masked_fill(left_out, math.inf).amin(0)
         parts["greatest"] = target.masked_fill(left_out, -math.inf).amax(0)
-    elements = Elements(torch, preds, target, size, wanted.power)
+    elements = Elements(preds, target, size, wanted.power)
     return {**parts, **{name: (TERMS[name](elements) * weight).sum(0) for name in wanted.terms}, **screen.parts()}

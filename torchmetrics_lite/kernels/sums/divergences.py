@@ -5,14 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.sums.rows import row_parts
 from torchmetrics_lite.tensors.devices import Constants, widen
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import Screen
 
 
-@kernel("numba", "numpy", numba_from=2**17, numba_if=lambda p, q, weight, *_: weight is None)
 def diverge(p: Tensor, q: Tensor, weight: Tensor | None, logs: bool, stored: bool, constants: Constants) -> Parts:
     """The parts of `compare_rows`, for rows of amounts or, with `logs`, of their logarithms."""
     screen = Screen(constants)

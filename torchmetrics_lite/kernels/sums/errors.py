@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.kernels.sums.details import Wanted, sum_details
 from torchmetrics_lite.kernels.sums.moments import moments_of
 from torchmetrics_lite.tensors.devices import Constants, on_host, wide, widen, without_autocast
@@ -17,7 +16,6 @@ from torchmetrics_lite.tensors.screening import known_finite
 SAMPLES, WEIGHT, ABSOLUTE, SQUARED = range(4)
 
 
-@kernel("numba", "numpy", numba_from=2**16)
 def sum_errors(preds: Tensor, target: Tensor, columns: int, moments: bool, constants: Constants) -> Parts:
     """For inputs that are not empty, as rows of `columns`: "sums", the faults, and if asked for the target's moments.
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.tensors.arithmetic import divide, root
 from torchmetrics_lite.tensors.devices import Constants, wide, widen
 from torchmetrics_lite.tensors.parts import Parts
@@ -15,7 +14,6 @@ from torchmetrics_lite.tensors.screening import Screen
 Dims = int | tuple[int, ...] | None
 
 
-@kernel("numba", "numpy", numba_from=2**16)
 def compare_rows(
     preds: Tensor, target: Tensor, weight: Tensor | None, quantity: str, stored: bool, constants: Constants
 ) -> Parts:

@@ -4,12 +4,10 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE, lean_in_backward, tiles
 
 
-@kernel("numba", numba_from=2**18, numba_if=lambda logits: not logits.requires_grad)
 def log_totals(logits: Tensor) -> tuple[Tensor, Tensor]:
     """Along the last dimension, wide: the greatest logit, and the logsumexp of all less that."""
     top = widen(logits.detach().amax(-1))

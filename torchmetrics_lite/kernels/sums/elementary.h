@@ -1,0 +1,104 @@
+// Logarithms and exponentials that a loop can take in vectors, which it cannot with the C library's.
+//
+// Each reduces its argument by a power of two and sums a series, and is right to a few units in the last place.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "native/vectors.h"
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity(), kNaN = std::numeric_limits<double>::quiet_NaN();
+
+// These pass on a NaN in `x`.
+IN_LOOP double at_least(double x, double least) { return x < least ? least : x; }
+IN_LOOP double at_most(double x, double most) { return x > most ? most : x; }
+
+namespace elementary {
+
+constexpr double kMostExponent = 700;  // no step of `exp` overflows or is subnormal within this of 0
+constexpr double kLeastNormal = std::numeric_limits<double>::min();
+constexpr double kLn2High = 0.6931471803691238, kLn2Low = 1.9082149292705877e-10;  // the first has few bits
+
+IN_LOOP uint64_t bits_of(double x) {
+  uint64_t bits;
+  std::memcpy(&bits, &x, sizeof x);
+  return bits;
+}
+
+IN_LOOP double from_bits(uint64_t bits) {
+  double x;
+  std::memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+// A number as `scale * (1 + excess)`, or as `2^scale * (1 + excess)` for a logarithm.
+struct Split {
+  double scale, excess;
+};
+
+IN_LOOP Split exponential(double x) {
+  constexpr double kRounder = 0x1.8p52 + 1023;  // a sum with it is whole, and ends in the bits of a biased exponent
+  double rounded = x * 1.4426950408889634 + kRounder, twos = rounded - kRounder;
+  double r = (x - twos * kLn2High) - twos * kLn2Low, r2 = r * r, r4 = r2 * r2;
+  // The terms are grouped so that few of the operations wait for each other.
+  double low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
+  double middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
+  double high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600);
+  return {from_bits(bits_of(rounded) << 52), r + r2 * (low + r4 * (middle + r4 * high))};
+}
+
+// The factor is from sqrt(1 / 2) to sqrt(2).
+IN_LOOP Split factored(double x) {
+  constexpr uint64_t kOne = 0x3FF0000000000000, kRootHalf = 0x3FE6A09E667F3BCD, kTwoTo52 = 0x4330000000000000;
+  uint64_t moved = bits_of(x) + (kOne - kRootHalf);
+  double twos = from_bits((moved >> 52) | kTwoTo52) - (0x1p52 + 1023);
+  return {twos, from_bits((moved & 0x000FFFFFFFFFFFFF) + kRootHalf) - 1};
+}
+
+// log(1 + excess) is 2 atanh(r).
+IN_LOOP double logarithm(double twos, double excess) {
+  double r = excess / (excess + 2), r2 = r * r, r4 = r2 * r2, r8 = r4 * r4;
+  double low = (2. / 3 + r2 * (2. / 5)) + r4 * (2. / 7 + r2 * (2. / 9));
+  double high = (2. / 11 + r2 * (2. / 13)) + r4 * (2. / 15 + r2 * (2. / 17));
+  return twos * (kLn2High + kLn2Low) + r * (2 + r2 * (low + r8 * (high + r8 * (2. / 19))));
+}
+
+// For x up to `kMostExponent`. It never gives less than 1e-304.
+IN_LOOP double exp(double x) {
+  Split split = exponential(at_least(x, -kMostExponent));
+  return split.scale + split.scale * split.excess;
+}
+
+// For x from 0 to `kMostExponent`.
+IN_LOOP double expm1(double x) {
+  Split split = exponential(x);
+  return split.scale * split.excess + (split.scale - 1);
+}
+
+// NaN unless x is a positive, normal number.
+IN_LOOP double log(double x) {
+  Split split = factored(x);
+  double value = logarithm(split.scale, split.excess);
+  return (x >= kLeastNormal) & (x < kInfinity) ? value : kNaN;
+}
+
+// For x from 0 on. NaN and inf give themselves.
+IN_LOOP double log1p(double x) {
+  Split split = factored(1 + x);
+  double value = logarithm(split.scale, split.scale == 0 ? x : split.excess);
+  return x < kInfinity ? value : x;
+}
+
+// 0 below 1e-304, and NaN above 1e304.
+IN_LOOP double exp_of_any(double x) {
+  double value = exp(x);
+  value = x < -kMostExponent ? 0 : value;
+  return x > kMostExponent ? kNaN : value;
+}
+
+// For x from 0 on and an exponent from 1 on, with the range of `exp_of_any`. It has at least 12 digits.
+IN_LOOP double power(double x, double exponent) { return exp_of_any(exponent * log(at_least(x, kLeastNormal))); }
+
+}  // namespace elementary
