@@ -12,12 +12,11 @@ from torchmetrics_lite.core.fields import Fault, Field, Max, Min, Rows, WideSum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.kernels.sums.values import sum_values
-from torchmetrics_lite.tensors.devices import has_derivative, wide, widen
+from torchmetrics_lite.tensors.devices import wide, widen
 from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
 from torchmetrics_lite.tensors.masked_arrays import filled, without_masked
-from torchmetrics_lite.tensors.memory import empty_result
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.screening import known_finite
 
@@ -107,6 +106,10 @@ class Collected(Statistic):
             raise ValueError(f"`value` has {values.ndim} dimensions, and the most is {_MOST_DIMENSIONS}. Flatten some.")
         return columns.of(values if values.ndim else values[None], flat=False)
 
+    def _twin(self, value: Any) -> Parts:
+        strategy = self.nan_strategy
+        return loops.store_values(value, isinstance(strategy, float), strategy in ("ignore", "disable"))
+
     def measure(self, values: Tensor) -> Parts:
         if not values.numel():
             return {}
@@ -124,13 +127,12 @@ def table_of(totals: Totals) -> Tensor:
     """The values in their batches' shape. It is flat if those differ, or if NaN has been left out."""
     values = totals["values"]
     leaves_out = totals.statistic.nan_strategy in ("error", "warn", "ignore")
-    if leaves_out and not known_finite(values) and values.isnan().any():
-        return widen(values[~values.isnan()])
-    if has_derivative(values):
-        values = widen(values)
-    elif values.dtype != wide(totals.device):
-        values = empty_result(widen(values[:0]), len(values)).copy_(values)
-    else:
-        values = values.clone()  # those of a call are the user's own
-    alike = totals["widest"].equal(totals["narrowest"])
-    return values.view(-1, *(int(size) for size in totals["widest"].tolist() if size)) if alike else values
+    table = loops.wide_copy(values, not leaves_out) if uses_loops() else NotImplemented
+    if table is NotImplemented:
+        if leaves_out and not known_finite(values) and values.isnan().any():
+            return widen(values[~values.isnan()])
+        table = values.to(wide(totals.device), copy=True)  # the values are the user's own, or the state's
+    sizes = totals.array("widest")  # a twin's are of one batch
+    if sizes is None and not (sizes := totals["widest"]).equal(totals["narrowest"]):
+        return table
+    return table.view(-1, *[int(size) for size in sizes.tolist() if size])

@@ -12,6 +12,7 @@ from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, Rows
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.curves.ranks import rank_products
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.errors import SAMPLES
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS
 from torchmetrics_lite.metric import MetricOptions
@@ -42,6 +43,9 @@ class StoredPairs(PairStatistic):
         preds, target, weight = weighted_pair(preds, target, sample_weight)
         check_columns(target.shape, self.num_outputs)
         return columns.of(preds, target, weight)
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return loops.store_pairs(preds, target, sample_weight, self.num_outputs)
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen = Screen(self._constants)

@@ -10,9 +10,11 @@ from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, WideSum
 from torchmetrics_lite.core.parts import in_tiles
+from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.sums.rows import compare_rows
+from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.sums.rows import LOOP_QUANTITIES, compare_rows
 from torchmetrics_lite.metric import CheckedOptions, MetricOptions
 from torchmetrics_lite.regression.pairs import FAULT_FIELDS, NO_SAMPLES, RealMetric, same_shape
 from torchmetrics_lite.tensors.inputs import one_of
@@ -49,6 +51,9 @@ class RowValues(Statistic):
         width = preds.shape[-1]
         preds, target, weight = columns.of(preds, target, weight)
         return preds.reshape(-1, width), target.reshape(-1, width), weight
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return loops.compare_rows(preds, target, sample_weight, LOOP_QUANTITIES.index(self.quantity), self.stored)
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         return in_tiles(self, self._compare, (preds, target, weight), whole=preds.ndim - 1)
@@ -98,7 +103,10 @@ class RowMetric(RealMetric):
 
     def formula(self, statistic: Totals) -> Tensor:
         if self._statistic.stored:
-            return statistic["values"]
+            values = statistic["values"]  # a list of chunks is the state's own, or is about to be
+            return values.clone() if isinstance(statistic.parts.get("values"), list) else values
+        if (total := statistic.array("total")) is not None:
+            return as_result(total / statistic.parts["weight"] if self.reduction == "mean" else total)
         return statistic["total"] / statistic["weight"] if self.reduction == "mean" else statistic["total"]
 
 

@@ -7,7 +7,9 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.divergences import diverge
+from torchmetrics_lite.kernels.sums.rows import LOOP_QUANTITIES
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.regression.distances import Reduction, RowMetric, RowValues, is_stored
 from torchmetrics_lite.signatures.bases import Data, declared
@@ -37,6 +39,10 @@ class Divergences(RowValues):
 
     def prepare(self, p: Any, q: Any, sample_weight: Any = None) -> Columns:
         return super().prepare(p, q, sample_weight)
+
+    def _twin(self, p: Any, q: Any, sample_weight: Any = None) -> Parts:
+        quantity = LOOP_QUANTITIES.index("kl_divergence_of_logs" if self.log_prob else "kl_divergence")
+        return loops.compare_rows(p, q, sample_weight, quantity, self.stored)
 
     def _compare(self, p: Tensor, q: Tensor, weight: Tensor | None) -> Parts:
         return diverge(p, q, weight, self.log_prob, self.stored, self._constants)

@@ -11,6 +11,7 @@ from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, WideSum
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.softmax import log_totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import PairMetric
@@ -72,6 +73,9 @@ class Surprises(Statistic):
             return preds, target, weight
         logits, *others = columns.of(preds, target, weight)
         return logits.reshape(-1, preds.shape[-1]), *others
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return loops.sum_surprises(preds, target, sample_weight, self.ignore_index, _MANY_WORDS)
 
     def measure(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():

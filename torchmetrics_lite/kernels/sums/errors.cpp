@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "blocks.h"
 #include "elementary.h"
 #include "native/binding.h"
 #include "native/threads.h"
@@ -217,10 +218,9 @@ void sum_piece(const Batch& batch, Piece piece, Totals& totals) {
 }
 
 Totals sum_batch(const Batch& batch) {
-  auto is_wide = [](const View& view) { return as_floats(view, [](auto zero) { return sizeof zero > 4; }); };
-  auto sum = batch.weight                                    ? sum_piece<double, true>
-             : is_wide(batch.preds) || is_wide(batch.target) ? sum_piece<double, false>
-                                                             : sum_piece<float, false>;
+  auto sum = batch.weight                                              ? sum_piece<double, true>
+             : needs_double(batch.preds) || needs_double(batch.target) ? sum_piece<double, false>
+                                                                       : sum_piece<float, false>;
   int64_t elements = batch.details || batch.weight ? 1 << 16 : 1 << 18;  // of a piece
   int64_t width = std::min(batch.columns, kRun), height = elements / width;
   int64_t down = pieces_of(batch.rows, height), across = pieces_of(batch.columns, width);

@@ -13,6 +13,12 @@ from torchmetrics_lite.tensors.screening import Screen
 
 Dims = int | tuple[int, ...] | None
 
+# The loop in rows.cpp takes a quantity's place here.
+LOOP_QUANTITIES = (
+    *("cosine_similarity", "cosine_distance", "manhattan_distance", "euclidean_distance"),
+    *("kl_divergence", "kl_divergence_of_logs"),
+)
+
 
 def compare_rows(
     preds: Tensor, target: Tensor, weight: Tensor | None, quantity: str, stored: bool, constants: Constants

@@ -1,0 +1,145 @@
+// The loop of rows.py and divergences.py: a value for each pair of rows, from up to three sums over them.
+//
+// A row that is bad, or whose sums may have lost digits to overflow or underflow, gets a value that is not finite. Then
+// the loop declines, unless the row has the weight 0.
+
+#include <cmath>
+
+#include "blocks.h"
+#include "elementary.h"
+#include "native/binding.h"
+#include "native/threads.h"
+
+namespace {
+
+// As `LOOP_QUANTITIES` numbers them.
+enum Quantity { CosineSimilarity, CosineDistance, Manhattan, Euclidean, Divergence, DivergenceOfLogs, kQuantities };
+
+using Terms = double[3][kBlock];
+using RowSums = double[3][kBlockRows];
+
+// In this range a sum has lost nothing, and neither does the product or the ratio of two.
+IN_LOOP bool is_ordinary(double sum) { return (sum > 1e-140) & (sum < 1e140); }
+
+// Returns how many kinds of term there are.
+template <class T>
+IN_LOOP int take_terms(Quantity quantity, const T* first, const T* second, int64_t count, Terms& terms) {
+  if (quantity == CosineSimilarity || quantity == CosineDistance) {
+    for (int64_t at = 0; at < count; ++at) {
+      double ours = first[at], theirs = second[at];
+      terms[0][at] = ours * theirs, terms[1][at] = ours * ours, terms[2][at] = theirs * theirs;
+    }
+  } else if (quantity == Manhattan) {
+    for (int64_t at = 0; at < count; ++at) terms[0][at] = std::fabs(double{first[at]} - second[at]);
+    return 1;
+  } else if (quantity == Euclidean) {
+    for (int64_t at = 0; at < count; ++at) {
+      double gap = double{first[at]} - second[at];
+      terms[0][at] = gap * gap, terms[1][at] = std::fabs(gap);
+    }
+    return std::is_same_v<T, float> ? 1 : 2;  // the second tells equal rows from squares that underflow
+  } else if (quantity == Divergence) {
+    for (int64_t at = 0; at < count; ++at) {
+      double p = first[at], q = second[at], term = p * elementary::log(p / q);
+      term = p == 0 ? 0 : term;
+      terms[0][at] = q >= 0 ? term : kNaN, terms[1][at] = p, terms[2][at] = q;
+    }
+  } else {
+    for (int64_t at = 0; at < count; ++at) {
+      double p = first[at], q = second[at], amount = elementary::exp_of_any(p), term = amount * (p - q);
+      term = p - q > 1e100 ? kNaN : term;  // even an amount that has become 0 might then matter
+      terms[0][at] = p == -kInfinity ? 0 : term, terms[1][at] = amount;
+    }
+    for (int64_t at = 0; at < count; ++at) terms[2][at] = elementary::exp_of_any(second[at]);
+  }
+  return 3;
+}
+
+// Leaves each row's value in place of its first sum. The squares of `narrow` values neither overflow nor underflow.
+template <bool narrow>
+IN_LOOP void take_values(Quantity quantity, int64_t rows, RowSums& sums) {
+  if (quantity == CosineSimilarity || quantity == CosineDistance) {
+    double start = quantity == CosineDistance ? 1 : 0, sign = quantity == CosineDistance ? -1 : 1;
+    for (int64_t row = 0; row < rows; ++row) {
+      double squares = sums[1][row] * sums[2][row];
+      double cosine = at_most(at_least(sums[0][row] / std::sqrt(squares == 0 ? 1 : squares), -1), 1);
+      bool trusted = narrow ? squares < kInfinity : is_ordinary(sums[1][row]) & is_ordinary(sums[2][row]);
+      sums[0][row] = trusted ? start + sign * cosine : kNaN;
+    }
+  } else if (quantity == Euclidean) {
+    for (int64_t row = 0; row < rows; ++row) {
+      double length = std::sqrt(sums[0][row]);
+      sums[0][row] = narrow | is_ordinary(sums[0][row]) | (sums[1][row] == 0) ? length : kNaN;
+    }
+  } else if (quantity != Manhattan) {
+    // This is the sum of the terms as it would be if the amounts of each side had a sum of 1.
+    for (int64_t row = 0; row < rows; ++row) {
+      double ours = sums[1][row], theirs = sums[2][row], value = sums[0][row] / ours + elementary::log(theirs / ours);
+      bool trusted = is_ordinary(ours) & is_ordinary(theirs) & (value > -kInfinity);
+      sums[0][row] = trusted ? at_least(value, 0) : kNaN;
+    }
+  }
+}
+
+struct Batch {
+  const View &preds, &target;
+  std::optional<View> weight;
+  Quantity quantity;
+  int64_t width;
+  double* stored;  // room for each row's value, if those are kept
+};
+
+template <class T>
+WeightedSum sum_rows(const Batch& batch, int64_t start, int64_t stop) {
+  return vectorised([&]() LOOP {
+    alignas(64) T buffers[2][kBlock];
+    alignas(64) Terms terms;
+    alignas(64) RowSums sums;
+    WeightedSum result;
+    for (int64_t row = start, rows; row < stop; row += rows) {
+      rows = std::min(rows_in_block(batch.width), stop - row);
+      for (double* kind : sums) std::fill_n(kind, rows, 0.0);
+      for (int64_t column = 0; column < batch.width; column += kBlock) {
+        int64_t width = std::min(kBlock, batch.width - column), at = row * batch.width + column, count = rows * width;
+        const T *first = batch.preds.read(at, count, buffers[0]), *second = batch.target.read(at, count, buffers[1]);
+        int kinds = take_terms(batch.quantity, first, second, count, terms);
+        for (int kind = 0; kind < kinds; ++kind) add_rows(terms[kind], rows, width, sums[kind]);
+      }
+      take_values<std::is_same_v<T, float>>(batch.quantity, rows, sums);
+      double* values = sums[0];
+      if (batch.stored) std::copy_n(values, rows, batch.stored + row);
+      const double* weights = batch.weight ? batch.weight->read(row, rows, sums[1]) : nullptr;
+      for (int64_t at = 0; weights && at < rows; ++at) {
+        require(weights[at] >= 0);
+        values[at] = weights[at] > 0 ? weights[at] * values[at] : 0;
+      }
+      result.add({total_of(values, rows), weights ? total_of(weights, rows) : static_cast<double>(rows)});
+    }
+    return result;
+  });
+}
+
+Object compare_rows(const View& preds, const View& target, const std::optional<View>& weight, int64_t quantity,
+                    bool stored) {
+  require(preds.same_shape(target) && preds.ndim > 0 && preds.size > 0 && !(stored && weight));
+  require(0 <= quantity && quantity < kQuantities);
+  int64_t width = preds.shape[preds.ndim - 1], rows = preds.size / width;
+  std::optional<Made<double>> values;
+  if (stored) values = make_tensor<double>({rows});
+  Batch batch{preds, target, {}, static_cast<Quantity>(quantity), width, stored ? values->data : nullptr};
+  if (weight) batch.weight = weight->spread(preds.select(preds.ndim - 1, 0));
+
+  auto sum = needs_double(preds) || needs_double(target) ? sum_rows<double> : sum_rows<float>;
+  int64_t piece = pieces_of(quantity < Divergence ? 1 << 17 : 1 << 16, width);
+  auto sums =
+      sum_in_pieces<WeightedSum>(rows, piece, [&](int64_t start, int64_t stop) { return sum(batch, start, stop); });
+  require(std::isfinite(sums.total) && std::isfinite(sums.weight) && sums.weight > 0);
+
+  static const Name values_name("values");
+  if (stored) return Dict().set(values_name, list_of(values->object));
+  return sums.parts();
+}
+
+const Export<compare_rows> exported("compare_rows");
+
+}  // namespace
