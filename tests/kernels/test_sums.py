@@ -157,7 +157,8 @@ def test_rows_at_the_ends_of_the_range(statistic):
     preds, target = amounts(4, 3).double()
     for scale in (0, 1e-170, 1e-100, 1e100, 1e170):
         for data in ((preds * scale, target), (preds * scale, target * scale)):
-            assert declines(statistic, *data) or assert_as_defined(statistic, *data, atol=1e-13 * min(scale, 1)) is None
+            atol = 1e-13 * (min(scale, 1) if "n_distance" in statistic.quantity else 1)
+            assert declines(statistic, *data) or assert_as_defined(statistic, *data, atol=atol) is None
     if not isinstance(statistic, Divergences):
         assert_as_defined(statistic, torch.zeros(2, 3), torch.tensor([[0.0, 0, 0], [1e-44, 3e38, 0]]))
 

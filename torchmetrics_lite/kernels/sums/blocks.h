@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "native/vectors.h"
 #include "native/view.h"
+#include "wide_vectors.h"
 
 constexpr int64_t kBlock = 1024;     // elements
 constexpr int64_t kBlockRows = 256;  // the most rows in a block
@@ -31,9 +31,15 @@ IN_LOOP double total_of(const T* values, int64_t count) {
   return total;
 }
 
-// Adds the terms of each of the `rows` to its sum.
-inline void add_rows(const double* terms, int64_t rows, int64_t width, double* sums) {
-  vectorised([=]() LOOP {
+// Adds the terms of each of the `rows` to its sum. It overwrites them.
+inline void add_rows(double* terms, int64_t rows, int64_t width, double* sums) {
+  widely_vectorised([&]() LOOP {
+    // Short rows of an even width are halved first, since neighbours can be added in vectors across the rows.
+    alignas(64) double spare[kBlock / 2];
+    for (double* halved = spare; width < 8 * kLanes && width % 2 == 0; std::swap(terms, halved)) {
+      width /= 2;
+      for (int64_t at = 0; at < rows * width; ++at) halved[at] = terms[2 * at] + terms[2 * at + 1];
+    }
     if (width >= kLanes) {
       for (int64_t row = 0; row < rows; ++row) sums[row] += total_of(terms + row * width, width);
       return;

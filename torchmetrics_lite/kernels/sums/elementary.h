@@ -18,7 +18,7 @@ IN_LOOP double at_most(double x, double most) { return x > most ? most : x; }
 namespace elementary {
 
 constexpr double kMostExponent = 700;  // no step of `exp` overflows or is subnormal within this of 0
-constexpr double kLeastNormal = std::numeric_limits<double>::min();
+constexpr double kLeast = 1e-300;      // the least argument of a logarithm
 constexpr double kLn2High = 0.6931471803691238, kLn2Low = 1.9082149292705877e-10;  // the first has few bits
 
 IN_LOOP uint64_t bits_of(double x) {
@@ -33,7 +33,7 @@ IN_LOOP double from_bits(uint64_t bits) {
   return x;
 }
 
-// A number as `scale * (1 + excess)`, or as `2^scale * (1 + excess)` for a logarithm.
+// A number as `scale * (1 + excess)`.
 struct Split {
   double scale, excess;
 };
@@ -49,21 +49,23 @@ IN_LOOP Split exponential(double x) {
   return {from_bits(bits_of(rounded) << 52), r + r2 * (low + r4 * (middle + r4 * high))};
 }
 
-// The factor is from sqrt(1 / 2) to sqrt(2).
-IN_LOOP Split factored(double x) {
-  constexpr uint64_t kOne = 0x3FF0000000000000, kRootHalf = 0x3FE6A09E667F3BCD, kTwoTo52 = 0x4330000000000000;
-  uint64_t moved = bits_of(x) + (kOne - kRootHalf);
-  double twos = from_bits((moved >> 52) | kTwoTo52) - (0x1p52 + 1023);
-  return {twos, from_bits((moved & 0x000FFFFFFFFFFFFF) + kRootHalf) - 1};
-}
-
-// log(1 + excess) is 2 atanh(r).
-IN_LOOP double logarithm(double twos, double excess) {
-  double r = excess / (excess + 2), r2 = r * r, r4 = r2 * r2, r8 = r4 * r4;
+// `log(above / below)`, or NaN unless both are from 1e-300 to 1e300. `gap` is their difference, with all its digits.
+//
+// `below` is scaled by a power of two to lie near `above`. What is left is 2 atanh(r), for an r within 0.2 of 0.
+IN_LOOP double log_ratio(double above, double below, double gap) {
+  constexpr uint64_t kBias = uint64_t{2048} << 52, kHalf = uint64_t{1} << 51, kTwoTo52 = 0x4330000000000000;
+  uint64_t biased = (bits_of(above) - bits_of(below) + (kBias + kHalf)) >> 52;
+  double twos = from_bits(biased | kTwoTo52) - (0x1p52 + 2048);
+  double scaled = from_bits(bits_of(below) + (biased << 52) - kBias);
+  double r = (twos == 0 ? gap : above - scaled) / (above + scaled), r2 = r * r, r4 = r2 * r2, r8 = r4 * r4;
   double low = (2. / 3 + r2 * (2. / 5)) + r4 * (2. / 7 + r2 * (2. / 9));
   double high = (2. / 11 + r2 * (2. / 13)) + r4 * (2. / 15 + r2 * (2. / 17));
-  return twos * (kLn2High + kLn2Low) + r * (2 + r2 * (low + r8 * (high + r8 * (2. / 19))));
+  double value = twos * (kLn2High + kLn2Low) + r * (2 + r2 * (low + r8 * (high + r8 * (2. / 19))));
+  return (above >= kLeast) & (below >= kLeast) & (above + below <= 1e300) ? value : kNaN;
 }
+
+IN_LOOP double log_ratio(double above, double below) { return log_ratio(above, below, above - below); }
+IN_LOOP double log(double x) { return log_ratio(x, 1); }
 
 // For x up to `kMostExponent`. It never gives less than 1e-304.
 IN_LOOP double exp(double x) {
@@ -77,28 +79,11 @@ IN_LOOP double expm1(double x) {
   return split.scale * split.excess + (split.scale - 1);
 }
 
-// NaN unless x is a positive, normal number.
-IN_LOOP double log(double x) {
-  Split split = factored(x);
-  double value = logarithm(split.scale, split.excess);
-  return (x >= kLeastNormal) & (x < kInfinity) ? value : kNaN;
-}
-
-// For x from 0 on. NaN and inf give themselves.
-IN_LOOP double log1p(double x) {
-  Split split = factored(1 + x);
-  double value = logarithm(split.scale, split.scale == 0 ? x : split.excess);
-  return x < kInfinity ? value : x;
-}
-
 // 0 below 1e-304, and NaN above 1e304.
 IN_LOOP double exp_of_any(double x) {
   double value = exp(x);
   value = x < -kMostExponent ? 0 : value;
   return x > kMostExponent ? kNaN : value;
 }
-
-// For x from 0 on and an exponent from 1 on, with the range of `exp_of_any`. It has at least 12 digits.
-IN_LOOP double power(double x, double exponent) { return exp_of_any(exponent * log(at_least(x, kLeastNormal))); }
 
 }  // namespace elementary

@@ -56,12 +56,6 @@ IN_LOOP void merge(int total, double* into, const double* from, int64_t count) {
   }
 }
 
-// It keeps its digits near 0, and beyond 20 it is a straight line.
-IN_LOOP double log_cosh(double size) {
-  double capped = at_most(size, 20), grown = elementary::expm1(capped);
-  return elementary::log1p(grown * grown / (2 * grown + 2)) + (size - capped);
-}
-
 struct NoWeights {
   IN_LOOP double operator[](int64_t) const { return 1; }
 };
@@ -90,7 +84,7 @@ IN_LOOP void add_run(const Batch& batch, const T* preds, const T* target, Weight
                      const double (&centres)[2][kRun], Lanes& lanes) {
   auto size_at = [&](int64_t at) LOOP { return std::fabs(double{preds[at]} - target[at]); };
   auto add = [&](Total total, auto term) LOOP {
-    for (int64_t at = 0; at < count; ++at) lanes[total][at] += weights[at] * term(preds[at], target[at], size_at(at));
+    for (int64_t at = 0; at < count; ++at) lanes[total][at] += weights[at] * term(at);
   };
   for (int64_t at = 0; at < count; ++at) {
     double size = size_at(at), weighted = weights[at] * size;
@@ -126,26 +120,41 @@ IN_LOOP void add_run(const Batch& batch, const T* preds, const T* target, Weight
     }
   }
   if (batch.wants(kSymmetric)) {
-    add(Symmetric, [](double pred, double truth, double size) LOOP {
-      double both = std::fabs(pred) + std::fabs(truth);
-      return 2 * size / (both == 0 ? 1 : both);
+    add(Symmetric, [&](int64_t at) LOOP {
+      double both = std::fabs(double{preds[at]}) + std::fabs(double{target[at]});
+      return 2 * size_at(at) / (both == 0 ? 1 : both);
     });
   }
-  if (batch.wants(kScale)) add(Scale, [](double, double truth, double) LOOP { return std::fabs(truth); });
-  if (batch.wants(kLogCosh)) add(LogCosh, [](double, double, double size) LOOP { return log_cosh(size); });
+  if (batch.wants(kScale)) add(Scale, [&](int64_t at) LOOP { return std::fabs(double{target[at]}); });
   if (batch.wants(kSquaredLog)) {
-    add(SquaredLog, [](double pred, double truth, double size) LOOP {
-      double gap = elementary::log1p(size / at_least(1 + at_most(pred, truth), 0));
+    add(SquaredLog, [&](int64_t at) LOOP {
+      double pred = preds[at], truth = target[at], gap = elementary::log_ratio(1 + pred, 1 + truth, pred - truth);
       return gap * gap;
+    });
+  }
+
+  // A term with two series takes two loops. In one, the processor would mostly wait for its own results.
+  alignas(64) double halfway[kRun];
+  if (batch.wants(kLogCosh)) {  // it keeps its digits near 0, and beyond 20 it is a straight line
+    for (int64_t at = 0; at < count; ++at) halfway[at] = elementary::expm1(at_most(size_at(at), 20));
+    add(LogCosh, [&](int64_t at) LOOP {
+      double below = 2 * halfway[at] + 2, gap = halfway[at] * halfway[at];
+      return elementary::log_ratio(below + gap, below, gap) + at_least(size_at(at) - 20, 0);
     });
   }
   if (!batch.wants(kPowers)) return;
   double power = batch.power;
   if (power == 1 || power == 2 || power == 3 || power == 4) {
-    add(Powers, [=](double, double, double size)
-                    LOOP { return size * (power > 1 ? size : 1) * (power > 2 ? size : 1) * (power > 3 ? size : 1); });
+    add(Powers, [&](int64_t at) LOOP {
+      double size = size_at(at);
+      return size * (power > 1 ? size : 1) * (power > 2 ? size : 1) * (power > 3 ? size : 1);
+    });
   } else {
-    add(Powers, [=](double, double, double size) LOOP { return elementary::power(size, power); });
+    for (int64_t at = 0; at < count; ++at) {
+      double size = size_at(at), logarithm = elementary::log(size);
+      halfway[at] = size == 0 ? -kInfinity : power * logarithm;
+    }
+    add(Powers, [&](int64_t at) LOOP { return elementary::exp_of_any(halfway[at]); });
   }
 }
 
@@ -179,7 +188,7 @@ void sum_piece(const Batch& batch, Piece piece, Totals& totals) {
   int64_t together = 1;
   while (piece.columns == batch.columns && 2 * together * piece.columns <= kRun && 8 * together <= piece.rows)
     together *= 2;
-  vectorised([&]() LOOP {
+  widely_vectorised([&]() LOOP {
     alignas(64) Lanes lanes;
     alignas(64) double centres[2][kRun];
     alignas(64) T buffers[2][kRun];

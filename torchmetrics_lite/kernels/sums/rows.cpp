@@ -40,7 +40,7 @@ IN_LOOP int take_terms(Quantity quantity, const T* first, const T* second, int64
     return std::is_same_v<T, float> ? 1 : 2;  // the second tells equal rows from squares that underflow
   } else if (quantity == Divergence) {
     for (int64_t at = 0; at < count; ++at) {
-      double p = first[at], q = second[at], term = p * elementary::log(p / q);
+      double p = first[at], q = second[at], term = p * elementary::log_ratio(p, q);
       term = p == 0 ? 0 : term;
       terms[0][at] = q >= 0 ? term : kNaN, terms[1][at] = p, terms[2][at] = q;
     }
@@ -74,7 +74,8 @@ IN_LOOP void take_values(Quantity quantity, int64_t rows, RowSums& sums) {
   } else if (quantity != Manhattan) {
     // This is the sum of the terms as it would be if the amounts of each side had a sum of 1.
     for (int64_t row = 0; row < rows; ++row) {
-      double ours = sums[1][row], theirs = sums[2][row], value = sums[0][row] / ours + elementary::log(theirs / ours);
+      double ours = sums[1][row], theirs = sums[2][row],
+             value = sums[0][row] / ours + elementary::log_ratio(theirs, ours);
       bool trusted = is_ordinary(ours) & is_ordinary(theirs) & (value > -kInfinity);
       sums[0][row] = trusted ? at_least(value, 0) : kNaN;
     }
@@ -91,7 +92,7 @@ struct Batch {
 
 template <class T>
 WeightedSum sum_rows(const Batch& batch, int64_t start, int64_t stop) {
-  return vectorised([&]() LOOP {
+  return widely_vectorised([&]() LOOP {
     alignas(64) T buffers[2][kBlock];
     alignas(64) Terms terms;
     alignas(64) RowSums sums;

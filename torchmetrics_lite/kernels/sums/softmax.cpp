@@ -52,7 +52,7 @@ bool may_be_probabilities(const Batch& batch, int64_t row) {
 
 template <class T>
 WeightedSum sum_tokens(const Batch& batch, int64_t start, int64_t stop) {
-  return vectorised([&]() LOOP {
+  return widely_vectorised([&]() LOOP {
     constexpr T kLowest = std::numeric_limits<T>::lowest();
     alignas(64) T buffer[kBlock], tops[kBlockRows], chosen[kBlockRows];
     alignas(64) double terms[kBlock], totals[kBlockRows], weight_buffer[kBlockRows], weights[kBlockRows];
