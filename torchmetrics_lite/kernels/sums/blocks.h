@@ -19,6 +19,12 @@ inline bool needs_double(const View& view) {
 
 inline int64_t rows_in_block(int64_t width) { return std::clamp<int64_t>(kBlock / width, 1, kBlockRows); }
 
+IN_LOOP double folded(const double (&lanes)[kLanes]) {
+  double quarters[4] = {};
+  for (int lane = 0; lane < kLanes; ++lane) quarters[lane % 4] += lanes[lane];
+  return (quarters[0] + quarters[1]) + (quarters[2] + quarters[3]);
+}
+
 template <class T>
 IN_LOOP double total_of(const T* values, int64_t count) {
   double lanes[kLanes] = {}, total = 0;
@@ -27,27 +33,30 @@ IN_LOOP double total_of(const T* values, int64_t count) {
     for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += values[at + lane];
   }
   for (; at < count; ++at) total += values[at];
-  for (int lane = 0; lane < 4; ++lane) total += (lanes[lane] + lanes[lane + 4]) + (lanes[lane + 8] + lanes[lane + 12]);
-  return total;
+  return total + folded(lanes);
 }
 
-// Adds the terms of each of the `rows` to its sum. It overwrites them.
-inline void add_rows(double* terms, int64_t rows, int64_t width, double* sums) {
-  widely_vectorised([&]() LOOP {
-    // Short rows of an even width are halved first, since neighbours can be added in vectors across the rows.
-    alignas(64) double spare[kBlock / 2];
-    for (double* halved = spare; width < 8 * kLanes && width % 2 == 0; std::swap(terms, halved)) {
-      width /= 2;
-      for (int64_t at = 0; at < rows * width; ++at) halved[at] = terms[2 * at] + terms[2 * at + 1];
-    }
-    if (width >= kLanes) {
+template <int columns>
+void add_columns(const double* terms, int64_t rows, int64_t width, double* sums) {
+  for (int64_t row = 0; row < rows; ++row, terms += width) {
+    double sum = sums[row];
+    for (int column = 0; column < columns; ++column) sum += terms[column];
+    sums[row] = sum;
+  }
+}
+
+// Adds the terms of each of the `rows` to its sum.
+inline void add_rows(const double* terms, int64_t rows, int64_t width, double* sums) {
+  if (width >= 2 * kLanes) {
+    return widely_vectorised([=]() LOOP {
       for (int64_t row = 0; row < rows; ++row) sums[row] += total_of(terms + row * width, width);
-      return;
-    }
-    for (int64_t column = 0; column < width; ++column) {
-      for (int64_t row = 0; row < rows; ++row) sums[row] += terms[row * width + column];
-    }
-  });
+    });
+  }
+  // In a short row a loop would cost more than the additions, so several columns are taken with none.
+  constexpr void (*add[])(const double*, int64_t, int64_t, double*) = {add_columns<1>, add_columns<2>, add_columns<3>,
+                                                                       add_columns<4>, add_columns<5>, add_columns<6>};
+  for (int64_t column = 0; column < width; column += 6)
+    add[std::min<int64_t>(width - column, 6) - 1](terms + column, rows, width, sums);
 }
 
 // The parts "total" and "weight" of a weighted mean.

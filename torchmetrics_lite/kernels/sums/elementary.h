@@ -1,6 +1,7 @@
 // Logarithms and exponentials that a loop can take in vectors, which it cannot with the C library's.
 //
-// Each reduces its argument by a power of two and sums a series, and is right to a few units in the last place.
+// Each reduces its argument by a power of two and approximates what is left, and is right to a few units in the last
+// place.
 #pragma once
 
 #include <cstdint>
@@ -41,12 +42,10 @@ struct Split {
 IN_LOOP Split exponential(double x) {
   constexpr double kRounder = 0x1.8p52 + 1023;  // a sum with it is whole, and ends in the bits of a biased exponent
   double rounded = x * 1.4426950408889634 + kRounder, twos = rounded - kRounder;
-  double r = (x - twos * kLn2High) - twos * kLn2Low, r2 = r * r, r4 = r2 * r2;
-  // The terms are grouped so that few of the operations wait for each other.
-  double low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
-  double middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
-  double high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600);
-  return {from_bits(bits_of(rounded) << 52), r + r2 * (low + r4 * (middle + r4 * high))};
+  double r = (x - twos * kLn2High) - twos * kLn2Low, r2 = r * r;
+  // exp(r) is (even + odd) / (even - odd), Pade's approximant of order 6.
+  double even = 665280 + r2 * (75600 + r2 * (840 + r2)), odd = r * (332640 + r2 * (10080 + r2 * 42));
+  return {from_bits(bits_of(rounded) << 52), 2 * odd / (even - odd)};
 }
 
 // `log(above / below)`, or NaN unless both are from 1e-300 to 1e300. `gap` is their difference, with all its digits.
@@ -77,13 +76,6 @@ IN_LOOP double exp(double x) {
 IN_LOOP double expm1(double x) {
   Split split = exponential(x);
   return split.scale * split.excess + (split.scale - 1);
-}
-
-// 0 below 1e-304, and NaN above 1e304.
-IN_LOOP double exp_of_any(double x) {
-  double value = exp(x);
-  value = x < -kMostExponent ? 0 : value;
-  return x > kMostExponent ? kNaN : value;
 }
 
 }  // namespace elementary

@@ -154,7 +154,11 @@ IN_LOOP void add_run(const Batch& batch, const T* preds, const T* target, Weight
       double size = size_at(at), logarithm = elementary::log(size);
       halfway[at] = size == 0 ? -kInfinity : power * logarithm;
     }
-    add(Powers, [&](int64_t at) LOOP { return elementary::exp_of_any(halfway[at]); });
+    add(Powers, [&](int64_t at) LOOP {
+      double logarithm = halfway[at], value = elementary::exp(logarithm);
+      value = logarithm < -elementary::kMostExponent ? 0 : value;
+      return logarithm > elementary::kMostExponent ? kNaN : value;
+    });
   }
 }
 

@@ -45,14 +45,31 @@ IN_LOOP int take_terms(Quantity quantity, const T* first, const T* second, int64
       terms[0][at] = q >= 0 ? term : kNaN, terms[1][at] = p, terms[2][at] = q;
     }
   } else {
+    using elementary::exp, elementary::kMostExponent;
+    for (int64_t at = 0; at < count; ++at) terms[1][at] = exp(at_most(first[at], kMostExponent));
+    for (int64_t at = 0; at < count; ++at) terms[2][at] = exp(at_most(second[at], kMostExponent));
     for (int64_t at = 0; at < count; ++at) {
-      double p = first[at], q = second[at], amount = elementary::exp_of_any(p), term = amount * (p - q);
-      term = p - q > 1e100 ? kNaN : term;  // even an amount that has become 0 might then matter
-      terms[0][at] = p == -kInfinity ? 0 : term, terms[1][at] = amount;
+      double p = first[at], gap = p - second[at], term = terms[1][at] * (p < -kMostExponent ? 0 : gap);
+      terms[0][at] = gap > 1e100 ? kNaN : term;  // with such a gap, even the least of amounts would matter
     }
-    for (int64_t at = 0; at < count; ++at) terms[2][at] = elementary::exp_of_any(second[at]);
   }
   return 3;
+}
+
+// The sums of a cosine are so cheap that, for a long row such as an embedding, to store the terms would double the time.
+template <class T>
+IN_LOOP void add_products(const T* first, const T* second, int64_t width, RowSums& sums, int64_t row) {
+  double lanes[3][kLanes] = {};
+  auto add = [&](int64_t at, int lane) LOOP {
+    double ours = first[at + lane], theirs = second[at + lane];
+    lanes[0][lane] += ours * theirs, lanes[1][lane] += ours * ours, lanes[2][lane] += theirs * theirs;
+  };
+  int64_t at = 0;
+  for (; at + kLanes <= width; at += kLanes) {
+    KEEP_LOOP for (int lane = 0; lane < kLanes; ++lane) add(at, lane);
+  }
+  for (int lane = 0; lane < width - at; ++lane) add(at, lane);
+  for (int kind = 0; kind < 3; ++kind) sums[kind][row] += folded(lanes[kind]);
 }
 
 // Leaves each row's value in place of its first sum. The squares of `narrow` values neither overflow nor underflow.
@@ -103,6 +120,10 @@ WeightedSum sum_rows(const Batch& batch, int64_t start, int64_t stop) {
       for (int64_t column = 0; column < batch.width; column += kBlock) {
         int64_t width = std::min(kBlock, batch.width - column), at = row * batch.width + column, count = rows * width;
         const T *first = batch.preds.read(at, count, buffers[0]), *second = batch.target.read(at, count, buffers[1]);
+        if (batch.quantity <= CosineDistance && width >= 4 * kLanes) {
+          for (int64_t own = 0; own < rows; ++own) add_products(first + own * width, second + own * width, width, sums, own);
+          continue;
+        }
         int kinds = take_terms(batch.quantity, first, second, count, terms);
         for (int kind = 0; kind < kinds; ++kind) add_rows(terms[kind], rows, width, sums[kind]);
       }

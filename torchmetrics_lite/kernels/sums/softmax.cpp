@@ -82,9 +82,13 @@ WeightedSum sum_tokens(const Batch& batch, int64_t start, int64_t stop) {
           if (word && top > tops[row]) totals[row] *= elementary::exp(double{tops[row]} - top);
           tops[row] = top;
           if (word <= labels[row] && labels[row] < word + width) chosen[row] = logits[labels[row] - word];
-          for (int64_t at = 0; at < width; ++at) terms[row * width + at] = double{logits[at]} - top;
+          for (int64_t at = 0; rows > 1 && at < width; ++at) terms[row * width + at] = double{logits[at]} - top;
         }
-        for (int64_t at = 0; at < rows * width; ++at) terms[at] = elementary::exp(terms[at]);
+        if (rows > 1) {
+          for (int64_t at = 0; at < rows * width; ++at) terms[at] = elementary::exp(terms[at]);
+        } else {
+          for (int64_t at = 0; at < width; ++at) terms[at] = elementary::exp(double{block[at]} - tops[0]);
+        }
         add_rows(terms, rows, width, totals);
       }
 
