@@ -56,7 +56,8 @@ IN_LOOP int take_terms(Quantity quantity, const T* first, const T* second, int64
   return 3;
 }
 
-// The sums of a cosine are so cheap that, for a long row such as an embedding, to store the terms would double the time.
+// The sums of a cosine are so cheap that, for a long row such as an embedding, to store the terms would double the
+// time.
 template <class T>
 IN_LOOP void add_products(const T* first, const T* second, int64_t width, RowSums& sums, int64_t row) {
   double lanes[3][kLanes] = {};
@@ -121,7 +122,8 @@ WeightedSum sum_rows(const Batch& batch, int64_t start, int64_t stop) {
         int64_t width = std::min(kBlock, batch.width - column), at = row * batch.width + column, count = rows * width;
         const T *first = batch.preds.read(at, count, buffers[0]), *second = batch.target.read(at, count, buffers[1]);
         if (batch.quantity <= CosineDistance && width >= 4 * kLanes) {
-          for (int64_t own = 0; own < rows; ++own) add_products(first + own * width, second + own * width, width, sums, own);
+          for (int64_t own = 0; own < rows; ++own)
+            add_products(first + own * width, second + own * width, width, sums, own);
           continue;
         }
         int kinds = take_terms(batch.quantity, first, second, count, terms);
