@@ -60,7 +60,8 @@ IN_LOOP double log_ratio(double above, double below, double gap) {
   double low = (2. / 3 + r2 * (2. / 5)) + r4 * (2. / 7 + r2 * (2. / 9));
   double high = (2. / 11 + r2 * (2. / 13)) + r4 * (2. / 15 + r2 * (2. / 17));
   double value = twos * (kLn2High + kLn2Low) + r * (2 + r2 * (low + r8 * (high + r8 * (2. / 19))));
-  return (above >= kLeast) & (below >= kLeast) & (above + below <= 1e300) ? value : kNaN;
+  bool in_range = (above >= kLeast) & (below >= kLeast) & (above + below <= 1e300);
+  return in_range ? value : kNaN;
 }
 
 IN_LOOP double log_ratio(double above, double below) { return log_ratio(above, below, above - below); }

@@ -19,7 +19,9 @@ using Terms = double[3][kBlock];
 using RowSums = double[3][kBlockRows];
 
 // In this range a sum has lost nothing, and neither does the product or the ratio of two.
-IN_LOOP bool is_ordinary(double sum) { return (sum > 1e-140) & (sum < 1e140); }
+IN_LOOP bool are_ordinary(double sum, double other) {
+  return (sum > 1e-140) & (other > 1e-140) & (sum + other < 1e140);
+}
 
 // Returns how many kinds of term there are.
 template <class T>
@@ -81,20 +83,21 @@ IN_LOOP void take_values(Quantity quantity, int64_t rows, RowSums& sums) {
     for (int64_t row = 0; row < rows; ++row) {
       double squares = sums[1][row] * sums[2][row];
       double cosine = at_most(at_least(sums[0][row] / std::sqrt(squares == 0 ? 1 : squares), -1), 1);
-      bool trusted = narrow ? squares < kInfinity : is_ordinary(sums[1][row]) & is_ordinary(sums[2][row]);
+      bool trusted = narrow ? squares < kInfinity : are_ordinary(sums[1][row], sums[2][row]);
       sums[0][row] = trusted ? start + sign * cosine : kNaN;
     }
   } else if (quantity == Euclidean) {
     for (int64_t row = 0; row < rows; ++row) {
       double length = std::sqrt(sums[0][row]);
-      sums[0][row] = narrow | is_ordinary(sums[0][row]) | (sums[1][row] == 0) ? length : kNaN;
+      bool trusted = narrow | are_ordinary(sums[0][row], 1) | (sums[1][row] == 0);
+      sums[0][row] = trusted ? length : kNaN;
     }
   } else if (quantity != Manhattan) {
     // This is the sum of the terms as it would be if the amounts of each side had a sum of 1.
     for (int64_t row = 0; row < rows; ++row) {
       double ours = sums[1][row], theirs = sums[2][row],
              value = sums[0][row] / ours + elementary::log_ratio(theirs, ours);
-      bool trusted = is_ordinary(ours) & is_ordinary(theirs) & (value > -kInfinity);
+      bool trusted = are_ordinary(ours, theirs) & (value > -kInfinity);
       sums[0][row] = trusted ? at_least(value, 0) : kNaN;
     }
   }
