@@ -1,9 +1,5 @@
 """Epochs of exact and binned areas under curves, and of regression errors."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import torch
 
@@ -43,16 +39,6 @@ def auroc_exact(device):
         **torchmetrics_jobs(lambda library, **options: library.AUROC("binary", **options), batches),
     }
     return Race(epoch(tml.AUROC("binary"), batches), peers, 4)
-
-
-@workload("auroc-exact-slow-sort")
-def auroc_exact_slow_sort(device):
-    """`auroc-exact` in a process where NumPy may not use its vectorised sort."""
-    found = np.show_config("dicts")["SIMD Extensions"].get("found", [])
-    environment = {**os.environ, "NPY_DISABLE_CPU_FEATURES": " ".join(found)}
-    command = [sys.executable, "-m", "benchmarks", "auroc-exact", f"--device={device}"]
-    report = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
-    print(*(line for line in report.splitlines() if line.startswith("  ")), sep="\n")
 
 
 def multiclass_race(batches, prepare=lambda *batch: batch):

@@ -1,5 +1,6 @@
 """Whether predicted probabilities come true as often as they say."""
 
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from torchmetrics_lite.core.fields import Fault, Field, Sum, WideSum
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import on_host, wide, widen
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
@@ -49,6 +51,13 @@ class Confidences(Folded):
 
     def tile_size(self, scores: Tensor) -> int:
         return CACHED_TILE if scores.is_cpu else TILE
+
+    @cached_property
+    def _cuts(self) -> tuple[Tensor, Tensor, float]:
+        return self.edges.for_loops()
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return loops.bin_confidences(preds, target, sample_weight, self._task, self._cuts)
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, target, weight, evidence = self._screened(scores, target, weight)

@@ -10,11 +10,9 @@ from torchmetrics_lite.classification.ranking import BinnedRanking, ExactRanking
 from torchmetrics_lite.classification.stores import LEFT_OUT, ExactScores
 from torchmetrics_lite.classification.task import as_read, holds_logits
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.curves.binning import log_odds
+from torchmetrics_lite.kernels.curves.binning import by_column
 from torchmetrics_lite.kernels.dispatch import has_twins
-from torchmetrics_lite.tensors.devices import wide, widen
-from torchmetrics_lite.tensors.memory import empty_result
-from torchmetrics_lite.tensors.tiles import CACHED_TILE
+from torchmetrics_lite.tensors.devices import wide
 
 T = TypeVar("T")
 
@@ -80,27 +78,17 @@ def _columns(totals: Totals, pooled: bool) -> tuple[Tensor, Tensor, Tensor | Non
         weight = torch.cat([totals["weights"].new_ones(labels.shape), totals["weights"]])
         scores, labels = torch.cat([scores, totals["weighted_scores"]]), torch.cat([labels, totals["weighted_labels"]])
     if totals.statistic.task == "multilabel":
-        scores, labels = _transposed(scores, logits=False), labels.T.contiguous()
+        scores, labels = by_column(scores, False), labels.T.contiguous()
         weight = None if weight is None else weight.T
     elif totals.statistic.task == "multiclass":
         kept = labels != LEFT_OUT
         if has_twins(scores) and not kept.all():
             scores, labels, weight = scores[kept], labels[kept], None if weight is None else weight[kept]
             kept = kept[kept]
-        scores = _transposed(scores, holds_logits(totals))
+        scores = by_column(scores, holds_logits(totals))
         left_out = (kept.to(torch.int8) - 1).expand(scores.shape)
         labels = left_out.scatter(0, labels.clamp(min=0).long()[None], (2 * left_out[:1] + 1))
         weight = None if weight is None else weight.expand(scores.shape)
     if pooled:
         return scores.reshape(1, -1), labels.reshape(1, -1), None if weight is None else weight.reshape(1, -1)
     return scores, labels, weight
-
-
-def _transposed(scores: Tensor, logits: bool | Tensor) -> Tensor:
-    """`[columns, samples]`, of log-odds if the scores are `logits`. Tiles keep the temporaries small."""
-    columns = empty_result(scores if logits is False else widen(scores[:0]), *scores.shape[::-1])
-    rows = max(16, (CACHED_TILE if has_twins(scores) else 2 * _RANKED) // scores.shape[1])
-    for tile, destination in zip(scores.split(rows), columns.split(rows, 1), strict=True):
-        keys = tile if logits is False else log_odds(tile)
-        destination.copy_((keys if isinstance(logits, bool) else torch.where(logits, keys, tile)).T)
-    return columns

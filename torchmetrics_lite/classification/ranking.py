@@ -148,8 +148,7 @@ class ExactRanking(Ranking):
         return self._ahead
 
     def positives_from(self) -> Tensor:
-        _, run, lengths = self._positive.scores.unique_consecutive(return_inverse=True, return_counts=True)
-        return self._positive.from_index(lengths.cumsum(0) - lengths)[run]
+        return self._positive.from_index(rank_in(self._positive.scores, self._positive.scores)[0])
 
     def points(self) -> Points:
         cuts, positives_below, negatives_below = levels_of(self._negative.scores, self._positive.scores)

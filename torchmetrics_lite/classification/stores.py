@@ -1,5 +1,7 @@
 """The statistics behind curves and their areas: all scores, or a histogram of them."""
 
+from collections.abc import Callable
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +15,7 @@ from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.tensors.arithmetic import quiet
 from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number
@@ -27,6 +30,10 @@ LEFT_OUT = -1
 
 class Folded(TaskStatistic):
     """A batch is *folded* to have no extra dimensions: scores `[N]` or `[N, columns]`, with a target and weights."""
+
+    def __post_init__(self) -> None:
+        self._task = self.num_classes, self.num_labels, self.ignore_index, self.from_logits  # as the loops take it
+        super().__post_init__()
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         raise NotImplementedError
@@ -56,6 +63,11 @@ class Folded(TaskStatistic):
 
         whole = None if self.task == "binary" else 1
         return in_tiles(self, measure_tile, (scores, target, weight), self.tile_size(scores), whole)
+
+    def _by_loop(self, loop: Callable[..., Parts], preds: Any, target: Any, weight: Any, *rest: Any) -> Parts:
+        if weight is not None and self.task == "multilabel":
+            preds, target, weight = self.checked(preds, target, weight)
+        return loop(preds, target, weight, self._task, *rest)
 
     def _columns_last(self, preds: Tensor, *others: Any) -> tuple[Any, ...]:
         if self.task == "binary" or preds.ndim == 2:
@@ -87,6 +99,9 @@ class ExactScores(Folded):
         labels = Rows(shape, torch.int32 if self.task == "multiclass" else torch.int8)
         weighted = {"weighted_scores": scores, "weighted_labels": labels, "weights": Rows(shape, torch.float64)}
         return {"scores": scores, "labels": labels, **weighted, "logits": Sum(), **self.fault_fields()}
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return self._by_loop(loops.store_scores, preds, target, sample_weight)
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, target, weight, logits = self._screened(scores, target, weight)
@@ -124,6 +139,13 @@ class BinnedScores(Folded):
     def tile_size(self, scores: Tensor) -> int:
         # Each tile would cost a pass over a large histogram.
         return CACHED_TILE if scores.is_cpu and self.columns * self.bins <= CACHED_TILE else TILE
+
+    @cached_property
+    def _cuts(self) -> tuple[Tensor, Tensor, float]:
+        return self.grid.for_loops()
+
+    def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
+        return self._by_loop(loops.bin_scores, preds, target, sample_weight, self._cuts)
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, target, weight, evidence = self._screened(scores, target, weight)

@@ -7,8 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 from torchmetrics_lite.tensors.arithmetic import quiet
-from torchmetrics_lite.tensors.devices import Constants, wide
+from torchmetrics_lite.tensors.devices import Constants, on_host, wide, widen
+from torchmetrics_lite.tensors.memory import empty_result
+from torchmetrics_lite.tensors.tiles import CACHED_TILE
+
+_DEVICE_TILE = 2**25  # scores
 
 
 def log_odds(logits: Tensor) -> Tensor:
@@ -29,7 +34,19 @@ def log_odds(logits: Tensor) -> Tensor:
     else:  # float32 has no digits to spare for one, but int64 has
         total = (shares * (2**62 / grid)).long().sum(1, keepdim=True).to(shares.dtype) * (grid / 2**62)
     rest = torch.sub(total, shares, out=shares).mul_((second - best).exp()).log1p_()
-    return logits.sub_(best).sub_(rest).scatter_(1, where, (best - second) - total.log())
+    # The best class takes `log1p` too, so that it ties with another that is as good.
+    return logits.sub_(best).sub_(rest).scatter_(1, where, (best - second) - (total - 1).log1p())
+
+
+@kernel(cpu=loops.by_column)
+def by_column(scores: Tensor, logits: bool | Tensor) -> Tensor:
+    """`[columns, samples]`, of log-odds if the scores are `logits`. Tiles keep the temporaries small."""
+    columns = empty_result(scores if logits is False else widen(scores[:0]), *scores.shape[::-1])
+    rows = max(16, (CACHED_TILE if on_host(scores) else _DEVICE_TILE) // scores.shape[1])
+    for tile, destination in zip(scores.split(rows), columns.split(rows, 1), strict=True):
+        keys = tile if logits is False else log_odds(tile)
+        destination.copy_((keys if isinstance(logits, bool) else torch.where(logits, keys, tile)).T)
+    return columns
 
 
 class Grid(NamedTuple):
@@ -50,6 +67,9 @@ class Grid(NamedTuple):
 
     def cuts(self, logits: bool, dtype: torch.dtype, device: torch.device, constants: Constants) -> Tensor:
         return constants.get(self.logits if logits else self.probabilities, dtype, device, f"cuts {logits}")
+
+    def for_loops(self) -> tuple[Tensor, Tensor, float]:
+        return torch.from_numpy(self.probabilities), torch.from_numpy(self.logits), self.step
 
 
 def _least_logits(probabilities: np.ndarray) -> np.ndarray:

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 from torchmetrics_lite.tensors.devices import widen
 
 
-@kernel("numpy")
+@kernel(cpu=loops.rank_products)
 def rank_products(preds: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
     """`[3, rows]`: the weighted sums of either side's squared ranks and of their products, with ranks centred on 0.
 
