@@ -81,13 +81,15 @@ def _columns(totals: Totals, pooled: bool) -> tuple[Tensor, Tensor, Tensor | Non
         scores, labels = by_column(scores, False), labels.T.contiguous()
         weight = None if weight is None else weight.T
     elif totals.statistic.task == "multiclass":
-        kept = labels != LEFT_OUT
-        if has_twins(scores) and not kept.all():
+        kept, all_kept = labels != LEFT_OUT, has_twins(scores)
+        if all_kept and not kept.all():
             scores, labels, weight = scores[kept], labels[kept], None if weight is None else weight[kept]
-            kept = kept[kept]
         scores = by_column(scores, holds_logits(totals))
-        left_out = (kept.to(torch.int8) - 1).expand(scores.shape)
-        labels = left_out.scatter(0, labels.clamp(min=0).long()[None], (2 * left_out[:1] + 1))
+        if all_kept:
+            labels = scores.new_zeros(scores.shape, dtype=torch.int8).scatter_(0, labels.long()[None], 1)
+        else:
+            left_out = (kept.to(torch.int8) - 1).expand(scores.shape)
+            labels = left_out.scatter(0, labels.clamp(min=0).long()[None], (2 * left_out[:1] + 1))
         weight = None if weight is None else weight.expand(scores.shape)
     if pooled:
         return scores.reshape(1, -1), labels.reshape(1, -1), None if weight is None else weight.reshape(1, -1)

@@ -123,16 +123,20 @@ struct Confidences {
   std::vector<T> tops{};
   std::vector<double> shares{};
   std::vector<int32_t> rights{}, places{};
+  std::vector<int64_t> choices{};
 
   void operator()(const Block<T>& block, bool logits, double* table) {
     int64_t rows = block.rows, columns = batch.columns;
-    tops.resize(static_cast<size_t>(rows)), rights.resize(tops.size()), places.resize(tops.size());
+    tops.resize(static_cast<size_t>(rows)), rights.resize(tops.size()), places.resize(tops.size()),
+        choices.resize(tops.size());
     shares.resize(static_cast<size_t>(logits ? rows * columns : 0));
     T* top = tops.data();
     double* share = shares.data();
-    vectorised([=, right = rights.data()]() LOOP {
+    vectorised([=, right = rights.data(), bests = choices.data()]() LOOP {
+      if (columns < kShortRow) best_of_short(block.scores, rows, columns, bests);
       for (int64_t row = 0; row < rows; ++row) {
-        int64_t best = columns == 1 ? 0 : std::max<int64_t>(best_of(block.scores + row * columns, columns), 0);
+        int64_t best =
+            columns < kShortRow ? bests[row] : std::max<int64_t>(best_of(block.scores + row * columns, columns), 0);
         T score = block.scores[row * columns + best];
         top[row] = score == score ? score : 0;
         right[row] = block.labels[row] == (columns == 1 ? 1 : best);

@@ -59,48 +59,69 @@ void insertion_sort(Item* items, int64_t size) {
   }
 }
 
-// Sorts by key, with room for as many items in `spare`. Three digits cover the highest bits in which the keys differ.
-// That settles 32-bit keys, and leaves of longer ones only short runs, which are then sorted in their turn.
-template <class Item>
-void radix_sort(Item* items, Item* spare, int64_t size) {
-  using Key = decltype(key_in(*items));
-  constexpr int kDigits = 3, kBits = 11, kValues = 1 << kBits;  // so many counters stay in the first cache
-  if (size <= 24) return insertion_sort(items, size);
-  if (size <= 256) return std::sort(items, items + size, [](Item a, Item b) { return key_in(a) < key_in(b); });
+constexpr int kMostBits = 11;  // of a digit, so that its counters stay in the first cache
 
-  Key differing = 0;
-  for (int64_t index = 0; index < size; ++index) differing |= key_in(items[index]) ^ key_in(items[0]);
-  if (!differing) return;
-  int lowest = 0;
-  while (!(differing >> lowest & 1)) ++lowest;
-  int unsorted = lowest;
-  while (uint64_t{differing} >> unsorted >> (kDigits * kBits)) ++unsorted;
-  auto digit_of = [=](const Item& item, int digit) {
-    return uint64_t{key_in(item)} >> unsorted >> (digit * kBits) & (kValues - 1);
-  };
-
-  uint32_t counts[kDigits][kValues] = {};
-  for (int64_t index = 0; index < size; ++index) {
-    Item item = items[index];
-    for (int digit = 0; digit < kDigits; ++digit) ++counts[digit][digit_of(item, digit)];
-  }
-  Item *from = items, *to = spare;
-  for (int digit = 0; digit < kDigits; ++digit) {
-    uint32_t *places = counts[digit], before = 0;
-    if (places[digit_of(*from, digit)] == size) continue;
-    for (int value = 0; value < kValues; ++value) before += std::exchange(places[value], before);
+// Orders the items by `kDigits` digits of `bits` each, from the bit `lowest` up. It moves them between `from` and `to`,
+// once for each digit, the lowest first.
+template <int kDigits, class Item>
+void sort_by_digits(Item* from, Item* to, int64_t size, int lowest, int bits) {
+  uint32_t counts[kDigits][1 << kMostBits];
+  for (uint32_t* own : counts) std::fill_n(own, 1 << bits, 0);
+  vectorised([=, &counts]() mutable LOOP {  // for the shifts that come with AVX2
+    auto digit_of = [=, mask = (1u << bits) - 1](Item item, int digit)
+                        LOOP { return uint64_t{key_in(item)} >> std::min(lowest + digit * bits, 63) & mask; };
     for (int64_t index = 0; index < size; ++index) {
       Item item = from[index];
-      to[places[digit_of(item, digit)]++] = item;
+      for (int digit = 0; digit < kDigits; ++digit) ++counts[digit][digit_of(item, digit)];
     }
-    std::swap(from, to);
-  }
-  if (from != items) std::copy_n(from, size, items);
+    for (int digit = 0; digit < kDigits; ++digit, std::swap(from, to)) {
+      uint32_t *places = counts[digit], before = 0;
+      for (int value = 0; value < 1 << bits; ++value) before += std::exchange(places[value], before);
+      for (int64_t index = 0; index < size; ++index) {
+        Item item = from[index];
+        to[places[digit_of(item, digit)]++] = item;
+      }
+    }
+  });
+}
 
-  for (int64_t start = 0; unsorted > lowest && start + 1 < size; ++start) {
-    int64_t last = start;
-    while (last + 1 < size && !((key_in(items[last + 1]) ^ key_in(items[start])) >> unsorted)) ++last;
-    if (last > start) radix_sort(items + start, spare, last + 1 - start);
-    start = last;
+// Sorts by key, with room for as many items in `spare`. It orders them by the highest bits in which the keys differ,
+// and then sorts each run that agrees in those. A long list takes one digit, after which its runs fit in the cache. Any
+// other takes up to three, which leave few runs or none.
+template <class Item>
+void radix_sort(Item* items, Item* spare, int64_t size) {
+  constexpr int64_t kCached = (1 << 21) / sizeof(Item);
+  if (size <= 24) return insertion_sort(items, size);
+  if (size <= 128) return std::sort(items, items + size, [](Item a, Item b) { return key_in(a) < key_in(b); });
+
+  uint64_t differing = vectorised([=]() LOOP {
+    decltype(key_in(*items)) found = 0;
+    for (int64_t index = 0; index < size; ++index) found |= key_in(items[index]) ^ key_in(items[0]);
+    return found;
+  });
+  if (!differing) return;
+  int lowest = 0, width = 1;
+  while (!(differing >> lowest & 1)) ++lowest;
+  while (differing >> lowest >> 1 >> (width - 1)) ++width;
+  // A short list would spend its time on the counters, and so would the runs of a long one if they were too many.
+  int most = size < 2048 ? 8 : kMostBits;
+  while (size > kCached && size >> most < 2048) --most;
+  int digits = size > kCached ? 1 : std::min(3, (width + most - 1) / most);
+  int bits = std::min(most, (width + digits - 1) / digits), skipped = std::max(width - digits * bits, 0);
+  auto by_digits = digits == 1   ? sort_by_digits<1, Item>
+                   : digits == 2 ? sort_by_digits<2, Item>
+                                 : sort_by_digits<3, Item>;
+  by_digits(items, spare, size, lowest + skipped, bits);
+  if (digits % 2) std::copy_n(spare, size, items);
+
+  for (int64_t start = 0; skipped && start + 1 < size; ++start) {
+    auto agrees = [first = key_in(items[start]), shift = lowest + skipped](Item item) {
+      return !((key_in(item) ^ first) >> shift);
+    };
+    if (!agrees(items[start + 1])) continue;
+    Item* end = digits == 1 ? std::partition_point(items + start, items + size, agrees)
+                            : std::find_if_not(items + start, items + size, agrees);
+    radix_sort(items + start, spare, end - items - start);
+    start = end - items - 1;
   }
 }
