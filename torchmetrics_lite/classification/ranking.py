@@ -106,11 +106,11 @@ class _Side(NamedTuple):
 
     def from_index(self, index: Tensor) -> Tensor:
         """The weight of the samples from each index on."""
-        return len(self.scores) - index if self.weight is None else _from_each(self.weight)[index]
+        return index.neg().add_(self.scores.numel()) if self.weight is None else _from_each(self.weight)[index]
 
     def total(self) -> Tensor:
         if self.weight is None:
-            return self.scores.new_full((), len(self.scores), dtype=wide(self.scores.device))
+            return self.scores.new_full((), self.scores.numel(), dtype=wide(self.scores.device))
         return _from_each(self.weight)[0]
 
 
@@ -140,7 +140,7 @@ class ExactRanking(Ranking):
     def _ahead(self) -> tuple[Tensor, Tensor]:
         less, up_to = rank_in(self._negative.scores, self._positive.scores)
         if self._negative.weight is None:
-            count = len(self._negative.scores)
+            count = self._negative.scores.numel()
             return up_to.neg_().add_(count), less.neg_().add_(count)
         return self._negative.from_index(up_to), self._negative.from_index(less)
 

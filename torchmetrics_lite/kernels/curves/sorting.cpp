@@ -38,31 +38,33 @@ Object sorted_apart(PyObject* given, const View& scores, Span<const int8_t> labe
   int64_t rows = scores.shape[0], size = scores.shape[1];
   Span<T> values = scores.span<T>();
   Made<T> out = scratch ? Made<T>{values, Object::borrowed(given)} : make_tensor<T>({rows, size});
-  Key *bits = reinterpret_cast<Key*>(values.data), *keys = reinterpret_cast<Key*>(out.data);
+  Key *bits = reinterpret_cast<Key*>(values.data), *sorted = reinterpret_cast<Key*>(out.data);
   Made<int64_t> counts = make_array<int64_t>({rows, 2});
   int threads = threads_for(std::min(2 * rows, scores.size / kPiece));
   bool by_rows = rows >= threads;  // or else there is room for every row, and its two sides share that
-  Room<Key> spare((by_rows ? threads : rows) * size);
+  Room<Key> rooms((by_rows ? threads : rows) * size);
 
+  // The keys are sorted in the room, with the result's memory to spare, and come back as floats.
   auto split_row = [&](int64_t row, Key* room) {
-    if (scratch) std::copy_n(bits + row * size, size, room);
-    split(scratch ? room : bits + row * size, labels.data + row * size, size, keys + row * size, counts.data + 2 * row);
+    split(bits + row * size, labels.data + row * size, size, room, counts.data + 2 * row);
   };
   auto sort_side = [&](int64_t row, int64_t side, Key* room) {
     int64_t count = counts[2 * row + side], start = side ? size - count : 0;
-    Key* own = keys + row * size + start;
-    radix_sort(own, room + start, count);
-    for (int64_t index = 0; index < count; ++index) own[index] = bits_of_key(own[index]);
+    Key *keys = room + start, *own = sorted + row * size + start;
+    radix_sort(keys, own, count);
+    vectorised([=]() LOOP {
+      for (int64_t index = 0; index < count; ++index) own[index] = bits_of_key(keys[index]);
+    });
   };
   if (by_rows) {
     each_job(rows, size, threads, [&](int64_t row, int thread) {
-      Key* room = spare.data() + thread * size;
+      Key* room = rooms.data() + thread * size;
       split_row(row, room), sort_side(row, 0, room), sort_side(row, 1, room);
     });
   } else {
-    each_job(rows, size, threads, [&](int64_t row, int) { split_row(row, spare.data() + row * size); });
+    each_job(rows, size, threads, [&](int64_t row, int) { split_row(row, rooms.data() + row * size); });
     each_job(2 * rows, size, threads,
-             [&](int64_t job, int) { sort_side(job / 2, job % 2, spare.data() + job / 2 * size); });
+             [&](int64_t job, int) { sort_side(job / 2, job % 2, rooms.data() + job / 2 * size); });
   }
   return tuple({out.object, counts.object});
 }

@@ -4,7 +4,7 @@
 
 namespace {
 
-constexpr int64_t kPiece = 1 << 18;  // scores
+constexpr int64_t kPiece = 1 << 16;  // scores
 
 template <class T, class Label>
 Object stored(Scores& batch) {
