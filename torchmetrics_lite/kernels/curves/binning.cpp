@@ -200,7 +200,8 @@ Object bin_confidences(const View& preds, const View& target, std::optional<View
 template <class T, bool kLogits>
 Object transposed(const View& scores) {
   constexpr int64_t kPiece = 1 << 17;  // scores
-  int64_t rows = scores.shape[0], columns = scores.shape[1], step = std::min(rows_in_block(columns), rows);
+  int64_t rows = scores.shape[0], columns = scores.shape[1],
+          step = std::min(rows_in_block(columns) * (kLogits ? 1 : 4), rows);
   auto out = make_tensor<std::conditional_t<kLogits, double, T>>({columns, rows});
   int64_t piece = step * pieces_of(kPiece, step * columns), pieces = pieces_of(rows, piece);
   in_threads(pieces, threads_for(pieces), [&](int64_t index, int) {

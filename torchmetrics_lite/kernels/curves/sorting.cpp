@@ -23,13 +23,27 @@ void each_job(int64_t count, int64_t cost, int threads, Job&& job) {
 // Puts the keys of label 1 at the front of `keys` and those of label 0 at its back, and counts both.
 template <class Key>
 void split(const Key* bits, const int8_t* labels, int64_t size, Key* keys, int64_t* counts) {
-  int64_t front = 0, back = size - 1;
-  for (int64_t index = 0; index < size; ++index) {  // each key is written to both, since a branch would be mispredicted
-    int label = labels[index];
-    keys[front] = keys[back] = key_of_bits(bits[index]);
-    front += label == 1, back -= label == 0;
-  }
-  counts[0] = front, counts[1] = size - 1 - back;
+  vectorised([=]() LOOP {
+    int64_t front = 0, back = size;
+    for (int64_t at = 0; at < size; at += kLanes) {
+      int64_t count = std::min<int64_t>(kLanes, size - at);
+      uint64_t words[2] = {1, 1};
+      static_assert(sizeof words == kLanes);
+      if (count == kLanes) std::memcpy(words, labels + at, kLanes);
+      if (!(words[0] | words[1])) {  // among many classes, nearly all scores are negatives
+        Key block[kLanes];
+        for (int lane = 0; lane < kLanes; ++lane) block[lane] = key_of_bits(bits[at + lane]);
+        std::copy_n(block, kLanes, keys + (back -= kLanes));
+        continue;
+      }
+      for (int64_t index = at; index < at + count; ++index) {  // to both ends, since a branch would be mispredicted
+        int label = labels[index];
+        keys[front] = keys[back - 1] = key_of_bits(bits[index]);
+        front += label == 1, back -= label == 0;
+      }
+    }
+    counts[0] = front, counts[1] = size - back;
+  });
 }
 
 template <class T>
