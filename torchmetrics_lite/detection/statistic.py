@@ -15,11 +15,12 @@ from torchmetrics_lite.core.fields import Fault, Field, Rows
 from torchmetrics_lite.core.parts import each
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.detection.evaluation.scene import Objects, Scene, number_classes
+from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
 from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
 from torchmetrics_lite.detection.inputs.image_ids import Id, distinct_images, names_by_key
 from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert
 from torchmetrics_lite.kernels.boxes.order import spread
+from torchmetrics_lite.kernels.boxes.tables import corners_and_areas, number_classes
 from torchmetrics_lite.signatures.bases import BoxMetric
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.inputs import one_of
@@ -264,8 +265,7 @@ def _given(table: Columns, name: str) -> Tensor:
 
 
 def _corners_and_areas(boxes: Tensor, box_format: str) -> tuple[Tensor, Tensor]:
-    a, b, c, d = boxes.T
-    return (boxes, (c - a).mul_(d - b)) if box_format == "xyxy" else (box_convert(boxes, box_format, "xyxy"), c * d)
+    return corners_and_areas(boxes, box_format != "xyxy", box_format == "cxcywh")
 
 
 def _bytes_by_image(counts: Tensor, *columns: Tensor) -> Callable[[int], bytes]:

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side
-from torchmetrics_lite.kernels.boxes.order import best_first, regroup
+from torchmetrics_lite.kernels.boxes.order import best_by_group, regroup
+from torchmetrics_lite.kernels.boxes.tables import number_classes
 
 Labels = Mapping[int, str] | Sequence[str] | None  # the name of each class id
 
@@ -96,9 +97,18 @@ class Scene:
         return replace(self, found=found, true=true, classes=torch.zeros_like(self.classes[:1]))
 
     @cached_property
+    def _ranked(self) -> tuple[Tensor, Tensor]:
+        return best_by_group(self.scores, self.found.label, len(self.classes))
+
+    @property
     def ranking(self) -> Tensor:
         """The detections by class, and then best first."""
-        return regroup(best_first(self.scores), self.found.label, len(self.classes))
+        return self._ranked[0]
+
+    @property
+    def class_starts(self) -> Tensor:
+        """Where each class starts in `ranking`, and where the last one ends."""
+        return self._ranked[1]
 
     @cached_property
     def turns(self) -> Tensor:
@@ -122,17 +132,6 @@ class Scene:
 
 def _near_unit_square(corners: Tensor) -> bool:
     return bool((corners - 0.5).abs().max() <= _FRACTION_SPAN / 2)
-
-
-def number_classes(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The distinct labels of both sides, and each side's labels as indices into them."""
-    bounds = [int(bound) for labels in (found, true) if len(labels) for bound in labels.aminmax()]
-    if bounds and min(bounds) >= 0 and (size := max(bounds) + 1) <= 2**16:  # counting is quicker than sorting
-        present = found.bincount(minlength=size) + true.bincount(minlength=size) > 0
-        index = present.cumsum(0) - 1
-        return present.nonzero()[:, 0], index.index_select(0, found), index.index_select(0, true)
-    classes, index = torch.cat([found, true]).unique(return_inverse=True)
-    return classes, index[: len(found)], index[len(found) :]
 
 
 def class_names(classes: Tensor, labels: Labels) -> list[str]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from torchmetrics_lite.kernels.boxes.overlap import pairwise_iou
+from torchmetrics_lite.kernels.dispatch import has_twins
 from torchmetrics_lite.tensors.devices import on_host, wide
 from torchmetrics_lite.tensors.inputs import as_tensor, one_of
 
@@ -56,7 +57,7 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy", *, aligned: bool 
     a, b, dtype = check_pair("box_iou", boxes1, boxes2, fmt, aligned)
     if aligned:
         result = _iou(a, b)
-    elif not is_recording() and _many_pairs(a, b) and _plain(a) and _plain(b):
+    elif not is_recording() and _repays_kernel(a, b) and _plain(a) and _plain(b):
         batch = _leading(a, b, 2)
         a, b = (boxes.expand(*batch, -1, 4).reshape(-1, *boxes.shape[-2:]) for boxes in (a, b))
         result = pairwise_iou(a, b).view(*batch, a.shape[1], b.shape[1])
@@ -88,8 +89,8 @@ def _leading(a: Tensor, b: Tensor, own: int) -> tuple[int, ...]:
     return first if same else torch.broadcast_shapes(first, second)
 
 
-def _many_pairs(a: Tensor, b: Tensor) -> bool:
-    return a.shape[-2] * b.shape[-2] * math.prod(_leading(a, b, 2)) >= 2**14
+def _repays_kernel(a: Tensor, b: Tensor) -> bool:
+    return a.shape[-2] * b.shape[-2] * math.prod(_leading(a, b, 2)) >= (1 if has_twins(a) else 2**14)
 
 
 def shared_and_union(a: Tensor, b: Tensor, touch_has_slope: bool = True) -> tuple[Tensor, Tensor]:

@@ -6,15 +6,18 @@ Each is the IoU less a penalty, which still tells near from far where boxes do n
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.detection.ops.boxes import check_pair, share, shared_and_union
+from torchmetrics_lite.detection.ops.boxes import check_pair, is_recording, share, shared_and_union
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.tensors.inputs import number, one_of
 
 _EPS = 1e-7
 _Measure = Callable[[Tensor, Tensor], Tensor]  # corners [..., 4] that broadcast, to [...]
+_GENERALIZED, _DISTANCE, _COMPLETE = range(3)  # the penalties, as kernels/boxes/losses.cpp numbers them
 
 
 def generalized_box_iou(boxes1: Tensor, boxes2: Tensor, *, aligned: bool = False) -> Tensor:
@@ -61,7 +64,7 @@ def generalized_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "n
     >>> generalized_box_iou_loss(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[30, 0, 40, 10]]))
     tensor([1.5000])
     """
-    return _loss("generalized_box_iou_loss", partial(_generalized, loss_eps=_checked(eps)), boxes1, boxes2, reduction)
+    return _loss("generalized_box_iou_loss", boxes1, boxes2, reduction, _GENERALIZED, _checked(eps), 0.0)
 
 
 def distance_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none", eps: float = _EPS) -> Tensor:
@@ -73,8 +76,7 @@ def distance_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none
     >>> distance_box_iou_loss(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[10, 0, 20, 10]]), "mean")
     tensor(1.2000)
     """
-    measure = partial(_distance, eps=_checked(eps), loss_eps=_checked(eps))
-    return _loss("distance_box_iou_loss", measure, boxes1, boxes2, reduction)
+    return _loss("distance_box_iou_loss", boxes1, boxes2, reduction, _DISTANCE, _checked(eps), 0.0)
 
 
 def complete_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none", eps: float = _EPS) -> Tensor:
@@ -86,8 +88,7 @@ def complete_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none
     >>> complete_box_iou_loss(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[0, 0, 10, 6]]))
     tensor([0.4214])
     """
-    measure = partial(_complete, eps=_EPS, loss_eps=_EPS, weight_eps=_checked(eps))
-    return _loss("complete_box_iou_loss", measure, boxes1, boxes2, reduction)
+    return _loss("complete_box_iou_loss", boxes1, boxes2, reduction, _COMPLETE, _EPS, _checked(eps))
 
 
 def _checked(eps: float) -> float:
@@ -100,12 +101,54 @@ def _compare(caller: str, measure: _Measure, boxes1: Tensor, boxes2: Tensor, ali
     return (measure(a, b) if aligned else measure(a.unsqueeze(-2), b.unsqueeze(-3))).to(dtype)
 
 
-def _loss(caller: str, measure: _Measure, boxes1: Tensor, boxes2: Tensor, reduction: str) -> Tensor:
+def _loss(caller: str, boxes1: Tensor, boxes2: Tensor, reduction: str, *options: Any) -> Tensor:
     one_of("reduction", reduction, ("none", "mean", "sum"))
-    losses = 1 - _compare(caller, measure, boxes1, boxes2, aligned=True)
+    a, b, dtype = check_pair(caller, boxes1, boxes2, "xyxy", aligned=True)
+    losses = _losses_by_loop(a, b, options) if a.dtype == dtype and not is_recording() else NotImplemented
+    if losses is NotImplemented:
+        losses = 1 - _measure_of_loss(a, b, *options).to(dtype)
     if reduction == "none":
         return losses
     return losses.mean() if reduction == "mean" and losses.numel() else losses.sum()
+
+
+def _measure_of_loss(a: Tensor, b: Tensor, penalty: int, eps: float, weight_eps: float) -> Tensor:
+    a, b = _upright(a), _upright(b)
+    if penalty == _GENERALIZED:
+        return _generalized(a, b, eps)
+    return _distance(a, b, eps, eps) if penalty == _DISTANCE else _complete(a, b, eps, weight_eps, eps)
+
+
+def _losses_by_loop(a: Tensor, b: Tensor, options: tuple[Any, ...]) -> Any:
+    """The losses, or NotImplemented. Forward mode and `torch.func` follow the definition."""
+    if not uses_loops() or torch._C._are_functorch_transforms_active():
+        return NotImplemented
+    losses = loops.iou_losses(a.detach(), b.detach(), *options)
+    if losses is NotImplemented or not (a.requires_grad or b.requires_grad):
+        return losses
+    return _WithGradient.apply(a, b, (losses, *options))
+
+
+class _WithGradient(torch.autograd.Function):
+    """Gives losses that a loop has computed the gradient of another loop, or for a double backward the definition's."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, computed: tuple[Any, ...]) -> Tensor:
+        losses, *ctx.options = computed
+        ctx.save_for_backward(a, b)
+        return losses
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (a, b), twice = ctx.saved_tensors, torch.is_grad_enabled()
+        if not twice and uses_loops():
+            gradients = loops.iou_loss_gradients(a.detach(), b.detach(), *ctx.options, gradient)
+            if gradients is not NotImplemented:
+                return *gradients, None
+        with torch.enable_grad():  # the views keep the two gradients apart, even if `a` is `b` or was made from it
+            a, b = (boxes.view_as(boxes) if boxes.requires_grad else boxes.detach().requires_grad_() for boxes in (a, b))
+            losses = 1 - _measure_of_loss(a, b, *ctx.options)
+        return *torch.autograd.grad(losses, (a, b), gradient, create_graph=twice), None
 
 
 def _upright(boxes: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torchmetrics_lite.detection.ops.boxes import check_boxes, is_recording, shape_of
 from torchmetrics_lite.detection.ops.operators import recorded_soft_survivors, recorded_survivors
 from torchmetrics_lite.detection.ops.survivors import soft_survivors, survivors
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.tensors.inputs import as_tensor, integer, number, one_of
 
 _PAPER_THRESHOLDS = {"linear": 0.3, "gaussian": 0.0}
@@ -138,12 +139,17 @@ def _columns(boxes: Tensor, scores: Tensor, image: Tensor | int, chosen: Tensor)
 
 
 def _one_image(caller: str, boxes: Tensor, scores: Tensor, labels: Tensor | None, *given: Any) -> Tensor:
+    options, recording = _options(*given), is_recording()
+    if not recording and uses_loops():  # for a few hundred boxes, all below would take longer than the suppression
+        kept = loops.suppress_one_image(boxes, scores, labels, *options)
+        if kept is not NotImplemented:
+            return kept
     boxes, scores, labels = _check_one_image(caller, boxes, scores, labels)
     n = boxes.shape[0]
     batch = boxes.view(1, n, 1, 4), scores.view(1, n, 1), None if labels is None else labels.view(1, n)
-    if is_recording():
-        return recorded_survivors(caller, *batch, *_options(*given))[0]
-    kept, (count,) = survivors(caller, *batch, *_options(*given))
+    if recording:
+        return recorded_survivors(caller, *batch, *options)[0]
+    kept, (count,) = survivors(caller, *batch, *options)
     return kept[0, :count]
 
 

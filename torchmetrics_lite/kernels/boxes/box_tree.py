@@ -5,13 +5,15 @@ tree. A node bounds the IoU of all its boxes with a true box, which therefore de
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, box_pairs, iou_of_pairs, rivals
+from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side, as_pairs, box_pairs, iou_of_pairs, rivals
 from torchmetrics_lite.kernels.boxes.order import spread, take
 from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 _FEW_RIVALS = 128  # up to so many pairs for each box, it is quicker to compare them all
 _CHILDREN = 4  # of a node
@@ -19,6 +21,13 @@ _SLACK = 0.999  # so that rounding never rules out a pair that is exactly on the
 _BITS = 10  # of each coordinate of a centre, in the sorting key
 
 
+def _compare_all(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Any:
+    """The loop of `box_pairs`, which declines where the tree is quicker."""
+    most = _FEW_RIVALS * (order.numel() + crowd.numel()) if least > 0 else None
+    return as_pairs(loops.box_pairs(order, found, true, crowd, least, most))
+
+
+@kernel(cpu=_compare_all)
 def close_boxes(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
     """What `box_pairs` gives, in a time that grows with the boxes and their close pairs, and not with all pairs."""
     if least > 0 and min(len(order), len(crowd)) > _FEW_RIVALS:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.order import runs, spread, take
 from torchmetrics_lite.kernels.boxes.overlap import intersection, tile_size
-from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 # The highest threshold in effect. As in pycocotools, it allows for the rounding in the IoU of equal boxes.
 HIGHEST_IOU = 1 - 1e-10
@@ -30,6 +30,11 @@ class Pairs(NamedTuple):
     turn: Tensor  # the detection's place in an order
     truth: Tensor
     overlap: Tensor
+
+
+def as_pairs(columns: Any) -> Any:
+    """What a loop gives, as `Pairs` unless it has declined."""
+    return columns if columns is NotImplemented else Pairs(*columns)
 
 
 def close_pairs(
@@ -57,7 +62,6 @@ def rivals(order: Tensor, found: Side, true: Side) -> tuple[Tensor, Tensor]:
     return starts, torch.searchsorted(groups, true.group, right=True) - starts
 
 
-@kernel("numba", "numpy", numba_from=2**17, numba_if=once_repaid(2**22))
 def box_pairs(order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
     """`close_pairs` by the IoU of boxes. A `crowd` overlaps a detection by the share of it that is covered."""
     return close_pairs(order, found, true, partial(iou_of_pairs, found, true, crowd), least)
@@ -69,6 +73,7 @@ def iou_of_pairs(found: Side, true: Side, crowd: Tensor, rows: Tensor, truth: Te
     return _over_union(shared, rows, truth, found, true, crowd)
 
 
+@kernel(cpu=lambda *args: as_pairs(loops.table_pairs(*args)))
 def mask_pairs(pixels: Tensor, order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
     """As `box_pairs`, from a table of the `pixels` that masks share."""
 
@@ -78,6 +83,11 @@ def mask_pairs(pixels: Tensor, order: Tensor, found: Side, true: Side, crowd: Te
     return close_pairs(order, found, true, iou, least)
 
 
+def _stored_pairs(overlaps: Tensor, order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Any:
+    return as_pairs(loops.table_pairs(overlaps, order, found, true, None, least))
+
+
+@kernel(cpu=_stored_pairs)
 def stored_pairs(overlaps: Tensor, order: Tensor, found: Side, true: Side, crowd: Tensor, least: float) -> Pairs:
     """`close_pairs` from a table of the `overlaps` themselves, which are the same for a `crowd`."""
     return close_pairs(order, found, true, lambda rows, truth: _looked_up(overlaps, rows, truth, found, true), least)

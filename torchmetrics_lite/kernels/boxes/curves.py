@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 
-@kernel("numba", numba_from=2**19, numba_if=once_repaid(2**24))
+@kernel(cpu=loops.hit_precisions)
 def hit_precisions(
     counted: Tensor, class_starts: Tensor, positions: Tensor, wins: Tensor, ignored: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,6 +44,28 @@ def hit_precisions(
         hits.append(pair)
         precisions.append(_best_from_here(precision, curve, len(origins)))
     return _running(torch.cat(lengths)).long(), torch.cat(hits), torch.cat(precisions)
+
+
+@kernel(cpu=loops.at_recalls)
+def at_recalls(values: Tensor, starts: Tensor, lengths: Tensor, positives: Tensor, recalls: Tensor) -> Tensor:
+    """[ranges, thresholds, classes, recalls]: of the `values` of a curve's true positives, that at each recall, or 0.
+
+    The curves have `starts` and `lengths` [ranges, thresholds, classes], and `positives` [ranges, classes] to find.
+    """
+    total = positives.clamp_min(1).double()[:, None, :, None]
+    needed = (recalls * total).ceil_()  # then the least k whose rounded k / total reaches the recall, exactly
+    needed -= ((needed - 1) / total >= recalls).double()
+    needed += (needed / total < recalls).double()
+    place, padded = (needed.long() - 1).clamp_min_(0), torch.cat([values, values.new_zeros(1)])
+    index = (starts[..., None] + place).masked_fill_(place >= lengths[..., None], len(values))
+    return padded.index_select(0, index.flatten()).view_as(index)
+
+
+@kernel(cpu=loops.hits_among)
+def hits_among(chosen: Tensor, pairs: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
+    """For each curve, how many of the `pairs` of its true positives are `chosen` [pairs]."""
+    running = _running(chosen.index_select(0, pairs))
+    return (running[starts + lengths] - running[starts]).long()
 
 
 def _running(counts: Tensor) -> Tensor:

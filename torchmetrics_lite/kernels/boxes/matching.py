@@ -5,12 +5,12 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.candidates import Pairs
 from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup, runs, take
-from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 _MANY_STEPS = 32
 
 
-@kernel("numba", "numpy", numba_from=2**17, numba_if=once_repaid(2**22))
+@kernel(cpu=lambda order, groups, pairs, *others: loops.match_pairs(order, *pairs, *others))
 def match_pairs(
     order: Tensor,
     groups: Tensor,

@@ -8,10 +8,10 @@ from torch import Tensor
 from torchmetrics_lite.kernels.boxes.nms_band import suppress_in_band
 from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, regroup, runs, spread
 from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_size
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 
-@kernel("numba", "triton")
+@kernel("triton", cpu=loops.suppress)
 def suppress(
     boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float, score_threshold: float, limit: int
 ) -> tuple[Tensor, Tensor]:

@@ -4,10 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, loops
+from torchmetrics_lite.tensors.arithmetic import quiet
 
 
-@kernel("numba")
+@kernel(cpu=loops.decay)
+@quiet
 def decay(
     columns: Tensor, scores: Tensor, sizes: Tensor, iou_threshold: float, sigma: float, least: float, limit: int
 ) -> Tensor:

@@ -7,7 +7,7 @@ So each order here is the order of the narrowest integers that give it.
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel, once_repaid
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 
 def best_first(scores: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def best_first(scores: Tensor) -> Tensor:
     return torch.where(bits < 0, magnitude, -magnitude).argsort(stable=True)
 
 
-@kernel("numba", numba_from=2**17, numba_if=once_repaid(2**22))
+@kernel(cpu=loops.regroup)
 def regroup(order: Tensor, groups: Tensor, count: int) -> Tensor:
     """Rearrange the row indices `order` by the rows' `groups`, in [0, count), keeping the order within each group."""
     if count <= 1:
@@ -29,17 +29,38 @@ def regroup(order: Tensor, groups: Tensor, count: int) -> Tensor:
     return order.index_select(0, groups.to(dtype).index_select(0, order).argsort(stable=True))
 
 
+@kernel(cpu=loops.best_by_group)
+def best_by_group(scores: Tensor, groups: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The rows by their `groups`, in [0, count), and then `best_first`; and where each group starts, [count + 1]."""
+    starts = torch.cat([groups.new_zeros(1), groups.bincount(minlength=count).cumsum(0)])
+    return regroup(best_first(scores), groups, count), starts
+
+
 def runs(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For the runs of equal neighbours in `keys`: the run of each row, and the start and the length of each run."""
     _, run, lengths = torch.unique_consecutive(keys, return_inverse=True, return_counts=True)
     return run, lengths.cumsum(0) - lengths, lengths
 
 
-@kernel("numba", numba_from=2**17, numba_if=once_repaid(2**22))
 def places_in_runs(keys: Tensor) -> Tensor:
     """Each row's place in its run of equal `keys`: [7, 7, 7, 2, 2] gives [0, 1, 2, 0, 1]."""
     run, starts, _ = runs(keys)
     return torch.arange(len(keys), device=keys.device).sub_(starts.index_select(0, run))
+
+
+@kernel(cpu=loops.ranks_in_groups)
+def ranks_in_groups(order: Tensor, groups: Tensor) -> tuple[Tensor, int]:
+    """Each row's place in its group, for an `order` of all rows that keeps `groups` together; and the largest size."""
+    places = places_in_runs(groups.index_select(0, order))
+    return torch.empty_like(places).scatter_(0, order, places), int(places.max()) + 1 if len(places) else 0
+
+
+@kernel(cpu=loops.places_in_order)
+def places_in_order(order: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The rising positions of some `rows` in an `order` of all, and the stable order of `rows` that gives those."""
+    everyone = torch.arange(len(order), device=order.device)
+    positions, by_position = torch.empty_like(order).scatter_(0, order, everyone).index_select(0, rows).sort(stable=True)
+    return positions, by_position
 
 
 def spread(starts: Tensor, lengths: Tensor, step: int = 1) -> tuple[Tensor, Tensor]:

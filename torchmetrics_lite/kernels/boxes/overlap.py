@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 from torchmetrics_lite.tensors.memory import empty_result
 
 # Three tensors of the shape of a result, to work in. Fresh ones for each tile may come as fresh pages each time.
@@ -37,7 +37,7 @@ def overlap(a: Tensor, b: Tensor, work: Work = (None, None, None), out: Tensor |
     return torch.div(shared, torch.add(a[4], b[4], out=work[2]).sub_(shared), out=shared if out is None else out)
 
 
-@kernel("numba", numba_from=2**13)
+@kernel(cpu=loops.pairwise_iou)
 def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
     """The IoU [batch, n, m] of the corners [batch, n, 4] and [batch, m, 4], a tile at a time."""
     (batch, n, _), m = first.shape, second.shape[1]

@@ -3,21 +3,31 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
-from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU, Pairs, Side, close_pairs, rivals
+from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU, Side, close_pairs, rivals
 from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, runs
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 _BLOCK = 2**9  # pairs that `_greedy` sifts at once, before it looks at each that is left
+_FEW_RIVALS = 8  # pairs for each box
 
 
-@kernel("numpy")
+def _pair_few(order: Tensor, found: Side, true: Side, threshold: float) -> Any:
+    """Where groups are small, the pairs that do not overlap can be listed with the others."""
+    detections, truths = order.numel(), true.area.numel()
+    no_crowd, most = order.new_zeros(truths, dtype=torch.bool), _FEW_RIVALS * (detections + truths)
+    pairs = loops.box_pairs(order, found, true, no_crowd, min(threshold, HIGHEST_IOU), most)
+    return pairs if pairs is NotImplemented else _pair_off(*pairs, detections, truths)[0]
+
+
+@kernel(cpu=_pair_few)
 def paired_iou(order: Tensor, found: Side, true: Side, threshold: float) -> Tensor:
     """The IoU of each true box with its partner, or NaN: in each group the best pair is taken, then the next best.
 
@@ -25,7 +35,7 @@ def paired_iou(order: Tensor, found: Side, true: Side, threshold: float) -> Tens
     """
     least = min(max(threshold, torch.finfo(torch.float64).tiny), HIGHEST_IOU)
     pairs = close_boxes(order, found, true, torch.zeros_like(true.area, dtype=torch.bool), least)
-    result, used = _pair_off(pairs, len(order), len(true.area))
+    result, used = _pair_off(*pairs, len(order), len(true.area))
     if threshold == 0:  # what remains does not overlap, so it is enough to count each group's spare detections
         spare, single = found.group[order[~used]], result.isnan().nonzero()[:, 0]
         groups, by_group = true.group[single].sort(stable=True)
@@ -56,13 +66,13 @@ def paired_by(
         turns = order[starts[low] : starts[high - 1] + counts[high - 1]]
         some = Side(*(column[by_group[low:high]] for column in true))
         pairs = close_pairs(turns, found, some, partial(overlap_of, some.geometry), threshold)
-        result[by_group[low:high]] = _pair_off(pairs, len(turns), high - low)[0]
+        result[by_group[low:high]] = _pair_off(*pairs, len(turns), high - low)[0]
     return result
 
 
-def _pair_off(pairs: Pairs, detections: int, truths: int) -> tuple[Tensor, Tensor]:
+@kernel(cpu=loops.pair_off)
+def _pair_off(turn: Tensor, truth: Tensor, overlap: Tensor, detections: int, truths: int) -> tuple[Tensor, Tensor]:
     """The overlap [truths] of each true box with its partner, or NaN; and which [detections] have a partner."""
-    turn, truth, overlap = pairs
     result = overlap.new_full((truths,), torch.nan)
     used = turn.new_zeros(detections, dtype=torch.bool)
     # A pair that is the best left for both its boxes is one that the greedy rule takes; each round takes all such.
