@@ -78,7 +78,7 @@ void match(const Problem& problem, Piece& piece) {
         if (one.overlap != other.overlap) return one.overlap > other.overlap;
         return problem.nearest_only ? one.pair < other.pair : one.pair > other.pair;
       });
-      if (problem.nearest_only) options.resize(1);
+      if (problem.nearest_only) options.erase(options.begin() + 1, options.end());
     }
     for (Option& option : options) {
       int levels = 0;

@@ -1,5 +1,6 @@
 // The loop of nms.py: each candidate, best first, is tested against the boxes kept so far in its class.
 
+#include <array>
 #include <cmath>
 #include <functional>
 
@@ -95,17 +96,67 @@ Scratch<Entry> by_class(const Image& image, const std::vector<Entry>& ranking) {
   return entries;
 }
 
-// Kept boxes, which are tested with no branch. A lane that is not yet filled holds a point, which overlaps nothing.
+// Boxes that are tested at once, with no branch. A lane that is not yet filled holds a point, which overlaps nothing.
 template <class T>
-struct Kept {
-  T numbers[5 * kLanes];
-
-  IN_LOOP BoxColumns<T> boxes() { return {numbers, kLanes}; }
-  IN_LOOP bool strikes(const Box<T>& box, T threshold) {
-    int struck = 0;
-    KEEP_LOOP for (int lane = 0; lane < kLanes; ++lane) struck |= box.iou(boxes()[lane]) > threshold ? -1 : 0;
-    return struck;
+class Strip {
+ public:
+  void clear() { blocks.clear(), count = 0; }
+  IN_LOOP void add(const Box<T>& box) {
+    if (count % kLanes == 0) blocks.emplace_back();
+    BoxColumns<T>{blocks.back().data(), kLanes}.set(count++ % kLanes, box);
   }
+  IN_LOOP bool strikes(const Box<T>& box, T threshold) {
+    for (auto& block : blocks) {
+      BoxColumns<T> kept{block.data(), kLanes};
+      int struck = 0;
+      KEEP_LOOP for (int lane = 0; lane < kLanes; ++lane) struck |= box.iou(kept[lane]) > threshold ? -1 : 0;
+      if (struck) return true;
+    }
+    return false;
+  }
+
+ private:
+  std::vector<std::array<T, 5 * kLanes>> blocks;
+  int64_t count = 0;
+};
+
+// The kept boxes of a class. If it is large, each is listed in all the vertical strips of the image that it touches.
+//
+// An IoU above the threshold takes more than that share of a candidate's width. So whatever strikes a candidate touches
+// what is left of it when a little less than that share is cut from either side, and only those strips are searched.
+template <class T>
+class Kept {
+ public:
+  Kept(Span<const T> all, T iou_threshold)
+      : corners(all), threshold(iou_threshold), margin(lesser(T(0.99) * threshold, T(0.49))) {}
+
+  void start_class(int64_t candidates) {
+    for (int strip = 0; strip <= last; ++strip) strips[strip].clear();
+    last = candidates < 512 ? 0 : kStrips - 1;
+    if (!last || scale != 0) return;
+    T right = left = corners[0];
+    for (int64_t x = 0; x < corners.size; x += 2) left = lesser(left, corners[x]), right = greater(right, corners[x]);
+    scale = kStrips / (right - left + std::numeric_limits<T>::epsilon()) + std::numeric_limits<T>::min();
+  }
+  IN_LOOP bool add_unless_struck(const Box<T>& box) {
+    bool precise = box.area * margin > std::numeric_limits<T>::min() * T(0x1p30);  // or its IoU may be rounded far up
+    T cut = precise ? margin * (box.x2 - box.x1) : 0;
+    for (int strip = strip_of(box.x1 + cut), end = strip_of(box.x2 - cut); strip <= end; ++strip) {
+      if (strips[strip].strikes(box, threshold)) return false;
+    }
+    for (int strip = strip_of(box.x1), end = strip_of(box.x2); strip <= end; ++strip) strips[strip].add(box);
+    return true;
+  }
+
+ private:
+  static constexpr int kStrips = 16;
+
+  IN_LOOP int strip_of(T x) const { return last ? static_cast<int>(lesser(greater((x - left) * scale, T{0}), T(last))) : 0; }
+
+  Span<const T> corners;
+  T threshold, margin, left = 0, scale = 0;
+  Strip<T> strips[kStrips];
+  int last = 0;
 };
 
 template <class T>
@@ -113,25 +164,21 @@ std::vector<int64_t> survivors_among(const std::vector<Entry>& ranking, const Im
                                      const Options& options) {
   Scratch<Entry> entries = by_class(image, ranking);
   Scratch<uint8_t> survives(entries.size, 0);
-  T threshold = static_cast<T>(options.iou_threshold);
-  std::vector<Kept<T>> kept;
+  Kept<T> kept(corners, static_cast<T>(options.iou_threshold));
   vectorised([&]() LOOP {
-    Box<T> boxes[64];  // fetched ahead of their tests, so that the waits for memory overlap
-    int64_t count = 0;
-    for (int64_t place = 0; place < entries.size; ++place) {
-      for (int64_t ahead = 0; place % 64 == 0 && ahead < std::min<int64_t>(64, entries.size - place); ++ahead) {
+    constexpr int64_t kAhead = 64;
+    Box<T> boxes[kAhead];  // fetched ahead of their tests, so that the waits for memory overlap
+    for (int64_t place = 0, class_end = 0, count = 0; place < entries.size; ++place) {
+      for (int64_t ahead = 0; place % kAhead == 0 && ahead < std::min(kAhead, entries.size - place); ++ahead) {
         int64_t candidate = row_of(ranking[row_of(entries[place + ahead])]);
         boxes[ahead] = Box<T>::at(&corners.at(4 * (image.sharing == 1 ? candidate : candidate / image.sharing)));
       }
-      if (place && key_of(entries[place]) != key_of(entries[place - 1])) kept.clear(), count = 0;
-      if (count == options.limit) continue;
-      const Box<T> box = boxes[place % 64];
-      auto some = kept.begin();
-      while (some != kept.end() && !some->strikes(box, threshold)) ++some;
-      if (some != kept.end()) continue;
-      if (count % kLanes == 0) kept.emplace_back();
-      kept.back().boxes().set(count++ % kLanes, box);
-      survives[row_of(entries[place])] = 1;
+      if (place == class_end) {
+        while (class_end < entries.size && key_of(entries[class_end]) == key_of(entries[place])) ++class_end;
+        kept.start_class(class_end - place), count = 0;
+      }
+      if (count < options.limit && kept.add_unless_struck(boxes[place % kAhead]))
+        survives[row_of(entries[place])] = 1, ++count;
     }
   });
   std::vector<int64_t> survivors(static_cast<size_t>(std::min(options.limit, entries.size)));
