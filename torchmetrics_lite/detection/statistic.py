@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from torchmetrics_lite.core.parts import each
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
-from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch
+from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch, join_good_batch
 from torchmetrics_lite.detection.inputs.image_ids import Id, distinct_images, names_by_key
 from torchmetrics_lite.detection.ops.boxes import FORMATS, box_convert
 from torchmetrics_lite.kernels.boxes.order import spread
@@ -56,13 +56,18 @@ class StoredBoxes(Statistic):
         }
 
     def prepare(self, preds: Any, target: Any) -> tuple[Any, ...]:
-        joined = self._joined(preds, target)
-        return tuple([Fresh(joined[name]) if name in joined else None for name in self._tables])
+        joined = NotImplemented
+        if self.iou_types == ("bbox",):
+            joined = join_good_batch(preds, target, self.box_format, self.scored, self.num_classes)
+        if not (good := joined is not NotImplemented):
+            joined = self._joined(preds, target)
+        return (*[Fresh(joined[name]) if name in joined else None for name in self._tables], good)
 
-    def measure(self, *tables: Tensor | None) -> Parts:
+    def measure(self, *prepared: Any) -> Parts:
+        *tables, good = prepared
         columns = {name: rows for name, rows in zip(self._tables, tables, strict=True) if rows is not None}
         parts: Parts = {name: [column] for name, column in columns.items()}
-        if not (on_host(columns["images"]) and self._plainly_good(columns)):
+        if not good and not (on_host(columns["images"]) and self._plainly_good(columns)):
             masks = [bad for _, _, bad in self._checks(columns)]
             parts["bad_boxes"] = Fault.of(torch.cat(masks)) if masks else None
         return parts
@@ -78,7 +83,7 @@ class StoredBoxes(Statistic):
         images = each(saved["images"], lambda rows: torch.nn.functional.pad(rows, (0, len(_LATER_COLUMNS))))
         return {**saved, "images": images, **{name: [] for name in ("names", *_LATER_COLUMNS)}}
 
-    @property
+    @cached_property
     def _tables(self) -> list[str]:
         return [name for name, field in self.layout.items() if isinstance(field, Rows)]
 
@@ -144,11 +149,7 @@ class StoredBoxes(Statistic):
 
     def _derived(self, columns: Columns) -> dict[str, Columns]:
         """For each side, columns that are not stored, and must be made before any object is left out."""
-        table = table_of(columns)
-        return {
-            side: {f"has_{name}": _given(table, name)} if name in columns else {}
-            for side, name in (("preds", "found_area"), ("target", "area"))
-        }
+        return {"preds": {}, "target": {}}
 
     def _true_marks(self, columns: Columns) -> Tensor:
         """[true objects, ...]: what shows that two images under one id are not the same."""
@@ -185,11 +186,12 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     if not statistic.scored:
         columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
     derived = statistic._derived(columns)
+    for name in ("found_area", "area"):
+        if name in columns and len(totals[name]) < len(columns[name]):
+            derived[OPTIONAL[name].side][f"has_{name}"] = _given(table, name)
     columns |= {name: column for side in derived.values() for name, column in side.items()}
     checks = [*statistic._checks(columns)] if totals.findings is not None and totals["bad_boxes"][0] > 0 else []
-    objects_of = _bytes_by_image(table["target"], statistic._true_marks(columns), columns["true_labels"])
-    order = distinct_images(image_ids(totals), objects_of, _bytes_by_image(table["preds"], columns["scores"]))
-    in_order, images = order == [*range(len(table["id"]))], table["id"].new_tensor(order)
+    images, in_order = _counted_images(totals, columns, table)
 
     for side, stored in statistic._sides.items():
         counts, names = table[side], [name for name in (*stored, *derived[side]) if name in columns]
@@ -206,13 +208,28 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
     found = Objects(*statistic._geometry(columns, "", iou_type), labels, columns["preds"])
     true = Objects(*statistic._geometry(columns, "true_", iou_type), true_labels, columns["target"])
-    found, true = (
-        replace(side, size=columns[name].where(columns[f"has_{name}"], side.size)) if name in columns else side
-        for side, name in ((found, "found_area"), (true, "area"))
-    )
+    found, true = _with_sizes(found, columns, "found_area"), _with_sizes(true, columns, "area")
     none = torch.zeros_like(true_labels, dtype=torch.bool)
     flags = columns.get("iscrowd", none), columns.get("difficult", none)
     return statistic._with_overlap(Scene(found, columns["scores"], true, *flags, classes, images), columns, iou_type)
+
+
+def _with_sizes(objects: Objects, columns: Columns, name: str) -> Objects:
+    """The objects with the areas that were given, in the column `name`, as their sizes."""
+    if name not in columns:
+        return objects
+    given = columns.get(f"has_{name}")
+    return replace(objects, size=columns[name] if given is None else columns[name].where(given, objects.size))
+
+
+def _counted_images(totals: Totals, columns: Columns, table: Columns) -> tuple[Tensor, bool]:
+    """`distinct_images`, and whether that is all of them in order of arrival."""
+    ids, has_id = table["id"].cpu().numpy(), table["has_id"].cpu().numpy()
+    if not has_id.any() or (has_id.all() and not len(totals["names"]) and (ids[:-1] < ids[1:]).all()):
+        return torch.arange(len(ids), device=table["id"].device), True
+    objects_of = _bytes_by_image(table["target"], totals.statistic._true_marks(columns), columns["true_labels"])
+    order = distinct_images(image_ids(totals), objects_of, _bytes_by_image(table["preds"], columns["scores"]))
+    return table["id"].new_tensor(order), order == [*range(len(ids))]
 
 
 def image_ids(totals: Totals) -> list[Id | None]:
@@ -244,7 +261,7 @@ def _stored(totals: Totals, device: torch.device) -> Columns:
     """The stored tables. An optional column has zeros for the images that lack it, and is left out if all do."""
     columns = {}
     for name, field in totals.statistic.layout.items():
-        if isinstance(field, Rows) and (name not in OPTIONAL or len(totals[name])):
+        if isinstance(field, Rows) and (name not in OPTIONAL or (name in totals.parts and totals[name].numel())):
             column = send(totals[name], device)
             columns[name] = column if column.dtype == field.dtype else column.to(field.dtype)
     for name in columns.keys() & OPTIONAL:

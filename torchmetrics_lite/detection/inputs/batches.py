@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.inputs.image_ids import key_of, packed_names, read_id
 from torchmetrics_lite.detection.ops.boxes import check_format
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.inputs import as_tensor
 
@@ -39,6 +42,34 @@ IMAGE_COLUMNS = ("preds", "target", "id", "has_id", *OPTIONAL)
 
 _ROWS = {"boxes": (4,), "xywh": (4,)}
 _IOU_TYPES = {"masks": "segm", "keypoints": "keypoints"}
+
+
+class Kind(IntEnum):
+    """What a column holds, which tells kernels/boxes/batches.cpp its type and its good values."""
+
+    CORNERS, SIZED_BOXES, WRITTEN, LABEL, SCORE, AREA, FLAG = range(7)
+
+
+def join_good_batch(preds: Any, target: Any, box_format: str, scored: bool, num_classes: int | None) -> Any:
+    """`join_batch` by a loop, for plain tensors on the CPU with no bad value. For any others, NotImplemented."""
+    if not uses_loops():
+        return NotImplemented
+    return loops.join_images(preds, target, _wanted(box_format, scored), num_classes)
+
+
+@cache
+def _wanted(box_format: str, scored: bool) -> tuple[tuple[str, bool, str, Kind, bool], ...]:
+    """For each column: its name, whether it is the target's, its key, its kind, and whether it is optional."""
+    boxes = Kind.CORNERS if box_format == "xyxy" else Kind.SIZED_BOXES
+    kinds = {"area": Kind.AREA, "xywh": Kind.WRITTEN, "iscrowd": Kind.FLAG, "difficult": Kind.FLAG}
+    return (
+        ("boxes", False, "boxes", boxes, False),
+        ("labels", False, "labels", Kind.LABEL, False),
+        *[("scores", False, "scores", Kind.SCORE, False)] * scored,
+        ("true_boxes", True, "boxes", boxes, False),
+        ("true_labels", True, "labels", Kind.LABEL, False),
+        *((name, column.side == "target", column.key, kinds[column.key], True) for name, column in OPTIONAL.items()),
+    )
 
 
 def join_batch(

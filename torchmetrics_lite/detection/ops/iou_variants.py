@@ -4,9 +4,7 @@ Each is the IoU less a penalty, which still tells near from far where boxes do n
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,8 +14,25 @@ from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.tensors.inputs import number, one_of
 
 _EPS = 1e-7
-_Measure = Callable[[Tensor, Tensor], Tensor]  # corners [..., 4] that broadcast, to [...]
-_GENERALIZED, _DISTANCE, _COMPLETE = range(3)  # the penalties, as kernels/boxes/losses.cpp numbers them
+_GENERALIZED, _DISTANCE, _COMPLETE = range(3)  # the penalties, as kernels/boxes/iou_variants.cpp numbers them
+
+
+class _Measure(NamedTuple):
+    """The IoU less a penalty."""
+
+    penalty: int
+    eps: float = 0.0  # added to the squared diagonal
+    weight_eps: float = 0.0  # added to the divisor of the aspect ratios' weight
+    loss_eps: float | None = None  # see `_iou_and_union`
+
+    def of(self, a: Tensor, b: Tensor) -> Tensor:
+        """The definition, for corners [..., 4] that broadcast."""
+        a, b = _upright(a), _upright(b)
+        if self.penalty == _GENERALIZED:
+            return _generalized(a, b, self.loss_eps)
+        if self.penalty == _DISTANCE:
+            return _distance(a, b, self.eps, self.loss_eps)
+        return _complete(a, b, self.eps, self.weight_eps, self.loss_eps)
 
 
 def generalized_box_iou(boxes1: Tensor, boxes2: Tensor, *, aligned: bool = False) -> Tensor:
@@ -29,7 +44,7 @@ def generalized_box_iou(boxes1: Tensor, boxes2: Tensor, *, aligned: bool = False
     >>> generalized_box_iou(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[0, 0, 10, 6], [30, 0, 40, 10]]))
     tensor([[ 0.6000, -0.5000]])
     """
-    return _compare("generalized_box_iou", _generalized, boxes1, boxes2, aligned)
+    return _compare("generalized_box_iou", _Measure(_GENERALIZED), boxes1, boxes2, aligned)
 
 
 def distance_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = _EPS, *, aligned: bool = False) -> Tensor:
@@ -41,7 +56,7 @@ def distance_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = _EPS, *, align
     >>> distance_box_iou(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[0, 0, 10, 6], [10, 0, 20, 10]]))
     tensor([[ 0.5800, -0.2000]])
     """
-    return _compare("distance_box_iou", partial(_distance, eps=_checked(eps)), boxes1, boxes2, aligned)
+    return _compare("distance_box_iou", _Measure(_DISTANCE, _checked(eps)), boxes1, boxes2, aligned)
 
 
 def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = _EPS, *, aligned: bool = False) -> Tensor:
@@ -52,7 +67,7 @@ def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = _EPS, *, align
     >>> complete_box_iou(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[0, 0, 10, 6], [10, 0, 20, 10]]))
     tensor([[ 0.5786, -0.2000]])
     """
-    measure = partial(_complete, eps=_checked(eps), weight_eps=_checked(eps))
+    measure = _Measure(_COMPLETE, _checked(eps), _checked(eps))
     return _compare("complete_box_iou", measure, boxes1, boxes2, aligned)
 
 
@@ -64,7 +79,8 @@ def generalized_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "n
     >>> generalized_box_iou_loss(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[30, 0, 40, 10]]))
     tensor([1.5000])
     """
-    return _loss("generalized_box_iou_loss", boxes1, boxes2, reduction, _GENERALIZED, _checked(eps), 0.0)
+    measure = _Measure(_GENERALIZED, loss_eps=_checked(eps))
+    return _loss("generalized_box_iou_loss", measure, boxes1, boxes2, reduction)
 
 
 def distance_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none", eps: float = _EPS) -> Tensor:
@@ -76,7 +92,8 @@ def distance_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none
     >>> distance_box_iou_loss(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[10, 0, 20, 10]]), "mean")
     tensor(1.2000)
     """
-    return _loss("distance_box_iou_loss", boxes1, boxes2, reduction, _DISTANCE, _checked(eps), 0.0)
+    measure = _Measure(_DISTANCE, _checked(eps), loss_eps=_checked(eps))
+    return _loss("distance_box_iou_loss", measure, boxes1, boxes2, reduction)
 
 
 def complete_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none", eps: float = _EPS) -> Tensor:
@@ -88,7 +105,8 @@ def complete_box_iou_loss(boxes1: Tensor, boxes2: Tensor, reduction: str = "none
     >>> complete_box_iou_loss(torch.tensor([[0, 0, 10, 10]]), torch.tensor([[0, 0, 10, 6]]))
     tensor([0.4214])
     """
-    return _loss("complete_box_iou_loss", boxes1, boxes2, reduction, _COMPLETE, _EPS, _checked(eps))
+    measure = _Measure(_COMPLETE, _EPS, _checked(eps), loss_eps=_EPS)
+    return _loss("complete_box_iou_loss", measure, boxes1, boxes2, reduction)
 
 
 def _checked(eps: float) -> float:
@@ -97,57 +115,49 @@ def _checked(eps: float) -> float:
 
 def _compare(caller: str, measure: _Measure, boxes1: Tensor, boxes2: Tensor, aligned: bool) -> Tensor:
     a, b, dtype = check_pair(caller, boxes1, boxes2, "xyxy", aligned)
-    a, b = _upright(a), _upright(b)
-    return (measure(a, b) if aligned else measure(a.unsqueeze(-2), b.unsqueeze(-3))).to(dtype)
+    if not aligned:
+        return measure.of(a.unsqueeze(-2), b.unsqueeze(-3)).to(dtype)
+    values = loops.iou_measures(a, b, *measure) if _may_loop() else NotImplemented
+    return (measure.of(a, b) if values is NotImplemented else values).to(dtype)
 
 
-def _loss(caller: str, boxes1: Tensor, boxes2: Tensor, reduction: str, *options: Any) -> Tensor:
+def _loss(caller: str, measure: _Measure, boxes1: Tensor, boxes2: Tensor, reduction: str) -> Tensor:
     one_of("reduction", reduction, ("none", "mean", "sum"))
     a, b, dtype = check_pair(caller, boxes1, boxes2, "xyxy", aligned=True)
-    losses = _losses_by_loop(a, b, options) if a.dtype == dtype and not is_recording() else NotImplemented
-    if losses is NotImplemented:
-        losses = 1 - _measure_of_loss(a, b, *options).to(dtype)
+    values = loops.iou_measures(a.detach(), b.detach(), *measure) if a.is_cpu and _may_loop() else NotImplemented
+    if values is NotImplemented:
+        losses = 1 - measure.of(a, b).to(dtype)
+    else:
+        losses = _WithGradient.apply(a, b, (1 - values.to(dtype), measure))
     if reduction == "none":
         return losses
     return losses.mean() if reduction == "mean" and losses.numel() else losses.sum()
 
 
-def _measure_of_loss(a: Tensor, b: Tensor, penalty: int, eps: float, weight_eps: float) -> Tensor:
-    a, b = _upright(a), _upright(b)
-    if penalty == _GENERALIZED:
-        return _generalized(a, b, eps)
-    return _distance(a, b, eps, eps) if penalty == _DISTANCE else _complete(a, b, eps, weight_eps, eps)
-
-
-def _losses_by_loop(a: Tensor, b: Tensor, options: tuple[Any, ...]) -> Any:
-    """The losses, or NotImplemented. Forward mode and `torch.func` follow the definition."""
-    if not uses_loops() or torch._C._are_functorch_transforms_active():
-        return NotImplemented
-    losses = loops.iou_losses(a.detach(), b.detach(), *options)
-    if losses is NotImplemented or not (a.requires_grad or b.requires_grad):
-        return losses
-    return _WithGradient.apply(a, b, (losses, *options))
+def _may_loop() -> bool:
+    """Forward mode, `torch.func` and whatever records the operations follow the definition."""
+    return not is_recording() and uses_loops() and not torch._C._are_functorch_transforms_active()
 
 
 class _WithGradient(torch.autograd.Function):
     """Gives losses that a loop has computed the gradient of another loop, or for a double backward the definition's."""
 
     @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, computed: tuple[Any, ...]) -> Tensor:
-        losses, *ctx.options = computed
+    def forward(ctx: Any, a: Tensor, b: Tensor, computed: tuple[Tensor, _Measure]) -> Tensor:
+        losses, ctx.measure = computed
         ctx.save_for_backward(a, b)
         return losses
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (a, b), twice = ctx.saved_tensors, torch.is_grad_enabled()
-        if not twice and uses_loops():
-            gradients = loops.iou_loss_gradients(a.detach(), b.detach(), *ctx.options, gradient)
+        if not twice and _may_loop():
+            gradients = loops.iou_loss_gradients(a.detach(), b.detach(), *ctx.measure, gradient)
             if gradients is not NotImplemented:
                 return *gradients, None
         with torch.enable_grad():  # the views keep the two gradients apart, even if `a` is `b` or was made from it
             a, b = (boxes.view_as(boxes) if boxes.requires_grad else boxes.detach().requires_grad_() for boxes in (a, b))
-            losses = 1 - _measure_of_loss(a, b, *ctx.options)
+            losses = 1 - ctx.measure.of(a, b).to(gradient.dtype)
         return *torch.autograd.grad(losses, (a, b), gradient, create_graph=twice), None
 
 
@@ -164,18 +174,18 @@ def _iou_and_union(a: Tensor, b: Tensor, loss_eps: float | None) -> tuple[Tensor
     return share(shared, union + loss_eps if loss_eps else union), union
 
 
-def _generalized(a: Tensor, b: Tensor, loss_eps: float | None = None) -> Tensor:
+def _generalized(a: Tensor, b: Tensor, loss_eps: float | None) -> Tensor:
     iou, union = _iou_and_union(a, b, loss_eps)
     width, height = _enclosing_sides(a, b)
     enclosing = width * height
     return iou - share(enclosing - union, enclosing + loss_eps if loss_eps else enclosing)
 
 
-def _distance(a: Tensor, b: Tensor, eps: float, loss_eps: float | None = None) -> Tensor:
+def _distance(a: Tensor, b: Tensor, eps: float, loss_eps: float | None) -> Tensor:
     return _iou_and_union(a, b, loss_eps)[0] - _apartness(a, b, eps)
 
 
-def _complete(a: Tensor, b: Tensor, eps: float, weight_eps: float, loss_eps: float | None = None) -> Tensor:
+def _complete(a: Tensor, b: Tensor, eps: float, weight_eps: float, loss_eps: float | None) -> Tensor:
     iou, _ = _iou_and_union(a, b, loss_eps)
     unlikeness = (_slant(a) - _slant(b)).square() * (4 / math.pi**2)
     weight = share(unlikeness, 1 - iou + unlikeness + weight_eps).detach()  # Zheng et al. hold it constant

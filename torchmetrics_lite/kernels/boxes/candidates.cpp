@@ -22,16 +22,17 @@ struct Side {
   explicit Side(PyObject* side)
       : group(part_of(side, 2).shaped({-1})),
         area(part_of(side, 1).shaped({group.size})),
-        geometry(std::is_same_v<T, double> ? part_of(side, 0).shaped({group.size, 4})
+        geometry(kWidth == 4 ? part_of(side, 0).shaped({group.size, 4})
                                            : part_of(side, 0).shaped({group.size})) {}
 
+  static constexpr int kWidth = std::is_same_v<T, double> ? 4 : 1;
   Column<int64_t> group;
   Column<double> area;
   Column<T> geometry;
 };
 
 struct Pair {
-  int64_t turn, truth;
+  int32_t turn, truth;
   double overlap;
 };
 
@@ -58,12 +59,20 @@ int64_t gallop(int64_t turns, int64_t guess, IsBefore&& is_before) {
   return bisect(start, stop, is_before);
 }
 
+void prefetch([[maybe_unused]] const void* address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);
+#endif
+}
+
 // As `close_pairs`. It declines if there are more than `most` pairs to compare.
-template <class OverlapOf>
-Object close_pairs(const View& given_order, Span<const int64_t> groups, Span<const int64_t> true_groups, double least,
+template <class T, class OverlapOf>
+Object close_pairs(const View& given_order, const Side<T>& found, Span<const int64_t> true_groups, double least,
                    std::optional<int64_t> most, OverlapOf&& overlap_of) {
   Column<int64_t> order(given_order.shaped({-1}));
+  Span<const int64_t> groups = found.group;
   int64_t pieces = pieces_of(true_groups.size, kPiece), compared = 0;
+  require(std::max(order.size, true_groups.size) <= kMostRows);
   Scratch<Turns> rivals(true_groups.size);
   in_pieces(true_groups.size, kPiece, [&](int64_t start, int64_t stop) {
     for (int64_t truth = start, first = 0; truth < stop; ++truth) {
@@ -79,10 +88,16 @@ Object close_pairs(const View& given_order, Span<const int64_t> groups, Span<con
     std::vector<Pair> pairs;
     int64_t count = 0;
     for (int64_t truth = start; truth < stop; ++truth) {
+      Turns soon = rivals[std::min(truth + 4, stop - 1)];
+      for (int64_t turn = soon.start; turn < std::min(soon.stop, soon.start + 32); ++turn) {
+        int64_t row = order[turn];
+        prefetch(&found.area.at(row));
+        prefetch(&found.geometry[row * Side<T>::kWidth]);
+      }
       auto [first, end] = rivals[truth];
       if (count + end - first > length(pairs)) pairs.resize(static_cast<size_t>(count + end - first + 1024));
       for (int64_t turn = first; turn < end; ++turn) {  // a pair that is not close is overwritten by the next
-        pairs[count] = {turn, truth, overlap_of(order[turn], truth)};
+        pairs[count] = {static_cast<int32_t>(turn), static_cast<int32_t>(truth), overlap_of(order[turn], truth)};
         count += pairs[count].overlap >= least;
       }
     }
@@ -111,7 +126,7 @@ Object box_pairs(const View& order, PyObject* found_side, PyObject* true_side, c
                  std::optional<int64_t> most) {
   Side<double> found(found_side), real(true_side);
   Span<const uint8_t> crowd = given_crowd.shaped({real.group.size}).span<const uint8_t>();
-  return close_pairs(order, found.group, real.group, least, most, [&](int64_t row, int64_t truth) {
+  return close_pairs(order, found, real.group, least, most, [&](int64_t row, int64_t truth) {
     double area = found.area.at(row);
     double shared = Box<double>::at(&found.geometry[4 * row]).shared(Box<double>::at(&real.geometry[4 * truth]));
     return over_union(shared, area, real.area[truth], crowd[truth]);
@@ -125,7 +140,7 @@ Object table_pairs(const View& table, const View& order, PyObject* found_side, P
   Span<const uint8_t> crowd{};
   if (given_crowd) crowd = given_crowd->shaped({real.group.size}).span<const uint8_t>();
   table.shaped({-1});
-  return close_pairs(order, found.group, real.group, least, std::nullopt, [&](int64_t row, int64_t truth) {
+  return close_pairs(order, found, real.group, least, std::nullopt, [&](int64_t row, int64_t truth) {
     int64_t start = found.geometry.at(row), column = real.geometry[truth];
     require(0 <= start && 0 <= column && column < table.size - start);
     double buffer, stored = *table.read(start + column, 1, &buffer);

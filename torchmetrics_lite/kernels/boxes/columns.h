@@ -1,6 +1,7 @@
 // Whole columns, for the loops that reach their rows in any order.
 #pragma once
 
+#include <limits>
 #include <memory>
 
 #include "native/threads.h"
@@ -41,6 +42,7 @@ inline Made<uint8_t> make_flags(const Shape& shape) {
   return {{reinterpret_cast<uint8_t*>(made.data), made.size}, made.object};
 }
 
+constexpr int64_t kMostRows = std::numeric_limits<int32_t>::max();  // for a loop that keeps their numbers in 32 bits
 constexpr int64_t kRowsOfPiece = 1 << 16;  // of a loop that does little for each
 
 // Runs `job(start, stop)` on consecutive pieces of `size` rows, in threads.

@@ -4,7 +4,6 @@
 
 #include "columns.h"
 #include "native/binding.h"
-#include "native/vectors.h"
 
 namespace {
 
@@ -20,14 +19,12 @@ struct Class {
 };
 
 // Adds the true positives of a class in one area range to `hits` [thresholds].
-void count_hits(const Matches& matches, Class own, int64_t range, int64_t* hits) {
-  vectorised([&, levels = matches.levels]() LOOP {
-    for (int64_t pair = own.low; pair < own.high; ++pair) {
-      if (matches.ignored[range * matches.positions.size + pair]) continue;
-      const uint8_t* wins = &matches.wins[(pair * matches.ranges + range) * levels];
-      for (int64_t level = 0; level < levels; ++level) hits[level] += wins[level] != 0;
-    }
-  });
+void count_hits(Matches matches, Class own, int64_t range, int64_t* hits) {
+  for (int64_t pair = own.low; pair < own.high; ++pair) {
+    if (matches.ignored[range * matches.positions.size + pair]) continue;
+    const uint8_t* wins = matches.wins.data + (pair * matches.ranges + range) * matches.levels;
+    for (int64_t level = 0; level < matches.levels; ++level) hits[level] += wins[level] != 0;
+  }
 }
 
 // A pair that bears on the curves of an area range.
@@ -39,16 +36,18 @@ struct Step {
 
 // Calls `fill(threshold, pairs, detections)` with the true positives of each curve, and the detections up to each.
 template <class Fill>
-void trace(const Matches& matches, Class own, int64_t range, Fill&& fill) {
+void trace(Matches matches, Class own, int64_t range, Fill&& fill) {
   Span<const uint8_t> counted = matches.counted.slice(range * matches.detections, (range + 1) * matches.detections);
+  counted = counted.slice(own.start, own.low < own.high ? matches.positions[own.high - 1] + 1 : own.start);
+  Scratch<int32_t> seen(counted.size);
+  for (int32_t place = 0, count = 0; place < counted.size; ++place) seen[place] = count += counted[place] != 0;
   Scratch<Step> steps(own.high - own.low + 1);
-  int64_t count = 0, position = own.start;
-  int32_t seen = 0;
+  int64_t count = 0;
   for (int64_t pair = own.low; pair < own.high; ++pair) {
-    int64_t last = matches.positions[pair];
-    bool counts = counted.at(last), hits = !matches.ignored[range * matches.positions.size + pair];
-    for (; position <= last; ++position) seen += counted[position] != 0;
-    steps[count] = {pair, seen, counts, hits};
+    require(matches.positions[pair] >= own.start);
+    int64_t place = matches.positions[pair] - own.start;
+    bool counts = counted.at(place), hits = !matches.ignored[range * matches.positions.size + pair];
+    steps[count] = {pair, seen[place], counts, hits};
     count += counts | hits;
   }
   Scratch<int64_t> pairs(count + 1), detections(count + 1);
@@ -77,17 +76,19 @@ Object hit_precisions(const View& counted, const View& given_starts, const View&
                         ranges,
                         levels};
   int64_t classes = class_starts.size - 1;
-  require(classes >= 0 && matches.detections < int64_t{1} << 31);
+  require(classes >= 0 && matches.detections <= kMostRows);
   Scratch<Class> members(classes);
   for (int64_t label = 0, pair = 0; label < classes; ++label) {
     members[label] = {class_starts[label], pair, pair};
-    require(members[label].start >= 0);
+    require(members[label].start >= 0 && class_starts[label + 1] <= matches.detections);
     while (pair < positions.size && positions[pair] < class_starts[label + 1]) members[label].high = ++pair;
   }
 
   require(static_cast<double>(ranges) * levels * classes < 0x1p40 && std::max(ranges, levels) < 1 << 20);
   Made<int64_t> starts = make_tensor<int64_t>({ranges * levels * classes + 1});
-  auto curve_of = [&](int64_t range, int64_t level, int64_t label) { return (range * levels + level) * classes + label; };
+  auto curve_of = [&](int64_t range, int64_t level, int64_t label) {
+    return (range * levels + level) * classes + label;
+  };
   int threads = threads_for(std::min(classes * ranges, positions.size >> 12));
   in_threads(classes * ranges, threads, [&](int64_t job, int) {
     Scratch<int64_t> hits(levels, 0);

@@ -113,7 +113,8 @@ void match(const Problem& problem, Piece& piece) {
       for (int64_t range = 0; range < ranges; ++range)
         anywhere |= won[index * ranges + range], everywhere &= taken[object * ranges + range];
       if (!anywhere) continue;
-      for (int64_t next = 0; next < problem.thresholds.size - 1; ++next) level += (level == next) & (everywhere >> next);
+      for (int64_t next = 0; next < problem.thresholds.size - 1; ++next)
+        level += (level == next) & (everywhere >> next);
       still_open[object] = problem.thresholds[level];
       piece.chosen.push_back(options[index].pair);
       for (int64_t range = 0; range < ranges; ++range) piece.wins.push_back(won[index * ranges + range]);

@@ -151,7 +151,9 @@ class Kept {
  private:
   static constexpr int kStrips = 16;
 
-  IN_LOOP int strip_of(T x) const { return last ? static_cast<int>(lesser(greater((x - left) * scale, T{0}), T(last))) : 0; }
+  IN_LOOP int strip_of(T x) const {
+    return last ? static_cast<int>(lesser(greater((x - left) * scale, T{0}), T(last))) : 0;
+  }
 
   Span<const T> corners;
   T threshold, margin, left = 0, scale = 0;

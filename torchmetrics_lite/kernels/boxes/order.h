@@ -2,13 +2,10 @@
 #pragma once
 
 #include <cstring>
-#include <limits>
 
 #include "columns.h"
 
 using Entry = uint64_t;
-
-constexpr int64_t kMostRows = std::numeric_limits<int32_t>::max();
 
 inline Entry entry_of(uint64_t key, int64_t row) { return key << 32 | static_cast<uint32_t>(row); }
 inline uint32_t key_of(Entry entry) { return static_cast<uint32_t>(entry >> 32); }

@@ -11,20 +11,24 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
 from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU, Side, close_pairs, rivals
-from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, runs
+from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, runs, take
 from torchmetrics_lite.kernels.boxes.overlap import tile_size
-from torchmetrics_lite.kernels.dispatch import kernel, loops
+from torchmetrics_lite.kernels.dispatch import has_twins, kernel, loops
 
 _BLOCK = 2**9  # pairs that `_greedy` sifts at once, before it looks at each that is left
 _FEW_RIVALS = 8  # pairs for each box
 
 
+def _few_pairs(order: Tensor, found: Side, true: Side, least: float) -> Any:
+    """The columns of `box_pairs` by its loop, if groups are so small that all their pairs may be listed."""
+    truths = true.area.numel()
+    no_crowd = order.new_zeros(truths, dtype=torch.bool)
+    return loops.box_pairs(order, found, true, no_crowd, least, _FEW_RIVALS * (order.numel() + truths))
+
+
 def _pair_few(order: Tensor, found: Side, true: Side, threshold: float) -> Any:
-    """Where groups are small, the pairs that do not overlap can be listed with the others."""
-    detections, truths = order.numel(), true.area.numel()
-    no_crowd, most = order.new_zeros(truths, dtype=torch.bool), _FEW_RIVALS * (detections + truths)
-    pairs = loops.box_pairs(order, found, true, no_crowd, min(threshold, HIGHEST_IOU), most)
-    return pairs if pairs is NotImplemented else _pair_off(*pairs, detections, truths)[0]
+    pairs = _few_pairs(order, found, true, min(threshold, HIGHEST_IOU))
+    return pairs if pairs is NotImplemented else _pair_off(*pairs, order.numel(), true.area.numel())[0]
 
 
 @kernel(cpu=_pair_few)
@@ -52,6 +56,11 @@ def paired_by(
     Such a measure also ranks the boxes that lie apart, so every pair of a group is a candidate. To bound the memory,
     they are taken a tile of whole groups at a time.
     """
+    few = order.numel() + true.area.numel() <= tile_size(order) // _FEW_RIVALS and has_twins(order)
+    if few and (listed := _few_pairs(order, found, true, 0.0)) is not NotImplemented:
+        turn, truth, _ = listed
+        overlap = measure(found.geometry.index_select(0, order[turn]), true.geometry.index_select(0, truth))
+        return _pair_off(*take(overlap >= threshold, turn, truth, overlap), order.numel(), true.area.numel())[0]
     groups, by_group = true.group.sort(stable=True)
     starts, counts = rivals(order, found, true._replace(group=groups))
     group, first, _ = runs(groups)

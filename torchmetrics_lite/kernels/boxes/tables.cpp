@@ -57,8 +57,13 @@ Object number_classes(const View& found, const View& real) {
   return tuple({tensor_of(classes), numbered(sides[0]), numbered(sides[1])});
 }
 
+IN_LOOP void mark_within(const double* areas, int64_t count, std::pair<double, double> bounds, uint8_t* flags) {
+  auto [low, high] = bounds;
+  bool no_low = !(low > 0), no_high = !(high < std::numeric_limits<double>::infinity());
+  for (int64_t row = 0; row < count; ++row) flags[row] = (no_low | (areas[row] >= low)) & (no_high | (areas[row] <= high));
+}
+
 Object within(const View& given_areas, const std::optional<View>& given_order, PyObject* ranges) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   Column<double> areas(given_areas.shaped({-1}));
   std::optional<Column<int64_t>> order;
   if (given_order) order.emplace(given_order->shaped({-1}));
@@ -77,12 +82,7 @@ Object within(const View& given_areas, const std::optional<View>& given_order, P
       int64_t count = std::min(kBlock, stop - start);
       for (int64_t row = 0; row < count; ++row) block[row] = areas.at(order ? (*order)[start + row] : start + row);
       for (int64_t range = 0; range < length(bounds); ++range) {
-        double low = bounds[range].first, high = bounds[range].second;
-        vectorised([=, &block, out = &flags[range * rows + start]]() LOOP {
-          int no_low = !(low > 0), no_high = !(high < kInfinity);
-          for (int64_t row = 0; row < count; ++row)
-            out[row] = static_cast<uint8_t>((no_low | (block[row] >= low)) & (no_high | (block[row] <= high)));
-        });
+        vectorised([&]() LOOP { mark_within(block, count, bounds[range], &flags[range * rows + start]); });
       }
     }
   });

@@ -1,4 +1,4 @@
-// The IoU losses of detection/ops/iou_variants.py, and their gradients.
+// The measures of aligned boxes in detection/ops/iou_variants.py, and the gradients of their losses.
 //
 // A gradient follows autograd through the definition: equal arguments of a minimum or a maximum share it in halves,
 // and neither a divisor that was replaced nor the weight of the aspect ratios has one.
@@ -18,7 +18,7 @@ constexpr double kPi = 3.141592653589793;
 
 struct Options {
   Penalty penalty;
-  double eps, weight_eps;
+  double eps, weight_eps, loss_eps;
 };
 
 // As `share`.
@@ -75,13 +75,13 @@ T slant(T width, T height) {
 // The measure of a pair. If it is `derived`, the derivatives are left in the extents.
 template <class T>
 T measure(Axis<T>& x, Axis<T>& y, const Options& options, bool derived) {
-  T eps = static_cast<T>(options.eps), shared = x.common() * y.common();
+  T eps = static_cast<T>(options.eps), loss_eps = static_cast<T>(options.loss_eps), shared = x.common() * y.common();
   T both = x.boxes[0].size() * y.boxes[0].size() + x.boxes[1].size() * y.boxes[1].size() - shared;
   T width = x.enclosing(), height = y.enclosing();
-  Share<T> iou(shared, both + eps);
+  Share<T> iou(shared, both + loss_eps);
   T value, by_both = iou.by_whole(), by_width, by_height;
   if (options.penalty == Penalty::Generalized) {
-    Share<T> uncovered(width * height - both, width * height + eps);
+    Share<T> uncovered(width * height - both, width * height + loss_eps);
     value = iou.value - uncovered.value, by_both += uncovered.by_part();
     T by_enclosing = -(uncovered.by_part() + uncovered.by_whole());
     by_width = by_enclosing * height, by_height = by_enclosing * width;
@@ -131,27 +131,27 @@ void each_pair(const View& first, const View& second, Visit&& visit) {
   });
 }
 
-Options checked(const View& first, const View& second, int64_t penalty, double eps, double weight_eps) {
+Options checked(const View& first, const View& second, int64_t penalty, double eps, double weight_eps, std::optional<double> loss_eps) {
   require(first.same_shape(second) && first.ndim > 0 && first.shape[first.ndim - 1] == 4 && first.type == second.type);
   require((first.type == Type::Float32 || first.type == Type::Float64) && 0 <= penalty && penalty <= 2);
-  return {static_cast<Penalty>(penalty), eps, weight_eps};
+  return {static_cast<Penalty>(penalty), eps, weight_eps, loss_eps.value_or(0)};
 }
 
-Object iou_losses(const View& first, const View& second, int64_t penalty, double eps, double weight_eps) {
-  Options options = checked(first, second, penalty, eps, weight_eps);
+Object iou_measures(const View& first, const View& second, int64_t penalty, double eps, double weight_eps, std::optional<double> loss_eps) {
+  Options options = checked(first, second, penalty, eps, weight_eps, loss_eps);
   return as_floats(first, [&](auto zero) {
     using T = decltype(zero);
-    Made<T> losses = make_tensor<T>(Shape(first.shape, first.shape + first.ndim - 1));
+    Made<T> values = make_tensor<T>(Shape(first.shape, first.shape + first.ndim - 1));
     each_pair<T>(first, second,
-                 [&](int64_t pair, Axis<T>& x, Axis<T>& y) { losses[pair] = 1 - measure(x, y, options, false); });
-    return losses.object;
+                 [&](int64_t pair, Axis<T>& x, Axis<T>& y) { values[pair] = measure(x, y, options, false); });
+    return values.object;
   });
 }
 
 // The gradients of `first` and `second`, from that of the losses.
-Object iou_loss_gradients(const View& first, const View& second, int64_t penalty, double eps, double weight_eps,
+Object iou_loss_gradients(const View& first, const View& second, int64_t penalty, double eps, double weight_eps, std::optional<double> loss_eps,
                           const View& given) {
-  Options options = checked(first, second, penalty, eps, weight_eps);
+  Options options = checked(first, second, penalty, eps, weight_eps, loss_eps);
   require(given.ndim == first.ndim - 1 && std::equal(given.shape, given.shape + given.ndim, first.shape));
   return as_floats(first, [&](auto zero) {
     using T = decltype(zero);
@@ -174,7 +174,7 @@ Object iou_loss_gradients(const View& first, const View& second, int64_t penalty
   });
 }
 
-const Export<iou_losses> exported_losses("iou_losses");
+const Export<iou_measures> exported_measures("iou_measures");
 const Export<iou_loss_gradients> exported_gradients("iou_loss_gradients");
 
 }  // namespace
