@@ -1,9 +1,8 @@
 """IoU and non-maximum suppression.
 
-Goals are ratios to torchvision. Each workload also runs as NAME-rust, on the CPU, beside lsnms and powerboxes.
+Goals are ratios to torchvision. IoU and NMS also run as NAME-rust, on the CPU, beside lsnms and powerboxes.
 """
 
-import os
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,7 +12,9 @@ import numpy as np
 import torch
 
 from benchmarks.harness import Race, workload
+from torchmetrics_lite import detection
 from torchmetrics_lite.detection import batched_nms, box_iou, multiclass_nms, nms
+from torchmetrics_lite.kernels.dispatch import uses_loops
 
 THRESHOLD = 0.5
 
@@ -41,9 +42,8 @@ def candidates(n: int, classes: int, per_object: int = 10) -> tuple[torch.Tensor
 
 
 def compiled(device: torch.device) -> bool:
-    """Whether numba's loops run. They have higher goals than the tensor operations."""
-    setting = os.environ.get("TORCHMETRICS_LITE_BACKEND", "")
-    return device.type == "cpu" and setting in ("", "numba") and find_spec("numba") is not None
+    """Whether the compiled loops run. They have higher goals than the tensor operations."""
+    return device.type == "cpu" and uses_loops()
 
 
 def rust_race(ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], device: torch.device) -> Race | None:
@@ -77,10 +77,38 @@ def iou_rust(device: torch.device) -> Race | None:
     return rust_race(lambda: box_iou(a, b)[-1], peers, device)
 
 
+def register_loss(short: str, kind: str) -> None:
+    def race(device: torch.device) -> Race:
+        from torchvision import ops
+
+        target = random_boxes(256).to(device)
+        steps = [jittered(target, 0.2).requires_grad_() for _ in range(100)]
+
+        def job(library: Any) -> Callable[[], Any]:
+            loss = getattr(library, f"{kind}_box_iou_loss")
+
+            def step(boxes: torch.Tensor) -> list[torch.Tensor]:
+                boxes.grad = None
+                (value := loss(boxes, target, "mean")).backward()
+                return [value.detach(), boxes.grad]
+
+            return lambda: [*map(step, steps)]
+
+        return Race(job(detection), {"torchvision": job(ops)}, 3 if compiled(device) else None)
+
+    race.__doc__ = f"The {kind} IoU loss of 256 boxes, forward and backward; 100 steps."
+    workload(f"box-loss-{short}")(race)
+
+
+register_loss("giou", "generalized")
+register_loss("diou", "distance")
+register_loss("ciou", "complete")
+
+
 def register_nms(
     name: str, images: int, n: int, classes: int, goals: tuple[float | None, ...], per_object: int = 10
 ) -> None:
-    """`goals` are for the tensor operations, for numba and for an accelerator."""
+    """`goals` are for the tensor operations, for the loops and for an accelerator."""
     about = f"NMS of {images} x {n} boxes, about {per_object} an object, of {classes} class{'es' * (classes > 1)}."
 
     def inputs(device: torch.device) -> tuple[list[list[torch.Tensor]], Callable[[], Any]]:

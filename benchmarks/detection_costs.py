@@ -1,9 +1,7 @@
 """What the detection workloads cost apart from any peer: the floor, the growth with size, and the first call."""
 
-import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +12,7 @@ from benchmarks.detection_map import in_batches, validation_set
 from benchmarks.harness import peak_bytes, timed, workload
 from torchmetrics_lite.detection import MeanAveragePrecision, batched_nms, box_iou, nms
 from torchmetrics_lite.kernels.boxes.order import best_first
-from torchmetrics_lite.kernels.boxes.overlap import empty_result
+from torchmetrics_lite.tensors.memory import empty_result
 
 Job = Callable[[], Any]
 
@@ -68,15 +66,32 @@ def growth(device: torch.device) -> None:
             print(f"    x{scale:<3}{times[0]:>10.2f} ms   peak +{peak / 1e6:.1f} MB   floor {times[1]:.2f} ms")
 
 
+# What a user's script has done by its first call: imported the package, and made the inputs.
+SCRIPT = """
+import time, torch
+from torchmetrics_lite import Accuracy
+from torchmetrics_lite.detection import MeanAveragePrecision, nms
+with torch.device("{device}"):
+    corners, scores, labels = torch.rand(16, 300, 2) * 640, torch.rand(16, 300), torch.randint(10, (16, 300))
+    boxes, logits = torch.cat([corners, corners + 100], 2), torch.randn(300, 10)
+preds = [dict(boxes=b[:100], scores=s[:100], labels=l[:100]) for b, s, l in zip(boxes, scores, labels)]
+target = [dict(boxes=b[:7], labels=l[:7]) for b, l in zip(boxes, labels)]
+start = time.perf_counter()
+{call}.tolist()
+print(time.perf_counter() - start)
+"""
+FIRST_CALLS = {
+    "NMS of 300 boxes": "nms(boxes[0], scores[0], 0.5)",
+    "mAP of 16 images": "MeanAveragePrecision()(preds, target)['map']",
+    "accuracy of 300 x 10": "Accuracy('multiclass', num_classes=10)(logits, labels[0])",
+}
+
+
 @workload("detection-first-call")
-def first_call(device: torch.device) -> None:
-    """The first call in a new process, with numba's disk cache empty and then filled."""
-    for build in JOBS:
-        script = (
-            f"from benchmarks.detection_costs import *; device = torch.device('{device}'); "
-            f"print(timed({build.__name__}(device, 1)[0], device)[0])"
-        )
-        with tempfile.TemporaryDirectory() as cache:
-            environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-            cold, warm = (float(subprocess.check_output([sys.executable, "-c", script], env=environment)) for _ in "12")
-        print(f"  {str(build.__doc__).split(',')[0]:<12}{cold:>6.2f} s, then {warm:.2f} s")
+def first_call(device: torch.device, goal: float = 0.05) -> None:
+    """The first call of NMS, of mAP and of accuracy, with making the metric: the median of three new processes."""
+    for name, call in FIRST_CALLS.items():
+        command = [sys.executable, "-c", SCRIPT.format(device=device, call=call)]
+        seconds = sorted(float(subprocess.check_output(command)) for _ in range(3))[1]
+        verdict = f"   goal of {goal} s {'met' if seconds < goal else 'MISSED'}" * (device.type == "cpu")
+        print(f"  {name:<24}{seconds:>8.4f} s{verdict}")

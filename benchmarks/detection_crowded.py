@@ -108,14 +108,14 @@ def least_seconds(job: Callable[[], Any], rounds: int = 3) -> float:
 def crowded(device: torch.device) -> None:
     """`compute`, and `tml-eval --errors` less its start-up, on one image of 300, 3,000 and 30,000 objects."""
     worst = 0.0
-    for backend in ("numpy", "numba"):
+    for backend, setting in (("the definitions", "torch"), ("the loops", "")):
         for title, job_of in (("compute", compute_job), ("tml-eval --errors", command_job)):
             print(f"  {title}, with {backend}")
             for name, case in CASES.items():
                 sizes = SIZES if case.iou_type == "bbox" else SIZES[:2]  # the others store each pair's overlap
                 with (
                     tempfile.TemporaryDirectory() as folder,
-                    mock.patch.dict(os.environ, TORCHMETRICS_LITE_BACKEND=backend),
+                    mock.patch.dict(os.environ, TORCHMETRICS_LITE_BACKEND=setting),
                 ):
                     times = np.array([least_seconds(job_of(case, save_files(case, n, Path(folder)))) for n in sizes])
                 ratios = times[1:] / times[:-1]

@@ -12,9 +12,15 @@ import pytest
 import torch
 
 from tests.detection.reference import grid_boxes, image, random_scene
-from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
+from torchmetrics_lite.detection import (
+    DetectionConfusionMatrix,
+    GeneralizedIntersectionOverUnion,
+    IntersectionOverUnion,
+    MeanAveragePrecision,
+)
 from torchmetrics_lite.kernels.boxes.nms import suppress
 from torchmetrics_lite.kernels.boxes.order import places_in_runs, regroup
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
@@ -38,11 +44,9 @@ def assert_suppresses_alike(faster, seeds, device="cpu"):
         torch.testing.assert_close(faster(*problem), suppress.__wrapped__(*problem), msg=f"seed {seed}")
 
 
-def test_numba_suppresses_alike():
-    pytest.importorskip("numba")
-    from torchmetrics_lite.kernels.boxes import nms_numba as nms
-
-    assert_suppresses_alike(nms.suppress, range(150))
+@pytest.mark.skipif(not uses_loops(), reason="the loops are not in use")
+def test_the_loop_suppresses_alike():
+    assert_suppresses_alike(loops.suppress, range(150))
 
 
 @pytest.mark.parametrize(
@@ -51,14 +55,15 @@ def test_numba_suppresses_alike():
         partial(MeanAveragePrecision, extended_summary=True),
         partial(MeanAveragePrecision, protocol="voc", extended_summary=True),
         partial(DetectionConfusionMatrix, 8),
+        partial(GeneralizedIntersectionOverUnion, iou_threshold=-0.25),
         partial(IntersectionOverUnion, class_metrics=True),
         partial(IntersectionOverUnion, iou_threshold=0.25, respect_labels=False),
     ],
 )
-def test_numpy_matches_a_few_boxes_alike(make, monkeypatch):
+def test_the_loops_match_a_few_boxes_alike(make, monkeypatch):
     for seed in range(40):
         scene, results = random_scene(seed, images=1 + seed % 5, most=3 + seed, classes=range(1 + seed % 3)), []
-        for name in ("torch", "numpy"):
+        for name in ("torch", ""):
             monkeypatch.setenv(VARIABLE, name)
             results.append(make()(*scene))
         torch.testing.assert_close(*results, rtol=0, atol=0, equal_nan=True, msg=f"seed {seed}")
@@ -75,21 +80,17 @@ def test_rounds_suppress_as_the_band_does(monkeypatch):
 
 @pytest.mark.parametrize("protocol", ["coco", "voc"])
 @pytest.mark.parametrize("seed", range(6))
-def test_numba_matches_alike(seed, protocol, monkeypatch):
-    pytest.importorskip("numba")
-    for module in ("candidates", "curves"):
-        monkeypatch.setattr(f"torchmetrics_lite.kernels.boxes.{module}_numba._GRAIN", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1 + 7 * seed)
+def test_the_loops_match_alike(seed, protocol, monkeypatch):
     preds, target = random_scene(seed, images=40, most=150 if seed % 2 else 3, classes=range(1 + seed))
     scene = [[{**one, "boxes": one["boxes"] * 0.7} for one in side] for side in (preds, target)]
     results = []
-    for name in ("torch", "numba"):
+    for name in ("torch", ""):
         monkeypatch.setenv(VARIABLE, name)
         results.append(MeanAveragePrecision(protocol=protocol, extended_summary=True)(*scene))
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
-def test_numba_makes_room_for_more_pairs_than_detections(backend):
+def test_there_may_be_more_pairs_than_detections(backend):
     # The one detection takes another box in each area range.
     true = image([[0, 0, 10, 10], [0, 0, 10, 7], [0, 0, 10, 6]], area=[10.0, 2000.0, 20000.0])
     result = MeanAveragePrecision()([image([[0, 0, 10, 10]], scores=[0.5])], [true])

@@ -184,7 +184,7 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     columns = _stored(totals, totals.device if wide(totals.device) == torch.float64 else torch.device("cpu"))
     table = table_of(columns)
     if not statistic.scored:
-        columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]))
+        columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]), dtype=torch.float64)
     derived = statistic._derived(columns)
     for name in ("found_area", "area"):
         if name in columns and len(totals[name]) < len(columns[name]):
@@ -224,7 +224,8 @@ def _with_sizes(objects: Objects, columns: Columns, name: str) -> Objects:
 
 def _counted_images(totals: Totals, columns: Columns, table: Columns) -> tuple[Tensor, bool]:
     """`distinct_images`, and whether that is all of them in order of arrival."""
-    ids, has_id = table["id"].cpu().numpy(), table["has_id"].cpu().numpy()
+    rows = columns["images"].cpu().numpy()
+    ids, has_id = rows[:, IMAGE_COLUMNS.index("id")], rows[:, IMAGE_COLUMNS.index("has_id")]
     if not has_id.any() or (has_id.all() and not len(totals["names"]) and (ids[:-1] < ids[1:]).all()):
         return torch.arange(len(ids), device=table["id"].device), True
     objects_of = _bytes_by_image(table["target"], totals.statistic._true_marks(columns), columns["true_labels"])
@@ -263,7 +264,8 @@ def _stored(totals: Totals, device: torch.device) -> Columns:
     for name, field in totals.statistic.layout.items():
         if isinstance(field, Rows) and (name not in OPTIONAL or (name in totals.parts and totals[name].numel())):
             column = send(totals[name], device)
-            columns[name] = column if column.dtype == field.dtype else column.to(field.dtype)
+            as_stored = column.dtype == field.dtype or name.endswith("boxes")  # `corners_and_areas` widens those
+            columns[name] = column if as_stored else column.to(field.dtype)
     for name in columns.keys() & OPTIONAL:
         given, rows = columns[name], len(columns["labels" if OPTIONAL[name].side == "preds" else "true_labels"])
         if len(given) < rows:

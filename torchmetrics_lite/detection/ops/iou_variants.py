@@ -156,7 +156,9 @@ class _WithGradient(torch.autograd.Function):
             if gradients is not NotImplemented:
                 return *gradients, None
         with torch.enable_grad():  # the views keep the two gradients apart, even if `a` is `b` or was made from it
-            a, b = (boxes.view_as(boxes) if boxes.requires_grad else boxes.detach().requires_grad_() for boxes in (a, b))
+            a, b = (
+                boxes.view_as(boxes) if boxes.requires_grad else boxes.detach().requires_grad_() for boxes in (a, b)
+            )
             losses = 1 - ctx.measure.of(a, b).to(gradient.dtype)
         return *torch.autograd.grad(losses, (a, b), gradient, create_graph=twice), None
 

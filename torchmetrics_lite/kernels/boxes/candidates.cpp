@@ -22,8 +22,7 @@ struct Side {
   explicit Side(PyObject* side)
       : group(part_of(side, 2).shaped({-1})),
         area(part_of(side, 1).shaped({group.size})),
-        geometry(kWidth == 4 ? part_of(side, 0).shaped({group.size, 4})
-                                           : part_of(side, 0).shaped({group.size})) {}
+        geometry(kWidth == 4 ? part_of(side, 0).shaped({group.size, 4}) : part_of(side, 0).shaped({group.size})) {}
 
   static constexpr int kWidth = std::is_same_v<T, double> ? 4 : 1;
   Column<int64_t> group;

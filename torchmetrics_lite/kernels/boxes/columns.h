@@ -6,6 +6,8 @@
 
 #include "native/threads.h"
 
+inline namespace of_boxes {
+
 // Room to work in. Its elements are not initialised.
 template <class T>
 class Scratch : public Span<T> {
@@ -43,7 +45,7 @@ inline Made<uint8_t> make_flags(const Shape& shape) {
 }
 
 constexpr int64_t kMostRows = std::numeric_limits<int32_t>::max();  // for a loop that keeps their numbers in 32 bits
-constexpr int64_t kRowsOfPiece = 1 << 16;  // of a loop that does little for each
+constexpr int64_t kRowsOfPiece = 1 << 16;                           // of a loop that does little for each
 
 // Runs `job(start, stop)` on consecutive pieces of `size` rows, in threads.
 template <class Job>
@@ -52,3 +54,5 @@ void in_pieces(int64_t size, int64_t piece, Job&& job) {
   in_threads(pieces, threads_for(pieces),
              [&](int64_t index, int) { job(index * piece, std::min(size, (index + 1) * piece)); });
 }
+
+}  // namespace of_boxes

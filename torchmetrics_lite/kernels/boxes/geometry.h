@@ -3,6 +3,8 @@
 
 #include "native/vectors.h"
 
+inline namespace of_boxes {
+
 template <class T>
 IN_LOOP T lesser(T first, T second) {
   return first < second ? first : second;
@@ -47,3 +49,5 @@ struct BoxColumns {
     first[4 * stride] = box.area;
   }
 };
+
+}  // namespace of_boxes

@@ -131,13 +131,15 @@ void each_pair(const View& first, const View& second, Visit&& visit) {
   });
 }
 
-Options checked(const View& first, const View& second, int64_t penalty, double eps, double weight_eps, std::optional<double> loss_eps) {
+Options checked(const View& first, const View& second, int64_t penalty, double eps, double weight_eps,
+                std::optional<double> loss_eps) {
   require(first.same_shape(second) && first.ndim > 0 && first.shape[first.ndim - 1] == 4 && first.type == second.type);
   require((first.type == Type::Float32 || first.type == Type::Float64) && 0 <= penalty && penalty <= 2);
   return {static_cast<Penalty>(penalty), eps, weight_eps, loss_eps.value_or(0)};
 }
 
-Object iou_measures(const View& first, const View& second, int64_t penalty, double eps, double weight_eps, std::optional<double> loss_eps) {
+Object iou_measures(const View& first, const View& second, int64_t penalty, double eps, double weight_eps,
+                    std::optional<double> loss_eps) {
   Options options = checked(first, second, penalty, eps, weight_eps, loss_eps);
   return as_floats(first, [&](auto zero) {
     using T = decltype(zero);
@@ -149,8 +151,8 @@ Object iou_measures(const View& first, const View& second, int64_t penalty, doub
 }
 
 // The gradients of `first` and `second`, from that of the losses.
-Object iou_loss_gradients(const View& first, const View& second, int64_t penalty, double eps, double weight_eps, std::optional<double> loss_eps,
-                          const View& given) {
+Object iou_loss_gradients(const View& first, const View& second, int64_t penalty, double eps, double weight_eps,
+                          std::optional<double> loss_eps, const View& given) {
   Options options = checked(first, second, penalty, eps, weight_eps, loss_eps);
   require(given.ndim == first.ndim - 1 && std::equal(given.shape, given.shape + given.ndim, first.shape));
   return as_floats(first, [&](auto zero) {

@@ -4,7 +4,7 @@
 
 #include "native/binding.h"
 
-void sort_entries(Span<Entry> entries) {
+void of_boxes::sort_entries(Span<Entry> entries) {
   constexpr int kMostBits = 11;  // of a digit
   if (entries.size < 48) return std::sort(entries.begin(), entries.end());
   Entry differing = 0;

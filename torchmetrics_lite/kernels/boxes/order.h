@@ -5,6 +5,8 @@
 
 #include "columns.h"
 
+inline namespace of_boxes {
+
 using Entry = uint64_t;
 
 inline Entry entry_of(uint64_t key, int64_t row) { return key << 32 | static_cast<uint32_t>(row); }
@@ -41,3 +43,5 @@ void break_ties(Span<Entry> entries, ScoreOf&& score_of) {
     for (int64_t place = start; place < stop; ++place) entries[place] = run[place - start].second;
   }
 }
+
+}  // namespace of_boxes

@@ -59,7 +59,9 @@ def ranks_in_groups(order: Tensor, groups: Tensor) -> tuple[Tensor, int]:
 def places_in_order(order: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The rising positions of some `rows` in an `order` of all, and the stable order of `rows` that gives those."""
     everyone = torch.arange(len(order), device=order.device)
-    positions, by_position = torch.empty_like(order).scatter_(0, order, everyone).index_select(0, rows).sort(stable=True)
+    positions, by_position = (
+        torch.empty_like(order).scatter_(0, order, everyone).index_select(0, rows).sort(stable=True)
+    )
     return positions, by_position
 
 

@@ -10,25 +10,29 @@ namespace {
 
 constexpr int64_t kBlock = 512;  // rows
 
-Object corners_and_areas(const View& boxes, bool sized, bool centred) {
+Object corners_and_areas(PyObject* given, bool sized, bool centred) {
+  View boxes(given);
+  bool are_corners = !sized && boxes.type == Type::Float64 && boxes.contiguous;
   int64_t rows = boxes.shaped({-1, 4}).shape[0];
-  Made<double> corners = make_tensor<double>({rows, 4}), areas = make_tensor<double>({rows});
+  Made<double> corners = make_tensor<double>({are_corners ? 0 : rows, 4}), areas = make_tensor<double>({rows});
   in_pieces(rows, kRowsOfPiece, [&](int64_t start, int64_t stop) {
     double buffer[4 * kBlock];
     for (int64_t row = start; row < stop;) {
       int64_t end = std::min(row + kBlock, stop);
       for (const double* box = boxes.read(4 * row, 4 * (end - row), buffer); row < end; ++row, box += 4) {
-        double x = box[0], y = box[1], c = box[2], d = box[3], *out = &corners[4 * row];
-        if (centred) {
+        double x = box[0], y = box[1], c = box[2], d = box[3];
+        areas[row] = sized ? c * d : (c - x) * (d - y);
+        if (are_corners) continue;
+        double* out = &corners[4 * row];
+        if (sized && centred) {
           out[0] = x - c / 2, out[1] = y - d / 2, out[2] = x + c / 2, out[3] = y + d / 2;
         } else {
           out[0] = x, out[1] = y, out[2] = sized ? x + c : c, out[3] = sized ? y + d : d;
         }
-        areas[row] = sized ? c * d : (c - x) * (d - y);
       }
     }
   });
-  return tuple({corners.object, areas.object});
+  return tuple({are_corners ? Object::borrowed(given) : corners.object, areas.object});
 }
 
 // It takes the labels that are small enough to count, as nearly all are.
@@ -60,7 +64,8 @@ Object number_classes(const View& found, const View& real) {
 IN_LOOP void mark_within(const double* areas, int64_t count, std::pair<double, double> bounds, uint8_t* flags) {
   auto [low, high] = bounds;
   bool no_low = !(low > 0), no_high = !(high < std::numeric_limits<double>::infinity());
-  for (int64_t row = 0; row < count; ++row) flags[row] = (no_low | (areas[row] >= low)) & (no_high | (areas[row] <= high));
+  for (int64_t row = 0; row < count; ++row)
+    flags[row] = (no_low | (areas[row] >= low)) & (no_high | (areas[row] <= high));
 }
 
 Object within(const View& given_areas, const std::optional<View>& given_order, PyObject* ranges) {
