@@ -114,6 +114,13 @@ def test_raw_scores_are_cut_first(span, per_row):
         assert_loop(loops.suppress, nms.suppress, boxes, scores, labels, 0.4, 0.05, 8)
 
 
+@pytest.mark.parametrize(
+    "options", [(1.5, None, None), (-1, None, None), (0.5, math.nan, None), (0.5, 0, True), (0.5, 0, -1)]
+)
+def test_bad_options_of_nms_are_declined(options):
+    assert loops.suppress_one_image(grid_boxes(3), torch.rand(3), None, *options) is NotImplemented
+
+
 @pytest.mark.parametrize("sigma", [0.0, 0.5])
 def test_decay(sigma):
     columns, sizes = overlap.as_columns(grid_boxes(2100)), torch.tensor([1, 0, 1999, 100])

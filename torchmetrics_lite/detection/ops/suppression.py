@@ -139,17 +139,17 @@ def _columns(boxes: Tensor, scores: Tensor, image: Tensor | int, chosen: Tensor)
 
 
 def _one_image(caller: str, boxes: Tensor, scores: Tensor, labels: Tensor | None, *given: Any) -> Tensor:
-    options, recording = _options(*given), is_recording()
-    if not recording and uses_loops():  # for a few hundred boxes, all below would take longer than the suppression
-        kept = loops.suppress_one_image(boxes, scores, labels, *options)
+    # For a few hundred boxes, the checks below would take longer than the suppression. The loop makes its own.
+    if uses_loops() and not torch._C._is_tracing():
+        kept = loops.suppress_one_image(boxes, scores, labels, *given)
         if kept is not NotImplemented:
             return kept
     boxes, scores, labels = _check_one_image(caller, boxes, scores, labels)
     n = boxes.shape[0]
     batch = boxes.view(1, n, 1, 4), scores.view(1, n, 1), None if labels is None else labels.view(1, n)
-    if recording:
-        return recorded_survivors(caller, *batch, *options)[0]
-    kept, (count,) = survivors(caller, *batch, *options)
+    if is_recording():
+        return recorded_survivors(caller, *batch, *_options(*given))[0]
+    kept, (count,) = survivors(caller, *batch, *_options(*given))
     return kept[0, :count]
 
 
