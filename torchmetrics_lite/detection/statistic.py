@@ -56,7 +56,7 @@ class StoredBoxes(Statistic):
         }
 
     def prepare(self, preds: Any, target: Any) -> tuple[Any, ...]:
-        joined = NotImplemented
+        joined: Any = NotImplemented
         if self.iou_types == ("bbox",):
             joined = join_good_batch(preds, target, self.box_format, self.scored, self.num_classes)
         if not (good := joined is not NotImplemented):

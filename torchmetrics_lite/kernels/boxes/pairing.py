@@ -28,7 +28,10 @@ def _few_pairs(order: Tensor, found: Side, true: Side, least: float) -> Any:
 
 def _pair_few(order: Tensor, found: Side, true: Side, threshold: float) -> Any:
     pairs = _few_pairs(order, found, true, min(threshold, HIGHEST_IOU))
-    return pairs if pairs is NotImplemented else _pair_off(*pairs, order.numel(), true.area.numel())[0]
+    if pairs is NotImplemented:
+        return pairs
+    turn, truth, overlap = pairs
+    return _pair_off(turn, truth, overlap, order.numel(), true.area.numel())[0]
 
 
 @kernel(cpu=_pair_few)
@@ -60,7 +63,8 @@ def paired_by(
     if few and (listed := _few_pairs(order, found, true, 0.0)) is not NotImplemented:
         turn, truth, _ = listed
         overlap = measure(found.geometry.index_select(0, order[turn]), true.geometry.index_select(0, truth))
-        return _pair_off(*take(overlap >= threshold, turn, truth, overlap), order.numel(), true.area.numel())[0]
+        turn, truth, overlap = take(overlap >= threshold, turn, truth, overlap)
+        return _pair_off(turn, truth, overlap, order.numel(), true.area.numel())[0]
     groups, by_group = true.group.sort(stable=True)
     starts, counts = rivals(order, found, true._replace(group=groups))
     group, first, _ = runs(groups)
