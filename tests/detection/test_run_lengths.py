@@ -11,7 +11,6 @@ import torch
 from tests.detection.reference import DATA, needs_data
 from torchmetrics_lite.detection.inputs import segmentations
 from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks, read_masks, shared_pixels
-from torchmetrics_lite.kernels import dispatch
 from torchmetrics_lite.kernels.masks import ragged
 
 coco = pytest.importorskip("pycocotools.mask")
@@ -209,13 +208,6 @@ def test_shared_pixels_are_those_of_the_dense_masks(backend, small_batches):
     assert shared.dtype == np.int32 and shared.tolist() == expected and 100 < np.count_nonzero(shared) < len(shared)
     assert shared_pixels(*([copy.copy(image) for image in side] for side in sides)).tolist() == expected
     assert [count for a, b in zip(*sides, strict=True) for count in shared_pixels([a], [b])] == expected
-
-
-def test_numba_is_used_once_the_work_so_far_repays_it(monkeypatch):
-    monkeypatch.setattr(dispatch, "_shares", 0.0)
-    masks = one_image([[TRIANGLE]], 10, 10)
-    shared_pixels([masks], [masks])
-    assert [dispatch.repays_numba(share) for share in (0.6, 0.39, 0.02, 0)] == [False, False, True, True]
 
 
 def test_masks_of_different_sizes_are_refused():

@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 from torchmetrics_lite.tensors.devices import without_autocast
 
 
-@kernel("numpy")
+@kernel(cpu=loops.count_pixels)
 def count_pixels(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Of masks [n, pixels] and [m, pixels], set where they are not 0: the int32 pixels of each pair, and of each side.
 

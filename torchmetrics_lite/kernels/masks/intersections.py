@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
-from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows, spread
+from torchmetrics_lite.kernels.dispatch import kernel, loops
+from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, on_arrays, reduce_rows, spread
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS, Masks, decode
 
 
@@ -18,11 +18,12 @@ class Side(NamedTuple):
     offsets: np.ndarray  # [images + 1]
 
 
-def _is_large(heights: Tensor, found: Side, true: Side) -> bool:
-    return repays_numba(sum(int(side.masks.strings.lengths(side.rows).sum()) for side in (found, true)) / 2**24)
+def _intersect_in_loop(heights: Tensor, *sides: Side) -> np.ndarray:
+    arrays = [(*side.masks.strings, side.masks.corners, side.rows, side.offsets) for side in sides]
+    return on_arrays(loops.intersect_masks, heights, *arrays)
 
 
-@kernel("numba", numba_if=_is_large)
+@kernel(cpu=_intersect_in_loop)
 def intersect(heights: Tensor, found: Side, true: Side) -> np.ndarray:
     """Each image's [detections, true masks] in row-major order, joined, as int32. `heights` [images] are the images'.
 

@@ -8,10 +8,11 @@ from the fine x of `5 * column + 2` to the next. So only those steps are worked 
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
-from torchmetrics_lite.kernels.masks.ragged import batches, reduce_rows, spread
+from torchmetrics_lite.kernels.dispatch import kernel, loops
+from torchmetrics_lite.kernels.masks.ragged import batches, on_arrays, reduce_rows, spread
 from torchmetrics_lite.kernels.masks.strings import Spans, Strings, encode_spans
 
 # Up to here, rounding errors are far below one step of the steepest edge, so an estimate is off by one step at most.
@@ -64,7 +65,12 @@ def edges_of(polygons: Polygons) -> Edges:
 
 def count_crossings(polygons: Polygons) -> np.ndarray:
     """How often the outlines of each mask cross the middle of a column [masks]: the work of rasterising it."""
-    crossings = np.zeros(len(polygons.sizes), np.int64)
+    return _count_crossings(torch.tensor(polygons.sizes, device="cpu"), polygons)
+
+
+@kernel(cpu=lambda _, polygons: on_arrays(loops.count_crossings, *polygons))
+def _count_crossings(sizes: Tensor, polygons: Polygons) -> np.ndarray:
+    crossings = np.zeros(len(sizes), np.int64)
     for masks in batches(np.diff(polygons.mask_offsets())):
         part = polygons.part(masks)
         columns = _next_columns(_round(FINE * part.points[:, 0]), part)
@@ -72,7 +78,12 @@ def count_crossings(polygons: Polygons) -> np.ndarray:
     return crossings
 
 
-@kernel("numba", numba_if=lambda crossings, _: repays_numba(int(crossings.sum()) / 2**22))
+def _rasterise_in_loop(crossings: Tensor, polygons: Polygons) -> Strings:
+    strings = on_arrays(loops.rasterise, crossings, *polygons)
+    return strings if strings is NotImplemented else Strings(*strings)
+
+
+@kernel(cpu=_rasterise_in_loop)
 def rasterise(crossings: Tensor, polygons: Polygons) -> Strings:
     """The compressed string of each mask, given what `count_crossings` gives."""
     parts = [polygons.part(masks) for masks in batches(crossings.numpy() + np.diff(polygons.mask_offsets()))]

@@ -1,8 +1,10 @@
 """Rows of unequal lengths in one flat array, where row `i` lies from `offsets[i]` to `offsets[i + 1]`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+import torch
 
 # The work in a batch. No NumPy kernel here needs more than 150 bytes of temporaries for each unit of it.
 BATCH = 2**19
@@ -27,6 +29,20 @@ def reduce_rows(operation: np.ufunc, values: np.ndarray, offsets: np.ndarray) ->
     result = np.zeros((len(filled), *values.shape[1:]), values.dtype)
     result[filled] = operation.reduceat(values, offsets[:-1][filled])
     return result
+
+
+def on_arrays(loop: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a compiled loop with the arrays among `arguments` as tensors, and give its tensors as arrays."""
+    results = loop(*map(_as_tensors, arguments))
+    if results is NotImplemented:
+        return results
+    return tuple(result.numpy() for result in results) if isinstance(results, tuple) else results.numpy()
+
+
+def _as_tensors(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_as_tensors, value))
+    return torch.from_numpy(np.require(value, requirements="CW")) if isinstance(value, np.ndarray) else value
 
 
 def batches(work: np.ndarray) -> Iterator[slice]:

@@ -7,13 +7,14 @@ a sixth bit says that more follow. That takes about a third of the memory of 32-
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel, repays_numba
-from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, reduce_rows
+from torchmetrics_lite.kernels.dispatch import kernel, loops
+from torchmetrics_lite.kernels.masks.ragged import batches, offsets_of, on_arrays, reduce_rows
 
 MAX_PIXELS = 2**31 - 1
 ZERO = ord("0")  # the character of the digit 0
@@ -67,7 +68,7 @@ class Spans(NamedTuple):
     offsets: np.ndarray  # [masks + 1]
 
 
-@kernel("numba", numba_if=lambda text, *_: repays_numba(len(text) / 2**25))
+@kernel(cpu=partial(on_arrays, loops.measure_strings))
 def measure(text: Tensor, offsets: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sum of all runs [strings], the area [strings] and the corners [strings, 4] of each string of the `text`.
 
