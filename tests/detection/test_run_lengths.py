@@ -10,7 +10,7 @@ import torch
 
 from tests.detection.reference import DATA, needs_data
 from torchmetrics_lite.detection.inputs import segmentations
-from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks, read_masks, shared_pixels
+from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks, count_run_lengths, read_masks
 from torchmetrics_lite.kernels.masks import ragged
 
 coco = pytest.importorskip("pycocotools.mask")
@@ -59,6 +59,10 @@ def one_image(values, height, width):
     table = read_masks(values, [(height, width)] * len(values))
     assert not table.faults
     return table.per_image(np.arange(len(values)), [len(values)])[0]
+
+
+def shared_pixels(found, true):
+    return count_run_lengths(found, true)[0]
 
 
 def assert_read_alike(values, sizes):

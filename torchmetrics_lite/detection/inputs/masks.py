@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from torchmetrics_lite.detection.inputs.batches import BatchSide, Columns, accelerator_of
-from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks, shared_pixels
+from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks, count_run_lengths, no_masks
 from torchmetrics_lite.kernels.masks.dense import count_pixels
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS
 from torchmetrics_lite.tensors.devices import send, wide
@@ -23,7 +22,7 @@ def mask_columns(found: BatchSide, true: BatchSide) -> Columns:
     """The "overlaps" of each image's [detections, true masks], and the pixels of each mask, or NaN for a bad one."""
     ours, theirs = ([_masks(side, index) for index in range(len(side.counts))] for side in (found, true))
     for index, (one, other) in enumerate(zip(ours, theirs, strict=True)):
-        if one is not None and other is not None and tuple(one.shape[1:]) != tuple(other.shape[1:]):
+        if one is not None and other is not None and one.shape[1:] != other.shape[1:]:
             raise ValueError(
                 f"{true.where(index)} has masks of {list(other.shape[1:])} pixels, but its detections have "
                 f"{list(one.shape[1:])}. Resize the predicted masks to the image."
@@ -31,7 +30,7 @@ def mask_columns(found: BatchSide, true: BatchSide) -> Columns:
     given = [masks for masks in ours + theirs if masks is not None]
     if not given:
         return {}
-    if tensors := [masks for masks in given if isinstance(masks, Tensor)]:
+    if tensors := [masks for masks in given if not isinstance(masks, RunLengthMasks)]:
         device = accelerator_of(tensors) or torch.device("cpu")
         counts = [_dense_counts(*pair, device) for pair in zip(ours, theirs, strict=True) if pair != (None, None)]
         shared, areas, true_areas = (torch.cat(column) for column in zip(*counts, strict=True))
@@ -43,22 +42,27 @@ def mask_columns(found: BatchSide, true: BatchSide) -> Columns:
 
 def _masks(side: BatchSide, index: int) -> Masks:
     masks = side.given(index, "masks")
-    if isinstance(masks, Sequence) and len(masks) and isinstance(masks[0], Mapping):
-        try:
-            masks = RunLengthMasks.of(masks)
-        except ValueError as error:
-            raise ValueError(f'{side.where(index)}, "masks": {error}') from None
-    elif not isinstance(masks, RunLengthMasks):
-        masks = side.tensor(index, "masks").detach()
-        masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
+    if not isinstance(masks, RunLengthMasks):
+        masks = _converted(side, index, masks)
     shape, count = masks.shape, side.counts[index]
-    if not count and not math.prod(shape):
+    elements = math.prod(shape)
+    if not count and not elements:
         return None
-    if len(shape) != 3 or shape[0] != count or not math.prod(shape):
+    if len(shape) != 3 or shape[0] != count or not elements:
         raise side.misfit(index, "masks", shape, "Give [objects, height, width], with a mask for each object.")
-    if math.prod(shape[1:]) > MAX_PIXELS:
+    if shape[1] * shape[2] > MAX_PIXELS:
         raise side.misfit(index, "masks", shape, f"A mask may have at most {MAX_PIXELS} pixels.")
     return masks
+
+
+def _converted(side: BatchSide, index: int, given: Any) -> Tensor | RunLengthMasks:
+    if isinstance(given, Sequence) and len(given) and isinstance(given[0], Mapping):
+        try:
+            return RunLengthMasks.of(given)
+        except ValueError as error:
+            raise ValueError(f'{side.where(index)}, "masks": {error}') from None
+    masks = side.tensor(index, "masks").detach()
+    return masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
 
 
 def _dense_counts(found: Masks, true: Masks, device: torch.device) -> list[Tensor]:
@@ -81,12 +85,6 @@ def _checked(areas: Tensor, masks: Tensor) -> Tensor:
     return torch.where((masks.amin(1) >= -_OVERSHOOT) & (masks.amax(1) <= 1 + _OVERSHOOT), areas, math.nan)
 
 
-@cache
-def _no_masks() -> RunLengthMasks:
-    return RunLengthMasks.of([])
-
-
 def _run_length_counts(found: list[Masks], true: list[Masks]) -> list[Tensor]:
-    sides = [[masks if isinstance(masks, RunLengthMasks) else _no_masks() for masks in side] for side in (found, true)]
-    areas = [np.concatenate([masks.areas for masks in side]) for side in sides]
-    return [torch.from_numpy(column) for column in (shared_pixels(*sides), *areas)]
+    sides = [[masks if isinstance(masks, RunLengthMasks) else no_masks() for masks in side] for side in (found, true)]
+    return [*map(torch.from_numpy, count_run_lengths(*sides))]

@@ -1,6 +1,8 @@
 """Masks from COCO's files, which stay compressed from reading to their overlaps."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -146,7 +148,7 @@ class MaskTable:
             raise ValueError(f"The counts must add up to the {len(rows)} rows, and none may be negative.")
         own = self.sizes.take(rows, 0)
         sizes = reduce_rows(np.maximum, own, offsets)
-        odd, _ = np.nonzero((own != np.repeat(sizes, counts, 0)) & (own != 0))  # a fault may have no size
+        odd = np.flatnonzero((own != np.repeat(sizes, counts, 0)) & (own != 0)) // 2  # a fault may have no size
         if len(odd):
             image = int(offsets.searchsorted(odd[0], "right")) - 1
             found = np.unique(own[offsets[image] : offsets[image + 1]], axis=0).tolist()
@@ -171,10 +173,10 @@ def read_masks(segmentations: Sequence[Any], sizes: np.ndarray) -> MaskTable:
     return MaskTable(*read_segmentations(segmentations, sizes))
 
 
-def shared_pixels(found: Sequence[RunLengthMasks], true: Sequence[RunLengthMasks]) -> np.ndarray:
-    """The pixels that each detection shares with each true mask of its image, of whatever class.
+def count_run_lengths(found: Sequence[RunLengthMasks], true: Sequence[RunLengthMasks]) -> list[np.ndarray]:
+    """The pixels that each detection shares with each true mask of its image, of whatever class, and each side's areas.
 
-    The int32 result has each image's [detections, true masks] in row-major order, one image after another.
+    The first is int32, and has each image's [detections, true masks] in row-major order, one image after another.
     """
     if len(found) != len(true):
         raise ValueError(f"There are detected masks for {len(found)} images, but true masks for {len(true)}.")
@@ -184,24 +186,29 @@ def shared_pixels(found: Sequence[RunLengthMasks], true: Sequence[RunLengthMasks
                 "In image {}, the detected masks are {} x {} but the true masks are {} x {}; resize the detected ones "
                 "to the image.".format(image, *ours._size, *theirs._size)
             )
-    paired = [(ours, theirs) for ours, theirs in zip(found, true, strict=True) if len(ours) and len(theirs)]
-    if not paired:
-        return np.zeros(0, np.int32)
-    heights = np.array([ours._size[0] for ours, _ in paired], np.int64)
-    return intersect(torch.from_numpy(heights), *map(_side, zip(*paired, strict=True)))
+    heights, sides = np.array([ours._size[0] for ours in found], np.int64), [_side(found), _side(true)]
+    return [intersect(torch.from_numpy(heights), *sides), *(side.masks.areas[side.rows] for side in sides)]
+
+
+@cache
+def no_masks() -> RunLengthMasks:
+    return RunLengthMasks.of([])
 
 
 def _side(images: Sequence[RunLengthMasks]) -> Side:
     """The masks of one file are not copied."""
-    offsets = offsets_of(np.fromiter(map(len, images), np.int64))
-    if all(image._masks is images[0]._masks for image in images):
-        return Side(images[0]._masks, np.concatenate([image._rows for image in images]), offsets)
-    return Side(Masks.join([image._masks.take(image._rows) for image in images]), np.arange(offsets[-1]), offsets)
+    counts = [len(image._rows) for image in images]
+    offsets, filled = offsets_of(np.array(counts, np.int64)), [*compress(images, counts)] or [no_masks()]
+    store = filled[0]._masks
+    if all(image._masks is store for image in filled):
+        return Side(store, np.concatenate([image._rows for image in filled]), offsets)
+    return Side(Masks.join([image._masks.take(image._rows) for image in filled]), np.arange(offsets[-1]), offsets)
 
 
 def _boxes(masks: Masks, rows: np.ndarray) -> np.ndarray:
     boxes = masks.corners.take(rows, 0).astype(np.float64)
-    boxes[:, 2:] -= boxes[:, :2]
+    for axis in (0, 1):  # NumPy is slow over rows of two
+        boxes[:, 2 + axis] -= boxes[:, axis]
     return boxes
 
 
