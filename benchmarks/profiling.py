@@ -1,5 +1,6 @@
 """The profiler beside other counters, on a very large model, and against torchvision's published figures."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -44,6 +45,9 @@ for _name, _title in MODELS.items():
 @workload("profile-first-call")
 def first_call(device: torch.device) -> None:
     """The first count in a new process that has built the model, with the counter's import: the median of three."""
+    compileall.compile_dir(
+        Path(profiler.__file__).parent, quiet=1
+    )  # as pip does when it installs, and did for the peers
     for name, title in MODELS.items():
         for train in (False, True):
             routes = [("ours", "cpu"), *counters.peers(train)]

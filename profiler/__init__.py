@@ -10,21 +10,25 @@ Hooks say where the forward is, and operators say how much it does. A run yields
 folding and the roofline are functions of those.
 """
 
+from typing import TYPE_CHECKING
+
 from profiler import _moved  # noqa: F401
 from profiler._count.cost import Cost
-from profiler._folding.rewrite import fold_batchnorm
-from profiler._lazy import __getattr__  # noqa: F401
-from profiler._memory import memory
+from profiler._lazy import __dir__, __getattr__  # noqa: F401
 from profiler._profile import UncountedError, UncountedWarning, profile
-from profiler._results.diff import Diff, diff
 from profiler._results.figures import Figures, Layer
-from profiler._results.memory import Footprint, Memory
 from profiler._results.report import Report
-from profiler._speed.hardware import Hardware
-from profiler._speed.roofline import Roofline, RooflinePoint, roofline
-from profiler._speed.timing import Measurement, measure
-from profiler._speed.utilization import Utilization
-from profiler._zoo.compare import Comparison, Entry, compare
+
+if TYPE_CHECKING:
+    from profiler._folding.rewrite import fold_batchnorm
+    from profiler._memory import memory
+    from profiler._results.diff import Diff, diff
+    from profiler._results.memory import Footprint, Memory
+    from profiler._speed.hardware import Hardware
+    from profiler._speed.roofline import Roofline, RooflinePoint, roofline
+    from profiler._speed.timing import Measurement, measure
+    from profiler._speed.utilization import Utilization
+    from profiler._zoo.compare import Comparison, Entry, compare
 
 __all__ = [
     "Comparison",

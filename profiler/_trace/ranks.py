@@ -21,7 +21,9 @@ def refuse_sharded(model: nn.Module) -> None:
     """Such a model gathers its weights from all ranks, and remembers in which stage of a step it is."""
     distributed = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
     for module in model.modules():
-        tensors = [value for value in (*module._parameters.values(), *vars(module).values()) if torch.is_tensor(value)]
+        tensors = [
+            value for value in (*module._parameters.values(), *vars(module).values()) if isinstance(value, Tensor)
+        ]
         if tensors and "_is_fsdp_managed_module" in vars(module):
             how = "FSDP"
         elif any(isinstance(tensor, distributed) for tensor in tensors):

@@ -132,7 +132,7 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
     if operator.family in RECURRENT:
         output: Any = tuple(_recurrent(operator.bind(args, kwargs)))
     elif operator.family == "batch_norm" and _is_valid_norm(operands):
-        output = torch.empty_like(operands[0])  # its meta kernel takes longer than all a ResNet's others together
+        output = _empty_like(operands[0])  # its meta kernel takes longer than all a ResNet's others together
     elif operator.family == "_grouped_mm" and operands[0].dtype == torch.float32:  # its meta kernel wants 16 bits
         output = func(args[0].bfloat16(), args[1].bfloat16(), *args[2:], **kwargs).float()
     elif operator.family == "mkldnn_rnn_layer":
@@ -143,6 +143,13 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
     else:
         output = func(*args, **kwargs)
     return result(output), usage_of(operator, args, kwargs, output)
+
+
+def _empty_like(tensor: Tensor) -> Tensor:
+    """On the meta device `empty_like` itself is slow Python."""
+    if tensor.is_contiguous():
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device=_META)
+    return torch.empty_like(tensor)
 
 
 def _is_valid_norm(operands: list[Tensor]) -> bool:
