@@ -1,4 +1,4 @@
-"""What `import profiler` leaves until its first use, so that a count does not wait for it. The package imports these."""
+"""What `import profiler` leaves until its first use, so that a count need not wait. The package imports these."""
 
 import sys
 from importlib import import_module

@@ -78,11 +78,11 @@ def _dense_counts(found: Masks, true: Masks, device: torch.device) -> list[Tenso
 
 
 def _checked(areas: Tensor, masks: Tensor) -> Tensor:
-    """The areas as floats, with NaN for a mask of floats that are no probabilities."""
-    areas = areas.to(wide(areas.device))
+    """The areas, with NaN for a mask of floats that are no probabilities."""
     if not masks.is_floating_point() or not len(masks):
         return areas
-    return torch.where((masks.amin(1) >= -_OVERSHOOT) & (masks.amax(1) <= 1 + _OVERSHOOT), areas, math.nan)
+    good = (masks.amin(1) >= -_OVERSHOOT) & (masks.amax(1) <= 1 + _OVERSHOOT)
+    return torch.where(good, areas.to(wide(areas.device)), math.nan)
 
 
 def _run_length_counts(found: list[Masks], true: list[Masks]) -> list[Tensor]:

@@ -8,10 +8,7 @@ namespace masks {
 namespace {
 
 constexpr int64_t kPiece = 16;  // images
-
-struct Run {
-  int32_t start, stop;
-};
+constexpr int kBlock = 8;       // runs
 
 // A mask of the image in hand. Its runs lie in a buffer that the image's masks share.
 struct Mask {
@@ -43,46 +40,73 @@ struct Side {
   }
 };
 
+// The runs inside a mask. `kBlock` more may be read after the last: they share nothing, and are in no run's way.
 struct Runs {
-  std::vector<Run> buffer;
-  int64_t used = 0;
+  const int32_t *starts, *stops;
+  int64_t size;
 
-  // The mask's runs, which stay where they are until the next call.
-  Span<const Run> of(Mask& mask, const Side& side) {
-    if (mask.runs < 0) {
-      Text text = row_of(side.text, side.text_offsets, mask.row);
-      buffer.resize(std::max(buffer.size(), static_cast<size_t>(used + text.size / 2)));
-      Run *first = buffer.data() + used, *next = first;
-      auto keep = [&](int64_t start, int64_t stop)
-                      LOOP { *next++ = {static_cast<int32_t>(start), static_cast<int32_t>(stop)}; };
-      require(read_spans(text, keep) >= 0);
-      mask.first_run = used, mask.runs = next - first;
-      used += mask.runs;
-    }
-    return {buffer.data() + mask.first_run, mask.runs};
+  // The first run that ends after the `position`, or the last one.
+  IN_LOOP int64_t first_after(int64_t position) const {
+    int64_t place = 0;
+    for (int64_t left = size; left > 1; left -= left / 2)
+      place += stops[place + left / 2 - 1] <= position ? left / 2 : 0;
+    return place;
   }
 };
 
-// The first run that ends after the `position`, or the last one. There is at least one.
-const Run* first_after(Span<const Run> runs, int64_t position) {
-  int64_t place = 0;
-  for (int64_t left = runs.size; left > 1; left -= left / 2) {
-    place += runs[place + left / 2 - 1].stop <= position ? left / 2 : 0;
+struct Decoded {
+  std::vector<int32_t> starts, stops;
+  int64_t used = 0;
+
+  // The mask's runs, which stay where they are until the next call.
+  Runs of(Mask& mask, const Side& side) {
+    if (mask.runs < 0) decode(mask, row_of(side.text, side.text_offsets, mask.row));
+    return {starts.data() + mask.first_run, stops.data() + mask.first_run, mask.runs};
   }
-  return runs.data + place;
-}
+
+  void decode(Mask& mask, Text text) {
+    size_t room = static_cast<size_t>(used + text.size / 2 + kBlock);
+    if (room > starts.size()) starts.resize(room), stops.resize(room);
+    int32_t *own_starts = starts.data() + used, *own_stops = stops.data() + used;
+    int64_t count = 0;
+    auto keep = [&](int64_t start, int64_t stop) LOOP {
+      own_starts[count] = static_cast<int32_t>(start), own_stops[count++] = static_cast<int32_t>(stop);
+    };
+    require(read_spans(text, keep) >= 0);
+    std::fill_n(own_starts + count, kBlock, static_cast<int32_t>(kMaxPixels)),
+        std::fill_n(own_stops + count, kBlock, 0);
+    mask.first_run = used, mask.runs = count;
+    used += count + kBlock;
+  }
+};
 
 // The pixels in both masks, given that none lies before the `position`.
-int32_t shared_by(Span<const Run> ours, Span<const Run> theirs, int64_t position) {
-  if (!ours.size || !theirs.size) return 0;
-  const Run *here = first_after(ours, position), *there = first_after(theirs, position);
+//
+// A run is done with once it ends before the other mask's next one starts. Mostly both have one run in a column, so
+// both are done with at every step, and a block of such steps is taken at once.
+IN_LOOP int32_t shared_by(Runs ours, Runs theirs, int64_t position) {
+  auto shared = [&](int64_t one, int64_t other) LOOP {
+    return std::max(std::min(ours.stops[one], theirs.stops[other]) - std::max(ours.starts[one], theirs.starts[other]),
+                    0);
+  };
+  int64_t here = ours.first_after(position), there = theirs.first_after(position);
   int32_t pixels = 0;
-  for (; here != ours.end(); ++here) {
-    for (; there->stop <= here->stop; ++there) {
-      pixels += std::max(there->stop - std::max(here->start, there->start), 0);
-      if (there + 1 == theirs.end()) return pixels;
+  while (here < ours.size && there < theirs.size) {
+    int32_t in_block = 0, room = 0;  // which is negative if any run reaches into the other mask's next
+    KEEP_LOOP for (int step = 0; step < kBlock; ++step) {
+      in_block += shared(here + step, there + step);
+      room |= (theirs.starts[there + step + 1] - ours.stops[here + step]) |
+              (ours.starts[here + step + 1] - theirs.stops[there + step]);
     }
-    pixels += std::max(here->stop - std::max(here->start, there->start), 0);
+    if (room >= 0) {
+      pixels += in_block, here += kBlock, there += kBlock;
+      continue;
+    }
+    for (int step = 0; step < kBlock && here < ours.size && there < theirs.size; ++step) {
+      pixels += shared(here, there);
+      bool ours_done = ours.stops[here] <= theirs.starts[there + 1];
+      there += theirs.stops[there] <= ours.starts[here + 1], here += ours_done;
+    }
   }
   return pixels;
 }
@@ -102,7 +126,7 @@ Object intersect_masks(const View& all_heights, PyObject* found_arrays, PyObject
   int64_t pieces = pieces_of(heights.size, kPiece);
   in_threads(pieces, threads_for(pieces), [&](int64_t piece, int) {
     std::vector<Mask> partners;
-    Runs runs, true_runs;
+    Decoded runs, true_runs;
     for (int64_t image = piece * kPiece; image < std::min(heights.size, (piece + 1) * kPiece); ++image) {
       int64_t height = heights[image], pair = first_pairs[static_cast<size_t>(image)];
       require(0 <= height && height <= kMaxPixels);
@@ -114,7 +138,10 @@ Object intersect_masks(const View& all_heights, PyObject* found_arrays, PyObject
         for (Mask& other : partners) {
           int32_t left = std::max(mask.left, other.left), right = std::min(mask.right, other.right);
           bool meet = (left < right) & (std::max(mask.top, other.top) < std::min(mask.bottom, other.bottom));
-          shared.at(pair++) = meet ? shared_by(runs.of(mask, found), true_runs.of(other, truth), left * height) : 0;
+          int32_t& pixels = shared.at(pair++) = 0;
+          if (!meet) continue;
+          Runs ours = runs.of(mask, found), theirs = true_runs.of(other, truth);
+          pixels = vectorised([=]() LOOP { return shared_by(ours, theirs, left * height); });
         }
       }
     }

@@ -1,6 +1,8 @@
 // Reading and writing the compressed strings that strings.py describes.
 #pragma once
 
+#include <array>
+
 #include "native/vectors.h"
 #include "native/view.h"
 
@@ -8,6 +10,14 @@ namespace masks {
 
 constexpr int64_t kMaxPixels = 0x7FFFFFFF;
 constexpr int kZero = '0', kBits = 5, kMore = 1 << kBits, kSign = kMore >> 1, kMaxDigits = 7;
+
+// The number that each character is on its own. For one that is none, it is low enough to make any run negative.
+inline constexpr auto kOneDigit = [] {
+  std::array<int64_t, 256> numbers{};
+  for (int64_t& number : numbers) number = -2 * kMaxPixels;
+  for (int digit = 0; digit < kMore; ++digit) numbers[kZero + digit] = (digit ^ kSign) - kSign;
+  return numbers;
+}();
 
 using Text = Span<const uint8_t>;
 
@@ -53,14 +63,13 @@ IN_LOOP int64_t read_spans(Text text, Visit&& visit) {
       gap = 0;  // the third run stands for itself
       continue;
     }
-    // Neighbouring columns are alike, so most numbers have one digit.
+    // Neighbouring columns are alike, so most numbers have one digit. Any other, and any fault, is left to the above.
     for (; place + 1 < text.size; place += 2) {
-      uint64_t outside = text[place] - uint64_t{kZero}, inside = text[place + 1] - uint64_t{kZero};
-      if ((outside | inside) >= kMore) break;
-      gap += static_cast<int64_t>(outside ^ kSign) - kSign, length += static_cast<int64_t>(inside ^ kSign) - kSign;
-      end += gap + length;
-      if (static_cast<uint64_t>(gap | length | end) > kMaxPixels) return -1;
-      visit(end - length, end);
+      int64_t next_gap = gap + kOneDigit[text[place]], next_length = length + kOneDigit[text[place + 1]];
+      int64_t next_start = end + next_gap, next_end = next_start + next_length;
+      if (static_cast<uint64_t>(next_gap | next_length | next_end) > kMaxPixels) break;
+      gap = next_gap, length = next_length, end = next_end;
+      visit(next_start, end);
     }
   }
   return end;
