@@ -238,7 +238,7 @@ def assert_counted_alike(found, true):
 
 
 @pytest.mark.parametrize("avx2", [False, True])
-@pytest.mark.parametrize("pixels", [0, 1, 63, 255, 256, 257, 2**14, 2**14 + 1])
+@pytest.mark.parametrize("pixels", [0, 1, 63, 255, 256, 257, 2**16, 2**16 + 1])
 def test_dense_masks_of_awkward_sizes(pixels, avx2):
     loops.allow_avx2(avx2)
     for rows, columns in ((0, 0), (0, 2), (3, 0), (1, 1), (5, 3)):

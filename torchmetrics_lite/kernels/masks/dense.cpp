@@ -13,7 +13,7 @@
 namespace {
 
 constexpr int64_t kGroup = 256;  // pixels, which become `kGroup / 8` bytes together
-constexpr int64_t kTile = 64 * kGroup;
+constexpr int64_t kTile = 256 * kGroup;
 constexpr int64_t kPiece = 1 << 21;  // pixels of all masks
 
 IN_LOOP int32_t count_bits(uint64_t word) { return static_cast<int32_t>(std::bitset<64>(word).count()); }

@@ -42,7 +42,7 @@ def on_arrays(loop: Callable[..., Any], *arguments: Any) -> Any:
 def _as_tensors(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_as_tensors, value))
-    return torch.from_numpy(np.require(value, requirements="CW")) if isinstance(value, np.ndarray) else value
+    return torch.from_numpy(np.require(value, requirements=["C", "W"])) if isinstance(value, np.ndarray) else value
 
 
 def batches(work: np.ndarray) -> Iterator[slice]:
