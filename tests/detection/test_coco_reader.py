@@ -15,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.detection.reference import DATA, KEYS, as_coco, needs_data, random_scene
 from torchmetrics_lite.detection import MeanAveragePrecision
 from torchmetrics_lite.detection.files import load_coco, read_coco
-from torchmetrics_lite.detection.files.coco import records, typed
+from torchmetrics_lite.detection.files.coco import records, scanning
+from torchmetrics_lite.kernels.json import columns
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:__array__ implementation")
 
@@ -48,10 +49,6 @@ def outcome(*sources):
         return str(error).partition(": ")[2]
 
 
-def decline(*_):
-    raise RecursionError
-
-
 def coco_objects(truth, results):
     from pycocotools.coco import COCO
 
@@ -72,19 +69,18 @@ def test_the_fast_path_gives_what_the_careful_one_gives(key, save, monkeypatch):
         truth = {"images": [{"id": 1}, {"id": 2}], "annotations": [BOX, {**BOX, **change}]}
         results = [{**BOX, "score": 0.5}, {**BOX, "score": 0.25, **change}]
         with monkeypatch.context() as patch:
-            patch.setattr(typed, "convert", decline)
+            patch.setattr(records, "_plain_column", lambda *_: None)
             careful = outcome(truth, results)
         assert outcome(truth, results) == outcome(*save(truth, results)) == careful, value
 
 
 @pytest.mark.parametrize("extra", [{}, {"note": "}, {"}, {"parts": [{"a": 1}, {"b": 2}]}])
-def test_blocks_are_cut_only_between_records(extra, data, save, monkeypatch):
+def test_files_are_cut_only_between_records(extra, data, save, monkeypatch, backend):
     expected = plain(load_coco(*data))
-    monkeypatch.setattr(typed, "BLOCK_CHARACTERS", 30)
+    monkeypatch.setattr(columns, "PIECE_BYTES", 30)
     monkeypatch.setattr(records, "_BLOCK_RECORDS", 4)
-    if not extra:  # plain records never come to the careful reader
-        monkeypatch.setattr(records, "_value", None)
-        monkeypatch.setattr("torchmetrics_lite.detection.files.coco.lists.parse_json", None)
+    if backend == "loops":  # plain records never come to the careful reader
+        monkeypatch.setattr(scanning.JsonFile, "parse", None)
     assert plain(load_coco(*save(data[0], [{**result, **extra} for result in data[1]]))) == expected
 
 

@@ -3,16 +3,17 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from torchmetrics_lite.detection.inputs.image_ids import canonical_id
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?\s*", re.ASCII)
+_LARGE = 1e150  # a product of two numbers up to this is finite
 
 REQUIRED: Any = object()
 NO_BOX = (math.nan,) * 4
@@ -20,16 +21,28 @@ NO_BOX = (math.nan,) * 4
 
 @dataclass(frozen=True, eq=False)
 class Kind:
-    """A kind of value. `read` takes it in any spelling, or raises a ValueError that ends a sentence about it."""
+    """A kind of value. `read` takes it in any spelling, or raises a ValueError that ends a sentence about it.
+
+    Numbers of the `plain` types need no `read` if `are_good` holds for their array, as it does for nearly all.
+    """
 
     read: Callable[[Any], Any]
     dtype: type
     width: int | None = None  # of a row, if a value is several numbers
+    plain: Collection[type] = ()
+    are_good: Callable[[np.ndarray], bool] = lambda _: True
 
     def column(self, values: Iterable[Any], count: int) -> np.ndarray:
         if self.width is None:
             return np.fromiter(values, self.dtype, count)
         return np.fromiter(chain.from_iterable(values), self.dtype, count * self.width).reshape(count, self.width)
+
+
+class NumberLists(NamedTuple):
+    """A list of numbers for each record, end to end. The length is -1 for a record that has no list."""
+
+    numbers: np.ndarray
+    lengths: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -115,11 +128,21 @@ def _flag(value: Any) -> int:
     return int(value)
 
 
+def _within(low: float, high: float) -> Callable[[np.ndarray], bool]:
+    """NaN is within no bounds."""
+    return lambda numbers: bool(low <= numbers.min(initial=0) and numbers.max(initial=0) <= high)
+
+
+def _are_boxes(boxes: np.ndarray) -> bool:
+    return _within(-_LARGE, _LARGE)(boxes) and all(boxes[:, side].min(initial=0) >= 0 for side in (2, 3))
+
+
 ANY = Kind(lambda value: value, object)
+MASK = Kind(ANY.read, object)  # it is checked with the size of its image
 ID = Kind(_id, np.int64)  # its column has each id's place among the distinct ones
-BOX = Kind(_box, np.float64, width=4)
-KEYPOINTS = Kind(_keypoints, object)
-SCORE = Kind(_real, np.float64)
-AREA = Kind(_area, np.float64)
-COUNT = Kind(_count, np.int64)
-FLAG = Kind(_flag, np.int64)
+BOX = Kind(_box, np.float64, 4, (float, int), _are_boxes)
+KEYPOINTS = Kind(_keypoints, np.float64, None, (float, int), _within(-_LARGE, _LARGE))  # its column is `NumberLists`
+SCORE = Kind(_real, np.float64, None, (float, int), _within(-math.inf, math.inf))
+AREA = Kind(_area, np.float64, None, (float, int), _within(0, _LARGE))
+COUNT = Kind(_count, np.int64, None, (int,), _within(0, 2**31 - 1))
+FLAG = Kind(_flag, np.int64, None, (int,), _within(0, 1))

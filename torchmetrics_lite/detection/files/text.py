@@ -1,10 +1,15 @@
 """From a file to its text, within a limit."""
 
+import codecs
 import json
 import os
 
+import numpy as np
+
 MAX_BYTES = 16 * 2**30  # LVIS's largest annotation file has about 1 GiB
 NAME_THE_ENCODING = "give its encoding with --encoding NAME or encoding=NAME"
+
+_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 
 
 def read_bytes(path: str) -> bytes:
@@ -18,16 +23,34 @@ def read_bytes(path: str) -> bytes:
     if size > MAX_BYTES:
         raise ValueError(f"{path}: larger than the limit of {MAX_BYTES / 2**30:g} GiB")
     raw = b"".join(chunks)
-    if raw.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+    if raw.startswith(_ARCHIVES):
         raise ValueError(f"{path}: this is a compressed archive; unpack it first")
     return raw
 
 
+def read_padded(path: str, padding: int) -> np.ndarray:
+    """As `read_bytes`, and then so many zeros. NumPy's memory has large pages, which are filled several times faster."""
+    if os.path.isfile(path) and (size := os.path.getsize(path)) <= MAX_BYTES:
+        content = np.empty(size + padding, np.uint8)
+        content[size:] = 0
+        with open(path, "rb") as file:
+            if file.readinto(content.data) == size and not content[:4].tobytes().startswith(_ARCHIVES):
+                return content
+    return np.frombuffer(bytearray().join([read_bytes(path), bytes(padding)]), np.uint8)
+
+
 def read_text(path: str, encoding: str | None) -> str:
     """The text of a file in `encoding`, or else in UTF-8, UTF-16 or UTF-32."""
-    raw = read_bytes(path)
+    return decoded(read_bytes(path), path, encoding)
+
+
+def encoding_of(raw: bytes | memoryview, encoding: str | None) -> str:
+    return codecs.lookup(encoding).name if encoding else json.detect_encoding(bytes(raw[:4]))
+
+
+def decoded(raw: bytes | memoryview, path: str, encoding: str | None) -> str:
     try:
-        return raw.decode(encoding or json.detect_encoding(raw))
+        return str(raw, encoding or encoding_of(raw, None))
     except UnicodeError as error:
         cause = f"not text in the encoding {encoding}" if encoding else "not valid Unicode"
         raise ValueError(f"{path}: {cause} ({error}); unless it is binary or truncated, {NAME_THE_ENCODING}") from None

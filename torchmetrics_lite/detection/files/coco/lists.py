@@ -1,14 +1,13 @@
 """Finding the lists of records in COCO's files, in parsed JSON and in `COCO` objects, and choosing their fields."""
 
-import json
 import math
 import os
-import re
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, Protocol
 
 from torchmetrics_lite.detection.files.coco.records import Records, is_absent
+from torchmetrics_lite.detection.files.coco.scanning import JsonFile
 from torchmetrics_lite.detection.files.fields import (
     ANY,
     AREA,
@@ -17,12 +16,13 @@ from torchmetrics_lite.detection.files.fields import (
     FLAG,
     ID,
     KEYPOINTS,
+    MASK,
     NO_BOX,
     REQUIRED,
     SCORE,
     Field,
 )
-from torchmetrics_lite.detection.files.json_text import parse_json, shown
+from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 
 
@@ -37,7 +37,6 @@ SHAPES = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}  # t
 NAMES = {"image_id": "file_name", "category_id": "category_name"}  # what a result may have beside each id, or for it
 
 _WRAPPERS = ("annotations", "results", "detections", "predictions")
-_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*(?=\{)")
 _OWN_ID = Field("id", ANY, None)
 _AREA = Field("area", AREA, math.nan)
 
@@ -49,17 +48,14 @@ def is_coco_object(source: Any) -> bool:
 
 def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
     """The annotations, and the object that holds them beside the images and the categories."""
-    from torchmetrics_lite.detection.files.coco import typed
-
     fields = _true_fields(iou_types)
     if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
-        text = reading.text(name)
-        try:
-            data = typed.decode_ground_truth(text, fields)
-            return Records(reading, name, "annotations", fields).gather([data.pop("annotations")]), data
-        except typed.DECLINED:
-            data = parse_json(text, name)
+        file = JsonFile(reading, source)
+        scanned = file.scan(["annotations"], lambda _: fields)
+        if scanned and isinstance(scanned.data, dict) and scanned.data.get("annotations") == scanned.stub:
+            scanned.records.section = "annotations"
+            return scanned.records, scanned.data
+        name, data = file.name, file.parse()
     else:
         name, data = "ground_truth", source.dataset if is_coco_object(source) else source
     if not isinstance(data, dict) or not isinstance(data.get("annotations"), list):
@@ -70,22 +66,15 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
 
 def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
     """The detections, and the object that holds them, which is empty for a bare list."""
-    from torchmetrics_lite.detection.files.coco import typed
-
     name, data, is_object = "detections", source, is_coco_object(source)
     if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
-        text = reading.text(name)
-        if first := _first_of_list(text):
-            fields = _result_fields(first, iou_types, is_object)
-            records, steps = Records(reading, name, "results", fields), len(text) // typed.BLOCK_CHARACTERS + 1
-            if "id" not in first and {field.key for field in fields} == {"id", *(field.key for field in typed.PLAIN)}:
-                with suppress(*typed.DECLINED):
-                    blocks = reading.track(typed.decode_blocks(text, typed.PLAIN), name, steps)
-                    return records.fill(typed.plain_columns(blocks)), {}
-            with suppress(*typed.DECLINED):
-                return records.gather(reading.track(typed.decode_blocks(text, fields), name, steps)), {}
-        data = parse_json(text, name)
+        file = JsonFile(reading, source)
+        if scanned := file.scan(_WRAPPERS, lambda first: _result_fields(first, iou_types, is_object)):
+            with suppress(ValueError):
+                scanned.records.section, items = _unwrap(file.name, scanned.data, iou_types)
+                if items == scanned.stub:
+                    return scanned.records, scanned.data if isinstance(scanned.data, dict) else {}
+        name, data = file.name, file.parse()
     data = source.dataset if is_object else data
     section, items = ("annotations", data.get("annotations", [])) if is_object else _unwrap(name, data, iou_types)
     first = next((item for item in items if isinstance(item, dict)), {})
@@ -103,7 +92,7 @@ def _true_fields(iou_types: Collection[str]) -> tuple[Field, ...]:
         Field("difficult", FLAG, 0),
     ]
     if "segm" in iou_types:
-        return (*fields, Field("bbox", BOX, NO_BOX), Field("segmentation", ANY))
+        return (*fields, Field("bbox", BOX, NO_BOX), Field("segmentation", MASK))
     if "keypoints" in iou_types:
         return (*fields, Field("bbox", BOX), Field("keypoints", KEYPOINTS, None), Field("num_keypoints", COUNT, -1))
     return (*fields, Field("bbox", BOX))
@@ -121,19 +110,10 @@ def _result_fields(first: dict[str, Any], iou_types: Collection[str], is_object:
         fields += [Field(name_key, ID, "")] * named
     fields += [Field("bbox", BOX, REQUIRED if leading == "bbox" else NO_BOX), Field("score", SCORE)]
     if leading == "segmentation" or "segm" in iou_types:
-        fields.append(Field("segmentation", ANY, REQUIRED if leading == "segmentation" else None))
+        fields.append(Field("segmentation", MASK, REQUIRED if leading == "segmentation" else None))
     if leading == "keypoints" or "keypoints" in iou_types:
         fields.append(Field("keypoints", KEYPOINTS))
     return (*fields, _AREA) if is_object else tuple(fields)
-
-
-def _first_of_list(text: str) -> dict[str, Any] | None:
-    """The first record, if the text opens as a list of them."""
-    try:
-        opening = _LIST_OF_OBJECTS.match(text)
-        return json.JSONDecoder().raw_decode(text, opening.end())[0] if opening else None
-    except (ValueError, RecursionError):
-        return None
 
 
 def _unwrap(name: str, data: Any, iou_types: Collection[str]) -> tuple[str, list[Any]]:

@@ -1,18 +1,20 @@
-"""Lists of JSON records as columns. The record-by-record reader here is the definition, and typed.py its fast twin."""
+"""The careful reader, from lists of parsed records to columns. It alone names faults, and is the scanner's definition."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from itertools import count
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain, count, repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from torchmetrics_lite.detection.files.data_set import Id
-from torchmetrics_lite.detection.files.fields import BOX, ID, REQUIRED, Field
+from torchmetrics_lite.detection.files.fields import BOX, ID, KEYPOINTS, REQUIRED, Field, Kind, NumberLists
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
 
-_BLOCK_RECORDS = 512
+_BLOCK_RECORDS = 1024  # they stay in the processor's cache from one field to the next
 
 
 class Records:
@@ -20,12 +22,12 @@ class Records:
 
     def __init__(self, reading: Reading, file: str, section: str, fields: tuple[Field, ...]) -> None:
         self.reading, self.file, self.section, self.fields = reading, file, section, fields
-        self.columns: dict[str, np.ndarray] = {}
+        self.columns: dict[str, Any] = {}  # arrays, but for keypoints and for what a scan leaves unparsed
         self.ids: dict[str, list[Id]] = {}  # the distinct values of each field of ids, whose column has places in these
         self.valid = np.ones(0, bool)  # of each row
         self._unread: list[int] = []  # the places in the list of the records that have no row
 
-    def __getitem__(self, key: str) -> np.ndarray:
+    def __getitem__(self, key: str) -> Any:
         return self.columns[key]
 
     def written(self, key: str) -> list[Any]:
@@ -37,33 +39,24 @@ class Records:
         """Fill the columns from parsed JSON."""
         if not isinstance(items, list):
             raise ValueError(f'{self.file}: "{self.section}" must be a list, but is {shown(items)}')
-        starts = self.reading.track(range(0, len(items), _BLOCK_RECORDS), self.file)
-        return self.gather(self._read_block(items[start : start + _BLOCK_RECORDS], start) for start in starts)
-
-    def gather(self, blocks: Iterable[list[Any]]) -> "Records":
-        """Fill the columns from blocks of typed records."""
-        from msgspec.structs import astuple
-
-        parts = {field.key: [field.kind.column((), 0)] for field in self.fields}
         place_of: dict[str, dict[Id, int]] = {
             field.key: defaultdict(count().__next__) for field in self.fields if field.kind is ID
         }
-        for block in blocks:
-            for field, written in zip(self.fields, zip(*map(astuple, block), strict=True), strict=False):
-                values = map(place_of[field.key].__getitem__, written) if field.kind is ID else written
-                parts[field.key].append(field.kind.column(values, len(block)))
+        blocks = [self._columns([], place_of)]
+        for start in self.reading.track(range(0, len(items), _BLOCK_RECORDS), self.file):
+            block = items[start : start + _BLOCK_RECORDS]
+            try:
+                blocks.append(self._columns(block, place_of))
+            except (ValueError, TypeError):
+                blocks.append(self._columns(self._without_faults(block, start), place_of))
         self.ids = {key: [*places] for key, places in place_of.items()}
-        self.columns = {key: np.concatenate(arrays) for key, arrays in parts.items()}
-        self.valid = np.ones(len(self["id"]), bool)
-        return self
-
-    def fill(self, columns: dict[str, np.ndarray]) -> "Records":
-        """Take the columns of records that have no "id" of their own, and whose other ids are integers."""
-        rows = len(next(iter(columns.values())))
-        self.columns, self.valid = {"id": np.empty(rows, object), **columns}, np.ones(rows, bool)
-        for key in (field.key for field in self.fields if field.kind is ID):
-            distinct, self.columns[key] = np.unique(columns[key], return_inverse=True)
-            self.ids[key] = distinct.tolist()
+        for field in self.fields:
+            parts = [block.pop(field.key) for block in blocks]
+            ragged = field.kind is KEYPOINTS
+            self.columns[field.key] = (
+                NumberLists(*map(np.concatenate, zip(*parts, strict=True))) if ragged else np.concatenate(parts)
+            )
+        self.valid = np.ones(len(items) - len(self._unread), bool)
         return self
 
     def reject(self, causes: Mapping[int, str]) -> None:
@@ -84,33 +77,79 @@ class Records:
     def _where(self, place: int, own_id: Any) -> str:
         return f"{self.file}: {self.section}[{place}]" + ("" if own_id is None else f" (id {shown(own_id)})")
 
-    def _read_block(self, items: list[Any], start: int) -> list[Any]:
-        from torchmetrics_lite.detection.files.coco import typed
+    def _columns(self, items: list[Any], place_of: dict[str, dict[Id, int]]) -> dict[str, Any]:
+        """A field at a time, which takes few steps of Python. If it raises, it has numbered no id."""
+        columns = {field.key: _column([*map(dict.get, items, repeat(field.key))], field) for field in self.fields}
+        for key, places in place_of.items():
+            columns[key] = ID.column(map(places.__getitem__, columns[key]), len(items))
+        return columns
 
-        try:
-            return typed.convert(items, self.fields)
-        except typed.DECLINED:
-            block, record = [], typed.record_type(self.fields)
+    def _without_faults(self, items: list[Any], start: int) -> list[Any]:
+        """A record at a time, so that the first fault is the one that is named."""
+        good = []
         for place, item in enumerate(items, start):
             try:
                 if not isinstance(item, dict):
                     raise ValueError(f"expected an object, but got {shown(item)}")
-                block.append(record(**{field.key: _value(item, field) for field in self.fields}))
+                for field in self.fields:
+                    _value(dict.get(item, field.key), field, masked="segmentation" in item)
+                good.append(item)
             except ValueError as error:
                 own_id = item.get("id") if isinstance(item, dict) else None
                 self.reading.fault(self.file, f"{self._where(place, own_id)}: {error}")
                 self._unread.append(place)
-        return block
+        return good
 
 
-def _value(item: dict[str, Any], field: Field) -> Any:
-    value = item.get(field.key)
+def values_of(written: list[Any], field: Field) -> list[Any]:
+    """What a field's values mean. A ValueError says what is wrong with one."""
+    if field.kind is ID and {*map(type, written)} <= {int, str}:
+        return written
+    return [_value(value, field) for value in written]
+
+
+def _column(written: list[Any], field: Field) -> Any:
+    """Ids stay a list."""
+    kind = field.kind
+    if kind is ID:
+        return values_of(written, field)
+    types = {*map(type, written)}
+    if types == {NoneType} and kind is not KEYPOINTS:
+        return kind.column([_value(None, field)], 1).repeat(len(written), axis=0)
+    if kind.dtype is object and (field.default is None or NoneType not in types):
+        return kind.column(written, len(written))
+    if (plain := _plain_column(written, types, kind)) is not None:
+        return plain
+    values = values_of(written, field)
+    if kind is KEYPOINTS:
+        lengths = np.array([-1 if one is None else len(one) for one in values], np.int64)
+        return NumberLists(kind.column(chain.from_iterable(filter(None, values)), -1), lengths)
+    return kind.column(values, len(values))
+
+
+def _plain_column(written: list[Any], types: set[type], kind: Kind) -> Any:
+    """The column of numbers that are plainly written and certain to be good, or else None."""
+    numbers, lengths = written, np.empty(0, np.int64)
+    if kind in (BOX, KEYPOINTS):
+        if not types <= {list, tuple}:
+            return None
+        numbers, lengths = [*chain.from_iterable(written)], np.fromiter(map(len, written), np.int64, len(written))
+        types = {*map(type, numbers)}
+    if types.issubset(kind.plain) and (kind is not BOX or (lengths == kind.width).all()):
+        with suppress(OverflowError):
+            column = np.fromiter(numbers, kind.dtype, len(numbers))
+            column = column.reshape(-1, kind.width) if kind.width else column
+            if kind.are_good(column):
+                return NumberLists(column, lengths) if kind is KEYPOINTS else column
+    return None
+
+
+def _value(value: Any, field: Field, masked: bool = False) -> Any:
     if value is None or (field.kind is BOX and field.default is not REQUIRED and is_absent(value)):
         if field.default is not REQUIRED:
             return field.default
-        masked = field.key == "bbox" and "segmentation" in item
-        hint = '; masks stand in for boxes with iou_type "segm", or if no result has a box' if masked else ""
-        raise ValueError(f'"{field.key}" is missing{hint}')
+        hint = '; masks stand in for boxes with iou_type "segm", or if no result has a box'
+        raise ValueError(f'"{field.key}" is missing{hint if masked and field.key == "bbox" else ""}')
     try:
         return field.kind.read(value)
     except ValueError as error:

@@ -3,15 +3,15 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from torchmetrics_lite.core.notices import warn
+from torchmetrics_lite.detection.files.coco.masks import ScannedMasks
 from torchmetrics_lite.detection.files.coco.records import Records
 from torchmetrics_lite.detection.files.data_set import Size
-from torchmetrics_lite.detection.files.fields import size_of
+from torchmetrics_lite.detection.files.fields import NumberLists, size_of
 from torchmetrics_lite.detection.inputs.run_lengths import MaskTable, read_masks
 
 _COCO_KEYPOINTS = 17
@@ -21,8 +21,8 @@ _FINEST_EXACT = 2**24  # coordinates in steps of one over this are added and hal
 def keypoint_count(*sides: Records) -> int:
     """How many keypoints an object has: the commonest number, on the first side that has any."""
     for records in sides:
-        lengths = Counter(len(one or ()) for one in records.columns.get("keypoints", ()))
-        if whole := [length for length, _ in lengths.most_common() if length and length % 3 == 0]:
+        lengths = Counter(records["keypoints"].lengths.tolist() if "keypoints" in records.columns else ())
+        if whole := [length for length, _ in lengths.most_common() if length > 0 and length % 3 == 0]:
             return whole[0] // 3
     return _COCO_KEYPOINTS
 
@@ -38,8 +38,7 @@ def mask_sizes(listed: Sequence[Size | None], *sides: tuple[Records, np.ndarray]
     for records, places in sides:
         if "segmentation" in records.columns:
             for row in np.flatnonzero((places >= 0) & (sizes[places.clip(-1), 0] == 0)):
-                mask = records["segmentation"][row]
-                if isinstance(mask, dict) and not sizes[places[row], 0]:
+                if not sizes[places[row], 0] and isinstance(mask := records["segmentation"][row], dict):
                     with contextlib.suppress(TypeError, ValueError):
                         height, width = mask.get("size", ())
                         sizes[places[row]] = size_of(height, width) or (0, 0)
@@ -52,10 +51,10 @@ def true_columns(truths: Records, sizes: np.ndarray, points: int) -> dict[str, A
     columns: dict[str, Any] = {}
     area = _box_areas(boxes)
     if "segmentation" in truths.columns:
-        columns["masks"] = masks = _masks(truths, truths["segmentation"].tolist(), sizes)
+        columns["masks"] = masks = _masks(truths, sizes)
         boxes, area = _filled(boxes, masks.boxes), masks.areas
     if "keypoints" in truths.columns:
-        columns["keypoints"] = keypoints = _keypoints(truths, _true_keypoints(truths, points), points)
+        columns["keypoints"] = keypoints = _true_keypoints(truths, points)
         if ((given := truths["num_keypoints"]) >= 0).any():
             columns["num_keypoints"] = np.where(given >= 0, given, np.count_nonzero(keypoints[..., 2] > 0, axis=1))
     flags = {key: truths[key] for key in ("iscrowd", "difficult")}
@@ -70,7 +69,7 @@ def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: 
     area = _box_areas(boxes)
     own_areas = {}  # what the metric would find for each iou_type
     if "keypoints" in results.columns:
-        keypoints = _keypoints(results, results["keypoints"].tolist(), points)
+        keypoints = _keypoints(results, points)
         low, high = keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)
         extents = np.concatenate([low, high - low], axis=1)
         own_areas["keypoints"] = _box_areas(extents)
@@ -79,7 +78,7 @@ def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: 
         if "keypoints" in iou_types:
             columns["keypoints"] = keypoints
     if "segmentation" in results.columns:
-        masks = _masks(results, _segmentations(results), sizes)
+        masks = _masks(results, sizes)
         own_areas["segm"] = masks.areas
         if not boxed:
             boxes, area = _filled(boxes, masks.boxes), masks.areas
@@ -124,7 +123,7 @@ def _filled(given: np.ndarray, derive: Callable[[], np.ndarray]) -> np.ndarray:
 
 
 def _segmentations(results: Records) -> list[Any]:
-    """Each result's mask, or else its box as a polygon."""
+    """Each mask, or else the box as a polygon. Only a result can lack one."""
     segmentations = results["segmentation"].tolist()
     bare = [row for row, segmentation in enumerate(segmentations) if segmentation is None]
     for row, (x, y, width, height) in zip(bare, results["bbox"][bare].tolist(), strict=True):
@@ -136,30 +135,34 @@ def _segmentations(results: Records) -> list[Any]:
     return segmentations
 
 
-def _masks(records: Records, segmentations: list[Any], sizes: np.ndarray) -> MaskTable:
+def _masks(records: Records, sizes: np.ndarray) -> MaskTable:
     """The masks, which take the place of the records' far larger column."""
+    column = records["segmentation"]
+    masks = column.table(sizes) if isinstance(column, ScannedMasks) else None
+    if masks is None:
+        masks = read_masks(_segmentations(records), sizes)
     del records.columns["segmentation"]
-    masks = read_masks(segmentations, sizes)
     records.reject({row: f'"segmentation" {cause}' for row, cause in masks.faults.items()})
     return masks
 
 
-def _true_keypoints(truths: Records, points: int) -> list[Any]:
+def _true_keypoints(truths: Records, points: int) -> np.ndarray:
     """An object that has none, and counts none, has no point labelled. CVAT writes such objects."""
-    lists, counts = truths["keypoints"].tolist(), truths["num_keypoints"].tolist()
-    if all(one is None for one in lists):
-        truths.reject(dict.fromkeys(range(len(lists)), '"keypoints" is missing'))
-    return [one or [0.0] * (3 * points if count <= 0 else 0) for one, count in zip(lists, counts, strict=True)]
+    lengths = truths["keypoints"].lengths
+    if (lengths < 0).all():
+        truths.reject(dict.fromkeys(range(len(lengths)), '"keypoints" is missing'))
+    return _keypoints(truths, points, unlabelled=(lengths <= 0) & (truths["num_keypoints"] <= 0))
 
 
-def _keypoints(records: Records, lists: list[Any], points: int) -> np.ndarray:
-    """The keypoints [n, points, 3]. Records with another number of them are rejected."""
-    length = 3 * points
-    expected = f"but must have {length}: x, y and visibility for each of {points} points"
-    odd = {
-        row: f'"keypoints" has {len(one)} numbers, {expected}' for row, one in enumerate(lists) if len(one) != length
-    }
-    records.reject(odd)
-    for row in odd:
-        lists[row] = [0.0] * length
-    return np.fromiter(chain.from_iterable(lists), np.float64, len(lists) * length).reshape(-1, points, 3)
+def _keypoints(records: Records, points: int, unlabelled: np.ndarray | np.bool_ = np.False_) -> np.ndarray:
+    """The keypoints [n, points, 3]. Records with another number of them get zeros and, unless `unlabelled`, a fault."""
+    lists: NumberLists = records["keypoints"]
+    lengths = lists.lengths.clip(0)
+    if (whole := lengths == 3 * points).all():
+        return lists.numbers.reshape(-1, points, 3)
+    expected = f"but must have {3 * points}: x, y and visibility for each of {points} points"
+    odd = np.flatnonzero(~whole & ~unlabelled).tolist()
+    records.reject({row: f'"keypoints" has {lengths[row]} numbers, {expected}' for row in odd})
+    keypoints = np.zeros((len(lengths), points, 3))
+    keypoints[whole] = lists.numbers[whole.repeat(lengths)].reshape(-1, points, 3)
+    return keypoints

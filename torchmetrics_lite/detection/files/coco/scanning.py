@@ -1,0 +1,145 @@
+"""The fast way from a file to its records: the scanner makes columns of their list, and Python parses only the rest.
+
+Nothing here names a fault. Whatever is wrong or odd is declined, and the whole file is then parsed and read with care.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchmetrics_lite.detection.files.coco.masks import ScannedMasks
+from torchmetrics_lite.detection.files.coco.records import Records, values_of
+from torchmetrics_lite.detection.files.fields import (
+    ANY,
+    AREA,
+    BOX,
+    COUNT,
+    FLAG,
+    ID,
+    KEYPOINTS,
+    MASK,
+    REQUIRED,
+    SCORE,
+    Field,
+    NumberLists,
+)
+from torchmetrics_lite.detection.files.json_text import parse_json
+from torchmetrics_lite.detection.files.reading import Reading
+from torchmetrics_lite.detection.files.text import decoded, encoding_of, read_padded
+from torchmetrics_lite.kernels.dispatch import uses_loops
+from torchmetrics_lite.kernels.json.columns import NO_MASK, PADDING, Column, Layout, end_of_value, scan_columns
+
+_LAYOUTS = {
+    ANY: Layout.TEXT,
+    **dict.fromkeys((ID, FLAG, COUNT), Layout.SPELLINGS),
+    **dict.fromkeys((SCORE, AREA), Layout.NUMBER),
+    BOX: Layout.BOX,
+    KEYPOINTS: Layout.LIST,
+    MASK: Layout.MASK,
+}
+_SPACE = rb"[ \t\r\n]*"
+_LIST_OF_OBJECTS = rb"(\[)%b(?=\{)" % _SPACE
+
+
+class ScannedFile(NamedTuple):
+    """`data` is the parsed file, in which the list that became the `records` is cut down to the `stub`."""
+
+    records: Records
+    data: Any
+    stub: list[Any]
+
+
+class Unparsed(NamedTuple):
+    """A column of values that only a message needs. Each is followed by a comma."""
+
+    text: np.ndarray
+
+    def tolist(self) -> list[Any]:
+        return json.loads(b"[%b]" % self.text[:-1].tobytes())
+
+
+class JsonFile:
+    """The content of a file, which is read once since it may be a pipe."""
+
+    def __init__(self, reading: Reading, path: "str | os.PathLike[str]") -> None:
+        self.reading, self.name = reading, os.fspath(path)
+        self._padded = read_padded(self.name, PADDING)
+
+    def parse(self) -> Any:
+        text = self._text()
+        del self._padded
+        return parse_json(text, self.name)
+
+    def scan(self, keys: Collection[str], fields_of: Callable[[Any], tuple[Field, ...]]) -> ScannedFile | None:
+        """Scan the list that the file is, or else the first under one of the `keys`. None if it is declined.
+
+        `fields_of` takes the first record. The keys are sought at any depth, so the caller must find the stub where it
+        expects the list. The stub ends with random text, which nothing else in the file equals.
+        """
+        if not uses_loops():
+            return None
+        padded = self._padded
+        if encoding_of(padded[:-PADDING].data, self.reading.encoding) != "utf-8":
+            padded = np.frombuffer(bytearray(self._text(), "utf-8", "surrogatepass") + bytes(PADDING), np.uint8)
+        text = padded[:-PADDING].data
+        member = rb'"(?:%b)"%b:%b' % ("|".join(keys).encode(), _SPACE, _SPACE)
+        opening = re.match(_SPACE + _LIST_OF_OBJECTS, text) or re.search(member + _LIST_OF_OBJECTS, text)
+        if opening is None or (first_stop := end_of_value(padded, opening.end())) is None:
+            return None
+        stub = [json.loads(bytes(text[opening.end() : first_stop])), os.urandom(16).hex()]
+        fields = fields_of(stub[0])
+        if scan := scan_columns(padded, opening.start(1), {field.key: _LAYOUTS[field.kind] for field in fields}):
+            with suppress(ValueError):
+                records = Records(self.reading, self.name, "", fields)
+                _fill(records, scan.columns, scan.records)
+                rest = b'%b, "%b"]%b' % (text[:first_stop], stub[1].encode(), text[scan.stop :])
+                return ScannedFile(records, parse_json(rest.decode(), self.name), stub)
+        return None
+
+    def _text(self) -> str:
+        return decoded(self._padded[:-PADDING].data, self.name, self.reading.encoding)
+
+
+def _fill(records: Records, columns: list[Column], count: int) -> None:
+    """Raises a ValueError unless every value is certain to be good."""
+    for field, column in zip(records.fields, columns, strict=True):
+        if field.kind is ID:  # two spellings may be one id
+            place_of: dict[Any, int] = {}
+            places = [place_of.setdefault(one, len(place_of)) for one in values_of(_spellings(column), field)]
+            records.ids[field.key] = [*place_of]
+            records.columns[field.key] = column.rows if len(place_of) == len(places) else np.take(places, column.rows)
+        else:
+            records.columns[field.key] = _column(field, column)
+    records.valid = np.ones(count, bool)
+
+
+def _spellings(column: Column) -> list[Any]:
+    return Unparsed(column.text).tolist()
+
+
+def _column(field: Field, column: Column) -> Any:
+    kind, required = field.kind, field.default is REQUIRED
+    if kind is ANY:
+        return Unparsed(column.text)
+    if kind in (FLAG, COUNT):
+        return np.array(values_of(_spellings(column), field), np.int64)[column.rows]
+    if kind is MASK:
+        masks = ScannedMasks(column)
+        _require(not required or NO_MASK not in masks.forms)
+        return masks
+    if kind is KEYPOINTS:
+        _require(kind.are_good(column.numbers) and not (required and -1 in column.rows))
+        return NumberLists(column.numbers, column.rows)
+    numbers = column.numbers.reshape(-1, kind.width) if kind.width else column.numbers
+    _require(kind.are_good(numbers if required else numbers[~np.isnan(column.numbers[:: kind.width])]))
+    return numbers  # the default of a number is NaN
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError("left to the careful reader")

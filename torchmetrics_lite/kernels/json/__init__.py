@@ -1,0 +1,1 @@
+"""Scanning JSON straight into columns."""
