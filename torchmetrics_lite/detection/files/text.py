@@ -29,14 +29,18 @@ def read_bytes(path: str) -> bytes:
 
 
 def read_padded(path: str, padding: int) -> np.ndarray:
-    """As `read_bytes`, and then so many zeros. NumPy's memory has large pages, which are filled several times faster."""
+    """As `read_bytes`, and then so many zeros. NumPy's memory has large pages, which are much quicker to fill."""
     if os.path.isfile(path) and (size := os.path.getsize(path)) <= MAX_BYTES:
         content = np.empty(size + padding, np.uint8)
         content[size:] = 0
         with open(path, "rb") as file:
             if file.readinto(content.data) == size and not content[:4].tobytes().startswith(_ARCHIVES):
                 return content
-    return np.frombuffer(bytearray().join([read_bytes(path), bytes(padding)]), np.uint8)
+    return with_padding(read_bytes(path), padding)
+
+
+def with_padding(content: bytes, padding: int) -> np.ndarray:
+    return np.frombuffer(bytearray().join([content, bytes(padding)]), np.uint8)
 
 
 def read_text(path: str, encoding: str | None) -> str:

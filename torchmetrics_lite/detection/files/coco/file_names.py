@@ -16,6 +16,11 @@ def images_named(wanted: Sequence[Id], names: Sequence[str]) -> list[list[int]]:
 
     A part of what is wanted may stay unmatched, such as a leading folder, unless another value fits that name too.
     """
+    if not any(isinstance(value, str) for value in wanted):  # a number can only be a whole stem
+        numbered = defaultdict(list)
+        for place, name in enumerate(names):
+            numbered[canonical_id(stem_of(plain(name)))].append(place)
+        return [numbered.get(value, []) for value in wanted]
     whole, endings = defaultdict(list), defaultdict(list)
     for place, name in enumerate(names):
         if name:

@@ -1,4 +1,4 @@
-"""The careful reader, from lists of parsed records to columns. It alone names faults, and is the scanner's definition."""
+"""The careful reader, from lists of parsed records to columns. It defines the scanner, and alone names faults."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -30,7 +30,7 @@ from torchmetrics_lite.detection.files.fields import (
 )
 from torchmetrics_lite.detection.files.json_text import parse_json
 from torchmetrics_lite.detection.files.reading import Reading
-from torchmetrics_lite.detection.files.text import decoded, encoding_of, read_padded
+from torchmetrics_lite.detection.files.text import decoded, encoding_of, read_padded, with_padding
 from torchmetrics_lite.kernels.dispatch import uses_loops
 from torchmetrics_lite.kernels.json.columns import NO_MASK, PADDING, Column, Layout, end_of_value, scan_columns
 
@@ -85,7 +85,7 @@ class JsonFile:
             return None
         padded = self._padded
         if encoding_of(padded[:-PADDING].data, self.reading.encoding) != "utf-8":
-            padded = np.frombuffer(bytearray(self._text(), "utf-8", "surrogatepass") + bytes(PADDING), np.uint8)
+            padded = with_padding(self._text().encode(errors="surrogatepass"), PADDING)
         text = padded[:-PADDING].data
         member = rb'"(?:%b)"%b:%b' % ("|".join(keys).encode(), _SPACE, _SPACE)
         opening = re.match(_SPACE + _LIST_OF_OBJECTS, text) or re.search(member + _LIST_OF_OBJECTS, text)
@@ -98,7 +98,8 @@ class JsonFile:
                 records = Records(self.reading, self.name, "", fields)
                 _fill(records, scan.columns, scan.records)
                 rest = b'%b, "%b"]%b' % (text[:first_stop], stub[1].encode(), text[scan.stop :])
-                return ScannedFile(records, parse_json(rest.decode(), self.name), stub)
+                if end_of_value(with_padding(rest := rest.lstrip(b" \t\r\n"), PADDING), 0):  # so it is not too deep
+                    return ScannedFile(records, json.loads(rest), stub)
         return None
 
     def _text(self) -> str:
