@@ -53,8 +53,11 @@ def records(**columns: Any) -> list[dict[str, Any]]:
 
 
 @cache
-def coco_files(images: int, detections: int = 100, masks: bool = False) -> tuple[str, str]:
-    """7.4 objects an image, with polygons. Of the detections 80% are near one, and of those 90% of its class."""
+def coco_files(images: int, detections: int = 100, masks: bool = False, rounded: bool = True) -> tuple[str, str]:
+    """7.4 objects an image, with polygons. Of the detections 80% are near one, and of those 90% of its class.
+
+    Unless they are `rounded`, the detections' numbers are float32, which `tolist` writes with up to 17 digits.
+    """
     rng = np.random.default_rng(0)
     counts = rng.poisson(6.4, images) + 1
     true_boxes, true_labels = random_boxes(counts.sum(), rng).round(2), rng.integers(CLASSES, size=counts.sum())
@@ -71,7 +74,8 @@ def coco_files(images: int, detections: int = 100, masks: bool = False) -> tuple
     owner = (counts.cumsum() - counts)[image] + rng.integers(counts[image])
     near = rng.random(len(image)) < 0.8
     moved = true_boxes[owner] + np.tile(true_boxes[owner, 2:], 2) * rng.normal(0, 0.08, (len(image), 4))
-    boxes = np.where(near[:, None], moved, random_boxes(len(image), rng)).round(2)
+    boxes = np.where(near[:, None], moved, random_boxes(len(image), rng))
+    boxes = boxes.round(2) if rounded else boxes.astype(np.float32)
     right = near & (rng.random(len(image)) < 0.9)
     shapes: dict[str, Any] = {"bbox": boxes}
     if masks:
@@ -79,12 +83,10 @@ def coco_files(images: int, detections: int = 100, masks: bool = False) -> tuple
 
         encoded = frPyObjects(blobs(boxes, rng).tolist(), HEIGHT, WIDTH)
         shapes = {"segmentation": [{**mask, "counts": mask["counts"].decode()} for mask in encoded]}
-    results = records(
-        image_id=image + 1,
-        category_id=np.where(right, true_labels[owner], rng.integers(CLASSES, size=len(image))),
-        **shapes,
-        score=(rng.random(len(image)) * (0.5 + 0.5 * near)).round(5),
-    )
+    labels = np.where(right, true_labels[owner], rng.integers(CLASSES, size=len(image)))
+    scores = rng.random(len(image)) * (0.5 + 0.5 * near)
+    scores = scores.round(5) if rounded else scores.astype(np.float32)
+    results = records(image_id=image + 1, category_id=labels, **shapes, score=scores)
     listed = [{"id": n, "file_name": f"{n:012d}.jpg", "height": HEIGHT, "width": WIDTH} for n in range(1, images + 1)]
     truth = {"info": {}, "images": listed, "annotations": annotations, "categories": CATEGORIES}
     folder = Path(tempfile.mkdtemp(dir=scratch().name))
@@ -122,24 +124,30 @@ def vernier(truth: str, results: str, iou_type: str) -> list[float]:
     return list(evaluator.evaluate(*contents, num_threads=torch.get_num_threads()).stats)
 
 
-def race(files: tuple[str, str], iou_type: str, within: float) -> Race:
+def race(files: tuple[str, str], iou_type: str, goal: float) -> Race:
     routes = {"hotcoco": hotcoco, "ultrafast_pycocotools": ultrafast}
     if iou_type == "bbox":  # vernier refuses masks that come without boxes
         routes["vernier"] = vernier
     peers = {name: quietly(route, *files, iou_type) for name, route in routes.items()}
-    return Race(lambda: ours(*files, iou_type), peers, goal=1 / within, tolerance=1e-12, against="hotcoco")
+    return Race(lambda: ours(*files, iou_type), peers, goal=goal, tolerance=1e-12)
 
 
 @workload("coco-files")
 def boxes_from_files(device: torch.device) -> Race:
     """Box mAP from files: 5000 images, 37,000 annotations with polygons, 500,000 detections. On the CPU."""
-    return race(coco_files(5000), "bbox", within=1.5)
+    return race(coco_files(5000), "bbox", goal=1.5)
+
+
+@workload("coco-files-digits")
+def long_floats_from_files(device: torch.device) -> Race:
+    """As coco-files, with boxes and scores of 17 digits, as detectors write them. On the CPU."""
+    return race(coco_files(5000, rounded=False), "bbox", goal=1.3)
 
 
 @workload("coco-files-masks")
 def masks_from_files(device: torch.device) -> Race:
     """Mask mAP from files: 5000 images of 480 x 640, 37,000 polygons, 140,000 run-length masks. On the CPU."""
-    return race(coco_files(5000, 28, masks=True), "segm", within=2)
+    return race(coco_files(5000, 28, masks=True), "segm", goal=1.3)
 
 
 def new_process(script: str, *arguments: str) -> tuple[float, float, str]:

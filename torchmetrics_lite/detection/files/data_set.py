@@ -47,19 +47,20 @@ def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, forma
     """A dict for each of `images`, with the rows of `columns` whose entry in `places` [n] is that image.
 
     A column is an array [n, ...] or a `MaskTable`. Rows keep their order, and those whose place is negative are left
-    out. "boxes" are converted from the first of `formats` to the second.
+    out. "boxes" are converted from the first of `formats` to the second. The tensors may share a column's memory.
     """
     if not images:
         return []
-    rows = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
-    counts = np.bincount(places[rows], minlength=images).tolist()
+    in_order = places.min(initial=0) >= 0 and (places[1:] >= places[:-1]).all()  # as most files have them
+    rows = np.arange(len(places)) if in_order else np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+    counts = np.bincount(places if in_order else places[rows], minlength=images).tolist()
     parts = []
     for key, column in columns.items():
         if isinstance(column, np.ndarray):
-            tensor = torch.from_numpy(column.take(rows, axis=0))
+            tensor = torch.from_numpy(np.require(column, requirements="CW") if in_order else column.take(rows, axis=0))
             if key == "boxes" and formats[0] != formats[1]:
                 tensor = box_convert(tensor, *formats)
-            parts.append(tensor.split(counts))
+            parts.append(tensor.split_with_sizes(counts))
         else:
             parts.append(column.per_image(rows, counts))
     return [dict(zip(columns, image, strict=True)) for image in zip(*parts, strict=True)]

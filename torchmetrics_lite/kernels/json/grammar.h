@@ -37,12 +37,16 @@ inline int bytes_before_mark(uint64_t marks) {
 #endif
 }
 
-// A carry or a borrow can mark a byte wrongly, but only after one that is marked rightly.
-inline int leading_digits(uint64_t word) {
-  return bytes_before_mark((word + in_each_byte(0x7f - '9')) | (word - in_each_byte('0')));
+// The top bit of each byte that is no digit.
+inline uint64_t other_than_digits(uint64_t word) {
+  word ^= in_each_byte('0');
+  return (word | ((word & in_each_byte(0x7f)) + in_each_byte(0x7f - 9))) & in_each_byte(0x80);
 }
 
+inline int leading_digits(uint64_t word) { return bytes_before_mark(other_than_digits(word)); }
+
 // How many bytes stand for themselves in a string: those of ASCII but for controls, the quote and the backslash.
+// A borrow can mark a byte wrongly, but only after one that is marked rightly.
 inline int leading_plain(uint64_t word) {
   uint64_t quotes = (word ^ in_each_byte('"')) - in_each_byte(1),
            slashes = (word ^ in_each_byte('\\')) - in_each_byte(1);
@@ -60,8 +64,9 @@ inline bool repeats(Position at, Position earlier, int64_t size) {
 inline bool is_digit(uint8_t byte) { return '0' <= byte && byte <= '9'; }
 
 inline Position skip_space(Position at) {
-  at += *at == ' ';
-  while (*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')) ++at;
+  if (*at > ' ') return at;
+  if (*at == ' ' && at[1] > ' ') return at + 1;
+  while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t') ++at;
   return at;
 }
 
@@ -82,6 +87,20 @@ inline Position skip_digits(Position at) {
   while ((count = leading_digits(word_at(at))) == 8) at += 8;
   return at + count;
 }
+
+// Most numbers have a point and no sign or exponent, and end within one word. All their parts are found at once.
+struct ShortDecimal {
+  int point, size;
+  bool found;
+
+  explicit ShortDecimal(Position at) {
+    uint64_t others = other_than_digits(word_at(at));
+    point = bytes_before_mark(others);
+    size = bytes_before_mark(others & (others - 1));
+    found = size < 8 && at[point] == '.' && size > point + 1 && (at[size] | 0x20) != 'e' &&
+            static_cast<unsigned>(point - 1) < (*at == '0' ? 1u : 8u);
+  }
+};
 
 inline Position skip_number(Position start) {
   Position first = start + (*start == '-'), at = skip_digits(first);
@@ -147,6 +166,7 @@ inline Position skip_colon(Position at) { return skip_mark(skip_space(at), ':');
 inline Position skip_other(Position at, int depth);
 
 inline Position skip_value(Position at, int depth = 0) {
+  if (ShortDecimal number(at); number.found) return at + number.size;
   return is_digit(*at) ? skip_number(at) : skip_other(at, depth);
 }
 

@@ -93,17 +93,21 @@ inline Position read_digits(Position at, uint64_t& digits) {
   return at;
 }
 
-// The value is NaN for the rare number that Python must read.
-inline Position read_number(Position start, double& value) {
+inline double short_quotient(uint64_t digits, int64_t places) {
+  if (FLT_EVAL_METHOD != 0) return long_quotient(digits, places);  // the division would round twice
+  auto ten = static_cast<int64_t>(kPowers[static_cast<size_t>(places)].ten);
+  return static_cast<double>(static_cast<int64_t>(digits)) / static_cast<double>(ten);
+}
+
+inline Position read_any_number(Position start, double& value) {
   bool negative = *start == '-';
   uint64_t digits = 0;
   Position first = start + negative, point = read_digits(first, digits);
   require(*first != '0' || point == first + 1);
   Position at = *point == '.' ? read_digits(point + 1, digits) : point;
   int64_t places = at == point ? 0 : at - point - 1, count = point - first + places;
-  if (count <= 15 && (*at | 0x20) != 'e' && FLT_EVAL_METHOD == 0) {
-    auto ten = static_cast<int64_t>(kPowers[static_cast<size_t>(places)].ten);
-    value = static_cast<double>(static_cast<int64_t>(digits)) / static_cast<double>(ten);
+  if (count <= 15 && (*at | 0x20) != 'e') {
+    value = short_quotient(digits, places);
   } else {
     for (Position zero = first; count > 19 && zero < at && !('1' <= *zero); ++zero) count -= *zero == '0';
     bool fits = count <= 19;
@@ -119,6 +123,16 @@ inline Position read_number(Position start, double& value) {
   }
   if (negative && (digits || at != start + 2)) value = -value;  // "-0" is an integer, which has no sign
   return at;
+}
+
+// The value is NaN for the rare number that Python must read.
+inline Position read_number(Position at, double& value) {
+  ShortDecimal number(at);
+  if (!number.found) return read_any_number(at, value);
+  uint64_t word = word_at(at), before_point = first_bytes(~uint64_t{0}, number.point);
+  uint64_t digits = value_of_digits((word & before_point) | (word >> 8 & ~before_point), number.size - 1);
+  value = short_quotient(digits, number.size - number.point - 1);
+  return at + number.size;
 }
 
 // A whole number from 0 to 2^31 - 1, with no point.

@@ -19,7 +19,9 @@ def images_named(wanted: Sequence[Id], names: Sequence[str]) -> list[list[int]]:
     if not any(isinstance(value, str) for value in wanted):  # a number can only be a whole stem
         numbered = defaultdict(list)
         for place, name in enumerate(names):
-            numbered[canonical_id(stem_of(plain(name)))].append(place)
+            stem = stem_of(plain(name))
+            is_short_number = len(stem) < 20 and stem.isascii() and stem.isdigit()
+            numbered[int(stem) if is_short_number else canonical_id(stem)].append(place)
         return [numbered.get(value, []) for value in wanted]
     whole, endings = defaultdict(list), defaultdict(list)
     for place, name in enumerate(names):

@@ -39,7 +39,8 @@ def read_listing(beside: Records, section: str, items: Any) -> Listing:
         if isinstance(written, str) and spellings.setdefault(key, written) != written:  # "07" and "7" may be two things
             cause = f"it is the same number as the id {shown(spellings[key])}; give each its own"
             raise ValueError(f"{records.where(row)}: {cause}")
-        earlier = listing.get(key, entry)
+        if (earlier := listing.setdefault(key, entry)) is entry:
+            continue
         if earlier.name and entry.name and plain(earlier.name) != plain(entry.name):
             raise ValueError(
                 f"{records.where(row)}: {shown(entry.name)} has the same id as {shown(earlier.name)}. If data sets "
