@@ -28,6 +28,7 @@ from torchmetrics_lite.kernels import dispatch
 from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.json import columns
 from torchmetrics_lite.kernels.json.columns import PADDING, Layout, end_of_value, scan_columns
+from torchmetrics_lite.kernels.json.parsed import gather_numbers
 from torchmetrics_lite.kernels.masks.strings import encode
 
 pytestmark = pytest.mark.skipif(bool(dispatch._missing), reason="the extension is not built")
@@ -361,6 +362,20 @@ def test_bad_arguments_are_declined():
         for value in values:
             assert loops.scan_columns(*good[:place], value, *good[place + 1 :]) is NotImplemented
     assert loops.end_of_value(text[:-1], 0) is loops.end_of_value(text, 10) is NotImplemented
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_parsed_numbers_are_gathered_as_by_the_definition(nested, monkeypatch):
+    plain = [0, -0.0, 1.5, 2**53 + 1, 2**53 + 3, -(2**63), math.inf, math.nan]
+    good = [plain, [], tuple(plain)] if nested else plain
+    assert NotImplemented not in (loops.gather_numbers(good, nested), loops.gather_numbers([], nested))
+    assert loops.gather_numbers(tuple(good), nested) is NotImplemented
+    for odd in (1, 2**63, 10**400, True, None, "1", np.float64(1), [1], {}):
+        for values in ([], good, [*good, odd], [*good, [odd]]):
+            found = gather_numbers(values, nested)
+            with monkeypatch.context() as patch:
+                patch.setenv("TORCHMETRICS_LITE_BACKEND", "torch")
+                assert exactly([*(found or ())]) == exactly([*(gather_numbers(values, nested) or ())])
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])

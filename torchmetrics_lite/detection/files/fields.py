@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -23,14 +23,13 @@ NO_BOX = (math.nan,) * 4
 class Kind:
     """A kind of value. `read` takes it in any spelling, or raises a ValueError that ends a sentence about it.
 
-    Numbers of the `plain` types need no `read` if `are_good` holds for their array, as it does for nearly all.
+    Plain numbers need no `read` if `are_good` holds for their float64 array, as it does for nearly all.
     """
 
     read: Callable[[Any], Any]
     dtype: type
     width: int | None = None  # of a row, if a value is several numbers
-    plain: Collection[type] = ()
-    are_good: Callable[[np.ndarray], bool] = lambda _: True
+    are_good: Callable[[np.ndarray], bool] = lambda _: False
 
     def column(self, values: Iterable[Any], count: int) -> np.ndarray:
         if self.width is None:
@@ -133,6 +132,10 @@ def _within(low: float, high: float) -> Callable[[np.ndarray], bool]:
     return lambda numbers: bool(low <= numbers.min(initial=0) and numbers.max(initial=0) <= high)
 
 
+def _whole_up_to(high: int) -> Callable[[np.ndarray], bool]:
+    return lambda numbers: _within(0, high)(numbers) and np.array_equal(numbers, numbers.round())
+
+
 def _are_boxes(boxes: np.ndarray) -> bool:
     return _within(-_LARGE, _LARGE)(boxes) and all(boxes[:, side].min(initial=0) >= 0 for side in (2, 3))
 
@@ -140,9 +143,9 @@ def _are_boxes(boxes: np.ndarray) -> bool:
 ANY = Kind(lambda value: value, object)
 MASK = Kind(ANY.read, object)  # it is checked with the size of its image
 ID = Kind(_id, np.int64)  # its column has each id's place among the distinct ones
-BOX = Kind(_box, np.float64, 4, (float, int), _are_boxes)
-KEYPOINTS = Kind(_keypoints, np.float64, None, (float, int), _within(-_LARGE, _LARGE))  # its column is `NumberLists`
-SCORE = Kind(_real, np.float64, None, (float, int), _within(-math.inf, math.inf))
-AREA = Kind(_area, np.float64, None, (float, int), _within(0, _LARGE))
-COUNT = Kind(_count, np.int64, None, (int,), _within(0, 2**31 - 1))
-FLAG = Kind(_flag, np.int64, None, (int,), _within(0, 1))
+BOX = Kind(_box, np.float64, width=4, are_good=_are_boxes)
+KEYPOINTS = Kind(_keypoints, np.float64, are_good=_within(-_LARGE, _LARGE))  # its column is `NumberLists`
+SCORE = Kind(_real, np.float64, are_good=_within(-math.inf, math.inf))
+AREA = Kind(_area, np.float64, are_good=_within(0, _LARGE))
+COUNT = Kind(_count, np.int64, are_good=_whole_up_to(2**31 - 1))
+FLAG = Kind(_flag, np.int64, are_good=_whole_up_to(1))

@@ -1,1 +1,1 @@
-"""Scanning JSON straight into columns."""
+"""From JSON straight to columns."""

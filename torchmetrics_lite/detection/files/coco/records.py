@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import chain, count, repeat
 from types import NoneType
 from typing import Any
@@ -13,6 +12,7 @@ from torchmetrics_lite.detection.files.data_set import Id
 from torchmetrics_lite.detection.files.fields import BOX, ID, KEYPOINTS, REQUIRED, Field, Kind, NumberLists
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
+from torchmetrics_lite.kernels.json.parsed import gather_numbers
 
 _BLOCK_RECORDS = 1024  # they stay in the processor's cache from one field to the next
 
@@ -113,13 +113,13 @@ def _column(written: list[Any], field: Field) -> Any:
     kind = field.kind
     if kind is ID:
         return values_of(written, field)
+    if kind.dtype is not object and (plain := _plain_column(written, kind)) is not None:
+        return plain
     types = {*map(type, written)}
     if types == {NoneType} and kind is not KEYPOINTS:
         return kind.column([_value(None, field)], 1).repeat(len(written), axis=0)
     if kind.dtype is object and (field.default is None or NoneType not in types):
         return kind.column(written, len(written))
-    if (plain := _plain_column(written, types, kind)) is not None:
-        return plain
     values = values_of(written, field)
     if kind is KEYPOINTS:
         lengths = np.array([-1 if one is None else len(one) for one in values], np.int64)
@@ -127,21 +127,18 @@ def _column(written: list[Any], field: Field) -> Any:
     return kind.column(values, len(values))
 
 
-def _plain_column(written: list[Any], types: set[type], kind: Kind) -> Any:
+def _plain_column(written: list[Any], kind: Kind) -> Any:
     """The column of numbers that are plainly written and certain to be good, or else None."""
-    numbers, lengths = written, np.empty(0, np.int64)
-    if kind in (BOX, KEYPOINTS):
-        if not types <= {list, tuple}:
+    if (found := gather_numbers(written, kind in (BOX, KEYPOINTS))) is None:
+        return None
+    numbers, lengths = found
+    if kind.width:
+        if (lengths != kind.width).any():
             return None
-        numbers, lengths = [*chain.from_iterable(written)], np.fromiter(map(len, written), np.int64, len(written))
-        types = {*map(type, numbers)}
-    if types.issubset(kind.plain) and (kind is not BOX or (lengths == kind.width).all()):
-        with suppress(OverflowError):
-            column = np.fromiter(numbers, kind.dtype, len(numbers))
-            column = column.reshape(-1, kind.width) if kind.width else column
-            if kind.are_good(column):
-                return NumberLists(column, lengths) if kind is KEYPOINTS else column
-    return None
+        numbers = numbers.reshape(-1, kind.width)
+    if not kind.are_good(numbers):
+        return None
+    return NumberLists(numbers, lengths) if kind is KEYPOINTS else numbers.astype(kind.dtype, copy=False)
 
 
 def _value(value: Any, field: Field, masked: bool = False) -> Any:
