@@ -57,7 +57,9 @@ def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, forma
     parts = []
     for key, column in columns.items():
         if isinstance(column, np.ndarray):
-            tensor = torch.from_numpy(np.require(column, requirements="CW") if in_order else column.take(rows, axis=0))
+            tensor = torch.from_numpy(
+                np.require(column, requirements=("C", "W")) if in_order else column.take(rows, axis=0)
+            )
             if key == "boxes" and formats[0] != formats[1]:
                 tensor = box_convert(tensor, *formats)
             parts.append(tensor.split_with_sizes(counts))

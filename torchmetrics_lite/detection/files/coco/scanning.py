@@ -97,7 +97,7 @@ class JsonFile:
             with suppress(ValueError):
                 records = Records(self.reading, self.name, "", fields)
                 _fill(records, scan.columns, scan.records)
-                rest = b'%b, "%b"]%b' % (text[:first_stop], stub[1].encode(), text[scan.stop :])
+                rest = b'%b, "%b"]%b' % (bytes(text[:first_stop]), stub[1].encode(), bytes(text[scan.stop :]))
                 if end_of_value(with_padding(rest := rest.lstrip(b" \t\r\n"), PADDING), 0):  # so it is not too deep
                     return ScannedFile(records, json.loads(rest), stub)
         return None
