@@ -310,7 +310,7 @@ def test_fuzz_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-@pytest.mark.parametrize("piece", [1, 64, 5000, 2**62])
+@pytest.mark.parametrize("piece", [1, 64, 5000, 2**30])
 def test_neither_pieces_nor_threads_change_the_columns(threads, piece, monkeypatch):
     rng = random.Random(0)
     decoys = [{}, {"note": '}, {"score": 1}, {'}, {"parts": [{"score": 1}, {"score": 2}, {"score": 3}]}]
@@ -356,7 +356,7 @@ def test_bad_arguments_are_declined():
             (-1, 1, 10, 17, 2**62),
             (b"", b"a"),
             (b"\6", b"\xff", b"\2" * 40),
-            (0, -1),
+            (0, -1, 2**62),
         ]
     ):
         for value in values:

@@ -3,6 +3,7 @@
 // The text is cut where a record seems to start, and the pieces are read side by side. A cut may lie inside a record or
 // a string, so a piece counts only if the reading of those before it stops just where it starts. What no such piece
 // covers is read afterwards. The result is therefore that of reading from the first record to the last.
+// A few pieces are read at a time and then moved to the result, so that the columns are never in memory twice.
 #include <algorithm>
 #include <string>
 
@@ -11,6 +12,8 @@
 #include "records.h"
 
 namespace {
+
+constexpr int64_t kPiecesAtATime = 16;  // for each thread
 
 struct Piece {
   Position start;
@@ -32,7 +35,6 @@ struct Piece {
       last = *at == ']';
       at = last ? at + 1 : skip_mark(at, ',');
     } while (!last && at < limit);
-    for (Column& column : columns) column.spellings.forget_slots();
     stop = at;
   }
 };
@@ -47,7 +49,9 @@ Position likely_record(Position from, Position to) {
   return nullptr;
 }
 
+// The records from `first` on that start before `end`.
 std::vector<Piece> read_pieces(Position first, Position end, const std::vector<Field>& fields, int64_t piece_size) {
+  require(first < end);
   std::vector<Position> cuts{first};
   for (int64_t from = piece_size; from < end - first; from += piece_size) {
     Position cut = likely_record(first + from, first + std::min<int64_t>(from + piece_size, end - first));
@@ -67,8 +71,7 @@ std::vector<Piece> read_pieces(Position first, Position end, const std::vector<F
 
   WithoutGil others_run(count > 1);
   size_t index = 0;
-  for (Position at = first; pieces.empty() || !pieces.back().last; at = pieces.back().stop) {
-    require(at < end);
+  for (Position at = first; at < end; at = pieces.back().last ? end : pieces.back().stop) {
     while (cuts[index + 1] <= at) ++index;
     if (cuts[index] == at) {
       require(guesses[index].stop != nullptr);
@@ -80,43 +83,68 @@ std::vector<Piece> read_pieces(Position first, Position end, const std::vector<F
   return pieces;
 }
 
-void read_hard_numbers(Column& column) {
-  for (const HardNumber& number : column.hard) {
-    double value = PyOS_string_to_double(std::string(number.start, number.stop).c_str(), nullptr, nullptr);
-    if (value == -1 && PyErr_Occurred()) throw Raised{};
-    column.numbers[number.place] = value;
-  }
-}
-
-// Numbers a field's spellings over all the pieces. The text of the first piece gets the distinct ones.
-void join_spellings(std::vector<Piece>& pieces, size_t field) {
-  Spellings all;
-  std::vector<int64_t> places;
-  for (Piece& piece : pieces) {
-    Column& column = piece.columns[field];
-    places.clear();
-    for (const Spelling& spelling : column.spellings.distinct) places.push_back(all.place_of(spelling));
-    for (int64_t& row : column.rows) row = places[static_cast<size_t>(row)];
-  }
-  for (const Spelling& one : all.distinct) pieces[0].columns[field].add_text(one.start, one.start + one.size);
-}
-
-// One array of a field's column, over all the pieces, which give theirs up.
+// A tensor that is appended to. It is made as large as it seems likely to get: pages cost nothing until they are
+// written.
 template <class T>
-Object joined(std::vector<Piece>& pieces, size_t field, std::vector<T> Column::* array) {
-  std::vector<int64_t> offsets{0};
-  for (Piece& piece : pieces) {
-    offsets.push_back(offsets.back() + static_cast<int64_t>((piece.columns[field].*array).size()));
+class Growing {
+ public:
+  // The whole is expected to be `factor` times what it then holds.
+  void append(const std::vector<T>& values, double factor) {
+    int64_t needed = size + static_cast<int64_t>(values.size());
+    if (needed > room.size) {
+      Made<T> larger = make_tensor<T>({needed + static_cast<int64_t>(static_cast<double>(needed) * (factor - 1))});
+      std::copy_n(room.data, size, larger.slice(0, size).data);
+      room = std::move(larger);
+    }
+    std::copy(values.begin(), values.end(), room.slice(size, needed).data);
+    size = needed;
   }
-  Made<T> made = make_tensor<T>({offsets.back()});
-  auto count = static_cast<int64_t>(pieces.size());
-  in_threads(count, threads_for(made.size * static_cast<int64_t>(sizeof(T)) >> 21), [&](int64_t place, int) {
-    auto index = static_cast<size_t>(place);
-    std::vector<T> values = std::move(pieces[index].columns[field].*array);
-    std::copy(values.begin(), values.end(), made.slice(offsets[index], offsets[index + 1]).data);
-  });
-  return made.object;
-}
+
+  Object filled() const { return Object(PySequence_GetSlice(room.object.get(), 0, static_cast<Py_ssize_t>(size))); }
+
+ private:
+  Made<T> room = make_tensor<T>({0});
+  int64_t size = 0;
+};
+
+// A field's column over all the pieces.
+class WholeColumn {
+ public:
+  void append(Column& part, double factor) {
+    for (const HardNumber& number : part.hard) {
+      double value = PyOS_string_to_double(std::string(number.start, number.stop).c_str(), nullptr, nullptr);
+      if (value == -1 && PyErr_Occurred()) throw Raised{};
+      part.numbers[number.place] = value;
+    }
+    if (!part.spellings.distinct.empty()) renumber(part);
+    rows.append(part.rows, factor);
+    lengths.append(part.lengths, factor);
+    runs.append(part.runs, factor);
+    numbers.append(part.numbers, factor);
+    text.append(part.text, factor);
+  }
+
+  Object arrays() const {
+    return tuple({rows.filled(), lengths.filled(), runs.filled(), numbers.filled(), text.filled()});
+  }
+
+ private:
+  Growing<int64_t> rows, lengths, runs;
+  Growing<double> numbers;
+  Growing<uint8_t> text;
+  Spellings spellings;
+
+  // The part's rows become places among all the spellings so far, and its text gets those that are new.
+  void renumber(Column& part) {
+    std::vector<int64_t> places;
+    for (const Spelling& one : part.spellings.distinct) {
+      size_t known = spellings.distinct.size();
+      places.push_back(spellings.place_of(one));
+      if (spellings.distinct.size() > known) part.add_text(one.start, one.start + one.size);
+    }
+    for (int64_t& row : part.rows) row = places[static_cast<size_t>(row)];
+  }
+};
 
 // `keys` has the keys of the fields, each ended by a space, and `layouts` a byte for each.
 std::vector<Field> fields_of(std::string_view keys, std::string_view layouts) {
@@ -141,22 +169,25 @@ Object scan_columns(const View& padded, int64_t start, std::string_view keys, st
                     int64_t piece_size) {
   Span<const uint8_t> text = without_padding(padded);
   std::vector<Field> fields = fields_of(keys, layouts);
-  require(piece_size > 0);
-  Position first = skip_mark(&text.at(start), '[');
-  std::vector<Piece> pieces = read_pieces(first, text.end(), fields, std::min(piece_size, text.size));
-
-  Object columns(PyList_New(0));
-  for (size_t field = 0; field < fields.size(); ++field) {
-    for (Piece& piece : pieces) read_hard_numbers(piece.columns[field]);
-    if (fields[field].layout == Layout::Spellings) join_spellings(pieces, field);
-    Object arrays = tuple({joined(pieces, field, &Column::rows), joined(pieces, field, &Column::lengths),
-                           joined(pieces, field, &Column::runs), joined(pieces, field, &Column::numbers),
-                           joined(pieces, field, &Column::text)});
-    if (PyList_Append(columns.get(), arrays.get()) < 0) throw Raised{};
+  require(0 < piece_size && piece_size <= INT32_MAX);
+  int64_t reach = piece_size * kPiecesAtATime * torch_threads(), records = 0;
+  std::vector<WholeColumn> columns(fields.size());
+  Position first = skip_mark(&text.at(start), '['), at = first;
+  for (bool ended = false; !ended;) {
+    std::vector<Piece> pieces = read_pieces(at, at + std::min<int64_t>(reach, text.end() - at), fields, piece_size);
+    for (Piece& piece : pieces) {
+      at = piece.stop;
+      ended = piece.last;
+      records += piece.records;
+      double factor = ended ? 1 : 1.25 * static_cast<double>(text.end() - first) / static_cast<double>(at - first);
+      for (size_t field = 0; field < fields.size(); ++field) columns[field].append(piece.columns[field], factor);
+    }
   }
-  int64_t records = 0;
-  for (const Piece& piece : pieces) records += piece.records;
-  return tuple({integer(pieces.back().stop - text.data), integer(records), columns});
+  Object arrays(PyList_New(0));
+  for (const WholeColumn& column : columns) {
+    if (PyList_Append(arrays.get(), column.arrays().get()) < 0) throw Raised{};
+  }
+  return tuple({integer(at - text.data), integer(records), arrays});
 }
 
 Object end_of_value(const View& padded, int64_t start) {

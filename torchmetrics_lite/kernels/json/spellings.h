@@ -42,8 +42,6 @@ class Spellings {
     return static_cast<int64_t>(slot - 1);
   }
 
-  void forget_slots() { slots = std::vector<size_t>(); }
-
  private:
   std::vector<size_t> slots;  // a hash table of places plus one, and 0 where it is free
 
