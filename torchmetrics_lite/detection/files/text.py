@@ -2,7 +2,9 @@
 
 import codecs
 import json
+import mmap
 import os
+from contextlib import suppress
 
 import numpy as np
 
@@ -29,13 +31,18 @@ def read_bytes(path: str) -> bytes:
 
 
 def read_padded(path: str, padding: int) -> np.ndarray:
-    """As `read_bytes`, and then so many zeros. NumPy's memory has large pages, which are much quicker to fill."""
+    """As `read_bytes`, and then so many zeros.
+
+    A file gets pages of its own, which go back to the system as soon as it is dropped. Large ones are quicker to fill.
+    """
     if os.path.isfile(path) and (size := os.path.getsize(path)) <= MAX_BYTES:
-        content = np.empty(size + padding, np.uint8)
-        content[size:] = 0
+        pages = mmap.mmap(-1, size + padding, access=mmap.ACCESS_COPY)
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            with suppress(OSError):
+                pages.madvise(mmap.MADV_HUGEPAGE)
         with open(path, "rb") as file:
-            if file.readinto(content.data) == size and not content[:4].tobytes().startswith(_ARCHIVES):
-                return content
+            if file.readinto(pages) == size and not pages[:4].startswith(_ARCHIVES):
+                return np.frombuffer(pages, np.uint8)
     return with_padding(read_bytes(path), padding)
 
 

@@ -15,7 +15,7 @@ import torch
 from torchmetrics_lite.kernels.dispatch import loops
 
 PADDING = 8  # the zero bytes that must follow a text
-PIECE_BYTES = 2**18  # what a thread reads at a time
+PIECE_BYTES = 2**17  # what a thread reads at a time
 
 NO_MASK, COMPRESSED, RUNS, POLYGONS = range(4)
 
