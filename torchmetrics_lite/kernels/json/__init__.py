@@ -1,0 +1,1 @@
+"""From JSON straight to columns."""
