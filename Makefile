@@ -36,7 +36,7 @@ lint: $(VENV)/.test
 		-isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" $(filter %.cpp,$(CPP))
 
 # The manual and the API reference, in build/docs. Any warning fails it, as for a broken link or anchor.
-docs: $(VENV)/.docs
+docs: $(VENV)/.test
 	rm -rf build/docs
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m sphinx -q -W --keep-going -c docs . build/docs
 

@@ -120,10 +120,9 @@ def swept(device):
                 feed(*batch)
                 times[name].append(time.perf_counter() - start)
         ours, *peers = (statistics.mean(seconds[5:]) for seconds in times.values())
+        verdict = "met" if min(peers) >= 3 * ours else "MISSED"
         ratios = ", ".join(f"{name} {theirs / ours:.2f}x" for name, theirs in zip([*metrics][1:], peers, strict=True))
-        print(
-            f"  {step:<10}ours {ours * 1e6:.0f} us a step; {ratios}; goal of 3x {'met' if min(peers) >= 3 * ours else 'MISSED'}"
-        )
+        print(f"  {step:<10}ours {ours * 1e6:.0f} us a step; {ratios}; goal of 3x {verdict}")
     for name, metric in metrics.items():
         assert_agree(metrics["ours"].compute(), metric.compute(), 1e-6, name)
 

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from profiler._results.figures import Figures, Layer, by_layers
 from profiler._results.files import PathLike
@@ -75,17 +77,33 @@ class _Row:
 
 def read_summaries(path: PathLike) -> list[Summary]:
     """The counts in a file, without the rows of models that failed. There is at least one."""
-    import msgspec
-
     try:
         content = json.loads(Path(path).read_bytes())
-        rows = msgspec.convert(content if isinstance(content, list) else [content], list[_Row], strict=False)
-    except (ValueError, msgspec.ValidationError) as error:
+        rows = _as(list[_Row], content if isinstance(content, list) else [content], "$")
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{str(path)!r} is not a file from --json or Report.to_json: {error}") from None
     summaries = [summary for row in rows if (summary := _summary(row)) is not None]
     if not summaries:
         raise ValueError(f"{str(path)!r} has no model that was counted")
     return summaries
+
+
+def _as(kind: Any, value: Any, where: str) -> Any:
+    """A value from JSON as the type `kind`. A ValueError says `where` it does not fit."""
+    for option in get_args(kind) if isinstance(kind, UnionType) else [kind]:
+        origin, items = get_origin(option) or option, get_args(option)
+        if is_dataclass(option) and type(value) is dict:
+            if lacking := [each.name for each in fields(option) if each.default is MISSING and each.name not in value]:
+                raise ValueError(f"{where} has no `{lacking[0]}`")
+            given = [each for each in fields(option) if each.name in value]
+            return origin(**{each.name: _as(each.type, value[each.name], f"{where}.{each.name}") for each in given})
+        if origin in (list, tuple) and type(value) is list:
+            return origin(_as(items[0], item, f"{where}[{place}]") for place, item in enumerate(value))
+        if origin is int and (value.is_integer() if type(value) is float else type(value) is str and value.isdecimal()):
+            return int(value)
+        if type(value) is origin:
+            return value
+    raise ValueError(f"{where} cannot be {value!r:.40}")
 
 
 def _summary(row: _Row) -> Summary | None:

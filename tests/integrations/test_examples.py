@@ -64,7 +64,6 @@ def test_neither_trainer_nor_any_extra_is_imported(tmp_path):
         "torchmetrics",
         "transformers",
         "matplotlib",
-        "numba",
         "triton",
         "rich",
         "profiler",

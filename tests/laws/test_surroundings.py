@@ -1,6 +1,5 @@
 """A value depends neither on the class of its tensors, nor on how NumPy is set to treat floating-point errors."""
 
-import threading
 import warnings
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +15,6 @@ from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows, stands_for_its_statistic, tensors_of
 from torchmetrics_lite import functional as F
 from torchmetrics_lite.core.results import map_tensors
-from torchmetrics_lite.kernels.threads import in_threads
 from torchmetrics_lite.tensors.arithmetic import quiet
 
 
@@ -99,15 +97,11 @@ def test_a_confident_token_under_strict_settings():
         assert tml.Perplexity()(torch.tensor([[[0, -1e4]]]), torch.tensor([[0]])) == 1
 
 
-def test_options_rare_types_and_threads_under_strict_settings(monkeypatch):
+def test_options_and_rare_types_under_strict_settings():
     scores, target = torch.tensor([0.0, 0.9]), torch.tensor([0, 1])
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    begun = threading.Barrier(2, timeout=60)
     with strict():
         assert F.binary_auroc(scores, target, thresholds=[1e-320, 1e-50, 0.5]) == 1
         assert F.binary_accuracy(scores, target, threshold=1e-320) == 1
         assert F.multiclass_fbeta_score(target, target, 1e-161, 2) == 1
         assert F.mean_absolute_error(np.full(1, np.finfo(np.longdouble).tiny), [1]) == 1
         assert fed(tml.SumMetric(), *[(torch.full((5000,), 1e305, dtype=torch.float64),)] * 3).compute() == np.inf
-        squares = quiet(in_threads)(lambda _: (begun.wait(), np.square(1e200))[1], 2, 1)
-    assert squares == [np.inf] * 2

@@ -13,7 +13,6 @@ from torch.compiler import is_compiling
 # Device types with no float64, where a copy from the host that does not block can read freed memory.
 _LIKE_MPS = {"mps"}
 _WITH_AUTOCAST = {"cpu", "cuda", "mps", "xpu"}
-_NUMPY_LACKS = {torch.bfloat16}
 
 
 def wide(device: torch.device) -> torch.dtype:
@@ -50,16 +49,6 @@ def any_derivative(values: Iterable[Any]) -> bool:
         if isinstance(value, Tensor) and has_derivative(value):
             return True
     return False
-
-
-def array_of(tensor: Tensor) -> np.ndarray | None:
-    """A NumPy view of a CPU tensor. None if there can be none, or if working on one would lose a derivative."""
-    if has_derivative(tensor) or tensor.dtype in _NUMPY_LACKS:
-        return None
-    try:
-        return tensor.numpy()
-    except (RuntimeError, TypeError):  # inside a `torch.func` transform, a lazily negated tensor, or a rare type
-        return None
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

@@ -11,7 +11,7 @@ from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_si
 from torchmetrics_lite.kernels.dispatch import kernel, loops
 
 
-@kernel("triton", cpu=loops.suppress)
+@kernel(cpu=loops.suppress, triton=True)
 def suppress(
     boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float, score_threshold: float, limit: int
 ) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     ahead: Tensor | None = None  # how many classes come before the target, if more than the best one counts
 
 
-@kernel("triton")
+@kernel(triton=True)
 def count_pairs(
     preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants
 ) -> Parts:
