@@ -10,6 +10,8 @@
 #include "native/view.h"
 #include "wide_vectors.h"
 
+inline namespace blocks {  // so that the linker takes no other file's function for one of these
+
 constexpr int64_t kBlock = 1024;     // elements
 constexpr int64_t kBlockRows = 256;  // the most rows in a block
 
@@ -69,3 +71,5 @@ struct WeightedSum {
     return Dict().set(total_name, real(total)).set(weight_name, real(weight));
   }
 };
+
+}  // namespace blocks
