@@ -61,13 +61,14 @@ void insertion_sort(Item* items, int64_t size) {
 
 constexpr int kMostBits = 11;  // of a digit, so that its counters stay in the first cache
 
-// Orders the items by `kDigits` digits of `bits` each, from the bit `lowest` up. It moves them between `from` and `to`,
+// Orders the items by `kDigits` digits of `bits` each, from the bit `lowest` up. It moves them between the two lists,
 // once for each digit, the lowest first.
 template <int kDigits, class Item>
-void sort_by_digits(Item* from, Item* to, int64_t size, int lowest, int bits) {
+void sort_by_digits(Item* items, Item* spare, int64_t size, int lowest, int bits) {
   uint32_t counts[kDigits][1 << kMostBits];
   for (uint32_t* own : counts) std::fill_n(own, 1 << bits, 0);
-  vectorised([=, &counts]() mutable LOOP {  // for the shifts that come with AVX2
+  vectorised([=, &counts]() LOOP {  // for the shifts that come with AVX2
+    Item *from = items, *to = spare;
     auto digit_of = [=, mask = (1u << bits) - 1](Item item, int digit)
                         LOOP { return uint64_t{key_in(item)} >> std::min(lowest + digit * bits, 63) & mask; };
     for (int64_t index = 0; index < size; ++index) {
