@@ -57,7 +57,7 @@ def _from_other(statistic: Statistic, value: Any) -> Any:
         return plain(value)
     if isinstance(value, ndarray) and value.dtype.kind in "biuf":
         return as_tensor(value, "an array argument")
-    if statistic._twin is not None and not is_compiling():  # it takes numbers, and its `prepare` names what is none
+    if statistic._twin is not None and statistic._takes_numbers and not is_compiling():  # `prepare` names a fault
         with suppress(ValueError):
             return as_tensor(value, "an argument")
     return value

@@ -54,6 +54,7 @@ class Statistic(_WithOptions):
     # A built-in statistic's twin for the CPU: a method that hands the arguments of `update` to a loop in C++. It gives
     # the parts that `prepare` and `measure` would, or NotImplemented for a batch that has a fault or that it leaves.
     _twin: ClassVar[Any] = None
+    _takes_numbers: ClassVar[bool] = True  # whether lists are made tensors for the twin
 
     # The name of an option that only adds detail: a boolean, or an integer with a bit for each kind of it. Metrics that
     # differ in nothing else share the statistic that has all their detail: accuracy can read a confusion matrix's.

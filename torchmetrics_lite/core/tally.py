@@ -70,7 +70,7 @@ class Tally:
                 batch = self._by_definition(args, kwargs, valued)
             else:
                 batch = batch_of(parts, 1, None, True)
-            if batch.copies is None and (statistic._is_open or not batch.from_twin):
+            if batch.copies is None and not (batch.from_twin and (not statistic._is_open or self._would_merge(batch))):
                 check_fit(statistic, batch.parts, state.tensors)
         except (TypeError, ValueError) as error:
             raise metric._named_error(error) from error.__cause__
@@ -111,10 +111,9 @@ class Tally:
 
     def write(self, batch: Batch) -> Write:
         """The write that adds a batch. The caller holds the lock until it has run."""
-        if batch.from_twin and self.state.seen:
-            arguments = self.state.tensors, self.state.addresses, self.statistic._merges, batch.parts
-            if merge_parts(*arguments, None) is None:  # a trial, which changes nothing
-                return partial(merge_parts, *arguments, self)
+        if batch.from_twin and self._would_merge(batch):
+            state = self.state
+            return partial(merge_parts, state.tensors, state.addresses, self.statistic._merges, batch.parts, self)
         if batch.kind is self._kind:  # as it was when the batch was taken, unless another thread has changed it
             if self._filled + batch.size > BACKLOG_BYTES:
                 self._catch_up()
@@ -255,6 +254,13 @@ class Tally:
         other = self.copy()
         other.warned = set()
         return other
+
+    def _would_merge(self, batch: Batch) -> bool:
+        """Whether `merge_parts` would add a twin's batch. Its sums then have the sizes of the state's."""
+        state = self.state
+        return state.seen and (
+            merge_parts(state.tensors, state.addresses, self.statistic._merges, batch.parts, None) is None
+        )
 
     def _parts_of(self, batch: Any) -> Parts:
         """A batch that was to wait has no parts yet."""

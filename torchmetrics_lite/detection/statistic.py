@@ -40,6 +40,7 @@ class StoredBoxes(Statistic):
     box_format: str
     scored: bool = True
     num_classes: int | None = None  # if given, labels must be below it
+    _takes_numbers = False
 
     def fields(self) -> dict[str, Field]:
         one_of("box_format", self.box_format, FORMATS)
@@ -55,19 +56,20 @@ class StoredBoxes(Statistic):
             "bad_boxes": Fault("Bad values in all: {count}."),
         }
 
-    def prepare(self, preds: Any, target: Any) -> tuple[Any, ...]:
-        joined: Any = NotImplemented
-        if self.iou_types == ("bbox",):
-            joined = join_good_batch(preds, target, self.box_format, self.scored, self.num_classes)
-        if not (good := joined is not NotImplemented):
-            joined = self._joined(preds, target)
-        return (*[Fresh(joined[name]) if name in joined else None for name in self._tables], good)
+    def _twin(self, preds: Any, target: Any) -> Any:
+        if self.iou_types != ("bbox",):
+            return NotImplemented
+        joined = join_good_batch(preds, target, self.box_format, self.scored, self.num_classes)
+        return joined if joined is NotImplemented else {name: [column] for name, column in joined.items()}
 
-    def measure(self, *prepared: Any) -> Parts:
-        *tables, good = prepared
+    def prepare(self, preds: Any, target: Any) -> tuple[Any, ...]:
+        joined = self._joined(preds, target)
+        return tuple([Fresh(joined[name]) if name in joined else None for name in self._tables])
+
+    def measure(self, *tables: Tensor | None) -> Parts:
         columns = {name: rows for name, rows in zip(self._tables, tables, strict=True) if rows is not None}
         parts: Parts = {name: [column] for name, column in columns.items()}
-        if not good and not (on_host(columns["images"]) and self._plainly_good(columns)):
+        if not (on_host(columns["images"]) and self._plainly_good(columns)):
             masks = [bad for _, _, bad in self._checks(columns)]
             parts["bad_boxes"] = Fault.of(torch.cat(masks)) if masks else None
         return parts

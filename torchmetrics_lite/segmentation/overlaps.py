@@ -218,7 +218,7 @@ class Overlaps(TaskStatistic):
         means = (dice.sum(1), present.sum(1)), (2 * totals[:, 0], totals[:, 2]), ((dice * true).sum(1), totals[:, 1])
         scores = {
             "dice": [dice, present],
-            "samples": [*(share(*mean, 0) for mean in means), torch.sign(totals[:, 2])],
+            "samples": [*(share(part, whole, 0) for part, whole in means), torch.sign(totals[:, 2])],
         }
         if one_image:
             hits, both = (side.sum(-1)[..., None] for side in (hits, both))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchmetrics_lite.detection.inputs.image_ids import key_of, packed_names, read_id
 from torchmetrics_lite.detection.ops.boxes import check_format
-from torchmetrics_lite.kernels.dispatch import loops, uses_loops
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.inputs import as_tensor
 
@@ -52,8 +52,6 @@ class Kind(IntEnum):
 
 def join_good_batch(preds: Any, target: Any, box_format: str, scored: bool, num_classes: int | None) -> Any:
     """`join_batch` by a loop, for plain tensors on the CPU with no bad value. For any others, NotImplemented."""
-    if not uses_loops():
-        return NotImplemented
     return loops.join_images(preds, target, _wanted(box_format, scored), num_classes)
 
 
