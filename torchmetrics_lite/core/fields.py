@@ -180,8 +180,12 @@ class Rows(Field):
         return state
 
     def writes(self, state: list[Tensor], part: Tensor | list[Tensor]) -> list[Write]:
-        if len(state) >= _CHUNKS_JOINED and max(state[-_CHUNKS_JOINED].numel(), state[-1].numel()) < _SMALL_CHUNK:
-            state[-_CHUNKS_JOINED:] = [torch.cat(state[-_CHUNKS_JOINED:])]
+        if state and len(state) % _CHUNKS_JOINED == 0:  # then a twin's merge leaves the batch to this one
+            start = len(state)
+            while start and state[start - 1].numel() < _SMALL_CHUNK:
+                start -= 1
+            if start < len(state) - 1:
+                state[start:] = [torch.cat(state[start:])]
         return [partial(state.extend, self._chunks(part))]
 
     def alone(self, part: Tensor | list[Tensor], device: torch.device) -> list[Tensor]:
