@@ -13,6 +13,7 @@ from torchmetrics_lite.core.parts import device_for, each, findings_in, placed
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.tensors.commit import Write
 from torchmetrics_lite.tensors.devices import any_derivative, capturing, send, widen
+from torchmetrics_lite.tensors.memory import joined_rows
 from torchmetrics_lite.tensors.parts import FAULTS, Counted, Parts
 
 T = TypeVar("T")
@@ -51,7 +52,7 @@ class State:
         """Make each table of rows one chunk, so that it is not held twice while it is read."""
         for chunks in (self.tensors[name] for name in self.rows):
             if len(chunks) > 1:
-                chunks[:] = [torch.cat(chunks)]
+                chunks[:] = [joined_rows(chunks)]
 
     def writes(self, parts: Parts) -> list[Write]:
         """What adds parts that fit."""
