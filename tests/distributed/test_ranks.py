@@ -233,7 +233,7 @@ def members_with_their_own_compute_may_be_added_in_any_order(rank, size):
 
 
 def damage_on_one_rank_raises_on_all(rank, size):
-    update = partial((mean := tml.MeanMetric()).update, torch.ones(2**15))
+    update = partial((mean := tml.MeanMetric("ignore")).update, torch.tensor([1, torch.nan]))  # which no loop takes
     update()
     if rank == 0:
         out_of_memory(update, out_of_memory(update) - 1)

@@ -106,7 +106,7 @@ class _Side(NamedTuple):
 
     def from_index(self, index: Tensor) -> Tensor:
         """The weight of the samples from each index on."""
-        return index.neg().add_(self.scores.numel()) if self.weight is None else _from_each(self.weight)[index]
+        return torch.rsub(index, self.scores.numel()) if self.weight is None else _from_each(self.weight)[index]
 
     def total(self) -> Tensor:
         if self.weight is None:

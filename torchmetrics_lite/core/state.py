@@ -80,8 +80,8 @@ class State:
         return writes
 
     def guarded(self, writes: list[Write]) -> list[Write]:
-        """The writes, such that the state counts as damaged if some are made and others fail."""
-        if len(writes) < 2 or self.damaged or is_compiling():
+        """The writes, such that the state counts as damaged if one fails. Even a lone one may follow another tally's."""
+        if self.damaged or is_compiling():
             return writes
         return [partial(setattr, self, "damaged", True), *writes, partial(setattr, self, "damaged", False)]
 
