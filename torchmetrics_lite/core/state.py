@@ -80,7 +80,7 @@ class State:
         return writes
 
     def guarded(self, writes: list[Write]) -> list[Write]:
-        """The writes, such that the state counts as damaged if one fails. Even a lone one may follow another tally's."""
+        """The writes, such that the state counts as damaged if one fails. A lone one may follow another tally's."""
         if self.damaged or is_compiling():
             return writes
         return [partial(setattr, self, "damaged", True), *writes, partial(setattr, self, "damaged", False)]
