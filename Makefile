@@ -5,8 +5,10 @@ TORCH ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 CPP := $(shell find torchmetrics_lite -name '*.cpp' -o -name '*.h')
 LOOPS := torchmetrics_lite/kernels/_loops.abi3.so
+COMPILE = -std=c++17 -DPy_LIMITED_API=0x030A0000 -Itorchmetrics_lite/kernels $(filter %.cpp,$(CPP)) \
+	-isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
-.PHONY: demo test definitions sanitize lint docs stubs bench
+.PHONY: demo test definitions sanitize warnings lint docs stubs bench
 
 demo: $(VENV)/.demo $(LOOPS)
 	$(BIN)/python examples/digits.py
@@ -14,26 +16,32 @@ demo: $(VENV)/.demo $(LOOPS)
 test: $(VENV)/.test $(LOOPS)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 $(ARGS)
 
-# The laws with no compiled loop, as an install with no compiler runs.
+# The laws with no compiled loop, as an install with no compiler runs. Compiled code and the stand-in always run so.
 definitions: $(VENV)/.test
-	TORCHMETRICS_LITE_BACKEND=torch $(BIN)/python -m pytest -q tests/laws/test_laws.py tests/laws/test_whole.py -k "not test_10"
+	TORCHMETRICS_LITE_BACKEND=torch OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -W ignore tests/laws/test_laws.py \
+		tests/laws/test_whole.py -k "not test_10 and not another_thread"
 
-# The loops' tests and fuzzers, on a copy that is built with AddressSanitizer and UBSan. It needs gcc on Linux.
-SANITIZERS := -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -fno-wrapv
-sanitize: $(VENV)/.test
-	CFLAGS="$(SANITIZERS)" CXXFLAGS="$(SANITIZERS)" $(BIN)/python setup.py -q build -t build/sanitized-objects --build-lib build/sanitized
-	cp -r tests pyproject.toml build/sanitized
+# The loops' tests and fuzzers, on a copy of the package under AddressSanitizer and UBSan. It needs gcc on Linux.
+sanitize: $(VENV)/.test build/sanitized.so
+	rm -rf build/sanitized && mkdir build/sanitized && cp -r torchmetrics_lite tests pyproject.toml build/sanitized
+	cp build/sanitized.so build/sanitized/$(LOOPS)
 	cd build/sanitized && LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc OMP_NUM_THREADS=1 \
 		$(abspath $(BIN))/python -m pytest -q --capture=sys tests/kernels $(ARGS)
+
+build/sanitized.so: $(CPP)
+	mkdir -p build
+	g++ $(COMPILE) -O1 -ffp-contract=off -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
+		-D_GLIBCXX_ASSERTIONS -pthread -fPIC -shared -o $@
+
+warnings:
+	$(CXX) $(COMPILE) -fsyntax-only -Wall -Wextra -Wshadow -Werror
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
-	$(CXX) -std=c++17 -fsyntax-only -Wall -Wextra -Wshadow -Werror -DPy_LIMITED_API=0x030A0000 -Itorchmetrics_lite/kernels \
-		-isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" $(filter %.cpp,$(CPP))
 
 # The manual and the API reference, in build/docs. Any warning fails it, as for a broken link or anchor.
 docs: $(VENV)/.test
