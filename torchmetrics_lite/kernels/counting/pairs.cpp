@@ -11,18 +11,22 @@ struct Layout {
   int64_t classes;
   bool matrix, pooled;  // `pooled` counts each element under class 0, as predicted rightly or as class 1
 
-  // Calls `add(cell, element, whether it counts there)`. A branch on a miss could not be predicted.
+  // Calls `add(cell, element, whether it counts there)`. A branch on the data could not be predicted.
   template <class Add>
   void each_cell(int64_t count, const int64_t* truths, const int64_t* predictions, Add&& add) const {
-    int64_t width = classes;
-    for (int64_t index = 0; matrix && index < count; ++index) {
-      if (truths[index] >= 0) add(truths[index] * width + predictions[index], index, true);
+    const int64_t width = classes, of_class = pooled ? 0 : -1;
+    if (matrix) {
+      for (int64_t index = 0; index < count; ++index) {
+        int64_t truth = truths[index], counted = ~(truth >> 63);
+        add((truth & counted) * width + predictions[index], index, counted & 1);
+      }
+      return;
     }
-    for (int64_t index = 0; !matrix && index < count; ++index) {
-      if (truths[index] < 0) continue;
-      bool miss = truths[index] != predictions[index];
-      add((pooled ? 0 : truths[index]) + width * miss, index, true);
-      add(2 * width + (pooled ? miss : predictions[index]), index, miss);
+    for (int64_t index = 0; index < count; ++index) {
+      int64_t truth = truths[index], predicted = predictions[index], counted = ~(truth >> 63);
+      int64_t miss = truth != predicted;
+      add((truth & counted & of_class) + width * miss, index, counted & 1);
+      add(2 * width + ((predicted & of_class) | (miss & ~of_class)), index, counted & miss);
     }
   }
 };
@@ -40,7 +44,7 @@ Object sparse_counts(const Choices& choices, int64_t size, const std::optional<V
                        });
   });
   const double* weights = weights_of(weight, 0, size, buffer.data());
-  layout.each_cell(size, truths.data(), predictions.data(), [&](int64_t cell, int64_t index, bool counts) {
+  layout.each_cell(size, truths.data(), predictions.data(), [&](int64_t cell, int64_t index, int64_t counts) {
     if (counts) cells.push_back(cell);
     if (counts && weights) amounts.push_back(weights[index]);
   });
@@ -64,7 +68,7 @@ Object count_pairs(const View& preds, const View& target, std::optional<View> we
     return counts_of<int64_t>(shape, samplewise, work, [&](int64_t start, int64_t stop, int64_t* table) {
       choices.each_block(start, stop, [&](int64_t, int64_t count, const int64_t* truths, const int64_t* predictions) {
         layout.each_cell(count, truths, predictions,
-                         [=](int64_t cell, int64_t, bool counts) { table[cell] += counts; });
+                         [=](int64_t cell, int64_t, int64_t counts) { table[cell] += counts; });
       });
     });
   }
@@ -72,8 +76,9 @@ Object count_pairs(const View& preds, const View& target, std::optional<View> we
     double buffer[kCountedBlock];
     choices.each_block(start, stop, [&](int64_t at, int64_t count, const int64_t* truths, const int64_t* predictions) {
       const double* weights = weights_of(weight, at, count, buffer);
-      layout.each_cell(count, truths, predictions,
-                       [=](int64_t cell, int64_t index, bool counts) { table[cell] += weights[index] * counts; });
+      layout.each_cell(count, truths, predictions, [=](int64_t cell, int64_t index, int64_t counts) {
+        table[cell] += weights[index] * static_cast<double>(counts);
+      });
     });
   });
 }

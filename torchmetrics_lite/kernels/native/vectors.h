@@ -29,7 +29,8 @@ inline bool has_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_
 
 template <class Loop>
 __attribute__((target("avx2,bmi,bmi2,popcnt"))) auto with_avx2(Loop& loop) {
-  return loop();
+  Loop own = loop;  // or each store of the loop could be one to what it has captured
+  return own();
 }
 
 template <class Loop>

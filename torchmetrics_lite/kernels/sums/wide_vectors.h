@@ -7,7 +7,8 @@
 #if defined(__GNUC__) && defined(__x86_64__)
 template <class Loop>
 __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw"))) auto with_avx512(Loop& loop) {
-  return loop();
+  Loop own = loop;
+  return own();
 }
 
 template <class Loop>
