@@ -243,3 +243,10 @@ def test_an_option_that_a_formula_could_not_read_is_refused():
 
     with pytest.raises(TypeError, match="Rename the option `parts` of Split"):
         tml.Metric(Split(2))
+
+
+def test_a_function_equals_compute_to_the_bit():
+    for _ in range(30):
+        batch = torch.randn(64, 10), torch.randint(10, (64,))
+        metric = fed(tml.F1Score("multiclass", num_classes=10, average="macro"), batch, batch)
+        assert metric.compute() == tml.functional.multiclass_f1_score(*batch, num_classes=10)

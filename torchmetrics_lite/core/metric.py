@@ -97,7 +97,7 @@ class Metric(Accumulator):
 
     def _totals_alone(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Totals:
         totals = Tally.blank(self._statistic, self._tally.state.device).take(self, args, kwargs, True).totals
-        totals.follows = None
+        totals.follows, totals.from_twin = None, False  # a function does the very arithmetic of `compute`
         return totals
 
     def _named_error(self, error: Exception) -> Exception:
