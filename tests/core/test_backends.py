@@ -1,9 +1,6 @@
 """Every back end of a kernel gives what its tensor operations give."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -13,7 +10,6 @@ from sklearn.metrics import r2_score
 import torchmetrics_lite as tml
 from tests.laws.table import assert_same
 from torchmetrics_lite.core import columns
-from torchmetrics_lite.kernels.counting import pairs as counting
 
 VARIABLE = "TORCHMETRICS_LITE_BACKEND"
 
@@ -72,35 +68,4 @@ def test_moments_about_an_outlying_first_sample(columns):
 def test_an_unknown_back_end_is_named(monkeypatch):
     monkeypatch.setenv(VARIABLE, "cuda")
     with pytest.raises(ValueError, match=VARIABLE):
-        counting.count_pairs(torch.zeros(1), torch.zeros(1), 2, None, True, None)
-
-
-def test_triton_counts_alike(device):
-    """On a GPU if the tests have one, and otherwise in the interpreter, which must be chosen before Triton loads."""
-    pytest.importorskip("triton")
-    script = f"""
-from tests.core.test_backends import assert_counts_alike, counted, counting
-assert_counts_alike("triton", range(36), {str(device)!r})
-counting.predict = None  # so that the dispatcher is seen to choose the kernel
-counted(1, {str(device)!r})
-"""
-    environment = {**os.environ, VARIABLE: "triton", "TRITON_INTERPRET": "0" if device.type == "cuda" else "1"}
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize(("preds", "matrix"), [("*bf16", True), ("*i64", False)])
-def test_triton_compiles(capability, preds, matrix, tmp_path, monkeypatch):
-    triton = pytest.importorskip("triton", "3.3")
-    from triton.backends.compiler import GPUTarget
-
-    from torchmetrics_lite.kernels.counting.pairs_triton import count_kernel
-
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    constants = {"CLASSES": 1000, "IGNORING": True, "SCORED": matrix, "MATRIX": matrix, "ROWS": 4, "COLUMNS": 256}
-    signature = dict(zip(count_kernel.arg_names, [preds, "*i64", "*i64", "*fp64", "i32", "i32", "i32"], strict=False))
-    source = triton.compiler.ASTSource(count_kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
-    assert f".target sm_{capability}" in triton.compile(source, target=GPUTarget("cuda", capability, 32)).asm["ptx"]
+        tml.MeanMetric().update(1.0)

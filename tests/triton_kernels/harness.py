@@ -91,18 +91,23 @@ class Launch:
 class Launches(list):
     """The launches made in its context, in which the dispatcher chooses Triton for tensors on any device.
 
-    With `dry`, kernels are recorded and not run. A `Meter` that is entered inside the context counts them.
+    With `dry`, kernels are recorded and not run. A `Meter` that is entered inside the context counts them. Only with
+    `trials` has a twin its trial, as in a new process. Any failure is raised.
     """
 
-    def __init__(self, dry=False):
+    def __init__(self, dry=False, trials=False):
         super().__init__()
-        self.dry = dry
+        self.dry, self.trials = dry, trials
 
     def __enter__(self):
         with ExitStack() as stack:
             stack.enter_context(mock.patch.object(JITFunction, "run", lambda *a, **k: self._launch(*a, **k)))
             stack.enter_context(mock.patch.object(dispatch, "_uses_triton", lambda first: True))
             stack.enter_context(mock.patch.dict(os.environ, TORCHMETRICS_LITE_BACKEND="triton"))
+            stack.enter_context(mock.patch.multiple(dispatch, _passed=set(), _triton_failures=[]))
+            stack.enter_context(mock.patch.multiple(dispatch, _missing="the C++ loops", _warn_once=lambda: False))
+            if not self.trials:
+                stack.enter_context(mock.patch.object(dispatch, "_hold_to_definition", lambda *_: None))
             stack.enter_context(_Garbage())
             self._stack = stack.pop_all()
         return self
@@ -140,8 +145,11 @@ class Launches(list):
                 meter.written += self[-1].written
 
 
-def assert_no_new_specialisation(run, sizes=(1, 2, 16, 17, 1000, 4096, 70_001)):
-    """`run(size)` launches for a batch of that size. No size may need a kernel that the first did not."""
+def assert_no_new_specialisation(run, sizes=(70_001, 1, 2, 16, 17, 1000, 4096)):
+    """`run(size)` launches for a batch of that size. No size may need a kernel that the first did not.
+
+    That has several programs, as a twin's trial does.
+    """
     known = None
     for size in sizes:
         with Launches(dry=True) as launches:

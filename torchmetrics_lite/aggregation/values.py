@@ -12,7 +12,7 @@ from torchmetrics_lite.core.fields import Fault, Field, Max, Min, Rows, WideSum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import loops, uses_loops
+from torchmetrics_lite.kernels.dispatch import by_triton, loops, uses_loops
 from torchmetrics_lite.kernels.sums.values import sum_values
 from torchmetrics_lite.tensors.devices import wide, widen
 from torchmetrics_lite.tensors.inputs import as_tensor, on_one_device, spread_weight
@@ -60,7 +60,8 @@ class Values(Statistic):
         return loops.sum_values(value, sample_weight, True, self._has_extremes) if weight is None else NotImplemented
 
     def measure(self, values: Tensor, weight: Tensor | None) -> Parts:
-        return in_tiles(self, self._sum, (values, weight))
+        parts = by_triton(sum_values, values, weight, self.nan_strategy, self._has_extremes, self._constants)
+        return in_tiles(self, self._sum, (values, weight)) if parts is NotImplemented else parts
 
     def _sum(self, values: Tensor, weight: Tensor | None) -> Parts:
         return sum_values(values, weight, self.nan_strategy, self.extremes, self._constants)

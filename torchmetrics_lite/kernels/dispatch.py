@@ -2,23 +2,28 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
+import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
-from torchmetrics_lite.tensors.devices import on_host
+from torchmetrics_lite.kernels.cuda.trials import assert_alike, variant_of, waits_allowed
+from torchmetrics_lite.tensors.devices import capturing, has_derivative, on_host
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "TORCHMETRICS_LITE_BACKEND"
-_SETTINGS = ("torch", "triton")  # Triton is not a default until it has passed and won on a real GPU
+_SETTINGS = ("torch", "triton")  # only the definitions; or a failure of Triton is an error and no warning
 # To find the variable unset, `os.environ` would raise and catch an exception in every call of a metric.
 _ENVIRONMENT, _KEY = os.environ._data, os.environ.encodekey(_VARIABLE)  # type: ignore[attr-defined]
+
+_passed: set[Any] = set()  # the variants of Triton's twins that have passed their trial
+_triton_failures: list[str] = []  # after one, no twin in Triton is trusted
 
 
 class _NotBuilt:
@@ -42,7 +47,7 @@ def kernel(*, cpu: Callable[..., Any] | None = None, triton: bool = False) -> Ca
 
     Args:
         cpu: a function of `loops`, or one that calls those.
-        triton: whether `NAME_triton.py`, beside the definition's `NAME.py`, has a function of the same name.
+        triton: whether it has a twin for `by_triton`.
     """
 
     def decorate(definition: F) -> F:
@@ -51,8 +56,8 @@ def kernel(*, cpu: Callable[..., Any] | None = None, triton: bool = False) -> Ca
             result = NotImplemented
             if cpu is not None and first.is_cpu and uses_loops():
                 result = cpu(first, *args)
-            elif triton and _uses_triton(first):
-                result = getattr(import_module(f"{definition.__module__}_triton"), definition.__name__)(first, *args)
+            elif triton:
+                result = by_triton(definition, first, *args)
             return definition(first, *args) if result is NotImplemented else result
 
         return cast(F, run)
@@ -62,7 +67,7 @@ def kernel(*, cpu: Callable[..., Any] | None = None, triton: bool = False) -> Ca
 
 def uses_loops() -> bool:
     """Whether the CPU's loops may run now. They carry no derivative, and cannot be traced."""
-    if is_dynamo_compiling() or forward_ad._current_level >= 0 or (_KEY in _ENVIRONMENT and _setting()):
+    if is_dynamo_compiling() or forward_ad._current_level >= 0 or (_KEY in _ENVIRONMENT and _setting() == "torch"):
         return False
     return not _missing or _warn_once()
 
@@ -72,10 +77,62 @@ def has_twins(tensor: Tensor) -> bool:
     return on_host(tensor) and uses_loops()
 
 
+def by_triton(definition: Callable[..., Any], first: Tensor, *args: Any) -> Any:
+    """What a definition's twin on CUDA gives, or NotImplemented. Call it where the definition would run in tiles.
+
+    For `count` in `NAME.py`, `NAME_triton.py` has the twin `count`, and `count_trials`. That takes the same arguments,
+    and yields small awkward ones of their types. At its first use with those types, the twin must give what the
+    definition gives for each. This is the only time that the host waits, so a capture cannot be a first use.
+    """
+    if is_compiling() or not _uses_triton(first) or _triton_failures or _setting() == "torch":
+        return NotImplemented
+    if not all(_is_plain_memory(value, first) for value in (first, *args) if isinstance(value, Tensor)):
+        return NotImplemented
+    variant = definition, first.device, variant_of((first, *args))
+    if variant not in _passed and capturing():
+        return NotImplemented
+    try:
+        module = import_module(f"{definition.__module__}_triton")
+        twin = getattr(module, definition.__name__)
+        with torch.cuda.device_of(first):  # Triton launches on the current device, in its current stream
+            result = twin(first, *args)
+            if result is not NotImplemented and variant not in _passed:
+                _hold_to_definition(twin, definition, getattr(module, f"{definition.__name__}_trials")(first, *args))
+                _passed.add(variant)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a twin changes nothing, so the definition can take over
+        if _setting() == "triton":
+            raise
+        _give_up_triton(f"{definition.__name__}: {type(error).__name__}: {str(error).strip()[-300:]}")
+        return NotImplemented
+    return result
+
+
 def _uses_triton(first: Tensor) -> bool:
-    if is_compiling() or type(first) is not Tensor or _setting() != "triton":
+    return first.is_cuda and type(first) is Tensor
+
+
+def _is_plain_memory(tensor: Tensor, first: Tensor) -> bool:
+    """Whether its bytes are all that there is to it. Neither autograd nor a tracer sees what Triton does."""
+    if torch._C._are_functorch_transforms_active() or torch.jit.is_tracing():
         return False
-    return first.is_cuda or (first.is_cpu and os.environ.get("TRITON_INTERPRET") == "1")
+    return tensor.device == first.device and not tensor.is_neg() and not has_derivative(tensor)
+
+
+def _hold_to_definition(twin: Callable[..., Any], definition: Callable[..., Any], trials: Iterable[Any]) -> None:
+    with waits_allowed():
+        for args in trials:
+            assert_alike(twin(*args), definition(*args))
+
+
+def _give_up_triton(reason: str) -> None:
+    _triton_failures.append(reason)
+    warnings.warn(
+        f"torchmetrics-lite cannot use Triton ({reason}). Every result is the same, but the GPU gets more kernel "
+        f"launches. For the speed, install Triton 3.6 or later and a C compiler. Or set {_VARIABLE}=torch.",
+        stacklevel=3,
+    )
 
 
 def _setting() -> str:

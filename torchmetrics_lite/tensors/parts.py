@@ -140,6 +140,22 @@ class Counted(Findings):
         return self.counts
 
 
+class Screened(Findings):
+    """Faults that a twin on CUDA has counted: their `table` for these `names`, and whether there are none."""
+
+    def __init__(self, names: Sequence[str], counts: Tensor, faultless: Tensor) -> None:
+        self.names, self.counts, self.faultless, self.readable = list(names), counts, faultless, on_host(counts)
+
+    def none(self) -> Tensor:
+        return self.faultless
+
+    def table(self, names: Sequence[str]) -> Tensor:
+        if list(names) == self.names:
+            return self.counts
+        counts, examples = (dict(zip(self.names, row, strict=True)) for row in self.counts)
+        return fault_table(names, counts, examples, Constants(), self.counts.device)
+
+
 def fault_table(
     names: Sequence[str],
     counts: Mapping[str, Tensor],

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen
@@ -24,7 +23,6 @@ class Choice(NamedTuple):
     ahead: Tensor | None = None  # how many classes come before the target, if more than the best one counts
 
 
-@kernel(triton=True)
 def count_pairs(
     preds: Tensor, target: Tensor, classes: int, ignore_index: int | None, matrix: bool, constants: Constants
 ) -> Parts:
