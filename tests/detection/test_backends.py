@@ -1,11 +1,6 @@
 """Every back end gives what the tensor operations give, at ties and exactly at thresholds too."""
 
-import os
-import re
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,54 +96,3 @@ def test_orders(backend):
     groups, order = torch.randint(9, (500,)), torch.randperm(500)
     assert regroup(order, groups, 9).tolist() == sorted(order.tolist(), key=groups.tolist().__getitem__)
     assert places_in_runs(torch.tensor([7, 7, 7, 2, 2, 7])).tolist() == [0, 1, 2, 0, 1, 0]
-
-
-def test_triton_suppresses_alike(device):
-    """On a GPU if the tests have one, and otherwise in the interpreter, which must be chosen before Triton loads."""
-    pytest.importorskip("triton")
-    script = f"""
-import torchmetrics_lite.kernels.boxes.nms as definition
-from tests.detection.test_backends import assert_suppresses_alike, nms_problem
-assert_suppresses_alike(definition.suppress, range(18), {str(device)!r})
-definition.best_first = None  # so that the dispatcher is seen to choose the kernel
-definition.suppress(*nms_problem(0, {str(device)!r}))
-"""
-    environment = {**os.environ, VARIABLE: "triton", "TRITON_INTERPRET": "0" if device.type == "cuda" else "1"}
-    command, root = [sys.executable, "-c", script], Path(__file__).parents[2]
-    process = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-
-
-def test_triton_never_waits_for_the_device(monkeypatch):
-    pytest.importorskip("triton")
-    from torch._subclasses.fake_tensor import FakeTensorMode
-
-    from torchmetrics_lite.kernels.boxes import nms_triton as nms
-
-    launches = []
-    monkeypatch.setattr(nms, "suppress_kernel", {(16,): lambda *arguments, **_: launches.append(arguments)})
-    with FakeTensorMode():
-        kept, counts = nms.suppress(torch.empty(16, 500, 1, 4), torch.empty(16, 500, 80), None, 0.5, 0.05, 100)
-    assert (kept.shape, counts.shape, len(launches)) == ((16, 100), (16,), 1)
-
-
-@pytest.mark.parametrize(
-    ("capability", "real", "labelled"), [(80, "fp32", True), (90, "fp32", False), (90, "fp64", True)]
-)
-def test_triton_compiles(capability, real, labelled, tmp_path, monkeypatch):
-    triton = pytest.importorskip("triton")
-    from triton.backends.compiler import GPUTarget
-
-    from torchmetrics_lite.kernels.boxes.nms_triton import BLOCK, OPTIONS, suppress_kernel
-
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    constants = {"LABELLED": labelled, "BLOCK": BLOCK}
-    signature = dict.fromkeys(suppress_kernel.arg_names, "*i64") | dict.fromkeys(constants, "constexpr")
-    signature |= dict.fromkeys(["boxes", "iou_threshold", "kept_boxes"], f"*{real}")
-    signature |= dict.fromkeys(["n", "classes", "per_row", "limit"], "i32")
-    source = triton.compiler.ASTSource(suppress_kernel, signature, constants)
-    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32), options=OPTIONS)
-    assert compiled.asm["cubin"]
-    assert f".target sm_{capability}" in compiled.asm["ptx"]
-    assert re.search(rf"div\.rn(\.ftz)?\.f{real[2:]}", compiled.asm["ptx"])
-    assert "fma." not in compiled.asm["ptx"]

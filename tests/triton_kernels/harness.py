@@ -126,7 +126,7 @@ class Launches(list):
             for capability in (80, 90) if THOROUGH else (90,):
                 kernels.append(launch.compile(capability))
                 used = resources(kernels[-1])
-                assert used["STACK"] == used["LOCAL"] == 0, f"{launch} spills on sm_{capability}: {used}"
+                assert used["STACK"] == used["LOCAL"] == 0, f"{launch.kernel} spills on sm_{capability}: {used}"
                 assert kernels[-1].metadata.shared <= 48 * 1024, f"{launch} needs much shared memory"
         assert kernels, "nothing was launched"
         return kernels

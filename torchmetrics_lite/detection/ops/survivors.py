@@ -29,7 +29,7 @@ def survivors(
     candidates = scores.shape[1] * scores.shape[2]
     limit = candidates if limit is None else min(limit, candidates)
     labels = None if labels is None else _class_ids(caller, labels)
-    kept, counts = suppress(as_float(boxes), as_float(scores), labels, iou_threshold, least, limit)
+    kept, counts = suppress(_readable(boxes), _readable(scores), labels, iou_threshold, least, limit)
     lengths = counts.tolist()
     if -1 in lengths:
         image = lengths.index(-1)
@@ -75,6 +75,13 @@ def as_float(values: Tensor) -> Tensor:
     """The values in float32 or float64, with no gradient."""
     plain = values.dtype == torch.float32 and not values.requires_grad
     return values if plain else values.detach().to(working_float(values))
+
+
+def _readable(values: Tensor) -> Tensor:
+    """An accelerator's kernel reads floats of 16 bits as they are."""
+    return (
+        values.detach() if not values.is_cpu and values.dtype in (torch.float16, torch.bfloat16) else as_float(values)
+    )
 
 
 def _class_ids(caller: str, labels: Tensor) -> Tensor:

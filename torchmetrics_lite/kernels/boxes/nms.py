@@ -9,6 +9,7 @@ from torchmetrics_lite.kernels.boxes.nms_band import suppress_in_band
 from torchmetrics_lite.kernels.boxes.order import best_first, places_in_runs, regroup, runs, spread
 from torchmetrics_lite.kernels.boxes.overlap import as_columns, overlap, tile_size
 from torchmetrics_lite.kernels.dispatch import kernel, loops
+from torchmetrics_lite.tensors.screening import comparable
 
 
 @kernel(cpu=loops.suppress, triton=True)
@@ -18,10 +19,11 @@ def suppress(
     """The best `limit` survivors of each image, as [images, limit] indices into `scores[image].flatten()`, then -1;
     and their number [images]. That is -1 for an image with a NaN score or a box that is not finite.
 
-    `scores` is [images, n, classes], and `boxes` [images, n, classes or 1, 4]; each is float32 or float64.
+    `scores` is [images, n, classes], and `boxes` [images, n, classes or 1, 4]. Floats of 16 bits count as float32.
     A candidate competes with those of its column of `scores` or, given int64 `labels` [images, n], of its label.
     Each threshold is rounded to the type of what it is compared with.
     """
+    boxes, scores = comparable(boxes), comparable(scores)
     if (result := suppress_in_band(boxes, scores, labels, iou_threshold, score_threshold, limit)) is not None:
         return result, survivor_counts(result, boxes, scores)
     flat = scores.flatten(1)

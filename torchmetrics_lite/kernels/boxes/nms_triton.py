@@ -1,124 +1,145 @@
-"""Greedy suppression of a whole batch in one launch, with a result of fixed shape and no wait for the device.
+"""Greedy suppression of a whole batch in one launch after the sort, with a result of fixed shape and no wait.
 
 One program serves each image. It walks the candidates best first, a block at a time: it tests the block against the
 boxes kept so far, settles the block among itself by iterating to the fixed point, and appends the survivors. It stops
 at the first score below the threshold or when the result is full, so neither has to be known on the host.
 """
 
+# mypy: disable-error-code="no-untyped-def"
+
+import math
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchmetrics_lite.kernels.boxes.nms import survivor_counts
-
-# A fused multiply-add would round the union another way than the other back ends, and move boxes at the threshold.
-OPTIONS = {"num_warps": 4, "enable_fp_fusion": False}
-BLOCK = 64
+_BLOCK, _WARPS = 32, 16  # each thread has two of a block's pairs; with more, ptxas spills registers
 
 
 def suppress(
     boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float, score_threshold: float, limit: int
 ) -> tuple[Tensor, Tensor]:
     images, n, classes = scores.shape
-    if 4 * n * classes >= 2**31:  # offsets within an image are 32-bit
+    if not scores.numel() or not limit:
         return NotImplemented
-    result = torch.full((images, limit), -1, device=scores.device)
-    if not result.numel():
-        return result, survivor_counts(result, boxes, scores)
     flat = scores.flatten(1) + 0.0  # -0.0 becomes 0.0, which a radix sort would tell apart
-    order = flat.argsort(dim=1, descending=True, stable=True).contiguous()
+    ranked, order = (part.contiguous() for part in flat.sort(dim=1, descending=True, stable=True))
+    result, counts = order.new_empty(images, limit), order.new_empty(images)
     with torch.cuda.device_of(scores):
-        suppress_kernel[(images,)](
-            boxes.contiguous(),
+        _suppress[(images,)](
+            boxes,
+            *boxes.stride(),
+            ranked,
             order,
-            (flat >= score_threshold).sum(1),
             order if labels is None else labels.contiguous(),
-            boxes.new_full((1,), iou_threshold),  # as a tensor, since Triton narrows a Python float to float32
-            boxes.new_empty(images, limit, 4),
+            boxes.new_empty(images, limit, 4, dtype=torch.promote_types(boxes.dtype, torch.float32)),
             torch.empty_like(result),
             result,
+            counts,
             n,
             classes,
             boxes.shape[2],
             limit,
-            LABELLED=labels is not None,
-            BLOCK=BLOCK,
-            **OPTIONS,
+            int(labels is not None),
+            float(iou_threshold),
+            float(score_threshold),
+            BLOCK=_BLOCK,
+            num_warps=_WARPS,
+            enable_fp_fusion=False,  # a fused multiply-add would round the union another way, and move boxes
         )
-    return result, survivor_counts(result, boxes, scores)
+    return result, counts
 
 
 @triton.jit
-def _load_boxes(pointers, mask):  # type: ignore[no-untyped-def]
-    x1, y1 = tl.load(pointers, mask, other=0), tl.load(pointers + 1, mask, other=0)
-    return x1, y1, tl.load(pointers + 2, mask, other=0), tl.load(pointers + 3, mask, other=0)
+def _corners(first, step, mask, dtype):
+    x1, y1 = tl.load(first, mask, other=0).to(dtype), tl.load(first + step, mask, other=0).to(dtype)
+    x2, y2 = tl.load(first + 2 * step, mask, other=0).to(dtype), tl.load(first + 3 * step, mask, other=0).to(dtype)
+    return x1, y1, x2, y2
 
 
 @triton.jit
-def _overlap(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2):  # type: ignore[no-untyped-def]
+def _overlap(ax1, ay1, ax2, ay2, bx1, by1, bx2, by2):
     """The IoU [a, b], rounded as `overlap.overlap` rounds it."""
     width = tl.minimum(ax2[:, None], bx2[None, :]) - tl.maximum(ax1[:, None], bx1[None, :])
     height = tl.minimum(ay2[:, None], by2[None, :]) - tl.maximum(ay1[:, None], by1[None, :])
     shared = tl.maximum(width, 0) * tl.maximum(height, 0)
-    union = ((ax2 - ax1) * (ay2 - ay1))[:, None] + ((bx2 - bx1) * (by2 - by1))[None, :] - shared
-    union = tl.where(shared > 0, union, 1)
-    if shared.dtype == tl.float32:  # noqa: SIM108
-        iou = tl.div_rn(shared, union)  # `/` is approximate in float32
-    else:
-        iou = shared / union
-    return iou
+    tiny = tl.full((), 2.0**-126 if shared.dtype == tl.float32 else 2.0**-1022, shared.dtype)
+    area_a, area_b = tl.maximum((ax2 - ax1) * (ay2 - ay1), tiny), tl.maximum((bx2 - bx1) * (by2 - by1), tiny)
+    union = area_a[:, None] + area_b[None, :] - shared
+    return tl.div_rn(shared, union) if shared.dtype == tl.float32 else shared / union  # `/` approximates float32
 
 
-@triton.jit(do_not_specialize=["n", "classes", "per_row", "limit"])
-def suppress_kernel(  # type: ignore[no-untyped-def]
+@triton.jit
+def _any_not_finite(boxes, box_step, class_step, corner_step, count, per_row, dtype):
+    lanes = tl.arange(0, 256)
+    bad = lanes < 0
+    for start in range(0, count, 256):
+        box = start + lanes.to(tl.int64)
+        first = boxes + box // per_row * box_step + box % per_row * class_step
+        x1, y1, x2, y2 = _corners(first, corner_step, box < count, dtype)
+        bad |= ~((x1.abs() < math.inf) & (y1.abs() < math.inf) & (x2.abs() < math.inf) & (y2.abs() < math.inf))
+    return tl.max(bad.to(tl.int32)) > 0
+
+
+# No argument is specialised, so there is one kernel for each pair of types.
+@triton.jit(do_not_specialize=range(19))
+def _suppress(
     boxes,
+    image_step: tl.int64,
+    box_step: tl.int64,
+    class_step: tl.int64,
+    corner_step: tl.int64,
+    ranked,
     order,
-    counts,
     labels,
-    iou_threshold,
     kept_boxes,
     kept_labels,
     result,
-    n,
-    classes,
-    per_row,
-    limit,
-    LABELLED: tl.constexpr,
+    counts,
+    n: tl.int64,
+    classes: tl.int64,
+    per_row: tl.int64,
+    limit: tl.int64,
+    labelled: tl.int32,
+    iou_threshold: tl.float64,
+    score_threshold: tl.float64,
     BLOCK: tl.constexpr,
 ):
-    image = tl.program_id(0).to(tl.int64)
-    boxes += image * n * per_row * 4
-    order += image * n * classes
+    image, candidates = tl.program_id(0).to(tl.int64), n * classes
+    boxes += image * image_step
+    ranked += image * candidates
+    order += image * candidates
     labels += image * n
     kept_boxes += image * limit * 4
     kept_labels += image * limit
     result += image * limit
-    count, threshold = tl.load(counts + image).to(tl.int32), tl.load(iou_threshold)
+    real: tl.constexpr = kept_boxes.dtype.element_ty
+    threshold = iou_threshold.to(real)
+    least = score_threshold if ranked.dtype.element_ty == tl.float64 else score_threshold.to(tl.float32)
     lanes = tl.arange(0, BLOCK)
-    start, found = count * 0, count * 0
-    while (start < count) & (found < limit):
-        alive = start + lanes < count
+    start, found, end = image * 0, image * 0, candidates
+    while (start < end) & (found < limit):
+        alive = start + lanes < candidates
+        score = tl.load(ranked + start + lanes, alive, other=0).to(least.dtype)
+        end = tl.where(tl.max((alive & (score < least)).to(tl.int32)) > 0, start, end)
+        alive &= score >= least
         candidate = tl.load(order + start + lanes, alive, other=0)
-        row = candidate // classes
-        if LABELLED:  # noqa: SIM108
-            label = tl.load(labels + row, alive, other=0)
-        else:
-            label = candidate % classes
-        x1, y1, x2, y2 = _load_boxes(boxes + 4 * tl.where(per_row == 1, row, candidate), alive)
+        row, column = candidate // classes, candidate % classes
+        label = tl.where(labelled != 0, tl.load(labels + row, alive & (labelled != 0), other=0), column)
+        first = boxes + row * box_step + tl.where(per_row == 1, 0, column) * class_step
+        x1, y1, x2, y2 = _corners(first, corner_step, alive, real)
 
-        tested = count * 0
-        while tested < found:
-            real = tested + lanes < found
-            kx1, ky1, kx2, ky2 = _load_boxes(kept_boxes + 4 * (tested + lanes), real)
-            rivals = tl.load(kept_labels + tested + lanes, real, other=0)[:, None] == label[None, :]
+        for tested in range(0, found, BLOCK):
+            held = tested + lanes < found
+            kx1, ky1, kx2, ky2 = _corners(kept_boxes + 4 * (tested + lanes).to(tl.int64), 1, held, real)
+            rivals = held[:, None] & (tl.load(kept_labels + tested + lanes, held, other=0)[:, None] == label[None, :])
             struck = rivals & (_overlap(kx1, ky1, kx2, ky2, x1, y1, x2, y2) > threshold)
-            alive = alive & (tl.max(struck.to(tl.int32), 0) == 0)
-            tested += BLOCK
+            alive &= tl.max(struck.to(tl.int32), 0) == 0
 
         strikes = (lanes[:, None] < lanes[None, :]) & (label[:, None] == label[None, :])
-        strikes = strikes & (_overlap(x1, y1, x2, y2, x1, y1, x2, y2) > threshold)
-        kept, changes = alive, count * 0 + 1
+        strikes &= _overlap(x1, y1, x2, y2, x1, y1, x2, y2) > threshold
+        kept, changes = alive, tl.full((), 1, tl.int32)
         while changes > 0:
             update = alive & (tl.max((strikes & kept[:, None]).to(tl.int32), 0) == 0)
             changes = tl.sum((update != kept).to(tl.int32), 0)
@@ -133,5 +154,13 @@ def suppress_kernel(  # type: ignore[no-untyped-def]
         tl.store(kept_boxes + 4 * slot + 2, x2, wanted)
         tl.store(kept_boxes + 4 * slot + 3, y2, wanted)
         tl.debug_barrier()  # other threads read these stores in the next round
-        found += tl.sum(kept.to(tl.int32), 0)
+        found += tl.sum(wanted.to(tl.int32), 0)
         start += BLOCK
+
+    for unused in range(found, limit, 512):
+        spare = unused + tl.arange(0, 512)
+        tl.store(result + spare, -1, spare < limit)
+    # A sort puts NaN first or, if it goes by the bits and the sign is set, last.
+    best, worst = tl.load(ranked).to(least.dtype), tl.load(ranked + candidates - 1).to(least.dtype)
+    bad = _any_not_finite(boxes, box_step, class_step, corner_step, n * per_row, per_row, real)
+    tl.store(counts + image, tl.where(bad | (best != best) | (worst != worst), -1, found))
