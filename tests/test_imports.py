@@ -74,7 +74,7 @@ ORDER = """
     signatures
     wrappers
     aggregation classification regression detection
-    segmentation text
+    pycocotools segmentation text
     functional integrations command
     __main__
 """

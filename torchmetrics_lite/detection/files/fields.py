@@ -96,6 +96,14 @@ def _box(value: Any) -> tuple[float, ...]:
     return x, y, width, height
 
 
+def _rotated_box(value: Any) -> tuple[float, ...]:
+    try:
+        *box, angle = _reals(value)
+        return *_box(box), angle
+    except ValueError:
+        raise ValueError("must be five numbers, like the first box: x, y, width, height, angle") from None
+
+
 def _keypoints(value: Any) -> list[float]:
     try:
         numbers = _reals(value)
@@ -144,6 +152,7 @@ ANY = Kind(lambda value: value, object)
 MASK = Kind(ANY.read, object)  # it is checked with the size of its image
 ID = Kind(_id, np.int64)  # its column has each id's place among the distinct ones
 BOX = Kind(_box, np.float64, width=4, are_good=_are_boxes)
+ROTATED_BOX = Kind(_rotated_box, np.float64, width=5)
 KEYPOINTS = Kind(_keypoints, np.float64, are_good=_within(-_LARGE, _LARGE))  # its column is `NumberLists`
 SCORE = Kind(_real, np.float64, are_good=_within(-math.inf, math.inf))
 AREA = Kind(_area, np.float64, are_good=_within(0, _LARGE))

@@ -4,10 +4,11 @@ import math
 import os
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 from torchmetrics_lite.detection.files.coco.records import Records, is_absent
-from torchmetrics_lite.detection.files.coco.scanning import JsonFile
+from torchmetrics_lite.detection.files.coco.scanning import JsonFile, ScannedList
 from torchmetrics_lite.detection.files.fields import (
     ANY,
     AREA,
@@ -46,16 +47,44 @@ def is_coco_object(source: Any) -> bool:
     return hasattr(type(source), "dataset") or hasattr(source, "dataset")
 
 
+def unparsed(source: Any) -> ScannedList | None:
+    """The records of one of our `COCO` objects, for as long as nobody has asked for their dicts. It is a source too."""
+    scanned = getattr(source, "_unparsed", source)
+    return scanned if isinstance(scanned, ScannedList) else None
+
+
+def scan_ground_truth(file: JsonFile, iou_types: Collection[str]) -> ScannedList | None:
+    scanned = file.scan(["annotations"], lambda _: _true_fields(iou_types))
+    found = scanned and isinstance(scanned.data, dict) and scanned.data.get("annotations") == scanned.stub
+    return scanned if found else None
+
+
+def scan_results(file: JsonFile, iou_types: Collection[str] | None) -> ScannedList | None:
+    """With no `iou_types`, every shape that the first result has is scanned."""
+
+    def fields_of(first: dict[str, Any]) -> tuple[Field, ...]:
+        present = [kind for kind, key in SHAPES.items() if not is_absent(first.get(key))]
+        return _result_fields(first, present if iou_types is None else iou_types, False)
+
+    if scanned := file.scan(_WRAPPERS, fields_of):
+        with suppress(ValueError):
+            section, items = unwrap(file.name, scanned.data, iou_types or ())
+            if items == scanned.stub:
+                return replace(scanned, section=section, data=scanned.data if isinstance(scanned.data, dict) else {})
+    return None
+
+
 def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
     """The annotations, and the object that holds them beside the images and the categories."""
     fields = _true_fields(iou_types)
-    if isinstance(source, str | os.PathLike):
-        file = JsonFile(reading, source)
-        scanned = file.scan(["annotations"], lambda _: fields)
-        if scanned and isinstance(scanned.data, dict) and scanned.data.get("annotations") == scanned.stub:
-            scanned.records.section = "annotations"
-            return scanned.records, scanned.data
+    file = JsonFile(reading, source) if isinstance(source, str | os.PathLike) else None
+    scanned = scan_ground_truth(file, iou_types) if file else unparsed(source)
+    if scanned and (records := scanned.records(reading, fields)):
+        return records, scanned.data
+    if file:
         name, data = file.name, file.parse()
+    elif scanned:
+        name, data = scanned.file, {**scanned.data, "annotations": scanned.parse()}
     else:
         name, data = "ground_truth", source.dataset if is_coco_object(source) else source
     if not isinstance(data, dict) or not isinstance(data.get("annotations"), list):
@@ -66,17 +95,19 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
 
 def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
     """The detections, and the object that holds them, which is empty for a bare list."""
-    name, data, is_object = "detections", source, is_coco_object(source)
-    if isinstance(source, str | os.PathLike):
-        file = JsonFile(reading, source)
-        if scanned := file.scan(_WRAPPERS, lambda first: _result_fields(first, iou_types, is_object)):
-            with suppress(ValueError):
-                scanned.records.section, items = _unwrap(file.name, scanned.data, iou_types)
-                if items == scanned.stub:
-                    return scanned.records, scanned.data if isinstance(scanned.data, dict) else {}
-        name, data = file.name, file.parse()
-    data = source.dataset if is_object else data
-    section, items = ("annotations", data.get("annotations", [])) if is_object else _unwrap(name, data, iou_types)
+    file = JsonFile(reading, source) if isinstance(source, str | os.PathLike) else None
+    scanned = scan_results(file, iou_types) if file else unparsed(source)
+    if scanned and (records := scanned.records(reading, _result_fields(scanned.stub[0], iou_types, False))):
+        return records, scanned.data
+    is_object = not scanned and is_coco_object(source)
+    if is_object:
+        name, data = "detections", source.dataset
+        section, items = "annotations", data.get("annotations", [])
+    elif scanned and not file:
+        name, data, section, items = scanned.file, scanned.data, scanned.section, scanned.parse()
+    else:
+        name, data = (file.name, file.parse()) if file else ("detections", source)
+        section, items = unwrap(name, data, iou_types)
     first = next((item for item in items if isinstance(item, dict)), {})
     records = Records(reading, name, section, _result_fields(first, iou_types, is_object)).read(items)
     return records, data if isinstance(data, dict) else {}
@@ -116,7 +147,7 @@ def _result_fields(first: dict[str, Any], iou_types: Collection[str], is_object:
     return (*fields, _AREA) if is_object else tuple(fields)
 
 
-def _unwrap(name: str, data: Any, iou_types: Collection[str]) -> tuple[str, list[Any]]:
+def unwrap(name: str, data: Any, iou_types: Collection[str]) -> tuple[str, list[Any]]:
     """The list of detections, be it bare or wrapped in an object, and what to call it."""
     if isinstance(data, list):
         return "results", data

@@ -8,7 +8,14 @@ import numpy as np
 from torchmetrics_lite.detection.files.coco.classes import labels_of, result_classes, true_classes
 from torchmetrics_lite.detection.files.coco.ids import Listing, list_of_ids, own_listing, read_listing
 from torchmetrics_lite.detection.files.coco.images import result_places, true_places
-from torchmetrics_lite.detection.files.coco.lists import SHAPES, Source, is_coco_object, read_ground_truth, read_results
+from torchmetrics_lite.detection.files.coco.lists import (
+    SHAPES,
+    Source,
+    is_coco_object,
+    read_ground_truth,
+    read_results,
+    unparsed,
+)
 from torchmetrics_lite.detection.files.coco.lvis import check_for_lvis
 from torchmetrics_lite.detection.files.coco.shapes import (
     check_not_corners,
@@ -77,7 +84,8 @@ def read_coco(
         own_images, own_categories = (own_listing(results, section, container) for section in ("images", "categories"))
 
         true_at = true_places(truths, images)
-        found_at = result_places(results, images, own_images, None if is_coco_object(detections) else (truths, true_at))
+        loaded = unparsed(detections) or is_coco_object(detections)  # `loadRes` has found its ids among the images'
+        found_at = result_places(results, images, own_images, None if loaded else (truths, true_at))
         sizes = [image.size for image in images.values()]
         if "bbox" in iou_types:
             check_not_corners(truths, true_at, sizes)

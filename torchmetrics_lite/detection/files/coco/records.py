@@ -62,16 +62,17 @@ class Records:
     def reject(self, causes: Mapping[int, str]) -> None:
         """Raise for the first of these rows, or leave them all out."""
         if causes:
-            places, own_ids = self._places(), self.written("id")
+            places, own_ids = self.places(), self.written("id")
             for row in sorted(causes):
                 if self.valid[row]:
                     self.reading.fault(self.file, f"{self._where(places[row], own_ids[row])}: {causes[row]}")
                     self.valid[row] = False
 
     def where(self, row: int) -> str:
-        return self._where(self._places()[row], self.written("id")[row])
+        return self._where(self.places()[row], self.written("id")[row])
 
-    def _places(self) -> np.ndarray:
+    def places(self) -> np.ndarray:
+        """The place in the list of each row's record."""
         return np.delete(np.arange(len(self.valid) + len(self._unread)), self._unread)
 
     def _where(self, place: int, own_id: Any) -> str:

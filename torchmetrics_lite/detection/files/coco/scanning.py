@@ -6,14 +6,16 @@ Nothing here names a fault. Whatever is wrong or odd is declined, and the whole 
 import json
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from torchmetrics_lite.detection.files.coco.masks import ScannedMasks
 from torchmetrics_lite.detection.files.coco.records import Records, values_of
+from torchmetrics_lite.detection.files.data_set import Id
 from torchmetrics_lite.detection.files.fields import (
     ANY,
     AREA,
@@ -31,6 +33,7 @@ from torchmetrics_lite.detection.files.fields import (
 from torchmetrics_lite.detection.files.json_text import parse_json
 from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.detection.files.text import decoded, encoding_of, read_padded, with_padding
+from torchmetrics_lite.detection.inputs.image_ids import canonical_id
 from torchmetrics_lite.kernels.dispatch import uses_loops
 from torchmetrics_lite.kernels.json.columns import NO_MASK, PADDING, Column, Layout, end_of_value, scan_columns
 
@@ -46,12 +49,49 @@ _SPACE = rb"[ \t\r\n]*"
 _LIST_OF_OBJECTS = rb"(\[)%b(?=\{)" % _SPACE
 
 
-class ScannedFile(NamedTuple):
-    """`data` is the parsed file, in which the list that became the `records` is cut down to the `stub`."""
+@dataclass(frozen=True, eq=False)
+class ScannedList:
+    """A list of records that has passed the scanner and is still text. Our `COCO` objects keep one, in place of dicts.
 
-    records: Records
-    data: Any
+    `data` is the rest of the file, parsed. There the list is cut down to the `stub`: its first record, and random text
+    that nothing else in the file equals.
+    """
+
+    file: str
+    padded: np.ndarray
+    span: slice  # of the list in `padded`
+    count: int
     stub: list[Any]
+    data: Any
+    spare: dict[str, Column]  # from the first scan, until `records` gives them away
+    section: str = "annotations"
+    wanted: Mapping[str, Collection[Id]] | None = None  # under the keys of ids, the canonical ones whose records count
+
+    def records(self, reading: Reading, fields: tuple[Field, ...], peek: bool = False) -> Records | None:
+        """None unless every value is certain to be good. Their columns are the caller's own, unless it only peeks."""
+        records = Records(reading, self.file, self.section, fields)
+        try:
+            _fill(records, self._columns(fields), self.count)
+        except ValueError:
+            return None
+        if not peek:
+            self.spare.clear()
+        for key, ids in (self.wanted or {}).items():
+            records.valid &= np.array([canonical_id(one) in ids for one in records.ids[key]])[records[key]]
+        return records
+
+    def parse(self) -> list[dict[str, Any]]:
+        items = json.loads(str(self.padded[self.span].data, "utf-8", "surrogatepass"))
+        for key, ids in (self.wanted or {}).items():
+            items = [item for item in items if canonical_id(item[key]) in ids]
+        return items
+
+    def _columns(self, fields: Sequence[Field]) -> list[Column]:
+        with suppress(KeyError):
+            return [self.spare[field.key] for field in fields]
+        if scan := scan_columns(self.padded, self.span.start, _layouts(fields)):
+            return scan.columns
+        raise ValueError("left to the careful reader")
 
 
 class Unparsed(NamedTuple):
@@ -75,11 +115,11 @@ class JsonFile:
         del self._padded
         return parse_json(text, self.name)
 
-    def scan(self, keys: Collection[str], fields_of: Callable[[Any], tuple[Field, ...]]) -> ScannedFile | None:
+    def scan(self, keys: Collection[str], fields_of: Callable[[Any], tuple[Field, ...]]) -> ScannedList | None:
         """Scan the list that the file is, or else the first under one of the `keys`. None if it is declined.
 
         `fields_of` takes the first record. The keys are sought at any depth, so the caller must find the stub where it
-        expects the list. The stub ends with random text, which nothing else in the file equals.
+        expects the list.
         """
         if not uses_loops():
             return None
@@ -92,18 +132,21 @@ class JsonFile:
         if opening is None or (first_stop := end_of_value(padded, opening.end())) is None:
             return None
         stub = [json.loads(bytes(text[opening.end() : first_stop])), os.urandom(16).hex()]
-        fields = fields_of(stub[0])
-        if scan := scan_columns(padded, opening.start(1), {field.key: _LAYOUTS[field.kind] for field in fields}):
-            with suppress(ValueError):
-                records = Records(self.reading, self.name, "", fields)
-                _fill(records, scan.columns, scan.records)
-                rest = b'%b, "%b"]%b' % (bytes(text[:first_stop]), stub[1].encode(), bytes(text[scan.stop :]))
-                if end_of_value(with_padding(rest := rest.lstrip(b" \t\r\n"), PADDING), 0):  # so it is not too deep
-                    return ScannedFile(records, json.loads(rest), stub)
+        layouts = _layouts(fields_of(stub[0]))
+        if scan := scan_columns(padded, opening.start(1), layouts):
+            span, columns = slice(opening.start(1), scan.stop), dict(zip(layouts, scan.columns, strict=True))
+            rest = b'%b, "%b"]%b' % (bytes(text[:first_stop]), stub[1].encode(), bytes(text[scan.stop :]))
+            if end_of_value(with_padding(rest := rest.lstrip(b" \t\r\n"), PADDING), 0):  # so it is not too deep
+                with suppress(ValueError):
+                    return ScannedList(self.name, padded, span, scan.records, stub, json.loads(rest), columns)
         return None
 
     def _text(self) -> str:
         return decoded(self._padded[:-PADDING].data, self.name, self.reading.encoding)
+
+
+def _layouts(fields: Sequence[Field]) -> dict[str, Layout]:
+    return {field.key: _LAYOUTS[field.kind] for field in fields}
 
 
 def _fill(records: Records, columns: list[Column], count: int) -> None:

@@ -51,7 +51,7 @@ def true_columns(truths: Records, sizes: np.ndarray, points: int) -> dict[str, A
     columns: dict[str, Any] = {}
     area = _box_areas(boxes)
     if "segmentation" in truths.columns:
-        columns["masks"] = masks = _masks(truths, sizes)
+        columns["masks"] = masks = take_masks(truths, sizes)
         boxes, area = _filled(boxes, masks.boxes), masks.areas
     if "keypoints" in truths.columns:
         columns["keypoints"] = keypoints = _true_keypoints(truths, points)
@@ -69,16 +69,15 @@ def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: 
     area = _box_areas(boxes)
     own_areas = {}  # what the metric would find for each iou_type
     if "keypoints" in results.columns:
-        keypoints = _keypoints(results, points)
-        low, high = keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)
-        extents = np.concatenate([low, high - low], axis=1)
+        keypoints = read_keypoints(results, points)
+        extents = keypoint_extents(keypoints)
         own_areas["keypoints"] = _box_areas(extents)
         if not boxed and "segmentation" not in results.columns:
             boxes, area = extents, own_areas["keypoints"]
         if "keypoints" in iou_types:
             columns["keypoints"] = keypoints
     if "segmentation" in results.columns:
-        masks = _masks(results, sizes)
+        masks = take_masks(results, sizes)
         own_areas["segm"] = masks.areas
         if not boxed:
             boxes, area = _filled(boxes, masks.boxes), masks.areas
@@ -90,6 +89,12 @@ def result_columns(results: Records, sizes: np.ndarray, points: int, iou_types: 
     if not all(np.array_equal(area, own_areas[iou_type]) for iou_type in iou_types):
         columns["area"] = np.asarray(area, np.float64)
     return {"boxes": boxes, **columns}
+
+
+def keypoint_extents(keypoints: np.ndarray) -> np.ndarray:
+    """The box [n, 4] round each object's keypoints [n, k, 3]."""
+    low, high = keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)
+    return np.concatenate([low, high - low], axis=1)
 
 
 def with_written_boxes(columns: dict[str, Any], box_format: str) -> dict[str, Any]:
@@ -126,7 +131,8 @@ def _segmentations(results: Records) -> list[Any]:
     """Each mask, or else the box as a polygon. Only a result can lack one."""
     segmentations = results["segmentation"].tolist()
     bare = [row for row, segmentation in enumerate(segmentations) if segmentation is None]
-    for row, (x, y, width, height) in zip(bare, results["bbox"][bare].tolist(), strict=True):
+    for row in bare:
+        x, y, width, height = results["bbox"][row].tolist()
         segmentations[row] = [[x, y, x, y + height, x + width, y + height, x + width, y]]
     if bare:
         warn(
@@ -135,7 +141,7 @@ def _segmentations(results: Records) -> list[Any]:
     return segmentations
 
 
-def _masks(records: Records, sizes: np.ndarray) -> MaskTable:
+def take_masks(records: Records, sizes: np.ndarray) -> MaskTable:
     """The masks, which take the place of the records' far larger column."""
     column = records["segmentation"]
     masks = column.table(sizes) if isinstance(column, ScannedMasks) else None
@@ -151,10 +157,10 @@ def _true_keypoints(truths: Records, points: int) -> np.ndarray:
     lengths = truths["keypoints"].lengths
     if (lengths < 0).all():
         truths.reject(dict.fromkeys(range(len(lengths)), '"keypoints" is missing'))
-    return _keypoints(truths, points, unlabelled=(lengths <= 0) & (truths["num_keypoints"] <= 0))
+    return read_keypoints(truths, points, unlabelled=(lengths <= 0) & (truths["num_keypoints"] <= 0))
 
 
-def _keypoints(records: Records, points: int, unlabelled: np.ndarray | np.bool_ = np.False_) -> np.ndarray:
+def read_keypoints(records: Records, points: int, unlabelled: np.ndarray | np.bool_ = np.False_) -> np.ndarray:
     """The keypoints [n, points, 3]. Records with another number of them get zeros and, unless `unlabelled`, a fault."""
     lists: NumberLists = records["keypoints"]
     lengths = lists.lengths.clip(0)
