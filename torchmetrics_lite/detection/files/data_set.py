@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,19 @@ from torchmetrics_lite.detection.ops.boxes import box_convert
 Id = int | str
 Images = list[dict[str, Any]]
 Size = tuple[int, int]
+
+
+class Origin(NamedTuple):
+    """Which of the records in one of COCO's lists a side's objects are."""
+
+    section: str  # the key of that list
+    ids: Any  # its `tolist()` gives the "id" of each row, or None
+    places: np.ndarray  # of each row in the list
+    images: np.ndarray  # the place of each row's image, or -1 if the row is left out
+
+    def rows(self) -> np.ndarray:
+        """The row of each object, image after image."""
+        return np.argsort(self.images, kind="stable")[np.count_nonzero(self.images < 0) :]
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,7 @@ class DataSet:
         unfiltered_preds: if detections of classes that are not listed were left out, `preds` with those too.
         iou_type: what `read_yolo` read, for the metric's option of that name.
         keypoint_sigmas: likewise, for the keypoints of a data.yaml; None stands for those of COCO's people.
+        origins: of COCO's files, the records that `preds` and `target` were read from.
     """
 
     preds: Images = field(repr=False)
@@ -41,6 +55,7 @@ class DataSet:
     unfiltered_preds: Images | None = field(default=None, repr=False)
     iou_type: str | None = field(default=None, repr=False)
     keypoint_sigmas: tuple[float, ...] | None = field(default=None, repr=False)
+    origins: tuple[Origin, ...] = field(default=(), repr=False, compare=False)
 
 
 def per_image(columns: Mapping[str, Any], places: np.ndarray, images: int, formats: tuple[str, str]) -> Images:

@@ -118,6 +118,7 @@ def read_coco(
             image_names=_names(images),
             sizes=sizes,
             unfiltered_preds=dealt(found, well_formed, found_at) if numbered and not listed.all() else None,
+            origins=(results.origin(listed, found_at), truths.origin(true_listed, true_at)),
         )
         check_for_lvis(truths.file, data.get("images", []), data_set)
     return data_set

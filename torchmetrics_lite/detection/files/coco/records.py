@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torchmetrics_lite.detection.files.data_set import Id
+from torchmetrics_lite.detection.files.data_set import Id, Origin
 from torchmetrics_lite.detection.files.fields import BOX, ID, KEYPOINTS, REQUIRED, Field, Kind, NumberLists
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.files.reading import Reading
@@ -70,6 +70,10 @@ class Records:
 
     def where(self, row: int) -> str:
         return self._where(self.places()[row], self.written("id")[row])
+
+    def origin(self, kept: np.ndarray, images: np.ndarray) -> Origin:
+        """Of the objects that the `kept` rows become, in the images at these places."""
+        return Origin(self.section, self["id"], self.places(), np.where(kept & self.valid, images, -1))
 
     def places(self) -> np.ndarray:
         """The place in the list of each row's record."""
