@@ -80,7 +80,7 @@ def test_files_are_cut_only_between_records(extra, data, save, monkeypatch, back
     monkeypatch.setattr(columns, "PIECE_BYTES", 30)
     monkeypatch.setattr(records, "_BLOCK_RECORDS", 4)
     if backend == "loops":  # plain records never come to the careful reader
-        monkeypatch.setattr(scanning.JsonFile, "parse", None)
+        monkeypatch.setattr(scanning, "parse_json", None)
     assert plain(load_coco(*save(data[0], [{**result, **extra} for result in data[1]]))) == expected
 
 

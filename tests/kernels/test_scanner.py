@@ -253,7 +253,9 @@ def outcome(paths, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            found = exactly(vars(read_coco(*paths, **options)))
+            data = read_coco(*paths, **options)
+            origins = [one.places[one.rows()] for one in data.origins]
+            found = exactly({**vars(data), "origins": origins})
         except (ValueError, TypeError) as error:
             found = repr(error)
     return found, [str(warning.message) for warning in caught]
@@ -282,7 +284,7 @@ def any_files(rng, iou_type):
 
 def test_fuzz_files(tmp_path, monkeypatch):
     paths = tmp_path / "truth.json", tmp_path / "results.json"
-    parse = scanning.JsonFile.parse
+    parse = scanning.parse_json
 
     def files(rng):
         iou_type = rng.choice(["bbox", "segm", "keypoints"])
@@ -296,7 +298,7 @@ def test_fuzz_files(tmp_path, monkeypatch):
         parsed = []
         with monkeypatch.context() as patch:
             patch.setattr(columns, "PIECE_BYTES", rng.choice([50, 300, 2**18]))
-            patch.setattr(scanning.JsonFile, "parse", lambda file: parsed.append(file) or parse(file))
+            patch.setattr(scanning, "parse_json", lambda text, name: parsed.append(name) or parse(text, name))
             found = outcome(paths, **options)
             declined = bool(parsed)
             patch.setattr(scanning, "uses_loops", lambda: False)
@@ -390,7 +392,7 @@ def test_good_files_never_come_to_the_careful_reader(iou_type, encoding, wrapped
     for path, content in zip(paths, (truth, truth if wrapped else items), strict=True):
         path.write_text(json.dumps(content, indent=1, ensure_ascii=False), encoding)
     expected = outcome((truth, items), iou_type=iou_type)
-    monkeypatch.setattr(scanning.JsonFile, "parse", None)
+    monkeypatch.setattr(scanning, "parse_json", None)
     monkeypatch.setattr(shapes, "read_masks", None)
     assert outcome(paths, iou_type=iou_type) == expected and not isinstance(expected[0], str)
 

@@ -22,7 +22,7 @@ _KINDS = {"bbox": BOX, "segmentation": MASK, "keypoints": KEYPOINTS}
 
 def can_wait(reading: Reading, scanned: ScannedList, images: Images) -> bool:
     """Whether the results have shapes and are plainly good, so that they need no dicts yet."""
-    records = scanned.records(reading, _fields(scanned.stub[0]), peek=True)
+    records = scanned.peek(reading, _fields(scanned.stub[0]))
     return records is not None and "caption" not in scanned.stub[0] and images.keys() >= {*records.ids["image_id"]}
 
 

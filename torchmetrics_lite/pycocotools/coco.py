@@ -1,6 +1,7 @@
 """`COCO`: the records of an annotation file or of results, and their index."""
 
 import copy
+import json
 import os
 import weakref
 from collections import defaultdict
@@ -232,7 +233,7 @@ class COCO:
         if (scanned := self._scanned) is None:
             return
         with Reading() as reading:
-            records = scanned.parse()
+            records = json.loads(scanned.text())
             if self._result_images is not None:
                 records = completed(reading, scanned.file, scanned.section, records, self._result_images)
             made = _with_index({**scanned.data, "annotations": records})
@@ -259,7 +260,7 @@ def _read(path: str | os.PathLike[str], encoding: str | None) -> ScannedList | R
     with Reading(encoding=encoding) as reading:
         file = JsonFile(reading, path)
         scanned = scan_ground_truth(file, ["bbox"])
-        records = scanned and scanned.records(reading, _INDEXED, peek=True)
+        records = scanned and scanned.peek(reading, _INDEXED)
         if scanned and records and {*map(type, records.written("id"))} <= {int, str}:
             return scanned
         content = file.parse()

@@ -78,13 +78,10 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
     """The annotations, and the object that holds them beside the images and the categories."""
     fields = _true_fields(iou_types)
     file = JsonFile(reading, source) if isinstance(source, str | os.PathLike) else None
-    scanned = scan_ground_truth(file, iou_types) if file else unparsed(source)
-    if scanned and (records := scanned.records(reading, fields)):
-        return records, scanned.data
+    if scanned := scan_ground_truth(file, iou_types) if file else unparsed(source):
+        return scanned.read(reading, fields), scanned.data
     if file:
         name, data = file.name, file.parse()
-    elif scanned:
-        name, data = scanned.file, {**scanned.data, "annotations": scanned.parse()}
     else:
         name, data = "ground_truth", source.dataset if is_coco_object(source) else source
     if not isinstance(data, dict) or not isinstance(data.get("annotations"), list):
@@ -96,15 +93,11 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
 def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
     """The detections, and the object that holds them, which is empty for a bare list."""
     file = JsonFile(reading, source) if isinstance(source, str | os.PathLike) else None
-    scanned = scan_results(file, iou_types) if file else unparsed(source)
-    if scanned and (records := scanned.records(reading, _result_fields(scanned.stub[0], iou_types, False))):
-        return records, scanned.data
-    is_object = not scanned and is_coco_object(source)
-    if is_object:
+    if scanned := scan_results(file, iou_types) if file else unparsed(source):
+        return scanned.read(reading, _result_fields(scanned.stub[0], iou_types, False)), scanned.data
+    if is_object := is_coco_object(source):
         name, data = "detections", source.dataset
         section, items = "annotations", data.get("annotations", [])
-    elif scanned and not file:
-        name, data, section, items = scanned.file, scanned.data, scanned.section, scanned.parse()
     else:
         name, data = (file.name, file.parse()) if file else ("detections", source)
         section, items = unwrap(name, data, iou_types)

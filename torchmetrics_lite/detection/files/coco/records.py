@@ -1,7 +1,7 @@
 """The careful reader, from lists of parsed records to columns. It defines the scanner, and alone names faults."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, count, repeat
 from types import NoneType
 from typing import Any
@@ -35,8 +35,8 @@ class Records:
         values = self[key].tolist()
         return [self.ids[key][place] for place in values] if key in self.ids else values
 
-    def read(self, items: Any) -> "Records":
-        """Fill the columns from parsed JSON."""
+    def read(self, items: Any, is_wanted: Callable[[Any], bool] | None = None) -> "Records":
+        """Fill the columns from parsed JSON. A record that is not wanted is not even checked."""
         if not isinstance(items, list):
             raise ValueError(f'{self.file}: "{self.section}" must be a list, but is {shown(items)}')
         place_of: dict[str, dict[Id, int]] = {
@@ -45,11 +45,16 @@ class Records:
         blocks = [self._columns([], place_of)]
         for start in self.reading.track(range(0, len(items), _BLOCK_RECORDS), self.file):
             block = items[start : start + _BLOCK_RECORDS]
+            places: Sequence[int] = range(start, start + len(block))
+            if is_wanted:
+                self._unread += [place for place in places if not is_wanted(items[place])]
+                places = [place for place in places if is_wanted(items[place])]
+                block = [items[place] for place in places]
             try:
                 blocks.append(self._columns(block, place_of))
             except (ValueError, TypeError):
-                blocks.append(self._columns(self._without_faults(block, start), place_of))
-        self.ids = {key: [*places] for key, places in place_of.items()}
+                blocks.append(self._columns(self._without_faults(block, places), place_of))
+        self.ids = {key: [*numbered] for key, numbered in place_of.items()}
         for field in self.fields:
             parts = [block.pop(field.key) for block in blocks]
             ragged = field.kind is KEYPOINTS
@@ -89,10 +94,10 @@ class Records:
             columns[key] = ID.column(map(places.__getitem__, columns[key]), len(items))
         return columns
 
-    def _without_faults(self, items: list[Any], start: int) -> list[Any]:
+    def _without_faults(self, items: list[Any], places: Sequence[int]) -> list[Any]:
         """A record at a time, so that the first fault is the one that is named."""
         good = []
-        for place, item in enumerate(items, start):
+        for place, item in zip(places, items, strict=True):
             try:
                 if not isinstance(item, dict):
                     raise ValueError(f"expected an object, but got {shown(item)}")

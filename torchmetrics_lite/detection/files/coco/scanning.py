@@ -3,12 +3,12 @@
 Nothing here names a fault. Whatever is wrong or odd is declined, and the whole file is then parsed and read with care.
 """
 
+import dataclasses
 import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ _SPACE = rb"[ \t\r\n]*"
 _LIST_OF_OBJECTS = rb"(\[)%b(?=\{)" % _SPACE
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ScannedList:
     """A list of records that has passed the scanner and is still text. Our `COCO` objects keep one, in place of dicts.
 
@@ -63,28 +63,32 @@ class ScannedList:
     count: int
     stub: list[Any]
     data: Any
-    spare: dict[str, Column]  # from the first scan, until `records` gives them away
+    spare: dict[str, Column]  # from the first scan, until `read` gives them away
     section: str = "annotations"
-    wanted: Mapping[str, Collection[Id]] | None = None  # under the keys of ids, the canonical ones whose records count
+    # Under "image_id" or "category_id", the canonical ids whose records count. Others are not even checked.
+    wanted: Mapping[str, Collection[Id]] = dataclasses.field(default_factory=dict)
 
-    def records(self, reading: Reading, fields: tuple[Field, ...], peek: bool = False) -> Records | None:
-        """None unless every value is certain to be good. Their columns are the caller's own, unless it only peeks."""
-        records = Records(reading, self.file, self.section, fields)
-        try:
-            _fill(records, self._columns(fields), self.count)
-        except ValueError:
-            return None
-        if not peek:
-            self.spare.clear()
-        for key, ids in (self.wanted or {}).items():
+    def read(self, reading: Reading, fields: tuple[Field, ...]) -> Records:
+        """The records that are wanted, whose columns are the caller's own."""
+        records, wanted = self.peek(reading, fields), self.wanted.items()
+        self.spare.clear()
+        if records is None:
+            careful, items = Records(reading, self.file, self.section, fields), parse_json(self.text(), self.file)
+            return careful.read(items, lambda item: all(canonical_id(item[key]) in ids for key, ids in wanted))
+        for key, ids in wanted:
             records.valid &= np.array([canonical_id(one) in ids for one in records.ids[key]])[records[key]]
         return records
 
-    def parse(self) -> list[dict[str, Any]]:
-        items = json.loads(str(self.padded[self.span].data, "utf-8", "surrogatepass"))
-        for key, ids in (self.wanted or {}).items():
-            items = [item for item in items if canonical_id(item[key]) in ids]
-        return items
+    def peek(self, reading: Reading, fields: tuple[Field, ...]) -> Records | None:
+        """All the records, or None unless every value is certain to be good."""
+        records = Records(reading, self.file, self.section, fields)
+        with suppress(ValueError):
+            _fill(records, self._columns(fields), self.count)
+            return records
+        return None
+
+    def text(self) -> str:
+        return str(self.padded[self.span].data, "utf-8", "surrogatepass")
 
     def _columns(self, fields: Sequence[Field]) -> list[Column]:
         with suppress(KeyError):
