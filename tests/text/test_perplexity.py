@@ -69,3 +69,12 @@ def test_probabilities_are_refused(words, dtype):
         metric.update(logits.softmax(-1), target)
     for alike in (logits / 100, logits.sigmoid(), logits * 0, torch.eye(6, words).view(logits.shape)):
         assert_same(metric(alike, target), reference(alike.double(), target))
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize("words", [5, 40])
+def test_a_bad_logit_is_refused_in_any_vocabulary(bad, words):
+    logits = torch.randn(4, words)
+    logits[1, 2] = bad
+    with pytest.raises(ValueError, match="1 token"):
+        tml.Perplexity().update(logits, torch.zeros(4, dtype=torch.int64))

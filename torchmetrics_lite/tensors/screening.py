@@ -173,9 +173,10 @@ class Screen(Findings):
         nothing = self.constants.get(-math.inf, wide(device), device)
         failures = self._failures()
         totals = failures.view(len(failures), -1).sum(1, dtype=nothing.dtype)
-        counts, examples, floats = {}, {}, False
+        counts: dict[str, Tensor] = {}
+        examples, floats = {}, False
         for (name, _, _, values), bad, count in zip(self._checks, failures, totals, strict=True):
-            counts[name] = count
+            counts[name] = counts[name] + count if name in counts else count  # several checks may have one name
             if values is not None:
                 examples[name], floats = values.where(bad, nothing).amax(), floats or values.is_floating_point()
         table = fault_table(names, counts, examples, self.constants, device)
