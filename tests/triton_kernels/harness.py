@@ -282,7 +282,10 @@ def _typed(value, kind):
 
 
 def _cast(source, wanted, cast=interpreter.interpreter_builder.cast_impl):
-    """The interpreter holds bfloat16 as integers, and widens it wrongly if it is subnormal, or to float64."""
+    """The interpreter holds bfloat16 as integers. It rounds to that wrongly, and widens some wrongly."""
+    if wanted.scalar == tl.bfloat16:
+        rounded = torch.tensor(cast(source, tl.float32).data).bfloat16()
+        return interpreter.TensorHandle(rounded.view(torch.uint16).numpy(), tl.bfloat16)
     if source.dtype.scalar == tl.bfloat16:
         source = interpreter.TensorHandle((source.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
     return cast(source, wanted)

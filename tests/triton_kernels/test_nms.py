@@ -8,6 +8,7 @@ import torch
 from tests.accelerator.meter import Meter
 from tests.detection.test_backends import assert_suppresses_alike
 from tests.triton_kernels.harness import THOROUGH, Launches, assert_no_new_specialisation, far_apart
+from torchmetrics_lite.detection import batched_nms
 from torchmetrics_lite.kernels.boxes import nms_triton
 from torchmetrics_lite.kernels.boxes.nms import suppress
 
@@ -58,3 +59,11 @@ def test_it_compiles_to_exact_arithmetic(dtype):
     for kernel in launches.assert_compile():
         assert re.search(r"div\.rn(\.ftz)?\.f(32|64)", kernel.asm["ptx"])
         assert not re.search(r"fma\.|div\.(full|approx)", kernel.asm["ptx"])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64][: 3 if THOROUGH else 1])
+def test_it_passes_its_trial(dtype, device):
+    boxes = torch.tensor([[0, 0, 2, 2], [0, 0, 2, 3], [0, 0, 2, 2]], dtype=dtype, device=device)
+    with Launches(trials=True) as launches:
+        kept = batched_nms(boxes, boxes.new_tensor([1, 2, 3]), torch.tensor([0, 0, 1], device=device), 0.5)
+    assert kept.tolist() == [2, 1] and len(launches) == 3

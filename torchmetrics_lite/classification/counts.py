@@ -12,10 +12,11 @@ from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.counting.choices import Choice, choose
 from torchmetrics_lite.kernels.counting.labels import Decision, label_cells
-from torchmetrics_lite.kernels.counting.pairs import Choice, choose, count_pairs, linear_counts, pair_cells, predict
+from torchmetrics_lite.kernels.counting.pairs import count_pairs, linear_counts, pair_cells, predict
 from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
-from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number, one_of
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen
@@ -97,11 +98,15 @@ class ClassCounts(Counts):
         scored, top_k = preds.ndim > target.ndim, self.top_k
         if top_k > 1 and not scored:
             raise ValueError(f"top_k={top_k} needs scores (N, num_classes, ...), but `preds` is {tuple(preds.shape)}.")
-        if (top_k > 1 and preds.numel() > _TOP_K_TILE) or not columns.is_small(target):
+        if not columns.is_small(target):
             return preds, target, weight
         if not scored:
             return columns.of(preds, target, weight, flat=self._flat)
-        best, *rest = columns.fresh(*choose(preds, target, top_k, self._constants), flat=self._flat)
+        if top_k == 1 or (choice := by_triton(choose, preds, target, top_k, self._constants)) is NotImplemented:
+            if top_k > 1 and preds.numel() > _TOP_K_TILE:
+                return preds, target, weight
+            choice = choose(preds, target, top_k, self._constants)
+        best, *rest = columns.fresh(*choice, flat=self._flat)
         return best, *columns.of(target, weight, flat=self._flat), *rest, self.num_classes or preds.shape[1]
 
     def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:

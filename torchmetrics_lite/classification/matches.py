@@ -13,7 +13,8 @@ from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, task_o
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.statistic import options_of
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.counting.pairs import Choice, choose, predict
+from torchmetrics_lite.kernels.counting.choices import Choice, choose
+from torchmetrics_lite.kernels.counting.pairs import predict
 from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen

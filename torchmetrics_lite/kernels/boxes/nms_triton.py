@@ -1,3 +1,4 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """Greedy suppression of a whole batch in one launch after the sort, with a result of fixed shape and no wait.
 
 One program serves each image. It walks the candidates best first, a block at a time: it tests the block against the
@@ -5,14 +6,16 @@ boxes kept so far, settles the block among itself by iterating to the fixed poin
 at the first score below the threshold or when the result is full, so neither has to be known on the host.
 """
 
-# mypy: disable-error-code="no-untyped-def"
-
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from torchmetrics_lite.kernels.cuda.trials import awkward
 
 _BLOCK, _WARPS = 32, 16  # each thread has two of a block's pairs; with more, ptxas spills registers
 
@@ -26,29 +29,37 @@ def suppress(
     flat = scores.flatten(1) + 0.0  # -0.0 becomes 0.0, which a radix sort would tell apart
     ranked, order = (part.contiguous() for part in flat.sort(dim=1, descending=True, stable=True))
     result, counts = order.new_empty(images, limit), order.new_empty(images)
-    with torch.cuda.device_of(scores):
-        _suppress[(images,)](
-            boxes,
-            *boxes.stride(),
-            ranked,
-            order,
-            order if labels is None else labels.contiguous(),
-            boxes.new_empty(images, limit, 4, dtype=torch.promote_types(boxes.dtype, torch.float32)),
-            torch.empty_like(result),
-            result,
-            counts,
-            n,
-            classes,
-            boxes.shape[2],
-            limit,
-            int(labels is not None),
-            float(iou_threshold),
-            float(score_threshold),
-            BLOCK=_BLOCK,
-            num_warps=_WARPS,
-            enable_fp_fusion=False,  # a fused multiply-add would round the union another way, and move boxes
-        )
+    _suppress[(images,)](
+        boxes,
+        *boxes.stride(),
+        ranked,
+        order,
+        order if labels is None else labels.contiguous(),
+        boxes.new_empty(images, limit, 4, dtype=torch.promote_types(boxes.dtype, torch.float32)),
+        torch.empty_like(result),
+        result,
+        counts,
+        n,
+        classes,
+        boxes.shape[2],
+        limit,
+        int(labels is not None),
+        float(iou_threshold),
+        float(score_threshold),
+        BLOCK=_BLOCK,
+        num_warps=_WARPS,
+        enable_fp_fusion=False,  # a fused multiply-add would round the union another way, and move boxes
+    )
     return result, counts
+
+
+def suppress_trials(boxes: Tensor, scores: Tensor, labels: Tensor | None, *_: Any) -> Iterator[tuple[Any, ...]]:
+    corners = awkward(boxes, (2, 70, 1, 2), [tenths / 10 for tenths in range(12)])  # IoUs fall at the threshold
+    ends = corners + awkward(boxes, corners.shape, (0, 0.1, 0.2, 0.3, 0.6))
+    boxes = torch.cat([corners.double(), ends.double()], 3).to(boxes.dtype)  # autocast may refuse 16 bits
+    scores = awkward(scores, (2, 70, 2), (-1, -0.0, 0.0, 0.3, 0.7, 0.7, math.inf))
+    yield boxes, scores, awkward(labels, (2, 70), (-3, 0, 2**40)), 0.5, 0.0, 130
+    yield awkward(boxes, (5, 3, 1, 4), (0, 1), (math.inf,)), awkward(scores, (5, 3, 1), (0,)), None, 0.5, 0.5, 2
 
 
 @triton.jit

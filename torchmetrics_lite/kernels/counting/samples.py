@@ -4,8 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
+from torchmetrics_lite.kernels.counting.choices import choose
 from torchmetrics_lite.kernels.counting.labels import Decision, label_cells
-from torchmetrics_lite.kernels.counting.pairs import choose, pair_cells, predict
+from torchmetrics_lite.kernels.counting.pairs import pair_cells, predict
 from torchmetrics_lite.kernels.dispatch import kernel, loops
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts

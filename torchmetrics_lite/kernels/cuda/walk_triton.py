@@ -83,6 +83,11 @@ def tile_shape(columns: int, stride: int, size: int, widest: int = 32) -> tuple[
     return size // width, width
 
 
+def spread_out(walk: Walk) -> tuple[int, int, int]:
+    """A grid with a program for each tile, if there are few. It is for tiles that are much work, or need no sum."""
+    return walk.grid[0], min(walk.sizes[0], _PROGRAMS), walk.grid[2]
+
+
 def summed(pieces: Tensor, dim: int = 0) -> Tensor:
     """The sum of what the pieces have written. With one piece that is no launch."""
     return pieces.select(dim, 0) if pieces.shape[dim] == 1 else pieces.sum(dim)
@@ -106,9 +111,15 @@ def locate(tile, middle, inner, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def addresses(view, place, columns):
+    """Where a tile of a view lies, at the int64 `columns`: `[1, width]` or 0."""
+    return view[0] + (place[0] * view[1] + place[1] * view[2]) + (place[2] * view[3] + columns * view[4])
+
+
+@triton.jit
 def read(view, place, columns, exists, whole):
-    """A tile of a view, at the int64 `columns`: `[1, width]` or 0. It has zeros where nothing `exists`."""
-    pointers = view[0] + (place[0] * view[1] + place[1] * view[2]) + (place[2] * view[3] + columns * view[4])
+    """The tile at those `addresses`. It has zeros where nothing `exists`."""
+    pointers = addresses(view, place, columns)
     if whole:  # noqa: SIM108 (only a load with no mask is made in vectors, since the sizes are unknown to the compiler)
         values = tl.load(pointers)
     else:
@@ -122,3 +133,11 @@ def widened(values):
     if values.dtype.primitive_bitwidth <= 16:
         values = values.to(tl.float32)
     return values.to(tl.float64)
+
+
+@triton.jit
+def comparable(scores):
+    """Floats of 16 bits as float32."""
+    if scores.dtype.primitive_bitwidth == 16:
+        scores = scores.to(tl.float32)
+    return scores
