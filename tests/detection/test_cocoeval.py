@@ -1,11 +1,17 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 
+from tests.detection.coco_loops import Stepwise, assert_alike, assert_same_fields
 from tests.detection.reference import as_coco, coco_objects, pycocotools_eval, random_scene
 from tests.detection.shapes import as_coco_shapes, keypoint_scene, mask_scene
 from tests.laws.table import assert_same
 from torchmetrics_lite.detection import COCOeval
+from torchmetrics_lite.detection.files.coco.lists import unparsed
+from torchmetrics_lite.kernels.dispatch import uses_loops
+from torchmetrics_lite.pycocotools.coco import COCO
 
 FILES = {
     "bbox": lambda seed: as_coco(*random_scene(seed)),
@@ -21,6 +27,7 @@ PARAMS = [
     {"maxDets": [100, 2, 20]},
     {"maxDets": [20, 100, 300, 1000]},
     {"iouThrs": np.array([0.3, 0.5]), "recThrs": np.linspace(0, 1, 11)},
+    {"iouThrs": np.array([0.0, 0.75, 0.5, 1.0]), "maxDets": [3, 20, 100]},
     {"areaRng": [[0, 1e10], [0, 500], [500, 4000]], "areaRngLbl": ["all", "tiny", "medium"]},
 ]
 
@@ -36,10 +43,14 @@ def test_it_equals_pycocotools(kind, seed):
             for side in (files[0]["annotations"], files[1])
         ]
         theirs = pycocotools_eval({**files[0], "annotations": pooled[0]}, pooled[1], kind, catIds=[0])
-    assert_same(ours.stats, theirs.stats, 1e-12)
-    for key in ("precision", "recall", "scores", "counts"):
-        assert_same(ours.eval[key], theirs.eval[key], 1e-12)
     assert ours.printed == theirs.printed
+    assert not vars(ours).keys() & {"evalImgs", "ious", "_gts", "_dts"}
+    stepwise = pycocotools_eval(*files, kind, Stepwise, **PARAMS[seed])
+    for evaluator in (ours, stepwise):
+        if kind == "keypoints" and not ours.params.useCats:
+            assert_alike(evaluator.eval["precision"], theirs.eval["precision"])
+        else:
+            assert_same_fields(evaluator, theirs)
 
 
 def test_boxes_of_mask_results_are_sized_as_in_pycocotools():
@@ -88,8 +99,6 @@ def test_no_results_and_calls_out_of_order():
             step()
         evaluator.summarize()
         assert evaluator.stats[0] == 0
-    with pytest.raises(AttributeError, match="MeanAveragePrecision"):
-        _ = evaluator.evalImgs
     with pytest.raises(ValueError, match="load_coco"):
         COCOeval("truth.json")
 
@@ -120,11 +129,39 @@ def test_it_looks_at_the_records_that_pycocotools_does():
     assert_same(ours, theirs, 1e-12)
 
 
-@pytest.mark.parametrize("step", ["_prepare", "computeIoU", "computeOks", "evaluateImg"])
-def test_an_override_that_would_be_ignored_is_refused(step):
-    evaluator = type("Own", (COCOeval,), {step: lambda *_: None})(*coco_objects(*FILES["bbox"](0)), "bbox")
-    with pytest.raises(NotImplementedError, match=f"Own has its own {step}.*pycocotools"):
-        evaluator.evaluate()
+@pytest.mark.parametrize("params", [{}, {"imgIds": [1, 2, 5], "catIds": [7, 3]}, {"imgIds": [2]}, {"useCats": 0}])
+@pytest.mark.parametrize("kind", ["bbox", "segm"])
+def test_our_coco_objects_need_no_dicts(kind, params, tmp_path):
+    truth, results = as_coco_shapes(*mask_scene(1), boxed=kind == "bbox")
+    for record in truth["annotations"][::2]:
+        x, y, width, height = record["bbox"]
+        record["segmentation"] = [[x, y, x + width, y, x + width, y + height + 1, x, y + height]]
+    truth["annotations"].append({**truth["annotations"][0], "id": 999, "image_id": 404})
+    results = [{**record, "id": 5} for record in [{**results[0], "category_id": 44}, *results[::-1]]]
+    for name, content in (("truth.json", truth), ("results.json", results)):
+        (tmp_path / name).write_text(json.dumps(content))
+    coco = COCO(tmp_path / "truth.json")
+    ours, theirs = (
+        COCOeval(coco, coco.loadRes(tmp_path / "results.json"), kind),
+        pycocotools_eval(truth, results, kind, **params),
+    )
+    stats_of(ours, **params)
+    assert ours.evalImgs and ours.ious
+    if uses_loops() and len(ours.params.imgIds) > 1:
+        assert unparsed(ours.cocoGt) and unparsed(ours.cocoDt)
+    assert_same_fields(ours, theirs)
+    assert all(own == theirs._gts[key] for key, own in ours._gts.items())
+
+
+def test_a_coco_class_with_its_own_queries_is_asked(tmp_path):
+    class Odd(COCO):
+        def getAnnIds(self, *args, **kwargs):
+            return [key for key in super().getAnnIds(*args, **kwargs) if key % 2]
+
+    truth, results = FILES["bbox"](0)
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    expected = pycocotools_eval({**truth, "annotations": truth["annotations"][::2]}, results).stats
+    assert_same(stats_of(COCOeval(Odd(tmp_path / "truth.json"), results, "bbox")), expected, 1e-12)
 
 
 def test_a_bad_record_is_named_or_left_out():

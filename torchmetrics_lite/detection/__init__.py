@@ -24,12 +24,13 @@ from torchmetrics_lite.detection.ops.iou_variants import (
 from torchmetrics_lite.detection.ops.suppression import batched_nms, multiclass_nms, nms, soft_nms
 
 if TYPE_CHECKING:
-    from torchmetrics_lite.detection.cocoeval import COCOeval
+    from torchmetrics_lite.detection.cocoeval import COCOeval, CocoEvaluator
     from torchmetrics_lite.detection.files import load_coco, load_voc, load_yolo
     from torchmetrics_lite.detection.inputs.run_lengths import RunLengthMasks
 
 __all__ = [
     "COCOeval",
+    "CocoEvaluator",
     "CompleteIntersectionOverUnion",
     "DetectionConfusionMatrix",
     "DistanceIntersectionOverUnion",
@@ -55,7 +56,7 @@ __all__ = [
 ]
 
 # These are imported at first use, so that a training loop never pays for them.
-_HOMES = {"COCOeval": "cocoeval", "RunLengthMasks": "inputs.run_lengths"}
+_HOMES = {"COCOeval": "cocoeval", "CocoEvaluator": "cocoeval", "RunLengthMasks": "inputs.run_lengths"}
 _HOMES |= dict.fromkeys(["load_coco", "load_voc", "load_yolo"], "files")
 
 

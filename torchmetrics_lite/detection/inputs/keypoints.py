@@ -40,7 +40,7 @@ def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...
     def similarities(pairs: Tensor) -> Tensor:
         tiles = pairs.split(tile_size(points) // 4 // len(sigmas) + 1, 1)
         return torch.cat(
-            [_similarity(points[it], true_points[its], boxes[its], area[its], spreads) for it, its in tiles]
+            [similarity(points[it], true_points[its], boxes[its], area[its], spreads) for it, its in tiles]
         )
 
     if on_host(points) and widths.sum() > _FEW_PAIRS * len(widths):
@@ -65,7 +65,7 @@ def keypoint_columns(found: BatchSide, true: BatchSide, sigmas: tuple[float, ...
 def _pairs_in_reach(
     counts: list[int], true_counts: list[int], found: Tensor, true: Tensor, boxes: Tensor, variances: Tensor
 ) -> Tensor:
-    """The pairs [2, pairs] of one image that lie near enough for their `_similarity` not to be exactly 0."""
+    """The pairs [2, pairs] of one image that lie near enough for their `similarity` not to be exactly 0."""
     hidden, corner, size = ~(true[..., 2:] > 0), boxes[:, :2], boxes[:, 2:]
     low = torch.where(hidden.all(1), corner - size, true[..., :2].masked_fill(hidden, math.inf).amin(1))
     high = torch.where(hidden.all(1), corner + 2 * size, true[..., :2].masked_fill(hidden, -math.inf).amax(1))
@@ -79,7 +79,7 @@ def _pairs_in_reach(
     return torch.stack(close_boxes(order, ours, theirs, as_crowds, 1)[:2])  # those that share a pixel
 
 
-def _similarity(found: Tensor, true: Tensor, boxes: Tensor, area: Tensor, sigmas: Tensor) -> Tensor:
+def similarity(found: Tensor, true: Tensor, boxes: Tensor, area: Tensor, sigmas: Tensor) -> Tensor:
     """COCO's object keypoint similarity of pairs of points `found` [pairs, k, 2] and `true` [pairs, k, 3].
 
     The last column of `true` is above 0 if labelled. The similarity is the mean over the labelled points of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.detection.inputs.segmentations import read_segmentations
+from torchmetrics_lite.kernels.masks.counts import combine
 from torchmetrics_lite.kernels.masks.intersections import Side, intersect
 from torchmetrics_lite.kernels.masks.ragged import offsets_of, reduce_rows
 from torchmetrics_lite.kernels.masks.strings import MAX_PIXELS, Masks, Spans, Strings, decode, encode_spans, measure
@@ -86,6 +87,12 @@ class RunLengthMasks:
             runs = np.diff(spans.bounds.reshape(-1), prepend=0, append=height * width)
             result[place] = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
         return torch.from_numpy(result)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Each mask as COCO's dict of its "size" and its compressed "counts", which are pycocotools' bytes."""
+        (text, offsets), (height, width) = self._masks.strings.take(self._rows), self._size
+        counts = (combine([text[start:stop].tobytes()], height * width, 1) for start, stop in pairwise(offsets))
+        return [{"size": [height, width], "counts": one} for one in counts]
 
     def to(self, *args: Any, **kwargs: Any) -> "RunLengthMasks":
         """The same masks, whatever the device, so that a loop which moves each value of a dict works."""
