@@ -292,22 +292,3 @@ def test_true_boxes_that_are_corners_are_refused():
         load_coco(
             {**truth, "annotations": changed(truth["annotations"], "bbox", corners)}, changed(results, "bbox", corners)
         )
-
-
-def test_lvis_is_refused_wherever_its_rules_differ():
-    truth, results = files()
-    for image in truth["images"]:
-        image.update(neg_category_ids=[], not_exhaustive_category_ids=[])
-    truth["images"][0]["neg_category_ids"] = [2]
-    alarm = {**results[0], "category_id": 2, "score": 1}
-    assert score(truth, [*results, alarm]) == pytest.approx((1 + 0.5 + 1) / 3)
-    incomplete = copy.deepcopy(truth)
-    incomplete["images"][2]["not_exhaustive_category_ids"] = [3]
-    for sources, cause in (
-        ((truth, [*results, {**alarm, "category_id": 3}]), 'image 1, the class "café"'),
-        ((incomplete, results), 'image 3, the class "café"'),
-        ((truth, results * 101), "limit"),
-        ((truth, []), "not annotated in full"),
-    ):
-        with pytest.raises(ValueError, match=f"LVIS's format.*{cause}.*LVIS's own tools"):
-            load_coco(*sources, skip_invalid=True)

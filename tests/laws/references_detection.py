@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.detection.lvis_reference import as_lvis, lvis_figures
 from tests.detection.reference import KEYS, as_coco, iou, pycocotools_eval, rows, voc_ap
 from tests.detection.shapes import as_coco_shapes
 
@@ -39,6 +40,11 @@ def coco_keypoints(preds, target):
     figures = zip(KEYPOINT_KEYS, pycocotools_eval(*as_coco_shapes(preds, target), "keypoints").stats, strict=True)
     undefined = dict.fromkeys(["map_small", "mar_small", "map_per_class", "mar_20_per_class"], -1)
     return {**dict(figures), **undefined, **classes_in(preds, target)}
+
+
+def lvis(preds, target):
+    not_by_class = {"map_per_class": -1, "mar_300_per_class": -1}
+    return {**lvis_figures(*as_lvis(preds, target)), **not_by_class, **classes_in(preds, target)}
 
 
 def voc(preds, target, eleven_points):

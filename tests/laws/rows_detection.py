@@ -4,9 +4,10 @@ from functools import partial
 import numpy as np
 import torch
 
+from tests.detection.lvis_reference import lvis_scene
 from tests.detection.reference import confusion, paired_ious, random_scene
 from tests.detection.shapes import keypoint_scene, mask_scene
-from tests.laws.references_detection import coco_boxes_and_masks, coco_by_class, coco_keypoints, voc
+from tests.laws.references_detection import coco_boxes_and_masks, coco_by_class, coco_keypoints, lvis, voc
 from tests.laws.table import Row
 from torchmetrics_lite.detection import DetectionConfusionMatrix, IntersectionOverUnion, MeanAveragePrecision
 
@@ -60,6 +61,7 @@ ROWS = [
     row(MeanAveragePrecision, {"class_metrics": True}, coco_by_class),
     row(MeanAveragePrecision, {"protocol": "voc"}, partial(voc, eleven_points=False)),
     row(MeanAveragePrecision, {"protocol": "voc07"}, partial(voc, eleven_points=True)),
+    replace(row(MeanAveragePrecision, {"protocol": "lvis"}, lvis), data=partial(draw, lvis_scene), update_launches=30),
     row(DetectionConfusionMatrix, {"num_classes": 8}, partial(confusion, classes=8)),
     row(IntersectionOverUnion, {}, mean_iou),
 ]

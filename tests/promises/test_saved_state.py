@@ -29,6 +29,8 @@ BOXES = [{**BOX, "boxes": torch.tensor([[0.0, 0, 10, 8]]), "scores": torch.tenso
 SHAPES = {"masks": torch.ones(1, 3, 3, dtype=torch.bool).tril(), "keypoints": torch.ones(1, 17, 3)}
 OBJECTS = [{**BOXES[0][0], "masks": torch.ones(1, 3, 3), "keypoints": torch.full((1, 17, 3), 1.5)}], [{**BOX, **SHAPES}]
 NAMED = OBJECTS[0], [{**OBJECTS[1][0], "image_id": "street"}]
+LISTS = {"neg_category_ids": [1, 2], "not_exhaustive_category_ids": [4], "frequency": ["c"]}
+FEDERATED = OBJECTS[0], [{**OBJECTS[1][0], **LISTS}]
 
 CASES = {
     "class counts": (lambda: tml.F1Score(**THREE, average="macro"), CLASSES),
@@ -66,6 +68,8 @@ CASES = {
     "keypoints": (lambda: tml.detection.MeanAveragePrecision(iou_type="keypoints"), OBJECTS),
     "named boxes": (tml.detection.MeanAveragePrecision, NAMED),
     "named masks": (lambda: tml.detection.MeanAveragePrecision(iou_type="segm"), NAMED),
+    "lvis boxes": (lambda: tml.detection.MeanAveragePrecision(protocol="lvis"), FEDERATED),
+    "lvis masks": (lambda: tml.detection.MeanAveragePrecision(iou_type="segm", protocol="lvis"), FEDERATED),
 }
 
 # No user's metric holds one of these: they are bases, but for the last, which lasts for one call of a function.

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torchmetrics_lite.command.display import printable
 from torchmetrics_lite.core.tally import totals_of
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
 from torchmetrics_lite.detection.diagnosis.mistakes import Source, likely_mistake
+from torchmetrics_lite.detection.evaluation.federation import LIST_KEYS
 from torchmetrics_lite.detection.evaluation.protocols import Rules
 from torchmetrics_lite.detection.evaluation.scene import Scene
 from torchmetrics_lite.detection.files import DataSet, read_coco, read_voc, read_yolo
@@ -43,12 +45,18 @@ def read(args: argparse.Namespace) -> FileMetric:
         raise ValueError(
             f"--protocol {args.protocol} counts pixels, so it needs the folder of the images: --images DIR"
         )
+    is_lvis = any(LIST_KEYS[0] in image for image in data.target[:1])
+    protocol = args.protocol or ("lvis" if is_lvis else "coco")
+    if protocol == "lvis" and not is_lvis:
+        raise ValueError(f'{args.ground_truth} is not in LVIS\'s format: its images have no "{LIST_KEYS[0]}"')
+    if protocol != "lvis" and is_lvis:
+        data = replace(data, target=[{key: one[key] for key in one if key not in LIST_KEYS} for one in data.target])
     metric = FileMetric(
         box_format,
         data.iou_type or args.iou_type,
         max_detection_thresholds=args.max_detections,
         class_metrics=args.per_class,
-        protocol=args.protocol,
+        protocol=protocol,
         keypoint_sigmas=args.keypoint_sigmas or data.keypoint_sigmas,
     )
     metric.data = data
@@ -92,7 +100,7 @@ def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> No
     if "errors" in findings:
         errors = {key: math.nan if value is None else value for key, value in findings["errors"].items()}
         save("errors", metric.plot_errors(errors)[0])
-    if metric.iou_type == ("bbox",):
+    if metric.iou_type == ("bbox",) and metric.protocol != "lvis":
         confusion = DetectionConfusionMatrix(box_format=metric.box_format)
         confusion.update(metric.data.preds, metric.data.target)
         figure, ax = confusion.plot(labels=names)

@@ -1,4 +1,4 @@
-"""Mean average precision, by the rules of COCO or of PASCAL VOC."""
+"""Mean average precision, by the rules of COCO, of LVIS or of PASCAL VOC."""
 
 import math
 import re
@@ -17,9 +17,11 @@ from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.diagnosis.methods import Diagnosis
 from torchmetrics_lite.detection.diagnosis.mistakes import NEAR_ZERO, Source, likely_mistake
 from torchmetrics_lite.detection.diagnosis.truth import gaps_in_truth
-from torchmetrics_lite.detection.evaluation.protocols import NO_LIMIT, Evaluation, Rules, areas_for
+from torchmetrics_lite.detection.evaluation.federation import FREQUENCIES
+from torchmetrics_lite.detection.evaluation.protocols import AREAS, NO_LIMIT, Evaluation, Rules, areas_for
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
-from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
+from torchmetrics_lite.detection.evaluation.summary import Line, lvis_lines, standard_lines
+from torchmetrics_lite.detection.federated import federated
 from torchmetrics_lite.detection.statistic import scene_of
 from torchmetrics_lite.detection.stored_overlaps import statistic_for
 from torchmetrics_lite.metric import MetricOptions
@@ -27,6 +29,10 @@ from torchmetrics_lite.signatures.bases import declared
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
 
+_PROTOCOLS = ("coco", "voc", "voc07", "lvis")
+_OTHER_FIGURES = re.compile(
+    rf"(iou)?\d*|.*per_class|{'|'.join(FREQUENCIES.values())}"
+)  # what else follows "map_" or "mar_"
 _LARGE_BATCH = 64  # images; a call with fewer is a training step, where looking for a mistake would cost at every step
 
 
@@ -42,16 +48,21 @@ class MeanAveragePrecision(Diagnosis):
     Args:
         iou_type: "bbox"; "segm", for "masks" `[n, height, width]` in place of "boxes"; ("bbox", "segm") for both; or
             "keypoints", for "keypoints" `[n, k, 3]`, where targets also need "area" or "boxes".
-        iou_thresholds: by default 0.50, 0.55, ... 0.95 for COCO, and 0.5 for VOC.
+        iou_thresholds: by default 0.50, 0.55, ... 0.95 for COCO and LVIS, and 0.5 for VOC.
         rec_thresholds: the recalls at which COCO samples precision; by default 0, 0.01, ... 1.
         max_detection_thresholds: limits on the detections of one class in one image; by default 1, 10 and 100, or
             20 for keypoints. The greatest applies to all figures, but VOC's precision has none unless one is given.
+            LVIS's limit, by default 300, is on all the detections in an image.
         class_metrics: fills "map_per_class" and "mar_N_per_class", and adds "map_50_per_class", ordered as "classes".
         extended_summary: adds "precision" and "scores" [thresholds, recalls, classes, areas, limits], "recall"
             [thresholds, classes, areas, limits], and "ious", a matrix for each (image, class).
         average: "macro" over the classes, or "micro", which takes all boxes to be of one class.
         backend: has no effect; the figures are pycocotools', but it is not used.
-        protocol: "coco", "voc" (the area at all points) or "voc07" (at 11 recalls).
+        protocol: "coco", "voc" (the area at all points), "voc07" (at 11 recalls) or "lvis". That adds "map_rare",
+            "map_common" and "map_frequent". Its targets have "neg_category_ids", "not_exhaustive_category_ids", and
+            each object's "frequency".
+        area_ranges: the least and the greatest area under each name, such as `{"tiny": (0, 256)}`, in place of small,
+            medium and large. Each gives "map_NAME" and "mar_NAME".
         keypoint_sigmas: the spread of each keypoint, as a share of the object's size; by default those of COCO's 17.
 
     >>> preds = [{"boxes": [[0, 0, 10, 6]], "scores": [0.9], "labels": [1]}]
@@ -75,31 +86,39 @@ class MeanAveragePrecision(Diagnosis):
         backend: str = "pycocotools",
         *,
         protocol: str = "coco",
+        area_ranges: Mapping[str, Sequence[float]] | None = None,
         keypoint_sigmas: Sequence[float] | None = None,
         validate_args: bool = True,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
-        super().__init__(statistic_for(iou_type, box_format, keypoint_sigmas, validate_args), **kwargs)
+        statistic = statistic_for(iou_type, box_format, keypoint_sigmas, validate_args)
+        lvis = one_of("protocol", protocol, _PROTOCOLS) == "lvis"
+        super().__init__(federated(statistic) if lvis else statistic, **kwargs)
         self.iou_type = self.statistic.iou_types
         keypoints = self.iou_type == ("keypoints",)
         one_of("backend", backend, ("pycocotools", "faster_coco_eval"))
-        self.protocol = one_of("protocol", protocol, ("coco",) if keypoints else ("coco", "voc", "voc07"))
-        self.average = one_of("average", average, ("macro", "micro"))
+        self.protocol = one_of("protocol", protocol, ("coco",) if keypoints else _PROTOCOLS)
+        self.average = one_of("average", average, ("macro",) if lvis else ("macro", "micro"))
         self.class_metrics = one_of("class_metrics", class_metrics, (False, True))
         self.extended_summary = one_of("extended_summary", extended_summary, (False, True))
-        if protocol != "coco" and rec_thresholds is not None:
+        voc = protocol.startswith("voc")
+        if voc and rec_thresholds is not None:
             raise ValueError(f'`rec_thresholds` is for protocol="coco"; {protocol!r} has its own recalls.')
+        if voc and area_ranges is not None:
+            raise ValueError(f'`area_ranges` is for protocol="coco"; {protocol!r} has no figures by area.')
         # The published figures rest on these very floats: k / 100, or float32, moves the result.
-        ious = np.linspace(0.5, 0.95, 10) if protocol == "coco" else [0.5]
+        ious = [0.5] if voc else np.linspace(0.5, 0.95, 10)
         recalls = np.arange(11) / 10 if protocol == "voc07" else np.linspace(0, 1, 101)
         self.iou_thresholds = _fractions("iou_thresholds", iou_thresholds, ious)
         self.rec_thresholds = _fractions("rec_thresholds", rec_thresholds, recalls)
-        limits = _listed("max_detection_thresholds", max_detection_thresholds, [20] if keypoints else [1, 10, 100])
+        usual_limits = [20] if keypoints else [300] if lvis else [1, 10, 100]
+        limits = _listed("max_detection_thresholds", max_detection_thresholds, usual_limits)
         self.max_detection_thresholds = sorted(integer("max_detection_thresholds", limit, 1) for limit in limits)
-        self.limited = protocol == "coco" or max_detection_thresholds is not None
+        self.limited = not voc or max_detection_thresholds is not None
+        self.area_ranges = None if area_ranges is None else _ranges(area_ranges)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"iou_type": ("bbox",), **state})  # pickles of 0.1.0 lack it
+        super().__setstate__({"iou_type": ("bbox",), "area_ranges": None, **state})  # earlier pickles lack them
 
     @declared
     def compute(self, *, sync: bool | None = None) -> dict[str, Tensor]:  # type: ignore[empty-body]
@@ -121,14 +140,16 @@ class MeanAveragePrecision(Diagnosis):
         precision = _padded(evaluation.average_precision(), len(sizes))
         recalls = [_padded(evaluation.recall(limit), len(sizes)) for limit in limits]
         result: dict[str, Any] = {}
-        for line in standard_lines(keypoints, limits):
+        for line in self._lines():
             values = recalls[limits.index(line.limit)] if line.recall else precision
+            if line.classes in FREQUENCIES:
+                values = values[:, _frequencies(evaluation) == [*FREQUENCIES].index(line.classes)]
             at_thresholds = values if line.iou is None else values[self._at(line.iou)]
             result[_key(line)] = at_thresholds[..., sizes.index(line.area)].nanmean()
-        if keypoints:
+        if keypoints and self.area_ranges is None:
             result |= {key: precision.new_full((), math.nan) for key in ("map_small", "mar_small")}
         gaps = totals.once(_kept_gaps, id(self))
-        gaps.update(_gaps_of(evaluation))
+        gaps.update(_gaps_of(evaluation, scene))
         a_step = totals.follows is not None and len(scene.images) < _LARGE_BATCH
         if not a_step and result["map"] < NEAR_ZERO and (cause := self._likely_mistake(averaged, rules)):
             gaps[f"{prefix}mistake"] = f"{prefix.replace('_', ' ')}mAP is near zero, probably because {cause}"
@@ -154,17 +175,16 @@ class MeanAveragePrecision(Diagnosis):
         return map_tensors(lambda values: send(values.nan_to_num(-1), totals.device), result) | ious
 
     def summary(self, result: Mapping[str, Any] | None = None) -> str:
-        """The lines that pycocotools prints, or for VOC the mAP, of `compute()` or of a `result` at hand."""
+        """The lines that pycocotools or lvis prints, or for VOC the mAP, of `compute()` or of a `result` at hand."""
         result = self.compute() if result is None else result
-        lines = standard_lines(self.iou_type == ("keypoints",), self.max_detection_thresholds)
-        text = []
+        lines, text = self._lines(), []
         for kind in self.iou_type:
             if (prefix := self._prefix(kind)) + "map" not in result:
                 raise ValueError(
                     f'`result` has no "{prefix}map". If a collection has renamed the keys, call `summary()` without it.'
                 )
             text += [f"{kind}:"] * bool(prefix)
-            for line in lines if self.protocol == "coco" else lines[:1]:
+            for line in lines[:1] if self.protocol.startswith("voc") else lines:
                 text.append(line.shown(float(result[prefix + _key(line)]), self.iou_thresholds, self.limited))
         return "\n".join(text)
 
@@ -198,7 +218,7 @@ class MeanAveragePrecision(Diagnosis):
         return totals.once(_kept_gaps, id(self))
 
     def _rules(self, scene: Scene) -> Rules:
-        if self.protocol != "coco" and scene.in_fractions:
+        if self.protocol.startswith("voc") and scene.in_fractions:
             raise ValueError(
                 "VOC's protocols count pixels, but the true boxes are fractions of the image. Give the boxes in "
                 'pixels, as `load_yolo` does with `images` (--images DIR), or use protocol="coco".'
@@ -208,7 +228,13 @@ class MeanAveragePrecision(Diagnosis):
         return Rules(self.protocol, self.iou_thresholds, self.rec_thresholds, limit, areas)
 
     def _areas(self) -> dict[str, tuple[float, float]]:
-        return areas_for(self.iou_type[0])
+        return areas_for(self.iou_type[0]) if self.area_ranges is None else {"all": AREAS["all"], **self.area_ranges}
+
+    def _lines(self) -> list[Line]:
+        limits, sizes = self.max_detection_thresholds, [*self._areas()][1:]
+        if self.protocol == "lvis":
+            return lvis_lines(limits, sizes)
+        return standard_lines(self.iou_type == ("keypoints",), limits, sizes)
 
     def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
         return likely_mistake(scene, rules, Source(self.box_format))
@@ -226,6 +252,8 @@ def _key(line: Line) -> str:
     name = "mar" if line.recall else "map"
     if line.iou is not None:  # "mar_50" would be the recall with 50 detections
         return f"{name}_{'iou' * line.recall}{line.iou * 100:.0f}"
+    if line.classes in FREQUENCIES:
+        return f"{name}_{FREQUENCIES[line.classes]}"
     if line.area != "all":
         return f"{name}_{line.area}"
     return f"mar_{line.limit}" if line.recall else "map"
@@ -239,12 +267,32 @@ def _kept_gaps(totals: Totals, metric_id: int) -> dict[str, str]:
     return {}
 
 
-def _gaps_of(evaluation: Evaluation) -> Gaps:
-    gaps, limit = {**gaps_in_truth(evaluation)}, evaluation.rules.limit
+def _frequencies(evaluation: Evaluation) -> Tensor:
+    """That of each class under LVIS's protocol. If one that counts is not known, neither is any group of classes."""
+    assert evaluation.scene.federation is not None
+    frequency = evaluation.scene.federation.frequency
+    return frequency.masked_fill(((frequency < 0) & (evaluation.positives[0] > 0)).any(), -1)
+
+
+def _gaps_of(evaluation: Evaluation, given: Scene) -> Gaps:
+    gaps, limit, lvis = {**gaps_in_truth(evaluation)}, evaluation.rules.limit, given.federation is not None
     if evaluation.deepest > limit:
+        scope = (
+            "in one image are left out, as in LVIS" if lvis else "for one class in one image are left out, as in COCO"
+        )
         gaps["limit"] = (
-            f"detections beyond the limit of {limit} for one class in one image are left out, as in COCO. To count "
-            "them, raise the greatest of `max_detection_thresholds` (--max-detections)."
+            f"detections beyond the limit of {limit} {scope}. To count them, raise the greatest of "
+            "`max_detection_thresholds` (--max-detections)."
+        )
+    if lvis and evaluation.to_find.any() and (_frequencies(evaluation) < 0).all():
+        gaps["frequency"] = (
+            'a class has no "frequency", so the figures for rare, common and frequent classes are undefined, and are '
+            "given as -1. For those, give it for each true object, or in the file for each category."
+        )
+    if lvis and (unseen := int(((given.true.size == 0) & (given.true.area > 0)).sum())):
+        gaps["no area"] = (
+            f'{unseen} of {len(given.crowd)} true objects have an "area" of 0, so they are left out, as in LVIS. Give '
+            'each its area in pixels, or leave "area" out so that it is taken from the box or the mask.'
         )
     if not evaluation.scene.has_sizes:
         gaps["fractions"] = (
@@ -282,3 +330,19 @@ def _listed(name: str, given: Any, default: Any) -> list[Any]:
 
 def _fractions(name: str, given: Any, default: Any) -> list[float]:
     return [number(name, value, 0, 1) for value in _listed(name, given, default)]
+
+
+def _ranges(given: Any) -> dict[str, tuple[float, float]]:
+    usage = '`area_ranges` must be a dict such as {"tiny": (0, 256)}, with the least and the greatest area of each name'
+    if not isinstance(given, Mapping):
+        raise ValueError(f"{usage}, got {given!r}.")
+    ranges = {}
+    for name, bounds in given.items():
+        if not isinstance(name, str) or _OTHER_FIGURES.fullmatch(name):
+            raise ValueError(f"`area_ranges` has the name {name!r}, but each must be text that names no other figure.")
+        values = bounds.tolist() if hasattr(bounds, "tolist") else bounds
+        if not isinstance(values, Sequence) or len(values) != 2:
+            raise ValueError(f"{usage}, got {bounds!r} for {name!r}.")
+        low = number(f"area_ranges[{name!r}][0]", values[0], 0, math.inf)
+        ranges[name] = low, number(f"area_ranges[{name!r}][1]", values[1], low, math.inf)
+    return ranges

@@ -15,6 +15,7 @@ from torchmetrics_lite.core.fields import Fault, Field, Rows
 from torchmetrics_lite.core.parts import each
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.detection.evaluation.federation import LIST_KEYS
 from torchmetrics_lite.detection.evaluation.scene import Objects, Scene
 from torchmetrics_lite.detection.inputs.batches import IMAGE_COLUMNS, OPTIONAL, Columns, join_batch, join_good_batch
 from torchmetrics_lite.detection.inputs.image_ids import Id, distinct_images, names_by_key
@@ -59,10 +60,12 @@ class StoredBoxes(Statistic):
     def _twin(self, preds: Any, target: Any) -> Any:
         if self.iou_types != ("bbox",):
             return NotImplemented
+        self._refuse_lists(target)
         joined = join_good_batch(preds, target, self.box_format, self.scored, self.num_classes)
         return joined if joined is NotImplemented else {name: [column] for name, column in joined.items()}
 
     def prepare(self, preds: Any, target: Any) -> tuple[Any, ...]:
+        self._refuse_lists(target)
         joined = self._joined(preds, target)
         return tuple([Fresh(joined[name]) if name in joined else None for name in self._tables])
 
@@ -84,6 +87,14 @@ class StoredBoxes(Statistic):
             return saved
         images = each(saved["images"], lambda rows: torch.nn.functional.pad(rows, (0, len(_LATER_COLUMNS))))
         return {**saved, "images": images, **{name: [] for name in ("names", *_LATER_COLUMNS)}}
+
+    def _refuse_lists(self, target: Any) -> None:
+        if isinstance(target, (list, tuple)) and target and isinstance(target[0], dict) and LIST_KEYS[0] in target[0]:
+            raise ValueError(
+                "the targets are LVIS's, whose images are annotated for only some classes, so other rules would take "
+                'right detections for false alarms. Use MeanAveragePrecision(protocol="lvis") or, for other rules all '
+                f'the same, remove "{LIST_KEYS[0]}" and "{LIST_KEYS[1]}" from each image.'
+            )
 
     @cached_property
     def _tables(self) -> list[str]:
@@ -128,7 +139,7 @@ class StoredBoxes(Statistic):
     def _sizes(self, boxes: Tensor) -> Tensor:
         return boxes[:, 2:] - boxes[:, :2] if self.box_format == "xyxy" else boxes[:, 2:]
 
-    # What a statistic of other geometry than boxes changes
+    # What a statistic of other geometry than boxes, or of further columns, changes
 
     def _joined(self, preds: Any, target: Any) -> Columns:
         return join_batch(preds, target, self.box_format, self.scored)

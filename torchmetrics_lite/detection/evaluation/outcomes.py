@@ -74,6 +74,8 @@ def outcomes_of(scene: Scene, rules: Rules, iou_threshold: float) -> Outcomes:
     evaluation = Evaluation(scene, rules)
     partner = torch.full_like(scene.found.label, -1).index_copy_(0, evaluation.rows, evaluation.truth)
     counted = (evaluation.rank < rules.limit).index_fill_(0, evaluation.rows[evaluation.ignored[0]], False)
+    if evaluation.excused is not None:
+        counted &= (partner >= 0) | ~evaluation.excused
     rows = counted.nonzero()[:, 0]
     return Outcomes(evaluation.scene.keeping(rows), rules, partner[rows], evaluation.to_find)
 

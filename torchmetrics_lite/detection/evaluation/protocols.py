@@ -1,4 +1,4 @@
-"""Average precision and recall of a scene, by the rules of COCO or of PASCAL VOC."""
+"""Average precision and recall of a scene, by the rules of COCO, of LVIS or of PASCAL VOC."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from torchmetrics_lite.detection.evaluation.scene import Scene
 from torchmetrics_lite.kernels.boxes.candidates import HIGHEST_IOU
 from torchmetrics_lite.kernels.boxes.curves import at_recalls, hit_precisions, hits_among
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
-from torchmetrics_lite.kernels.boxes.order import places_in_order, ranks_in_groups, regroup, runs
+from torchmetrics_lite.kernels.boxes.order import best_by_group, places_in_order, ranks_in_groups, regroup, runs
 from torchmetrics_lite.kernels.boxes.tables import within
 
 AREAS = {"all": (0, math.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}
@@ -27,8 +27,12 @@ class Rules:
     protocol: str
     iou_thresholds: list[float]
     rec_thresholds: list[float]
-    limit: int  # the most detections of one class in one image that count
+    limit: int  # the most detections of one class in one image that count; for LVIS, of all classes
     areas: tuple[tuple[float, float], ...] = tuple(AREAS.values())  # VOC takes only the first
+
+    @property
+    def voc(self) -> bool:
+        return self.protocol.startswith("voc")
 
 
 class Curves(NamedTuple):
@@ -50,26 +54,40 @@ def iou_floors(thresholds: list[float], device: torch.device) -> Tensor:
     return torch.tensor(thresholds, dtype=torch.float64, device=device).clamp_max_(HIGHEST_IOU)
 
 
+def _ranks_in_images(scene: Scene) -> tuple[Tensor, int]:
+    order, _ = best_by_group(scene.scores, scene.found.image, len(scene.images))
+    return ranks_in_groups(order, scene.found.image)
+
+
 class Evaluation:
     """A scene matched once, from which every figure is read. A class with no true box in a range gets NaN there."""
 
     def __init__(self, scene: Scene, rules: Rules) -> None:
-        voc = rules.protocol != "coco"
+        voc = rules.voc
         if voc and scene.of_boxes:
             scene = replace(scene, found=scene.found.inclusive(), true=scene.true.inclusive())
+        if federation := scene.federation:  # LVIS has no crowds, and does not see an object with no area
+            scene = replace(scene, crowd=torch.zeros_like(scene.crowd)).keeping(slice(None), scene.true.size > 0)
         self.scene, self.rules = scene, rules
         device, classes = scene.scores.device, len(scene.classes)
         ranges = rules.areas[: 1 if voc else None]
         neutral = scene.crowd | scene.difficult if voc else scene.crowd
         never_counted = neutral if scene.unlabelled is None else neutral | scene.unlabelled
+        never_counted = never_counted | scene.difficult if federation else never_counted
         ignored = ~within(scene.true.size, None, ranges) | never_counted
         self.to_find = ~ignored[0]  # the true objects that count in the first range
         labels = scene.true.label.expand_as(ignored)
         self.positives = labels.new_zeros(len(ranges), classes).scatter_add_(1, labels, (~ignored).long())
 
         groups, order = scene.sides[0].group, scene.turns
-        self.rank, self.deepest = ranks_in_groups(order, groups)  # of each detection, in its image and class
+        # Of each detection, among those that share a limit.
+        self.rank, self.deepest = _ranks_in_images(scene) if federation else ranks_in_groups(order, groups)
         self.order = order[self.rank.index_select(0, order) < rules.limit] if rules.limit < self.deepest else order
+        self.excused = None  # the detections that count only if they match
+        if federation:
+            seen = scene.found.size > 0
+            self.order = self.order[seen[self.order]]
+            self.excused = ~(seen & federation.can_be_wrong(groups, scene.sides[1].group, scene.classes))
         thresholds, self.threshold_order = iou_floors(rules.iou_thresholds, device).sort(stable=True)
         self.crowd = torch.zeros_like(scene.crowd) if voc else scene.crowd
         pairs = scene.pairs(self.order, self.crowd, min(*rules.iou_thresholds, HIGHEST_IOU))
@@ -80,6 +98,8 @@ class Evaluation:
         self.truth = truth.index_select(0, by_rank)
         self.ignored = ignored.gather(1, self.truth.expand(len(ranges), -1))
         self.counted = within(scene.found.size, scene.ranking, ranges)
+        if self.excused is not None:
+            self.counted &= ~self.excused[scene.ranking]
         self.curves = self._curves(rules.limit)
 
     def average_precision(self) -> Tensor:

@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.detection.evaluation.federation import Federation
 from torchmetrics_lite.kernels.boxes.box_tree import close_boxes
 from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side
 from torchmetrics_lite.kernels.boxes.order import best_by_group, regroup
@@ -50,6 +51,7 @@ class Scene:
     # Takes an order of detections, `sides`, the crowds and the least overlap. It is all that tells the kinds apart.
     overlap: Callable[[Tensor, Side, Side, Tensor, float], Pairs] = close_boxes
     unlabelled: Tensor | None = None  # the true objects with no keypoint to find, which count neither way
+    federation: Federation | None = None  # for LVIS's protocol
 
     @property
     def of_boxes(self) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
+from torchmetrics_lite.detection.files.coco.lvis import is_lvis
 from torchmetrics_lite.detection.files.coco.records import Records, is_absent
 from torchmetrics_lite.detection.files.coco.scanning import JsonFile, ScannedList
 from torchmetrics_lite.detection.files.fields import (
@@ -54,7 +55,7 @@ def unparsed(source: Any) -> ScannedList | None:
 
 
 def scan_ground_truth(file: JsonFile, iou_types: Collection[str]) -> ScannedList | None:
-    scanned = file.scan(["annotations"], lambda _: _true_fields(iou_types))
+    scanned = file.scan(["annotations"], lambda _: _true_fields(iou_types, lvis=True))
     found = scanned and isinstance(scanned.data, dict) and scanned.data.get("annotations") == scanned.stub
     return scanned if found else None
 
@@ -76,10 +77,9 @@ def scan_results(file: JsonFile, iou_types: Collection[str] | None) -> ScannedLi
 
 def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
     """The annotations, and the object that holds them beside the images and the categories."""
-    fields = _true_fields(iou_types)
     file = JsonFile(reading, source) if isinstance(source, str | os.PathLike) else None
     if scanned := scan_ground_truth(file, iou_types) if file else unparsed(source):
-        return scanned.read(reading, fields), scanned.data
+        return scanned.read(reading, _true_fields(iou_types, is_lvis(scanned.data))), scanned.data
     if file:
         name, data = file.name, file.parse()
     else:
@@ -87,7 +87,7 @@ def read_ground_truth(reading: Reading, source: Any, iou_types: Collection[str])
     if not isinstance(data, dict) or not isinstance(data.get("annotations"), list):
         hint = "; it looks like results, which come second" if isinstance(data, list) else ""
         raise ValueError(f'{name}: expected an object with a list of "annotations"{hint}')
-    return Records(reading, name, "annotations", fields).read(data["annotations"]), data
+    return Records(reading, name, "annotations", _true_fields(iou_types, is_lvis(data))).read(data["annotations"]), data
 
 
 def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> tuple[Records, dict[str, Any]]:
@@ -106,7 +106,7 @@ def read_results(reading: Reading, source: Any, iou_types: Collection[str]) -> t
     return records, data if isinstance(data, dict) else {}
 
 
-def _true_fields(iou_types: Collection[str]) -> tuple[Field, ...]:
+def _true_fields(iou_types: Collection[str], lvis: bool) -> tuple[Field, ...]:
     fields = [
         _OWN_ID,
         Field("image_id", ID),
@@ -114,6 +114,7 @@ def _true_fields(iou_types: Collection[str]) -> tuple[Field, ...]:
         _AREA,
         Field("iscrowd", FLAG, 0),
         Field("difficult", FLAG, 0),
+        *[Field("ignore", FLAG, 0)] * lvis,  # which pycocotools does not read
     ]
     if "segm" in iou_types:
         return (*fields, Field("bbox", BOX, NO_BOX), Field("segmentation", MASK))

@@ -1,42 +1,67 @@
-"""Refusing LVIS's files wherever COCO's rules would give another value than its own."""
+"""What LVIS's files have beyond COCO's: two lists of classes in each image, and the frequency of each class."""
 
-from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
-from torchmetrics_lite.detection.files.data_set import DataSet
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmetrics_lite.detection.evaluation.federation import FREQUENCIES, LIST_KEYS
+from torchmetrics_lite.detection.files.data_set import Id
+from torchmetrics_lite.detection.files.fields import ID
 from torchmetrics_lite.detection.files.json_text import shown
 from torchmetrics_lite.detection.inputs.image_ids import canonical_id
 
-_ABSENT, _INCOMPLETE = "neg_category_ids", "not_exhaustive_category_ids"
-_MOST_OF_AN_IMAGE, _MOST_OF_A_CLASS = 300, 100  # the detections that LVIS counts, and that COCO does
+
+def is_lvis(data: dict[str, Any]) -> bool:
+    images = data.get("images")
+    return isinstance(images, list) and any(
+        isinstance(one, dict) and not one.keys().isdisjoint(LIST_KEYS) for one in images
+    )
 
 
-def check_for_lvis(file: str, images: list[Any], data: DataSet) -> None:
-    """LVIS counts a false alarm only where its class is known to be absent, or is annotated in full.
-
-    Without detections the targets are read for use with others, and so every class must be known in every image.
-    """
-    lists: dict[Any, dict[str, Any]] = defaultdict(dict)
-    for image in images:
-        if isinstance(image, dict) and "id" in image and (_ABSENT in image or _INCOMPLETE in image):
-            lists[canonical_id(image["id"])] = image
-    if not lists:
-        return
-    any_found = any(len(found["labels"]) for found in data.preds)
-    for image_id, found, true in zip(data.image_ids, data.preds, data.target, strict=True):
-        own = lists[canonical_id(image_id)]
-        absent, incomplete = ({*map(canonical_id, own.get(key) or ())} for key in (_ABSENT, _INCOMPLETE))
-        counts, present = Counter(found["labels"].tolist() if any_found else [*data.names]), {*true["labels"].tolist()}
-        for label, count in counts.items():
-            key = canonical_id(data.class_ids[label])
-            if key in incomplete or not (key in absent or label in present):
-                cause = f"the class {shown(data.names[label])} is not annotated in full, so LVIS counts no false alarm"
-            elif any_found and (count > _MOST_OF_A_CLASS or len(found["labels"]) > _MOST_OF_AN_IMAGE):
-                cause = "there are so many detections that LVIS's limit and COCO's keep different ones"
-            else:
-                continue
+def frequencies(file: str, categories: Iterable[Any], ids: Iterable[Id]) -> np.ndarray:
+    """For each of the class `ids`, the place of its frequency among `FREQUENCIES`, or -1."""
+    listed, codes = _by_id(categories), []
+    for key in ids:
+        letter = listed.get(canonical_id(key), {}).get("frequency")
+        if letter not in (None, *FREQUENCIES):
             raise ValueError(
-                f"{file} is in LVIS's format, whose rules are not supported, and COCO's would give a wrong value: in "
-                f"the image {shown(image_id)}, {cause}. Evaluate it with LVIS's own tools or, for COCO's rules, remove "
-                f'"{_ABSENT}" and "{_INCOMPLETE}" from its images'
+                f'{file}: the "frequency" of the category {shown(key)} must be "r", "c" or "f", but is {shown(letter)}'
             )
+        codes.append(-1 if letter is None else [*FREQUENCIES].index(letter))
+    return np.array(codes, np.int64)
+
+
+def listed_labels(
+    file: str, images: Iterable[Any], ids: Collection[Id], label_of: Mapping[Id, int]
+) -> dict[str, tuple[Tensor, ...]]:
+    """Under each list's key, the labels in it for each of the image `ids`. A list that is missing is empty."""
+    listed, columns = _by_id(images), {}
+    for key in LIST_KEYS:
+        lists = []
+        for image_id in ids:
+            written = listed[image_id].get(key)
+            try:
+                if isinstance(written, str | dict):
+                    raise TypeError
+                classes = [*map(canonical_id, () if written is None else written)]
+            except (TypeError, ValueError):
+                cause = f"must be a list of category ids, but is {shown(written)}"
+                raise ValueError(f'{file}: the "{key}" of the image {shown(image_id)} {cause}') from None
+            lists.append([label_of[one] for one in classes if one in label_of])
+        labels = torch.from_numpy(np.fromiter(chain.from_iterable(lists), np.int64))
+        columns[key] = labels.split_with_sizes([*map(len, lists)])
+    return columns
+
+
+def _by_id(entries: Iterable[Any]) -> dict[Id, dict[str, Any]]:
+    """Those with no good id have been refused or left out already."""
+    found = {}
+    for entry in entries:
+        with suppress(TypeError, KeyError, ValueError):
+            found[canonical_id(ID.read(entry["id"]))] = entry
+    return found

@@ -16,7 +16,7 @@ from torchmetrics_lite.detection.files.coco.lists import (
     read_results,
     unparsed,
 )
-from torchmetrics_lite.detection.files.coco.lvis import check_for_lvis
+from torchmetrics_lite.detection.files.coco.lvis import frequencies, is_lvis, listed_labels
 from torchmetrics_lite.detection.files.coco.shapes import (
     check_not_corners,
     keypoint_count,
@@ -45,7 +45,7 @@ def load_coco(
     Each is a path, parsed JSON, or a `COCO` object of pycocotools or its like. There is one entry for each image of the
     ground truth, by rising id, with float64 boxes [n, 4] in `box_format`. The metric's `iou_type` adds "masks" for
     "segm", and "keypoints" [n, k, 3] for "keypoints". Where both sides name their images or classes, the names join
-    them, and otherwise the ids.
+    them, and otherwise the ids. The targets of LVIS's files have what `protocol="lvis"` needs.
 
     A bad record raises a ValueError that names the file, the record and the cause, or with `skip_invalid` is left out
     with a warning. Give the `encoding` of files that are not Unicode.
@@ -102,13 +102,20 @@ def read_coco(
         true["labels"], true_listed = labels_of(truths, of_truths, label_of)
         found["labels"], listed = labels_of(results, of_results, label_of)
 
+        of_images: dict[str, Any] = {"image_id": images}
+        if is_lvis(data):
+            true["difficult"] = truths["ignore"]
+            true["frequency"] = frequencies(truths.file, data.get("categories") or [], of_truths.ids)[of_truths.codes]
+            of_images |= listed_labels(truths.file, data["images"], images, label_of)
+
         def dealt(columns: dict[str, Any], kept: np.ndarray, places: np.ndarray) -> Images:
             columns = with_written_boxes(columns, box_format)
             return per_image(columns, np.where(kept, places, -1), len(images), ("xywh", box_format))
 
         target = dealt(true, truths.valid & true_listed, true_at)
-        for image, image_id in zip(target, images, strict=True):
-            image["image_id"] = image_id
+        for key, values in of_images.items():
+            for image, value in zip(target, values, strict=True):
+                image[key] = value
         data_set = DataSet(
             dealt(found, results.valid & listed, found_at),
             target,
@@ -120,7 +127,6 @@ def read_coco(
             unfiltered_preds=dealt(found, well_formed, found_at) if numbered and not listed.all() else None,
             origins=(results.origin(listed, found_at), truths.origin(true_listed, true_at)),
         )
-        check_for_lvis(truths.file, data.get("images", []), data_set)
     return data_set
 
 
