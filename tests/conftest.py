@@ -1,19 +1,25 @@
 import gc
 import os
+from importlib.util import find_spec
 
 import pytest
 import torch
-from hypothesis import HealthCheck, settings
+
+from tests.accelerator.card import Card
+from tests.accelerator.stand_in import StandIn
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)  # the workers already fill the cores
     os.environ["OMP_NUM_THREADS"] = "1"  # and so for the programs that they start
 
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
+if find_spec("hypothesis"):  # `make gpu` needs none
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+    settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
@@ -28,6 +34,16 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session")
 def device(request):
     return torch.device(request.config.getoption("--device"))
+
+
+@pytest.fixture
+def gpu(device):
+    """The GPU that `--device` names, or else the stand-in."""
+    if device.type == "cuda":
+        yield Card(device)
+    else:
+        with StandIn() as stand_in:
+            yield stand_in
 
 
 @pytest.fixture(autouse=True)

@@ -173,13 +173,14 @@ def test_what_a_graph_cannot_hold_is_refused(accelerator):
 @pytest.mark.parametrize(
     ("backends", "state", "bound", "expected"),
     [
-        ("cuda:nccl", ["cpu", "cuda:3"], "cuda:1", "cuda:3"),
+        ("cuda:nccl", ["cpu", "cuda:3"], "cuda:1", "cuda:1"),
+        ("cuda:nccl", ["cpu", "cuda:3"], None, "cuda:3"),
         ("cuda:nccl", ["cpu"], "cuda:1", "cuda:1"),
         ("cuda:nccl", ["cpu"], None, "cuda"),
         ("cpu:gloo,cuda:nccl", ["cuda:3"], None, "cpu"),
     ],
 )
-def test_messages_go_to_the_states_device_and_then_the_groups(backends, state, bound, expected):
+def test_messages_go_to_the_groups_device_and_then_the_states(backends, state, bound, expected):
     group = mock.Mock(bound_device_id=bound and torch.device(bound))
     with mock.patch.object(dist, "get_backend_config", return_value=backends):
         assert message_device(group, [*map(torch.device, state)]) == torch.device(expected)

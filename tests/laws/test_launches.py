@@ -53,19 +53,3 @@ def test_11_what_comes_from_the_host_does_not_block(row, accelerator):
     for _ in range(5):
         expected.update(preds, *others, sample_weight=weight)
     assert_same(metric.compute(), expected.compute())
-
-
-@for_rows(lambda row: row.fixed_size)
-def test_11_a_graph_of_an_update_goes_on_adding(row, accelerator):
-    data = row.draw(accelerator.device)
-    batch = [tensor.clone() for tensor in part(data, 0, 4)]
-    metric = fed(row.make(), batch, batch)
-    with accelerator.capture() as replay:
-        metric.update(*batch)
-    for _ in range(2):
-        metric.reset()
-        for start in range(0, 12, 4):
-            for memory, values in zip(batch, part(data, start, start + 4), strict=True):
-                memory.copy_(values)
-            replay()
-        assert_same(metric.compute(), row.reference(*part(row.draw(), 0, 12)))

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import io
+import os
 import pickle
 import warnings
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import torchmetrics_lite as tml
+from tests.accelerator.compiled import ReducedOverhead
 from tests.laws.table import all_rows, assert_same, fake_cuda_works, fed, part
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import options_of
@@ -20,6 +22,7 @@ from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.wrappers.abstract import source_of
 
 ROWS = all_rows()
+THOROUGH = os.environ.get("TML_THOROUGH") == "1"
 
 
 def for_rows(wanted=lambda row: True):
@@ -132,6 +135,8 @@ def test_3_no_host_wait(row, device):
     data = row.draw(device)
     weight = torch.ones(len(data[0]), device=device)
     metric = row.make().to(device) if device.type == "cuda" else None
+    if metric is not None:  # a twin's first use may wait
+        fed(row.make(), data).update(*data, **({"sample_weight": weight} if row.weighted else {}))
     with waits_forbidden(device) as put:
         metric, batch = metric or row.make(), map_tensors(put, data)
         metric.update(*batch)
@@ -318,17 +323,13 @@ def test_a_model_that_holds_one_can_be_scripted(row):
 
 @for_rows(lambda row: row.fixed_size and stands_for_its_statistic(row))
 def test_10_it_compiles(row, device):
-    graphs = []
-    torch.compiler.reset()
     metric, data = row.make().to(device), row.draw(device)
-    update = torch.compile(
-        metric.update, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward
-    )
+    update = ReducedOverhead(metric.update, device)
     for _ in range(2):
         metric.reset()
         for start in range(0, 12, 4):
             update(*part(data, start, start + 4))
-    assert len(graphs) <= 2
+    assert len(update.graphs) <= 2
     assert_same(metric.compute(), fed(row.make(), part(data, 0, 12)).compute())
     if row.spoil:
         bad, argument = row.spoil(*row.draw(device))

@@ -5,7 +5,6 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -152,7 +151,7 @@ class BinnedScores(Folded):
         scores, amounts = comparable(scores), screen.amounts(weight)
         row = target
         if self.task != "binary":
-            places = self._constants.get(np.arange(self.columns), torch.int64, scores.device, "columns")
+            places = self._constants.get(range(self.columns), torch.int64, scores.device)
             row = torch.add(target[:, None] == places if self.task == "multiclass" else target, places, alpha=2)
         if self.task == "multiclass" and amounts is not None:
             amounts = amounts[:, None].expand(scores.shape).contiguous()

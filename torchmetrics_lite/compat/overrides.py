@@ -19,7 +19,7 @@ from torchmetrics_lite.core.metric import Metric
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.results import chosen_dtype, is_chosen
 from torchmetrics_lite.distributed.groups import group_size, in_a_process_group
-from torchmetrics_lite.tensors.devices import capturing
+from torchmetrics_lite.tensors.streams import capturing
 
 T = TypeVar("T")
 

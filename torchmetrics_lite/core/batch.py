@@ -14,8 +14,8 @@ from torch import Tensor
 from torchmetrics_lite.core.columns import Columns, Fresh, is_small, tensor
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.tensors.devices import capturing
 from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.streams import capturing
 from torchmetrics_lite.tensors.tiles import TILE
 
 # What batches must have in common to be joined: for each column its type, its trailing shape and its device.

@@ -119,6 +119,23 @@ def merged(statistic: Statistic, many: Iterable[Parts], device: torch.device) ->
     return total if faults is None else {**total, FAULTS: Counted(faults)}
 
 
+def as_named(parts: Parts) -> list[tuple[str, Tensor]]:
+    """The tensors of `merged` parts, each under the name of its field."""
+    tensors = {name: part.counts if name == FAULTS else part for name, part in parts.items()}
+    return [(name, chunk) for name, part in tensors.items() for chunk in (part if isinstance(part, list) else [part])]
+
+
+def from_named(statistic: Statistic, named: list[tuple[str, Tensor]]) -> Parts:
+    """This undoes `as_named`."""
+    parts: Parts = {}
+    for name, tensor in named:
+        if isinstance(statistic.layout.get(name), Rows):
+            parts.setdefault(name, []).append(tensor)
+        else:
+            parts[name] = Counted(tensor) if name == FAULTS else tensor
+    return parts
+
+
 def in_tiles(statistic: Statistic, measure: Any, tensors: Sequence[Any], size: int = TILE, whole: Any = None) -> Parts:
     """`measure(*tensors)`, taken over tiles of about `size` elements, so that its temporaries stay small.
 

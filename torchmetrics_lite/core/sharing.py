@@ -9,6 +9,7 @@ from typing import Any
 
 from torchmetrics_lite.core.statistic import Statistic, detail_of, with_detail
 from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.tensors.compiled import outside_graphs
 
 Group = list[Any]  # of metrics, each with a `_statistic` and a `_tally`
 
@@ -56,6 +57,7 @@ def give(group: Group, data: Tally) -> None:
         hold(group, receiver)
 
 
+@outside_graphs
 def clear(group: Group) -> None:
     """Give the group one empty tally."""
     give(group, Tally(union_of(group), group[0]._tally.state.device))

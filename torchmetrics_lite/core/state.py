@@ -12,9 +12,10 @@ from torchmetrics_lite.core.fields import Fault, Rows, Sum
 from torchmetrics_lite.core.parts import device_for, each, findings_in, placed
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.tensors.commit import Write
-from torchmetrics_lite.tensors.devices import any_derivative, capturing, send, widen
+from torchmetrics_lite.tensors.devices import any_derivative, send, widen
 from torchmetrics_lite.tensors.memory import joined_rows
-from torchmetrics_lite.tensors.parts import FAULTS, Counted, Parts
+from torchmetrics_lite.tensors.parts import FAULTS, Cells, Counted, Parts
+from torchmetrics_lite.tensors.streams import StreamOrder, capturing
 
 T = TypeVar("T")
 
@@ -38,6 +39,9 @@ class State:
         self.damaged = False  # a write failed after another had been made
         self.captured = False  # a CUDA graph writes to these tensors, so they must not be replaced
         self.counts_graphs = False  # whether compiled or captured code has added to it
+        self.settled = False  # whether compiled code may add to it in place: see `settle`
+        self.spare: dict[str, Any] = {}  # the tensors that compiled code added to before the last reset
+        self.order = StreamOrder(device)
         self.addresses: dict[str, Any] = {}  # where the CPU's loops remember the tensors' memory
         self.fields = {name: field for name, field in statistic.layout.items() if name not in statistic._fault_fields}
         self.rows = [name for name, field in self.fields.items() if isinstance(field, Rows)]
@@ -47,6 +51,11 @@ class State:
         """The tensors themselves, as parts."""
         faults = {FAULTS: Counted(self.tensors[FAULTS])} if self.statistic._fault_fields else {}
         return {**{name: self.tensors[name] for name in self.fields}, **faults}
+
+    def held(self) -> list[Tensor]:
+        """Every tensor that it has."""
+        entries = [*self.tensors.values(), *self.spare.values()]
+        return [tensor for entry in entries for tensor in (entry if isinstance(entry, list) else [entry])]
 
     def join_rows(self) -> None:
         """Make each table of rows one chunk, so that it is not held twice while it is read."""
@@ -78,6 +87,26 @@ class State:
         if not self.seen:
             writes.append(partial(setattr, self, "seen", True))
         return writes
+
+    def takes_in_place(self, parts: Parts) -> bool:
+        """Whether to add the parts would replace none of its tensors."""
+        for name, part in parts.items():
+            if name in self.fields and isinstance(part, (Tensor, Cells)):
+                state = self.tensors[name]
+                if self.fields[name].open and not state.numel() and part.numel():  # type: ignore[union-attr]
+                    return False
+                if part.is_floating_point() and not state.is_floating_point():
+                    return False
+        return device_for(parts, self.device) == self.device
+
+    def settle(self) -> None:
+        """Let compiled code add in place from now on. New memory would have its CUDA graphs recorded again."""
+        spare, self.spare = self.spare, {}
+        for name, old in () if self.captured else spare.items():
+            if (new := self.tensors.get(name)) is not None and _form(new) == _form(old):
+                self.tensors[name] = old.copy_(new)
+        self.order.expect_graphs()
+        self.settled = True
 
     def guarded(self, writes: list[Write]) -> list[Write]:
         """The writes, such that the state counts as damaged if one fails. A lone one may follow another tally's."""
@@ -127,7 +156,7 @@ class State:
         if is_compiling():
             self.tensors, self.device, self.on_cpu = tensors, device, False
         else:
-            vars(self).update(tensors=tensors, device=device, on_cpu=False)
+            vars(self).update(tensors=tensors, device=device, on_cpu=False, order=StreamOrder(device), spare={})
 
     def _fitted(self, name: str, part: Any, writes: list[Write]) -> Tensor:
         """A field's state in a tensor that the part can be written into. If that is new, `writes` put it in place."""
@@ -160,6 +189,10 @@ class State:
         if device != self.device:
             raise RuntimeError(_NEEDS_WARM_UP)
         self.captured = True
+
+
+def _form(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.dtype, tensor.device
 
 
 def _outside_inference(make: Callable[[], T]) -> T:

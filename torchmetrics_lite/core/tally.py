@@ -6,18 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.core.batch import BACKLOG_BYTES, Batch, Kind, batch_of, batch_to_wait, joined, measured
 from torchmetrics_lite.core.columns import are_plain, plain_arguments
-from torchmetrics_lite.core.parts import check_fit, device_for, merged
+from torchmetrics_lite.core.parts import as_named, check_fit, device_for, from_named, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
 from torchmetrics_lite.core.totals import CPU, Flag, Totals, known
 from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
-from torchmetrics_lite.tensors.devices import capturing, send
+from torchmetrics_lite.tensors.compiled import address_of, hand_over, outside_graphs
+from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.streams import capturing
 
 DAMAGED = "the state is damaged, since an error came while a batch was being added. Call reset(), or load saved state."
 
@@ -46,7 +48,8 @@ class Tally:
         self._kind: Kind = []
         self._waiting: list[Any] = []
         self._filled = 0
-        self._behind: list[Parts] = []  # rows from compiled code, which cannot measure the backlog, wait here in order
+        self._behind: list[Parts] = []  # from compiled code: see `receive`
+        self._address = address_of(self) if self.state.tensors and not is_dynamo_compiling() else None
         self._recalled: tuple[Any, Flag] | None = None  # see `ever`
 
     @classmethod
@@ -71,7 +74,7 @@ class Tally:
             else:
                 batch = batch_of(parts, 1, None, True)
             if batch.copies is None and not (batch.from_twin and (not statistic._is_open or self._would_merge(batch))):
-                check_fit(statistic, batch.parts, state.tensors)
+                check_fit(statistic, batch.parts, {} if state.rows and is_compiling() else state.tensors)
         except (TypeError, ValueError) as error:
             raise metric._named_error(error) from error.__cause__
         if batch.from_twin:  # it has no fault, and moves no state
@@ -114,24 +117,42 @@ class Tally:
         if batch.from_twin and self._would_merge(batch):
             state = self.state
             return partial(merge_parts, state.tensors, state.addresses, self.statistic._merges, batch.parts, self)
+        if not self.state.on_cpu:
+            self._follow()
         if batch.kind is self._kind:  # as it was when the batch was taken, unless another thread has changed it
             if self._filled + batch.size > BACKLOG_BYTES:
                 self._catch_up()
             self._filled += batch.size
             return partial(self._waiting.append, batch.copies)
         state, parts, self._recalled = self.state, self._parts_of(batch), None
-        if state.rows and self._waiting and is_compiling():
-            self._filled = BACKLOG_BYTES
-            writes = [partial(self._behind.append, merged(self.statistic, [parts], state.device))]
-        else:
-            if batch.kind is not None or state.rows:  # the backlog is of one kind, and rows keep their order
-                self._catch_up()
-            writes = state.guarded(state.writes(parts))
+        if is_dynamo_compiling() and self._address is not None and not (state.settled and state.takes_in_place(parts)):
+            if state.settled:  # an assignment is made after the graph has run, and so after `receive`
+                state.settled = False
+            named = as_named(merged(self.statistic, [parts], device_for(parts, state.device)))
+            return partial(hand_over, self._address, named, batch.updates)
+        if batch.kind is not None or state.rows:  # the backlog is of one kind, and rows keep their order
+            self._catch_up()
+        writes = state.guarded(state.writes(parts))
         if is_compiling() or (state.captured and capturing()):
             writes += state.counting(batch.updates)
         else:
             writes.append(partial(setattr, self, "_added", self._added + batch.updates))
         return as_one(writes if batch.kind is None else [*writes, partial(setattr, self, "_kind", [*batch.kind])])
+
+    def receive(self, named: list[tuple[str, Tensor]], updates: int) -> None:
+        """Add the parts that compiled code hands over, as it does with rows and with whatever needs new state.
+
+        A graph that was compiled for settled state may be writing to that right now. Its parts wait for the next step.
+        """
+        parts = from_named(self.statistic, named)
+        with self.lock:
+            check_fit(self.statistic, parts, self.state.tensors)
+            self._follow()
+            commit([partial(self._behind.append, parts), partial(setattr, self, "_added", self._added + updates)])
+            if not self.state.settled:
+                self._catch_up()
+                if not self.state.rows:
+                    self.state.settle()
 
     def as_one_batch(self, batches: list[Batch]) -> Batch:
         """Several batches that were taken before any was added. Each `write` must see the state that it changes."""
@@ -147,6 +168,7 @@ class Tally:
             check_fit(self.statistic, parts, self.state.tensors)
             self.add(batch_of(parts, 0))
 
+    @outside_graphs
     def totals(self) -> Totals:
         """A snapshot of all the data.
 
@@ -157,6 +179,7 @@ class Tally:
             if self.state.damaged:
                 raise RuntimeError(DAMAGED)
             if self.state.rows:
+                self._follow()
                 self._catch_up()
                 self.state.join_rows()
             return self.copy()
@@ -179,6 +202,8 @@ class Tally:
     def updates(self) -> int:
         """How many batches have been added. Merged and loaded data do not count."""
         added, waiting, state = self._added, self._waiting, self.state
+        if state.counts_graphs:
+            locked([self.lock], self._follow)
         return added + len(waiting) + self.correction + (state.graph_updates() if state.counts_graphs else 0)
 
     def ever(self, name: str, own: Flag, of: list[Any] | None = None) -> Flag:
@@ -189,9 +214,11 @@ class Tally:
         """
         if own is True and of is None:
             return True
-        if own is False and of is None and not self._waiting:  # there is nothing to spare
+        if own is False and of is None and not (self._waiting or self._behind):  # there is nothing to spare
             return known(self.state.tensors[name]) if self.state.seen else False
         state, recalled, last = self.state, self._recalled, self._waiting[-1:]
+        if not state.on_cpu:
+            locked([self.lock], self._follow)
         in_a_graph = is_compiling() or state.captured or (not state.on_cpu and capturing())
         if own is True or not state.seen:
             earlier: Flag = False
@@ -210,6 +237,7 @@ class Tally:
             self._recalled = of, answer
         return answer
 
+    @outside_graphs
     def copy(self, statistic: Statistic | None = None) -> "Tally":
         """An independent tally with the same data, perhaps for a `statistic` with less detail."""
         if statistic is not None and detail_of(statistic) != detail_of(self.statistic):
@@ -219,6 +247,7 @@ class Tally:
             return other
 
         def copied() -> Tally:
+            self._follow()
             other = Tally(statistic or self.statistic, state=self.state.copy())
             other._waiting, other._behind, other.warned = list(self._waiting), list(self._behind), set(self.warned)
             other._kind, other._filled, other._added = self._kind, self._filled, self._added
@@ -227,25 +256,32 @@ class Tally:
 
         return locked([self.lock], copied)
 
+    @outside_graphs
     def move(self, device: torch.device) -> None:
         """Move the state to `device`."""
 
         def moving() -> None:
+            self._follow()
             self._catch_up()
             commit([partial(setattr, self, "state", self.state.copy(device)), partial(setattr, self, "_kind", [])])
 
         locked([self.lock], moving)
 
+    @outside_graphs
     def replace(self, other: "Tally") -> None:
         """Hold the data of a new tally in place of ours. If a CUDA graph adds to our tensors, it goes into those."""
 
         def replacing() -> None:
+            self._follow()
+            other._follow()
+            if other.state.device == self.state.device:
+                other.state.spare = self.state.tensors if self.state.settled else self.state.spare
             if self.state.captured and detail_of(other.statistic) == detail_of(self.statistic):
                 other._catch_up()
                 commit(self.state.emptying())
                 commit(self.state.writes(other.state.parts()) if other.seen else [])
                 other.state, other._kind = self.state, []
-            data = {name: value for name, value in vars(other).items() if name not in ("readers", "lock")}
+            data = {name: value for name, value in vars(other).items() if name not in ("readers", "lock", "_address")}
             commit([partial(setattr, self, name, value) for name, value in data.items()])
 
         locked([self.lock], replacing)
@@ -266,17 +302,26 @@ class Tally:
         """A batch that was to wait has no parts yet."""
         return measured(self.statistic, joined([batch.copies], batch.kind)) if batch.parts is None else batch.parts
 
+    def _follow(self) -> None:
+        """Queue what comes next after all that other streams do with the data. The caller holds the lock."""
+        if not is_compiling():
+            self.state.order.follow(self._held)
+
+    def _held(self) -> list[Tensor]:
+        waiting = [column for copies in self._waiting for column in copies]
+        behind = [tensor for parts in self._behind for _, tensor in as_named(parts)]
+        others = [*waiting, *behind, self._recalled and self._recalled[1]]
+        return [*self.state.held(), *(held for held in others if isinstance(held, Tensor) and not held.is_cpu)]
+
     def _catch_up(self) -> None:
         """Measure and add all that waits. The caller holds the lock."""
-        if not self._waiting:
-            return
-        if is_compiling():
-            torch.compiler.disable(self._catch_up)()
+        if not (self._waiting or self._behind):
             return
         if not self.state.on_cpu and capturing():
             raise RuntimeError("A metric's state cannot be read while a CUDA graph is captured.")
-        many = [measured(self.statistic, joined(self._waiting, self._kind)), *self._behind]
-        parts = merged(self.statistic, many, self.state.device) if self._behind else many[0]
+        many = [measured(self.statistic, joined(self._waiting, self._kind))] if self._waiting else []
+        many += self._behind
+        parts = many[0] if len(many) == 1 else merged(self.statistic, many, device_for(many[-1], self.state.device))
         emptied = {"_added": self._added + len(self._waiting), "_waiting": [], "_behind": [], "_filled": 0}
         commit(self.state.guarded([*self.state.writes(parts), partial(vars(self).update, emptied)]))
 

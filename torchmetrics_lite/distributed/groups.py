@@ -24,16 +24,17 @@ def group_size(process_group: Any = None) -> int:
 
 
 def message_device(process_group: Any, state_devices: Sequence[torch.device]) -> torch.device:
-    """Where a group's messages go: the CPU if it serves that, else the state's device, else the one it is bound to.
+    """Where a group's messages go: the CPU if it serves that, else the one it is bound to, else the state's device.
 
-    The current device comes last. A program that never sets it would send every rank's messages to GPU 0.
+    NCCL refuses any but the one it is bound to. The current device comes last: a program that never sets it would send
+    every rank's messages to GPU 0.
     """
     # "gloo", "nccl" or, for several back ends, "cpu:gloo,cuda:nccl".
     served = [pair.partition(":")[0] for pair in dist.get_backend_config(process_group).split(",")]
     if "cpu" in served:
         return torch.device("cpu")
     bound = getattr(dist.group.WORLD if process_group is None else process_group, "bound_device_id", None)
-    choices = [device for device in [*state_devices, bound] if device is not None and device.type in served]
+    choices = [device for device in [bound, *state_devices] if device is not None and device.type in served]
     return choices[0] if choices else torch.device(served[0])
 
 

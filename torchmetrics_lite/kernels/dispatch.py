@@ -13,7 +13,8 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.kernels.cuda.trials import assert_alike, variant_of, waits_allowed
-from torchmetrics_lite.tensors.devices import capturing, has_derivative, on_host
+from torchmetrics_lite.tensors.devices import has_derivative, on_host
+from torchmetrics_lite.tensors.streams import capturing
 
 F = TypeVar("F", bound=Callable[..., Any])
 

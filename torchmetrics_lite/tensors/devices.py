@@ -10,9 +10,16 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
+from torchmetrics_lite.tensors.streams import capturing, current_stream, take_over
+
 # Device types with no float64, where a copy from the host that does not block can read freed memory.
 _LIKE_MPS = {"mps"}
 _WITH_AUTOCAST = {"cpu", "cuda", "mps", "xpu"}
+
+_NO_COPY_IN_A_GRAPH = (
+    "A CUDA graph cannot hold a copy from the host's ordinary memory. Give the metric tensors that are on the GPU, and "
+    "update it once before the capture."
+)
 
 
 def wide(device: torch.device) -> torch.dtype:
@@ -62,8 +69,11 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     if on_host(tensor):
         if tensor.ndim == 0 and not has_derivative(tensor):  # a number travels as the argument of a kernel
             return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
-        if tensor.is_pinned():  # ordinary memory is staged at once, but this would be read after its owner reuses it
-            tensor = tensor.clone()
+        if capturing():  # each replay reads the host's memory again
+            if not tensor.is_pinned():
+                raise RuntimeError(_NO_COPY_IN_A_GRAPH)
+        elif tensor.is_pinned():  # ordinary memory is staged at once, but this would be read after its owner reuses it
+            tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True).copy_(tensor)
     return tensor.to(device, non_blocking=device.type not in _LIKE_MPS)
 
 
@@ -76,14 +86,6 @@ def fetch(tensor: Tensor) -> Callable[[], Tensor | None] | None:
     return lambda: copy if done.query() else None
 
 
-def capturing() -> bool:
-    """Whether operators are being recorded into a CUDA graph instead of run."""
-    try:
-        return not is_compiling() and torch.cuda.is_current_stream_capturing()
-    except RuntimeError:  # there is no CUDA
-        return False
-
-
 class Constants:
     """Small tensors that never change, made once for each device: to make one there is a launch, or a copy.
 
@@ -91,24 +93,41 @@ class Constants:
     """
 
     def __init__(self) -> None:
-        self._made: dict[tuple[Any, torch.dtype, torch.device], Tensor] = {}
+        self._made: dict[tuple[Any, torch.dtype, torch.device], tuple[Tensor, list[torch.Stream]]] = {}
 
-    def get(self, values: Any, dtype: torch.dtype, device: torch.device, name: str | None = None) -> Tensor:
-        """A number, a tuple of numbers or, under a `name`, an array, as a tensor that must not be written to."""
+    def get(self, values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """A number, a tuple of numbers, a `range` or the bytes of float64s, as a tensor that must not be written to."""
         if is_compiling():
-            return _made(values, dtype, device)
-        key = (values if name is None else name, dtype, device)
-        if (tensor := self._made.get(key)) is None:
-            with torch.inference_mode(False):  # autograd may have to save it
-                tensor = _made(values, dtype, device)
-            if tensor.is_cpu or not capturing():  # a captured kernel has not run yet
-                self._made[key] = tensor
+            return _compiled_in(values, dtype, device) if type(values) is bytes else _made(values, dtype, device)
+        if (entry := self._made.get(key := (values, dtype, device))) is not None:
+            tensor, streams = entry
+            if streams and (stream := current_stream(device)) not in streams and not capturing():
+                take_over(stream, streams[0], [tensor])  # type: ignore[arg-type]
+                streams.append(stream)  # type: ignore[arg-type]
+            return tensor
+        with torch.inference_mode(False):  # autograd may have to save it
+            narrowed = type(values) is bytes and dtype != wide(device)  # so one copy from the host serves all types
+            tensor = self.get(values, wide(device), device).to(dtype) if narrowed else _made(values, dtype, device)
+        if tensor.is_cpu or not capturing():  # a captured kernel has not run yet
+            self._made[key] = tensor, [] if (stream := current_stream(device)) is None else [stream]
         return tensor
 
 
 def _made(values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
-    if isinstance(values, np.ndarray):
-        return send(torch.from_numpy(values).to(dtype, copy=True), device)
+    if type(values) is bytes:
+        return send(torch.from_numpy(np.frombuffer(values).copy()), device)
+    if isinstance(values, range):
+        return torch.arange(values.start, values.stop, values.step, dtype=dtype, device=device)
     if isinstance(values, tuple):
-        return send(torch.tensor(values, dtype=dtype, device="cpu"), device)
+        return torch.stack([_made(value, dtype, device) for value in values])
     return torch.full((), values, dtype=dtype, device=device)
+
+
+def _compiled_in(values: bytes, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """`torch.compile` runs this once, as it traces, and makes the result a constant of the graph."""
+    with torch.inference_mode(False):
+        return torch.from_numpy(np.frombuffer(values).copy()).to(dtype).to(device)
+
+
+# What `torch.compiler.assume_constant_result` does, without the second that it takes to import the compiler.
+_compiled_in._dynamo_marked_constant = True  # type: ignore[attr-defined]

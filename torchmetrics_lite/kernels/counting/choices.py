@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,6 +26,6 @@ def choose(preds: Tensor, target: Tensor, top_k: int, constants: Constants) -> C
     classes = preds.shape[1]
     column = target.long().clamp(0, classes - 1).unsqueeze(1)
     own_score = preds.gather(1, column)
-    labels = constants.get(np.arange(classes), torch.int64, preds.device, f"{classes} labels")
+    labels = constants.get(range(classes), torch.int64, preds.device)
     lower = labels.view(-1, *[1] * (target.ndim - 1)) < column
     return Choice(best, best_score, torch.where(lower, preds >= own_score, preds > own_score).sum(1))

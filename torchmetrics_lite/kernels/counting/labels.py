@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,6 +46,6 @@ def label_cells(
         index = 3 * screen.labels("bad_preds", preds, 2)
     index = index.add_(target, alpha=4)
     if decision.labels is not None:
-        starts = constants.get(8 * np.arange(decision.labels), torch.int64, index.device, "label starts")
+        starts = constants.get(range(0, 8 * decision.labels, 8), torch.int64, index.device)
         index = index.add_(starts.view(-1, *[1] * (index.ndim - 2)))
     return {"counts": Cells(Scatter(index, screen.amounts(weight))), "logits": logits, **screen.parts()}

@@ -56,6 +56,7 @@ class Grid(NamedTuple):
     logits: np.ndarray
     first: float
     step: float
+    packed: bytes  # the probabilities and then the logits, as `Constants` takes them
 
     @classmethod
     @quiet
@@ -63,10 +64,11 @@ class Grid(NamedTuple):
         cuts = np.arange(thresholds) / (thresholds - 1) if isinstance(thresholds, int) else np.sort(thresholds)
         step = (cuts[-1] - cuts[0]) / max(len(cuts) - 1, 1)
         even = step > 1e-6 and np.abs(cuts - cuts[0] - step * np.arange(len(cuts))).max() < step / 8
-        return cls(cuts, _least_logits(cuts), float(cuts[0]), float(step) if even else 0.0)
+        logits = _least_logits(cuts)
+        return cls(cuts, logits, float(cuts[0]), float(step) if even else 0.0, np.append(cuts, logits).tobytes())
 
     def cuts(self, logits: bool, dtype: torch.dtype, device: torch.device, constants: Constants) -> Tensor:
-        return constants.get(self.logits if logits else self.probabilities, dtype, device, f"cuts {logits}")
+        return constants.get(self.packed, dtype, device).view(2, -1)[int(logits)]
 
     def for_loops(self) -> tuple[Tensor, Tensor, float]:
         return torch.from_numpy(self.probabilities), torch.from_numpy(self.logits), self.step
