@@ -53,12 +53,13 @@ class Meter(TorchDispatchMode):
     """Counts the operators that launch a kernel, the host waits, the bytes written and the peak of new memory.
 
     Work that touches only the CPU is left out, unless `cpu` is set. What an operator does inside is not seen.
+    `blank` is the bytes of memory that was made with no values, as it is for a kernel in Triton to fill.
     """
 
     def __init__(self, cpu=False):
         super().__init__()
         self.cpu, self.operators, self.waits = cpu, [], []
-        self.written = self.peak = self._live = 0
+        self.written = self.blank = self.peak = self._live = 0
 
     @property
     def launches(self):
@@ -78,6 +79,8 @@ class Meter(TorchDispatchMode):
         if name not in _NO_KERNEL:
             self.operators.append(name)
             self.written += sum(tensor.numel() * tensor.element_size() for tensor in outputs)
+        elif "empty" in name:
+            self.blank += result.numel() * result.element_size()
         if not operator._schema.is_mutable and name != "_unsafe_view":
             for tensor in outputs:
                 self._allocate(tensor.untyped_storage())

@@ -27,6 +27,7 @@ def aggregator(cls, reduce):
         lenient={"nan_strategy": "warn"},
         other={"nan_strategy": "ignore"},
         call_launches=18,
+        triton_launches=4,
     )
 
 

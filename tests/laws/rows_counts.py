@@ -66,7 +66,18 @@ def row(name, task, *, form=False, extra=(), labels=False, spoil=nan_preds, laun
         note="labels" * labels,
         update_launches=10 if "top_k" in options else 4,
         call_launches=launches or (28 if task == "binary" else 40),
+        triton_launches=triton_launches(name, options),
     )
+
+
+def triton_launches(name, options):
+    if name == "ExactMatch":
+        return None
+    if name in ("StatScores", "CohenKappa", "MatthewsCorrCoef") or "multidim_average" in options:
+        return 36 if name == "MatthewsCorrCoef" else 22
+    if name in ("ConfusionMatrix", "HammingDistance", "JaccardIndex") or options.get("average", "micro") is None:
+        return 17 if name == "JaccardIndex" else 12
+    return 6
 
 
 def averaged(name, average):

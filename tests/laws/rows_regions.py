@@ -39,6 +39,7 @@ def region(cls, kind, spoil=nan_preds, launches=60, **options):
         logits=options.get("num_classes") == 1,
         note=kind,
         call_launches=launches,
+        triton_launches=50 if launches > 70 else 13,  # float masks of several classes are first taken apart by torch
     )
 
 

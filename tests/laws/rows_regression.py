@@ -10,6 +10,7 @@ from tests.laws.rows_counts import nan_preds
 from tests.laws.table import Row
 from tests.regression.reference import regression_metric
 from torchmetrics_lite import functional
+from torchmetrics_lite.regression.errors import Errors
 
 
 def draw(*shape):
@@ -32,6 +33,7 @@ def error(cls, function, score, shape=(), spoil=nan_preds, **options):
 
     other = None if cls is tml.R2Score else {"num_outputs": 7}
     flags = {"other": other, "note": f"{shape}", "call_launches": 71 if cls is tml.R2Score else 18}
+    flags["triton_launches"] = 21 if cls is tml.R2Score else 6
     return Row(cls, options, partial(draw, *shape), reference, function, spoil, **flags)
 
 
@@ -64,9 +66,10 @@ def nan_p(p, q):
 def other(name, function, data=draw, spoil=nan_preds, launches=40, **options):
     stored = name == "SpearmanCorrCoef"
     reference, function = partial(regression_metric, name, **options), getattr(functional, function)
-    return Row(
-        getattr(tml, name), options, data, reference, function, spoil, fixed_size=not stored, call_launches=launches
-    )
+    cls = getattr(tml, name)
+    twinned = isinstance(cls(**options).statistic, Errors)
+    budgets = {"call_launches": launches, "triton_launches": (24 if launches > 50 else 11) if twinned else None}
+    return Row(cls, options, data, reference, function, spoil, fixed_size=not stored, **budgets)
 
 
 ROWS = [

@@ -34,6 +34,7 @@ class Row:
     note: str = ""
     update_launches: int = 4  # the most for a small batch on an accelerator, as a mean with the flushes
     call_launches: int = 40
+    triton_launches: int | None = None  # the most for a call on CUDA, if the statistic has a twin there
     call_waits: bool = False  # the size of the value depends on the data, so the host has to wait for it
 
     def make(self, **changes):

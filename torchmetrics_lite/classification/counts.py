@@ -12,14 +12,12 @@ from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.counting.choices import Choice, choose
-from torchmetrics_lite.kernels.counting.labels import Decision, label_cells
-from torchmetrics_lite.kernels.counting.pairs import count_pairs, linear_counts, pair_cells, predict
-from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
+from torchmetrics_lite.kernels.counting.choices import choose
+from torchmetrics_lite.kernels.counting.labels import Decision, count_labels
+from torchmetrics_lite.kernels.counting.pairs import Pairing, count_pairs, linear_counts
 from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number, one_of
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
-from torchmetrics_lite.tensors.screening import Screen
 from torchmetrics_lite.tensors.tiles import TILE
 
 VIEWED_CLASSES = 256  # up to so many, a metric that torchmetrics gives a `confmat` keeps the matrix for that view
@@ -55,6 +53,18 @@ class Counts(TaskStatistic):
                 f'multidim_average="samplewise" needs an extra dimension, but `preds` is {tuple(preds.shape)}.'
             )
 
+    def _counted(
+        self, count: Callable[..., Parts], inputs: Sequence[Any], options: Sequence[Any], size: int, whole: int | None
+    ) -> Parts:
+        """What the kernel `count` gives: by its twin on CUDA, or else over tiles."""
+
+        def as_parts(parts: Parts) -> Parts:  # a chunk in a list is stored with no copy
+            return {**parts, "counts": [parts["counts"]]} if self.samplewise else parts
+
+        if (parts := by_triton(count, *inputs, *options)) is not NotImplemented:
+            return as_parts(parts)
+        return self._in_tiles(lambda *tile: as_parts(count(*tile, *options)), inputs, size, whole)
+
     def _in_tiles(self, count: Callable[..., Parts], inputs: Sequence[Any], size: int, whole: int | None) -> Parts:
         parts = in_tiles(self, count, inputs, size, whole)
         if self.samplewise and len(parts["counts"]) > 1:  # each sample was cut into as many tiles
@@ -63,10 +73,6 @@ class Counts(TaskStatistic):
 
     def _by_sample(self, parts: Parts) -> Parts:
         return {**parts, "counts": [parts["counts"].per_sample(self.table_shape)]} if self.samplewise else parts
-
-
-def _as_rows(parts: Parts) -> Parts:
-    return {**parts, "counts": [parts["counts"]]}  # a chunk in a list is stored with no copy
 
 
 class ClassCounts(Counts):
@@ -116,37 +122,17 @@ class ClassCounts(Counts):
         return counts if counts is NotImplemented else {"counts": counts}
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *choice: Any) -> Parts:
-        if choice:
-            best_score, ahead, classes = choice
-            return self._count_choice(Choice(preds, best_score, ahead), target, weight, classes)
-        if preds.ndim == target.ndim:
-            return self._in_tiles(self._count, (preds, target, weight), TILE, None)
-        size = TILE * preds.shape[1]  # the best class needs no temporary
+        scored = preds.ndim > target.ndim
+        best_score, ahead, classes = choice or (None, None, preds.shape[1] if scored else _ANY_CLASSES)
+        table = "matrix" if self.matrix else "linear" if self.num_classes else "pooled"
+        pairing = Pairing(self.num_classes or classes, self.ignore_index, self.top_k, table, self.samplewise)
+        size = TILE * preds.shape[1] if scored else TILE  # the best class needs no temporary
         size = size if self.top_k == 1 else min(size, _TOP_K_TILE)
-        return self._in_tiles(self._count, (preds, target, weight), size, 1)
+        inputs = preds, target, weight, best_score, ahead
+        return self._counted(count_pairs, inputs, (pairing, self._constants), size, 1 if scored else None)
 
     def narrowed(self, totals: Totals) -> Parts:
         return {"counts": linear_counts(totals["counts"])}
-
-    def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        if self.num_classes and weight is None and self.top_k == 1 and not self.samplewise:
-            return count_pairs(preds, target, self.num_classes, self.ignore_index, self.matrix, self._constants)
-        if self.num_classes and self.top_k == 1 and self.samplewise:
-            return _as_rows(
-                pairs_by_sample(preds, target, weight, self.num_classes, self.ignore_index, self._constants)
-            )
-        choice = choose(preds, target, self.top_k, self._constants)
-        return self._count_choice(choice, target, weight, preds.shape[1] if preds.ndim > target.ndim else None)
-
-    def _count_choice(self, choice: Choice, target: Tensor, weight: Tensor | None, scored_classes: int | None) -> Parts:
-        screen, classes = Screen(self._constants), self.num_classes or scored_classes or _ANY_CLASSES
-        weight = screen.weights(weight)
-        target = screen.labels("bad_target", target, classes, self.ignore_index)
-        predicted = predict(screen, choice, target, classes, self.top_k)
-        if self.num_classes is None:
-            predicted, target = (predicted != target).long(), torch.zeros_like(target)
-        cells = pair_cells(predicted, target, screen.amounts(weight), self.num_classes or 2, self.matrix)
-        return self._by_sample({"counts": cells, **screen.parts()})
 
 
 class LabelCounts(Counts):
@@ -180,12 +166,8 @@ class LabelCounts(Counts):
         return loops.count_labels(preds, target, sample_weight, self._decision, self.samplewise)
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        return self._in_tiles(self._count, (preds, target, weight), TILE, None if self.task == "binary" else 1)
-
-    def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        if self.samplewise:
-            return _as_rows(labels_by_sample(preds, target, weight, self._decision, self._constants))
-        return label_cells(preds, target, weight, self._decision, self._constants)
+        options = self._decision, self.samplewise, self._constants
+        return self._counted(count_labels, (preds, target, weight), options, TILE, None if self.task == "binary" else 1)
 
 
 def counts_for(

@@ -20,6 +20,7 @@ from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen, comparable
+from torchmetrics_lite.tensors.tiles import TILE
 
 __all__ = ["ExactMatch"]
 
@@ -75,7 +76,10 @@ class LabelMatches(LabelCounts):
     def table_shape(self) -> tuple[int, ...]:
         return (2, 2)
 
-    def _count(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+    def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        return self._in_tiles(self._match, (preds, target, weight), TILE, 1)
+
+    def _match(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         screen, logits = Screen(self._constants), None
         weight = screen.weights(weight)
         true = screen.labels("bad_target", target, 2, self.ignore_index).bool()

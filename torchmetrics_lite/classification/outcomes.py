@@ -6,6 +6,7 @@ the batch did, so they are NumPy arrays or, pooled, Python's numbers. Operators 
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,10 @@ class Outcomes:
 
     def __iter__(self) -> Iterator[Amount]:
         return iter((self.tp, self.fp, self.tn, self.fn))
+
+
+# One true positive alone; then one false positive, one false negative and one true negative.
+UNITS = [Outcomes(tp, fp, fn, partial(float, tn)) for tp, fp, fn, tn in np.eye(4).tolist()]
 
 
 def share(part: Amount, whole: Amount, if_none: float = math.nan) -> Amount:

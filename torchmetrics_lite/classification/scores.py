@@ -9,8 +9,8 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.classification.counts import VIEWED_CLASSES, counts_for
-from torchmetrics_lite.classification.outcomes import Amount, Outcomes, class_mean, plus, share
-from torchmetrics_lite.classification.tables import outcomes_of, quick_outcomes
+from torchmetrics_lite.classification.outcomes import UNITS, Amount, Outcomes, class_mean, plus, share
+from torchmetrics_lite.classification.tables import outcomes_of, quick_outcomes, table_and_reading
 from torchmetrics_lite.classification.task import (
     AVERAGES,
     NO_SAMPLES,
@@ -22,6 +22,8 @@ from torchmetrics_lite.classification.task import (
 )
 from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.kernels.counting.ratios import Ratio, mean_ratio
+from torchmetrics_lite.kernels.dispatch import by_triton, has_triton
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.inputs import number, one_of
@@ -117,6 +119,8 @@ class CountScore(TaskMetric):
         pooled = self.average == "micro" or statistic.statistic.task == "binary"
         if statistic.from_twin and self._ratio_takes_arrays and (pooled or self.average == "macro"):
             outcomes = quick_outcomes(statistic, True) if pooled else statistic.once(quick_outcomes, False)
+        elif (value := self._in_one_launch(statistic, "micro" if pooled else self.average)) is not NotImplemented:
+            return value
         else:
             outcomes = statistic.once(outcomes_of, True, pooled)
         part, whole = self.ratio(outcomes)
@@ -131,6 +135,17 @@ class CountScore(TaskMetric):
                 return as_result(math.nan if none else values)
             return values.masked_fill(none[..., None] if values.ndim > none.ndim else none, math.nan)
         return as_result(values)
+
+    def _in_one_launch(self, totals: Totals, average: Average) -> Tensor:
+        """A call's one number by Triton, or NotImplemented. Since `ratio` is linear, four values describe it."""
+        if totals.follows is None or not self._ratio_takes_arrays or average in (None, "none") or totals.samplewise:
+            return NotImplemented
+        if not has_triton(totals["counts"]):
+            return NotImplemented
+        part, whole = zip(*map(self.ratio, UNITS), strict=True)
+        ignored = -1 if totals.ignored_class is None else totals.ignored_class
+        ratio = Ratio(part, whole, str(average), float(self.zero_division), self._undefined_without_samples, ignored)
+        return by_triton(mean_ratio, *table_and_reading(totals), ratio)
 
     def _why_nan(self) -> str | None:
         if not self._undefined_without_samples or (math.isnan(self.zero_division) and self.average != "micro"):

@@ -55,6 +55,14 @@ def label_counts(totals: Totals) -> Tensor:
     return torch.where(logits, counts.mT, counts)
 
 
+def table_and_reading(totals: Totals) -> tuple[Tensor, Tensor | None]:
+    """The first two arguments of `mean_ratio`, with as few launches as can be."""
+    if totals.statistic.task == "multiclass":
+        return totals.once(_linear), None
+    logits = holds_logits(totals)
+    return (label_counts(totals), None) if isinstance(logits, bool) else (totals["counts"], logits)
+
+
 def _class_outcomes(totals: Totals, floats: bool, pooled: bool) -> Outcomes:
     table, classes = totals.once(_linear), totals.statistic.columns
     if pooled:

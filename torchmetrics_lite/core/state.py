@@ -11,10 +11,10 @@ from torch.compiler import is_compiling
 from torchmetrics_lite.core.fields import Fault, Rows, Sum
 from torchmetrics_lite.core.parts import device_for, each, findings_in, placed
 from torchmetrics_lite.core.statistic import Statistic
-from torchmetrics_lite.tensors.commit import Write
+from torchmetrics_lite.tensors.commit import Write, with_sums_joined
 from torchmetrics_lite.tensors.devices import any_derivative, send, widen
 from torchmetrics_lite.tensors.memory import joined_rows
-from torchmetrics_lite.tensors.parts import FAULTS, Cells, Counted, Parts
+from torchmetrics_lite.tensors.parts import FAULTS, Cells, Counted, Parts, Screened
 from torchmetrics_lite.tensors.streams import StreamOrder, capturing
 
 T = TypeVar("T")
@@ -84,6 +84,8 @@ class State:
         if (findings := findings_in(self.statistic, parts)) is not None:
             found = send(findings.table(list(self.statistic._fault_fields)), device)
             writes += Fault.table_writes(self.tensors[FAULTS], found)
+            if type(findings) is Screened:
+                writes = with_sums_joined(writes)
         if not self.seen:
             writes.append(partial(setattr, self, "seen", True))
         return writes

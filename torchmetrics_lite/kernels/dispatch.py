@@ -78,6 +78,11 @@ def has_twins(tensor: Tensor) -> bool:
     return on_host(tensor) and uses_loops()
 
 
+def has_triton(tensor: Tensor) -> bool:
+    """Whether `by_triton` may take the tensor, for callers whose other arguments take work to make."""
+    return not is_compiling() and _uses_triton(tensor) and not _triton_failures and _setting() != "torch"
+
+
 def by_triton(definition: Callable[..., Any], first: Tensor, *args: Any) -> Any:
     """What a definition's twin on CUDA gives, or NotImplemented. Call it where the definition would run in tiles.
 
@@ -85,10 +90,11 @@ def by_triton(definition: Callable[..., Any], first: Tensor, *args: Any) -> Any:
     and yields small awkward ones of their types. At its first use with those types, the twin must give what the
     definition gives for each. This is the only time that the host waits, so a capture cannot be a first use.
     """
-    if is_compiling() or not _uses_triton(first) or _triton_failures or _setting() == "torch":
+    if not has_triton(first):
         return NotImplemented
     if not all(_is_plain_memory(value, first) for value in (first, *args) if isinstance(value, Tensor)):
         return NotImplemented
+    definition = getattr(definition, "__wrapped__", definition)  # of a `kernel`
     variant = definition, first.device, variant_of((first, *args))
     if variant not in _passed and capturing():
         return NotImplemented

@@ -14,7 +14,7 @@ from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments,
 from torchmetrics_lite.core.parts import in_tiles
 from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.kernels.sums.details import LOOP_DETAILS, Wanted, sum_details
 from torchmetrics_lite.kernels.sums.errors import ABSOLUTE, SQUARED, WEIGHT, sum_errors
 from torchmetrics_lite.kernels.sums.moments import DEVIATIONS, pooled_moments
@@ -117,6 +117,9 @@ class Errors(PairStatistic):
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
+        wanted = self.wanted(self._columns(target))
+        if (parts := by_triton(sum_details, preds, target, weight, wanted, self._constants)) is not NotImplemented:
+            return parts
         size = TILE if weight is None else TILE // 2  # weights double the temporaries
         if not self._plain:
             size = TILE // 4

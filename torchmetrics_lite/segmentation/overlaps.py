@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmetrics_lite.classification.outcomes import share
 from torchmetrics_lite.classification.task import TaskStatistic, as_read
 from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field, Rows, Sum, WideSum
 from torchmetrics_lite.core.parts import in_tiles, merged
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.counting.labels import Decision
-from torchmetrics_lite.kernels.counting.samples import labels_by_sample, pairs_by_sample
-from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.counting.labels import Decision, count_labels
+from torchmetrics_lite.kernels.counting.pairs import Pairing, count_pairs
+from torchmetrics_lite.kernels.counting.regions import region_scores, sum_regions
+from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.segmentation.masks import (
     masks_of_labels,
     masks_of_scores,
@@ -23,7 +23,7 @@ from torchmetrics_lite.segmentation.masks import (
     scored_pixels,
     with_classes,
 )
-from torchmetrics_lite.tensors.devices import wide, widen
+from torchmetrics_lite.tensors.devices import widen
 from torchmetrics_lite.tensors.inputs import as_tensor
 from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import TILE, tiles
@@ -153,23 +153,27 @@ class Overlaps(TaskStatistic):
             return {}
         tables, parts = self._tables(preds, target, weight)
         heaviest = None if weight is None else _heaviest(weight)
-        one_image, tables = preds.ndim == target.ndim == 2, tables.movedim(0, -1)
-        scores = self._scores(tables.to(wide(tables.device), copy=True), heaviest, one_image)
-        return {**parts, **self._summed(scores)}
+        one_image = preds.ndim == target.ndim == 2  # to IoU, as in torchmetrics
+        return {**parts, **self._scored(tables, heaviest, tuple(self.skipped(tables.shape[-1])), one_image)}
 
     def _tables(self, preds: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Parts]:
         """`[N, reading, 3, classes]` of hits, misses by true class and by predicted class; and the other parts."""
         classes, (given, true) = self._classes(preds, target), self._channels(preds, target)
         # Beside true labels, each pixel has one class, and floats give the best. All else is compared as masks.
         as_labels = classes > 1 and not true and (not given or preds.is_floating_point())
+        pairs = None, None, Pairing(classes, self.ignore_index, samplewise=True), self._constants
+        if as_labels and (parts := by_triton(count_pairs, preds, target, weight, *pairs)) is not NotImplemented:
+            return parts.pop("counts")[:, None], parts
         if not as_labels:
             preds, target = (x if has else with_classes(x, classes) for x, has in ((preds, given), (target, true)))
             weight = weight if true or weight is None else with_classes(weight, classes)
+            if (parts := self._masks_by_triton(preds, target, weight, given and true)) is not NotImplemented:
+                return _as_tables(parts.pop("counts"), classes == 1).expand(-1, self.readings, -1, -1), parts
         tables = []
 
         def count(preds: Tensor, target: Tensor, weight: "Tensor | None") -> Parts:  # torch 2.6 cannot trace a union
             if as_labels:
-                parts = pairs_by_sample(preds, target, weight, classes, self.ignore_index, self._constants)
+                parts = count_pairs(preds, target, weight, *pairs)
                 tables.append(parts.pop("counts")[:, None])
             else:
                 parts = self._count_masks(preds, target, weight, (given, true))
@@ -181,12 +185,20 @@ class Overlaps(TaskStatistic):
         whole = tables[0] if len(tables) == 1 else torch.cat(tables).unflatten(0, (len(target), -1)).sum(1)
         return whole.expand(-1, self.readings, -1, -1), parts
 
+    def _masks_by_triton(self, preds: Tensor, target: Tensor, weight: Tensor | None, both_masks: bool) -> Parts:
+        """One channel, and masks of integers, are counted as they are."""
+        classes, ignored = target.shape[1], self.ignore_index
+        floats = preds.is_floating_point() or target.is_floating_point()
+        if classes > 1 and (floats or not both_masks or (ignored is not None and 0 <= ignored < classes)):
+            return NotImplemented
+        decision = Decision.of(classes, 0.5, ignored, self.from_logits)
+        return by_triton(count_labels, preds, target, weight, decision, True, self._constants)
+
     def _count_masks(self, preds: Tensor, target: Tensor, weight: Tensor | None, channels: tuple[bool, bool]) -> Parts:
         classes, ignored = target.shape[1], self.ignore_index
         if classes == 1:
-            return labels_by_sample(
-                preds, target, weight, Decision.of(1, 0.5, ignored, self.from_logits), self._constants
-            )
+            decision = Decision.of(1, 0.5, ignored, self.from_logits)
+            return count_labels(preds, target, weight, decision, True, self._constants)
         given = scored_pixels(preds, None) if channels[0] else None
         true = scored_pixels(target, ignored) if channels[1] else None
         preds = masks_of_scores(preds, given) if channels[0] else masks_of_labels(preds)
@@ -199,38 +211,13 @@ class Overlaps(TaskStatistic):
             unmatched = _unmatched(preds, target, given, true, weight)
             if (fault := Fault.of(unmatched)) is not None:  # what neither side has counts for nothing
                 preds, target = (side.masked_fill(unmatched.unsqueeze(1), 0) for side in (preds, target))
-        parts = labels_by_sample(preds, target, weight, Decision.of(classes, 0.5, ignored, False), self._constants)
+        parts = count_labels(preds, target, weight, Decision.of(classes, 0.5, ignored, False), True, self._constants)
         if fault is None:
             return parts
         return {"counts": parts.pop("counts"), **merged(self, [parts, {"bad_preds": fault}], target.device)}
 
-    def _scores(self, tables: Tensor, weight: Tensor | None, one_image: bool) -> Parts:
-        """What each sample adds to the sums, with the samples last. It changes `tables`.
-
-        To IoU, as in torchmetrics, labels in two dimensions are `one_image`.
-        """
-        for label in self.skipped(tables.shape[2]):
-            tables[:, :, label] *= 0
-        hits, true, both = tables.swapaxes(0, 1)
-        true += hits
-        both += true + hits
-        present, dice, totals = torch.sign(both), share(2 * hits, both, 0), tables.sum(2)
-        means = (dice.sum(1), present.sum(1)), (2 * totals[:, 0], totals[:, 2]), ((dice * true).sum(1), totals[:, 1])
-        scores = {
-            "dice": [dice, present],
-            "samples": [*(share(part, whole, 0) for part, whole in means), torch.sign(totals[:, 2])],
-        }
-        if one_image:
-            hits, both = (side.sum(-1)[..., None] for side in (hits, both))
-        scores["iou"] = [share(hits, both - hits, 0), torch.sign(both) if one_image else present]
-        stacked = {name: torch.stack(rows, 1) for name, rows in scores.items()}
-        if weight is not None:
-            for name, score in stacked.items():
-                score *= weight.amax() if one_image and name == "iou" else weight
-        return {"pooled": tables, **stacked}
-
-    def _summed(self, scores: Parts) -> Parts:
-        return {name: score.sum(-1) for name, score in scores.items()}
+    def _scored(self, *arguments: Any) -> Parts:
+        return sum_regions(*arguments)
 
     def skipped(self, classes: int) -> list[int]:
         """The classes that have no score. A single channel is never the background."""
@@ -250,8 +237,8 @@ class SampleOverlaps(Overlaps):
     def fields(self) -> dict[str, Field]:
         return {**super().fields(), **{name: Rows(shape, torch.float64) for name, shape in self.shapes().items()}}
 
-    def _summed(self, scores: Parts) -> Parts:
-        return {name: score.movedim(-1, 0) for name, score in scores.items()}
+    def _scored(self, *arguments: Any) -> Parts:
+        return {name: score.movedim(-1, 0) for name, score in region_scores(*arguments).items()}
 
 
 def read(totals: Totals, name: str) -> Tensor:

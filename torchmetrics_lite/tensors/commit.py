@@ -6,11 +6,14 @@ before the first write or after the last.
 """
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
+import torch
+from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 T = TypeVar("T")
@@ -33,6 +36,21 @@ def commit(writes: list[Write]) -> None:
 def as_one(writes: list[Write]) -> Write:
     """One write that makes them all."""
     return partial(commit, writes) if is_dynamo_compiling() else partial(list, map(partial.__call__, writes))
+
+
+def with_sums_joined(writes: list[Write]) -> list[Write]:
+    """The writes, with the sums of like tensors last, in one launch for each type. CUDA needs them laid out alike."""
+    others, sums = [], defaultdict(list)
+    for write in writes:
+        if write.func is Tensor.add_ and _are_alike(*write.args):
+            sums[write.args[0].dtype].append(write.args)
+        else:
+            others.append(write)
+    return others + [partial(torch._foreach_add_, *zip(*pairs, strict=True)) for pairs in sums.values()]
+
+
+def _are_alike(state: Tensor, part: Tensor) -> bool:
+    return (state.dtype, state.shape, state.stride()) == (part.dtype, part.shape, part.stride())
 
 
 def new_lock() -> Any:

@@ -1,11 +1,12 @@
 """Counting binary decisions, as `[label, true, predicted as a probability, predicted as a logit]`."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from torchmetrics_lite.kernels.dispatch import kernel, loops
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
 from torchmetrics_lite.tensors.screening import Screen, comparable
@@ -26,12 +27,18 @@ class Decision(NamedTuple):
         return cls(labels, threshold, ignore_index, from_logits, logit)
 
 
-def label_cells(
-    preds: Tensor, target: Tensor, weight: Tensor | None, decision: Decision, constants: Constants
+def _by_loop(preds: Tensor, target: Tensor, weight: Any, decision: Decision, samplewise: bool, _: Constants) -> Parts:
+    parts = loops.count_labels(preds, target, weight, decision, True) if samplewise else NotImplemented
+    return parts if parts is NotImplemented else {**parts, "counts": parts["counts"][0]}
+
+
+@kernel(cpu=_by_loop, triton=True)
+def count_labels(
+    preds: Tensor, target: Tensor, weight: Tensor | None, decision: Decision, samplewise: bool, constants: Constants
 ) -> Parts:
     """The parts "counts" and "logits" and the faults, for scores or labels like the target.
 
-    The counts are Cells, whose first dimension is still the batch.
+    If they are samplewise, the counts are a tensor with a table for each sample.
     """
     screen, logits = Screen(constants), None
     weight = screen.weights(weight)
@@ -48,4 +55,6 @@ def label_cells(
     if decision.labels is not None:
         starts = constants.get(range(0, 8 * decision.labels, 8), torch.int64, index.device)
         index = index.add_(starts.view(-1, *[1] * (index.ndim - 2)))
-    return {"counts": Cells(Scatter(index, screen.amounts(weight))), "logits": logits, **screen.parts()}
+    cells = Cells(Scatter(index, screen.amounts(weight)))
+    counts = cells.per_sample((decision.labels or 1, 2, 2, 2)) if samplewise else cells
+    return {"counts": counts, "logits": logits, **screen.parts()}

@@ -21,6 +21,7 @@ from torch import Tensor
 from torchmetrics_lite.kernels.cuda.walk_triton import widened
 from torchmetrics_lite.tensors.parts import FAULTS, Parts, Screened
 
+TASK_FAULTS = ("bad_target", "bad_preds", "nan_preds", "bad_weight")  # those of classification, by their numbers
 INF = tl.constexpr(math.inf)
 _GREATEST = tl.constexpr(torch.finfo(torch.float64).max)
 
@@ -67,7 +68,7 @@ def screen_weights(found, FAULT: tl.constexpr, keep, weight):
 
 @triton.jit
 def screen_labels(found, FAULT: tl.constexpr, keep, labels, classes, ignored):
-    """As `Screen.labels`: `found`, the elements that still count, and int32 labels that are 0 for the others.
+    """As `Screen.labels`: `found`, the elements that still count, and int64 labels that are 0 for the others.
 
     `ignored` may be None.
     """
@@ -82,7 +83,7 @@ def screen_labels(found, FAULT: tl.constexpr, keep, labels, classes, ignored):
         if ignored is not None:
             keep &= wide != ignored
         good = (wide >= 0) & (wide < classes)
-    return refuse(found, FAULT, keep & ~good, labels), keep & good, tl.where(keep & good, wide, 0).to(tl.int32)
+    return refuse(found, FAULT, keep & ~good, labels), keep & good, tl.where(keep & good, wide, 0).to(tl.int64)
 
 
 @triton.jit

@@ -42,6 +42,13 @@ def awkward(like: Tensor | None, shape: Sequence[int], usual: Sequence[float], r
     return send(values[picks].to(like.dtype).view(*shape), like.device)
 
 
+def awkward_labels(like: Tensor, shape: Sequence[int], classes: int, ignore_index: int | None, faulty: bool) -> Any:
+    """Labels of the first and the last classes, with ignored ones among them."""
+    usual = sorted({*range(min(classes, 3)), *range(max(classes - 2, 0), classes)})
+    ignored = () if ignore_index is None else (ignore_index,)
+    return awkward(like, shape, usual, ignored + (-1, classes, 0.5, math.nan) * faulty)
+
+
 def awkward_weights(like: Tensor | None, shape: Sequence[int], faulty: bool) -> Any:
     """Weights, with padding among them."""
     return awkward(like, shape, (0, 0.25, 1, 1, 1.5, 2, 3), (-1, math.nan, math.inf) * faulty)

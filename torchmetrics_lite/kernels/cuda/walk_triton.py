@@ -23,7 +23,9 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 
 _PROGRAMS = 1024  # enough to fill a card
-_LEAST_TILES = 4  # for a program. A small batch then has one program, whose sums are final
+_FEW_TILES = 4  # one program takes so many alone, since its sums are then final
+_LONGEST = 1024  # elements in a tile
+_TRIFLE = 2**18  # bytes
 _SHORT = 32  # an inner dimension that would leave a tile nearly empty
 _MOST_CHUNKS = 65535  # of a grid's last dimension
 
@@ -56,7 +58,7 @@ def walk_over(tensors: Sequence[Any], block: int, chunks: int = 1, apart: bool =
     views = [t if t is None else (t, *next(steps), t.stride(1) if t.shape[1] > 1 else 0) for t in tensors]
     samples = outer if apart else 1
     tiles = outer // samples * middle * -(-inner // block)
-    pieces = max(min(tiles // _LEAST_TILES, _PROGRAMS // (samples * chunks), most), 1)
+    pieces = 1 if tiles <= _FEW_TILES else max(min(tiles, _PROGRAMS // (samples * chunks), most), 1)
     return Walk(views, (tiles, middle, inner), (samples, -(-tiles // -(-tiles // pieces)), chunks))
 
 
@@ -80,7 +82,13 @@ def one_column(tensor: Tensor | None) -> Any:
 def tile_shape(columns: int, stride: int, size: int, widest: int = 32) -> tuple[int, int]:
     """The elements and columns in a tile of that `size`. It has several columns only if their `stride` is 1."""
     width = min(1 << (columns - 1).bit_length(), widest) if stride == 1 else 1
-    return size // width, width
+    return min(size // width, _LONGEST), width
+
+
+def most_pieces(tensors: Sequence[Any], cells: int) -> int:
+    """How many may each write so many wide `cells`: together a sixteenth of the batch's bytes, or else a trifle."""
+    size = sum(tensor.numel() * tensor.element_size() for tensor in tensors if tensor is not None)
+    return max(size // 16, _TRIFLE) // (8 * cells + 1)
 
 
 def spread_out(walk: Walk) -> tuple[int, int, int]:
@@ -99,6 +107,13 @@ def own_tiles(tiles):
     share = tl.cdiv(tiles, tl.num_programs(1))
     first = tl.program_id(1) * share
     return tl.program_id(0) * tiles + first, tl.program_id(0) * tiles + tl.minimum(first + share, tiles)
+
+
+@triton.jit
+def own_columns(columns, WIDTH: tl.constexpr):
+    """The columns of this program, as int64, and whether all of them exist."""
+    first = tl.program_id(2).to(tl.int64) * WIDTH
+    return first + tl.arange(0, WIDTH), first + WIDTH <= columns
 
 
 @triton.jit

@@ -41,9 +41,9 @@ def sum_values(
     if (walk := walk_over([one_column(values), one_column(weight)], _BLOCK)) is None:
         return NotImplemented
     if isinstance(nan_strategy, float):
-        filler, nan_strategy = constants.get(nan_strategy, torch.float64, values.device), "replace"
+        filler, nan_strategy = nan_strategy, "replace"
     else:
-        filler, nan_strategy = None, "error" if nan_strategy == "warn" else nan_strategy
+        filler, nan_strategy = 0.0, "error" if nan_strategy == "warn" else nan_strategy
     pieces, faults = values.new_empty((walk.grid[1], 4), dtype=torch.float64), room_for_faults(values, walk.grid)
     _sum[walk.grid](*walk.views, *walk.sizes, filler, pieces, faults, nan_strategy, _BLOCK)
     total, amount = summed(pieces[:, :2])
@@ -67,7 +67,7 @@ def _sum(
     tiles: tl.int64,
     middle: tl.int64,
     inner: tl.int64,
-    filler,
+    filler: tl.float64,
     pieces,
     faults,
     NAN: tl.constexpr,
@@ -88,7 +88,7 @@ def _sum(
                 value, weight = tl.where(weight == weight, value, weight), tl.where(weight == weight, weight, 1)
             found, keep = screen_weights(found, 1, keep, weight)
         if NAN == "replace":
-            value = tl.where(value == value, value, tl.load(filler))
+            value = tl.where(value == value, value, filler)
         elif NAN != "disable":
             if NAN == "error":
                 found = refuse(found, 0, keep & (value != value), None)
