@@ -33,7 +33,13 @@ def validation_run(images: int, device: torch.device) -> tuple[str, Batches]:
         by_image[result["image_id"]].append(([x, y, x + width, y + height], result["score"], result["category_id"]))
     keys = "boxes", "scores", "labels"
     outputs = [
-        (image, {key: torch.tensor(column, device=device) for key, column in zip(keys, zip(*rows, strict=True), strict=True)})
+        (
+            image,
+            {
+                key: torch.tensor(column, device=device)
+                for key, column in zip(keys, zip(*rows, strict=True), strict=True)
+            },
+        )
         for image, rows in by_image.items()
     ]
     return truth, [dict(outputs[start : start + BATCH]) for start in range(0, images, BATCH)]

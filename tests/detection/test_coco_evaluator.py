@@ -2,6 +2,7 @@ import copy
 import json
 import os
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -149,20 +150,26 @@ def test_misuse_is_named():
         with pytest.raises(ValueError, match=message):
             evaluator.update(batch)
     ours = finished(evaluator, predictions)["keypoints"]
+    with pytest.raises(RuntimeError, match=r"Call cleanup\(\)"):
+        evaluator.update({0: {}})
     with pytest.raises(RuntimeError, match="keeps no annotations"):
         _ = ours._dts
     ours.params.kpt_oks_sigmas *= 2
     with pytest.raises(ValueError, match="before a CocoEvaluator's first update"):
         ours.accumulate()
+    evaluator.cleanup()
+    evaluator.eval_imgs["keypoints"].append(np.array(ours.evalImgs))
+    with pytest.raises(NotImplementedError, match="call ours"):
+        evaluator.synchronize_between_processes()
 
 
 def test_bad_detections_may_be_left_out():
     truth, results, predictions = scene("bbox")
     bad = {"boxes": [[5.0, 5, 1, 9]], "scores": [1.0], "labels": [0]}
     predictions[1] = {key: torch.cat([column, torch.tensor(bad[key])]) for key, column in predictions[1].items()}
-    for cls in (CocoEvaluator, OwnRecords):
+    for cls, coco in product((CocoEvaluator, OwnRecords), (COCO(truth), coco_objects(truth, results)[0])):
         with pytest.warns(UserWarning, match="left out"):
-            ours = finished(cls(coco_objects(truth, results)[0], ["bbox"], skip_invalid=True), predictions)
+            ours = finished(cls(coco, ["bbox"], skip_invalid=True), predictions)
         assert_alike(ours["bbox"].stats, pycocotools_eval(truth, results).stats)
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -32,11 +33,11 @@ PARAMS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(len(PARAMS)))
+@pytest.mark.parametrize("seed", range(len(PARAMS) * (9 if os.environ.get("TML_THOROUGH") else 1)))
 @pytest.mark.parametrize("kind", FILES)
 def test_it_equals_pycocotools(kind, seed):
-    files = FILES[kind](seed)
-    ours, theirs = (pycocotools_eval(*files, kind, cls, **PARAMS[seed]) for cls in (COCOeval, None))
+    files, params = FILES[kind](seed), PARAMS[seed % len(PARAMS)]
+    ours, theirs = (pycocotools_eval(*files, kind, cls, **params) for cls in (COCOeval, None))
     if kind == "keypoints" and not ours.params.useCats:  # pycocotools then compares no keypoints, and gives 0
         pooled = [
             [{**one, "category_id": 0} for label in ours.params.catIds for one in side if one["category_id"] == label]
@@ -45,7 +46,7 @@ def test_it_equals_pycocotools(kind, seed):
         theirs = pycocotools_eval({**files[0], "annotations": pooled[0]}, pooled[1], kind, catIds=[0])
     assert ours.printed == theirs.printed
     assert not vars(ours).keys() & {"evalImgs", "ious", "_gts", "_dts"}
-    stepwise = pycocotools_eval(*files, kind, Stepwise, **PARAMS[seed])
+    stepwise = pycocotools_eval(*files, kind, Stepwise, **params)
     for evaluator in (ours, stepwise):
         if kind == "keypoints" and not ours.params.useCats:
             assert_alike(evaluator.eval["precision"], theirs.eval["precision"])
@@ -151,6 +152,15 @@ def test_our_coco_objects_need_no_dicts(kind, params, tmp_path):
         assert unparsed(ours.cocoGt) and unparsed(ours.cocoDt)
     assert_same_fields(ours, theirs)
     assert all(own == theirs._gts[key] for key, own in ours._gts.items())
+
+
+def test_params_in_other_forms():
+    files, ranges = FILES["bbox"](0), [[0, 1e10], [0, 500], [500, 4000]]
+    expected = pycocotools_eval(*files, imgIds=[1, 4], catIds=3, areaRng=ranges, areaRngLbl=["all", "small"]).stats
+    forms = {"imgIds": {4, 1}, "catIds": 3, "areaRng": np.array(ranges), "maxDets": np.array([100, 10, 1])}
+    assert_same(pycocotools_eval(*files, "bbox", COCOeval, **forms, areaRngLbl=("all", "small")).stats, expected, 1e-12)
+    with pytest.raises(ValueError, match="more areaRngLbl"):
+        pycocotools_eval(*files, "bbox", COCOeval, **forms)
 
 
 def test_a_coco_class_with_its_own_queries_is_asked(tmp_path):

@@ -169,7 +169,7 @@ def test_the_steps_take_all_that_evaluate_does(kind, tmp_path):
     for record in truth["annotations"]:
         record.pop("num_keypoints", None)
         record["iscrowd"] = "true" if record["iscrowd"] else None
-    written = [{**one, "image_id": str(one["image_id"])} for one in results]
+    written = [{**one, "image_id": str(one["image_id"]), "score": str(one["score"]), "area": 1} for one in results]
     (tmp_path / "results.json").write_text(json.dumps({"results": written}))
     for source in (written, tmp_path / "results.json"):
         evaluators = [cls(coco_objects(truth, results)[0], source, kind) for cls in (COCOeval, Stepwise)]

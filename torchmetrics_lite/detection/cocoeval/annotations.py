@@ -45,7 +45,7 @@ def grouped(truth: Any, results: Any, params: Params, skip_invalid: bool) -> lis
         listed = _listed(source, origin.section)
         records = [listed[place] for place in origin.places[origin.rows()].tolist()]
         if source is results and not is_coco_object(results):
-            records = [*map(dict, records)]
+            records = [{**record, "area": None} for record in records]  # `loadRes` would replace it
         _fill(records, "id", partial(ids_of, origin), is_absent)
         _complete(records, images, kind)
         if source is truth:
@@ -95,7 +95,9 @@ def _complete(records: list[Annotation], images: Images, kind: str) -> None:
             lambda: [one for image in images for one in image["masks"].records()],
             _is_uncompressed,
         )
-    if kind == "keypoints" and images and "scores" not in images[0]:
+    if images and "scores" in images[0]:
+        _fill(records, "score", joined(lambda image: image["scores"]))
+    elif kind == "keypoints":
         _fill(records, "keypoints", joined(lambda image: image["keypoints"].flatten(1)))
         _fill(records, "num_keypoints", joined(lambda image: (image["keypoints"][..., 2] > 0).sum(1)))
 

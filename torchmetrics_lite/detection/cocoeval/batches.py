@@ -70,16 +70,22 @@ class CocoEvaluator:
         Boxes [n, 4] are corners, masks [n, 1, height, width] are probabilities or flags, and keypoints are [n, k, 3].
         All are in the pixels of the original image. Labels are the ids of the categories. A dict may be empty.
         """
+        if self._synchronized:  # a second epoch would be taken for repeats, and the first one's figures would stay
+            raise RuntimeError("This CocoEvaluator has been synchronized. Call cleanup(), or make a new one.")
         if not isinstance(predictions, Mapping) or not all(isinstance(one, Mapping) for one in predictions.values()):
             raise ValueError("`predictions` must be a dict from each image's id to a dict of its detections.")
         batch = {self._known(index, image): one for index, (image, one) in enumerate(predictions.items())}
         if batch:
             Step(False).run(self._take_into, (batch,), {})
             self.img_ids += sorted(batch, key=lambda image: (isinstance(image, str), image))
-            self._synchronized = False
 
     def synchronize_between_processes(self) -> None:
         """Merge the images of all ranks and match them. Every rank must call it, even one that has seen no image."""
+        if not self._synchronized and any(map(len, self.eval_imgs.values())):
+            raise NotImplementedError(
+                "Records that are added to `eval_imgs` do not count here. Let your `update` call ours, or assign the "
+                "records to `coco_eval[iou_type].evalImgs` in your own synchronize_between_processes()."
+            )
         merged = {kind: self._store(kind).merged() for kind in self.iou_types}
         for kind, evaluator in self.coco_eval.items():
             evaluator.params.imgIds, evaluator.cocoDt = merged[kind]
@@ -89,7 +95,7 @@ class CocoEvaluator:
 
     def accumulate(self) -> None:
         """Fill in each `coco_eval`'s `eval`."""
-        if not self._synchronized:
+        if not (self._synchronized or all(evaluator._paramsEval for evaluator in self.coco_eval.values())):
             if group_size() > 1:
                 raise RuntimeError("Call synchronize_between_processes() on every rank before accumulate().")
             self.synchronize_between_processes()
@@ -142,7 +148,7 @@ class CocoEvaluator:
             ):
                 self._stores[kind] = Predictions(evaluator.cocoGt, evaluator.params, self.skip_invalid)
             else:
-                self._stores[kind] = Results(self.coco_gt, self.prepare, kind)
+                self._stores[kind] = Results(self.coco_gt, self.prepare, kind, self.skip_invalid)
         return self._stores[kind]
 
 

@@ -17,6 +17,7 @@ from torchmetrics_lite.detection.cocoeval.sources import Compared, compare
 from torchmetrics_lite.detection.diagnosis.truth import gaps_in_truth
 from torchmetrics_lite.detection.evaluation.protocols import Evaluation
 from torchmetrics_lite.detection.evaluation.summary import Line, standard_lines
+from torchmetrics_lite.detection.files.reading import Reading
 from torchmetrics_lite.tensors.inputs import one_of
 
 _ON_DEMAND = ("evalImgs", "ious", "_gts", "_dts", "_annotations")
@@ -99,8 +100,8 @@ class COCOeval:
             raise RuntimeError("Call accumulate() before summarize().")
         params = self.eval.get("params", self.params)
         keypoints, limits = params.iouType == "keypoints", sorted(params.maxDets)
-        if len(params.areaRng) != len(params.areaRngLbl):
-            raise ValueError("`params` needs an areaRngLbl for each of its areaRng.")
+        if len(params.areaRng) < len(params.areaRngLbl):
+            raise ValueError("`params` has more areaRngLbl than areaRng. Give one label for each range.")
         if keypoints:
             lines = standard_lines(True, [20 if 20 in limits else limits[-1]])
         else:  # there are always twelve, and the first is for 100 detections, wherever pycocotools has that figure
@@ -149,7 +150,8 @@ class COCOeval:
         if self._evaluated is None:
             return defaultdict(list)
         params, evaluation = self._evaluated
-        return records_of(evaluation, params, *self._sources[2].annotation_ids())
+        with Reading():
+            return records_of(evaluation, params, *self._sources[2].annotation_ids())
 
     @cached_property
     def ious(self) -> Any:
@@ -177,7 +179,8 @@ class COCOeval:
         params, compared = copied(self.params), self.cocoDt
         rules = rules_of(params)
         if not isinstance(compared, Compared):
-            compared = compare(self.cocoGt, self.cocoDt, params, self.skip_invalid)
+            with Reading():  # the collector rests until the tensors of single images are gone again
+                compared = compare(self.cocoGt, self.cocoDt, params, self.skip_invalid)
         compared = compared.chosen(params)
         evaluation = Evaluation(compared.scene, rules)
         for name in _ON_DEMAND:
@@ -214,7 +217,7 @@ class COCOeval:
 
     def _figure(self, line: Line, params: Params) -> float:
         values = self.eval["recall" if line.recall else "precision"][..., list(params.maxDets).index(line.limit)]
-        values = values[..., [label == line.area for label in params.areaRngLbl]]
+        values = values[..., [area for area, label in enumerate(params.areaRngLbl) if label == line.area]]
         if line.iou is not None:
             values = values[np.isclose(params.iouThrs, line.iou, rtol=0, atol=1e-7)]
         return float(values[values > -1].mean()) if (values > -1).any() else -1.0

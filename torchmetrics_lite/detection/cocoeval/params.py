@@ -1,6 +1,7 @@
 """What `COCOeval` evaluates."""
 
 import copy
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,13 @@ def normalise(params: Params) -> None:
     """Sort the ids and the limits, as pycocotools' `evaluate` does."""
     if params.useSegm is not None:
         params.iouType = "segm" if params.useSegm == 1 else "bbox"
-    params.imgIds, params.maxDets = list(np.unique(params.imgIds)), sorted(params.maxDets)
+    params.imgIds, params.maxDets = _distinct(params.imgIds), sorted(params.maxDets)
     if params.useCats:
-        params.catIds = list(np.unique(params.catIds))
+        params.catIds = _distinct(params.catIds)
+
+
+def _distinct(ids: Any) -> list[Any]:
+    return list(np.unique([*ids] if isinstance(ids, Set) else ids))
 
 
 def copied(params: Params) -> Params:

@@ -1,5 +1,6 @@
 """What `CocoEvaluator` keeps of a detector's predictions, and how it merges the ranks'."""
 
+import inspect
 import pickle
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -81,8 +82,10 @@ class Predictions(StoredBoxMetric):
 class Results:
     """COCO's records of the predictions, for an evaluator with its own way to make or to read them."""
 
-    def __init__(self, truth: Any, prepare: Any, kind: str) -> None:
+    def __init__(self, truth: Any, prepare: Any, kind: str, skip_invalid: bool) -> None:
         self.truth, self.prepare, self.kind = truth, prepare, kind
+        checks = "skip_invalid" in inspect.signature(truth.loadRes).parameters  # pycocotools' has no checks
+        self.options = {"skip_invalid": skip_invalid} if checks else {}
         self.batches: list[tuple[list[Any], list[dict[str, Any]]]] = []
 
     def take(self, step: Step, predictions: Mapping[Any, Prediction]) -> None:
@@ -96,7 +99,7 @@ class Results:
             for images, records in pickle.loads(bytes_of(message["batches"])):
                 results += [record for record in records if canonical_id(record["image_id"]) not in seen]
                 seen |= {canonical_id(image): image for image in images}
-        return [*seen.values()], self.truth.loadRes(results) if results else type(self.truth)()
+        return [*seen.values()], self.truth.loadRes(results, **self.options) if results else type(self.truth)()
 
 
 def given(image: Any, prediction: Prediction, key: str) -> Any:

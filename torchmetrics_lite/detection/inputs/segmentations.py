@@ -147,7 +147,8 @@ class _Pile:
 
     def strings(self) -> tuple[Strings, np.ndarray]:
         """The strings as given, one for each row, then those made from other kinds; and the place of each row's."""
-        made = Strings.join([self._listed(), self._polygons()])
+        kinds = (self.listed_rows, self._listed), (self.polygon_rows, self._polygons)
+        made = Strings.join([make() for rows, make in kinds if rows])
         self.text += made.text.data
         offsets = offsets_of(np.concatenate([self.text_lengths, np.diff(made.offsets)]))
         places = np.arange(len(self.sizes))
