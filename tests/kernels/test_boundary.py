@@ -1,6 +1,10 @@
 """What the loops take from Python and give back, and that they touch no memory beyond it."""
 
+import copy
+import math
+import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +15,7 @@ import torchmetrics_lite as tml
 from tests.kernels.forms import FLOATS, LABELS, layouts, machine
 from tests.laws.table import assert_same, fed
 from torchmetrics_lite.core.fields import MERGES, Max, Min, Moments, PairMoments, Sum
+from torchmetrics_lite.core.totals import CPU, Totals
 from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.moments import moments_of, pair_moments_of
 
@@ -40,7 +45,7 @@ def test_what_has_no_plain_memory_is_declined():
     freed, shrunk = torch.ones(4), torch.ones(4)[1:]
     freed.untyped_storage().resize_(0), shrunk.untyped_storage().resize_(12)
     others = [
-        *(freed, shrunk, torch.ones(2, device="meta"), torch.ones(2).to_sparse(), torch.ones(2, requires_grad=True)),
+        *(freed, shrunk, torch.ones(2, device="meta"), torch.ones(2).to_sparse(), torch.ones(2).to_mkldnn()),
         *(torch.ones(2, dtype=torch.complex64).conj().imag, torch.ones(2, dtype=torch.complex64), torch.ones([1] * 9)),
         *(torch.nested.nested_tensor([torch.ones(1)]), torch.nn.Parameter(torch.ones(2), False), np.ones(2), None),
         *(torch._efficientzerotensor(2), torch.ones(1).expand(2**31, 2**31)),
@@ -54,7 +59,67 @@ def test_what_has_no_plain_memory_is_declined():
 
 def array(values):
     """As a twin makes them."""
-    return np.ndarray(values.shape, values.numpy().dtype, bytearray(values.numpy().tobytes()))
+    return loops.part_of(values)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3,), (2, 0), (2, 3, 4)])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float64])
+def test_a_part_reads_as_its_tensor_does(shape, dtype):
+    values = torch.randint(-9, 9, shape).to(dtype)
+    part = loops.part_of(values)
+    assert (part.shape, part.flat()) == (shape, values.flatten().tolist())
+    assert not values.numel() or part.row_sums() == values.sum(-1).flatten().tolist()
+    np.testing.assert_array_equal(np.asarray(part), values.numpy(), strict=True)
+    with pytest.raises(TypeError):
+        loops.Part()
+
+
+def test_a_number_becomes_an_ordinary_tensor():
+    made = [Totals(tml.MeanMetric().statistic, {}, CPU).result(value) for value in (0.1, -math.inf, math.nan)]
+    assert_same(
+        copy.deepcopy(made), [torch.tensor(value, dtype=torch.float64) for value in (0.1, -math.inf, math.nan)], 0
+    )
+    assert made[0].add_(1).requires_grad_().item() == 1.1
+
+
+def test_tensors_are_read_on_a_torch_with_no_dlpack_exchange():
+    program = """if True:
+        import torch
+        torch.Tensor.__dlpack_c_exchange_api__ = None
+        import torchmetrics_lite as tml
+        from torchmetrics_lite.kernels.dispatch import loops
+        assert loops.scalar_of(1.0) is loops.elements(torch.ones(2, device="meta"), 0, 1) is NotImplemented
+        assert loops.elements(torch.arange(12).view(3, 4).T[1:, 1:], 0, 6).tolist() == [5, 9, 6, 10, 7, 11]
+        assert tml.MeanMetric()(torch.tensor([1.0, 4.0])) == 2.5
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        tml.functional.mean_squared_error,
+        tml.functional.cosine_similarity,
+        tml.detection.box_iou,
+        partial(tml.detection.generalized_box_iou, aligned=True),
+        lambda first, second: tml.MeanMetric()(first, weight=second),
+    ],
+)
+@pytest.mark.parametrize("side", [0, 1])
+def test_no_loop_runs_where_a_gradient_is_wanted(function, side):
+    inputs = [torch.tensor([[0.0, 1, 4, 5], [1, 1, 3, 6]]), torch.tensor([[1.0, 2, 5, 7], [2, 0.5, 4, 5]])]
+    inputs[side].requires_grad_()
+    function(*inputs).sum().backward()
+    assert inputs[side].grad.any()
+
+
+def test_an_update_takes_its_twin_for_a_models_output(monkeypatch):
+    metric, output = tml.MeanSquaredError(), torch.ones(3, requires_grad=True) * 2
+    monkeypatch.setattr(type(metric.statistic), "measure", None)
+    metric.update(output, torch.zeros(3))
+    with torch.no_grad():
+        assert metric(output, torch.ones(3)) == 1
+    assert metric.compute() == 2.5 and not metric.compute().requires_grad
 
 
 def test_each_field_is_merged_as_its_definition_does():
@@ -100,11 +165,11 @@ def test_a_loop_keeps_no_reference():
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 def test_a_forked_worker_runs_loops_in_threads():
     scores, target = torch.randn(2, 3, 701, 401), torch.randint(3, (2, 701, 401))
-    expected = torch.bincount((3 * target + scores.argmax(1)).flatten()).view(3, 3).tolist()
+    expected = torch.bincount((3 * target + scores.argmax(1)).flatten()).tolist()
 
     def matrix(_):
         with machine(3):
-            return loops.count_pairs(scores, target, None, 3, None, 1, True, False).tolist()
+            return loops.count_pairs(scores, target, None, 3, None, 1, True, False).flat()
 
     assert matrix(None) == expected
     loader = torch.utils.data.DataLoader(

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -31,7 +32,7 @@ def assert_binned(statistic, preds, target, weight, monkeypatch):
     if "logits" in parts:
         told = type(statistic)(**{**statistic.__getstate__()["options"], "from_logits": True})
         name = next(iter(statistic.layout))
-        assert (parts[name][1] == told._twin(preds, target, weight)[name][0]).all()
+        assert (np.asarray(parts[name])[1] == np.asarray(told._twin(preds, target, weight)[name])[0]).all()
         assert not parts[name][0].any()
         statistic = told
     assert_twin(statistic, preds, target, weight, monkeypatch=monkeypatch)

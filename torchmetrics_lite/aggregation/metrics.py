@@ -7,7 +7,6 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.aggregation.base import BaseAggregator, checked_strategy
 from torchmetrics_lite.aggregation.values import Collected, Values, table_of
-from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import Metric, MetricOptions
@@ -64,7 +63,7 @@ class MeanMetric(Aggregator):
 
     def formula(self, statistic: Totals) -> Tensor:
         if statistic.from_twin:
-            return as_result((parts := statistic.parts)["total"] / parts["weight"])
+            return statistic.result((parts := statistic.parts)["total"] / parts["weight"])
         return statistic["total"] / statistic["weight"]
 
     def _why_nan(self) -> str | None:

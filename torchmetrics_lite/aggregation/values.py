@@ -128,12 +128,13 @@ def table_of(totals: Totals) -> Tensor:
     """The values in their batches' shape. It is flat if those differ, or if NaN has been left out."""
     values = totals["values"]
     leaves_out = totals.statistic.nan_strategy in ("error", "warn", "ignore")
-    table = loops.wide_copy(values, not leaves_out) if uses_loops() else NotImplemented
+    table = loops.wide_copy(values, not leaves_out) if uses_loops() and not values.requires_grad else NotImplemented
     if table is NotImplemented:
         if leaves_out and not known_finite(values) and values.isnan().any():
             return widen(values[~values.isnan()])
         table = values.to(wide(totals.device), copy=True)  # the values are the user's own, or the state's
-    sizes = totals.array("widest")  # a twin's are of one batch
-    if sizes is None and not (sizes := totals["widest"]).equal(totals["narrowest"]):
+    if (part := totals.quick("widest")) is not None:  # a twin's are of one batch
+        sizes = part.flat()
+    elif (sizes := totals["widest"].tolist()) != totals["narrowest"].tolist():
         return table
-    return table.view(-1, *[int(size) for size in sizes.tolist() if size])
+    return table.view(-1, *[int(size) for size in sizes if size])

@@ -11,7 +11,6 @@ from torchmetrics_lite.classification.outcomes import Amount, share
 from torchmetrics_lite.classification.tables import confusion_of, quick_outcomes
 from torchmetrics_lite.classification.task import NO_SAMPLES, Task, TaskMetric, task_options
 from torchmetrics_lite.core.notices import Gaps
-from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import widen
@@ -95,7 +94,7 @@ class MatthewsCorrCoef(Agreement):
         pairs = _pairs(statistic)
         spread = pairs.true**0.5 * pairs.predicted**0.5
         value = pairs.beyond_chance * (spread > 0) / (spread + (spread == 0))
-        return as_result(value * share(pairs.samples, pairs.samples)).clamp_(-1, 1)
+        return statistic.result(value * share(pairs.samples, pairs.samples)).clamp_(-1, 1)
 
     def _gaps(self, totals: Totals, value: Any) -> Gaps:
         if value.isnan():
@@ -144,7 +143,7 @@ class CohenKappa(Agreement):
     def formula(self, statistic: Totals) -> Tensor:
         if statistic.task == "binary" or self.weights in (None, "none"):
             pairs = _pairs(statistic)
-            return as_result(share(pairs.beyond_chance, pairs.across))
+            return statistic.result(share(pairs.beyond_chance, pairs.across))
         matrix = widen(confusion_of(statistic))
         classes = torch.arange(len(matrix), dtype=matrix.dtype, device=matrix.device)
         gaps = classes[:, None] - classes

@@ -20,7 +20,6 @@ from torchmetrics_lite.classification.task import (
     TaskOptions,
     task_options,
 )
-from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.counting.ratios import Ratio, mean_ratio
 from torchmetrics_lite.kernels.dispatch import by_triton, has_triton
@@ -116,7 +115,7 @@ class CountScore(TaskMetric):
         raise NotImplementedError
 
     def formula(self, statistic: Totals) -> Tensor:
-        pooled = self.average == "micro" or statistic.statistic.task == "binary"
+        pooled = self._pools()
         if statistic.from_twin and self._ratio_takes_arrays and (pooled or self.average == "macro"):
             outcomes = quick_outcomes(statistic, True) if pooled else statistic.once(quick_outcomes, False)
         elif (value := self._in_one_launch(statistic, "micro" if pooled else self.average)) is not NotImplemented:
@@ -125,16 +124,18 @@ class CountScore(TaskMetric):
             outcomes = statistic.once(outcomes_of, True, pooled)
         part, whole = self.ratio(outcomes)
         if pooled:
-            return as_result(share(part, whole, math.nan if self._undefined_without_samples else self.zero_division))
+            return statistic.result(
+                share(part, whole, math.nan if self._undefined_without_samples else self.zero_division)
+            )
         values = share(part, whole, self.zero_division)
         if self.average in ("macro", "weighted"):
             values = self._mean(outcomes, values)
         if self._undefined_without_samples:
             none = whole.sum(-1) == 0
             if not isinstance(values, Tensor):
-                return as_result(math.nan if none else values)
+                return statistic.result(math.nan if none else values)
             return values.masked_fill(none[..., None] if values.ndim > none.ndim else none, math.nan)
-        return as_result(values)
+        return statistic.result(values)
 
     def _in_one_launch(self, totals: Totals, average: Average) -> Tensor:
         """A call's one number by Triton, or NotImplemented. Since `ratio` is linear, four values describe it."""

@@ -18,24 +18,26 @@ def outcomes_of(totals: Totals, floats: bool = False, pooled: bool = False) -> O
 
 def quick_outcomes(totals: Totals, pooled: bool) -> Outcomes:
     """The outcomes as floats. For a small batch on the CPU they are NumPy arrays or numbers, which is quicker."""
-    counts, statistic = totals.array("counts"), totals.statistic
-    if counts is None:
+    part, statistic = totals.quick("counts"), totals.statistic
+    if part is None:
         return outcomes_of(totals, True, pooled)
     if statistic.task != "multiclass":
-        if pooled:
-            cells = (counts if len(counts) == 1 else counts.sum(0)).ravel().tolist()
+        if statistic.task == "binary":
+            cells = part.flat()
         else:
-            cells = counts.reshape(-1, 8).T.astype(np.float64)
+            cells = np.asarray(part, np.float64).reshape(-1, 8)
+            cells = cells.sum(0).tolist() if pooled else cells.T
         other, own = (2, 1) if holds_logits(totals) else (1, 2)  # each reading's step among a label's eight cells
         fp, fn, tp = cells[own] + cells[3], cells[4] + cells[4 + other], cells[4 + own] + cells[7]
         return Outcomes(tp, fp, fn, lambda: cells[0] + cells[other])
     if statistic.matrix:
-        hits = counts.diagonal()
-        counts = np.array([hits, counts.sum(1) - hits, counts.sum(0) - hits])
+        hits = (matrix := np.asarray(part, np.float64)).diagonal()
+        counts = np.array([hits, matrix.sum(1) - hits, matrix.sum(0) - hits])
+        tp, fn, fp = counts.sum(1).tolist() if pooled else counts
+    else:
+        tp, fn, fp = part.row_sums() if pooled else np.asarray(part, np.float64)
     if pooled:
-        tp, fn, fp = map(sum, counts.tolist()) if counts.size < 200 else counts.sum(1).tolist()
         return Outcomes(tp, fp, fn, lambda: (statistic.columns - 1) * (tp + fn) - fp)
-    tp, fn, fp = counts.astype(np.float64)
     return Outcomes(tp, fp, fn, lambda: (tp + fn).sum() - tp - fn - fp)
 
 

@@ -62,7 +62,7 @@ class Overridable(AddedState):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self._own_update or self._keeps_attributes or self._tally is None:
             return Step(True).run(self._call_into, args, kwargs)
-        return Metric.forward(self, *args, **kwargs)
+        return self._plain_call(args, kwargs)
 
     def _call_into(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if self._keeps_attributes:

@@ -30,22 +30,19 @@ _MOST_BATCHES = 128  # in a backlog, since an allocator has a cost for each
 class Batch:
     """What `Tally.take` gives and `Tally.add` needs. It has copies if it is to wait, and otherwise parts."""
 
-    __slots__ = ("copies", "from_twin", "kind", "parts", "size", "totals", "updates")
-
-    kind: Kind | None  # None if no such batch may wait
-    copies: Any  # of its columns, or None
+    kind: Kind | None = None  # None if no such batch may wait
+    copies: Any = None  # of its columns
     size: int  # the room that the copies take in a backlog
     parts: Any  # None if it waits and its value is not wanted. Otherwise it also has...
     totals: Totals  # ...those of this batch alone
-    updates: int  # how many it counts as
-    from_twin: bool  # whether a loop in C++ has measured it, so that one can also add it
+    updates = 1  # how many it counts as
+    from_twin = False  # whether a loop in C++ has measured it, so that one can also add it
 
 
-def batch_of(parts: Any, updates: int = 1, kind: Kind | None = None, from_twin: bool = False) -> Batch:
+def batch_of(parts: Any, updates: int = 1, kind: Kind | None = None) -> Batch:
     """A batch that does not wait."""
     batch = Batch()
-    batch.kind, batch.copies, batch.parts = kind, None, parts
-    batch.updates, batch.from_twin = updates, from_twin
+    batch.parts, batch.updates, batch.kind = parts, updates, kind
     return batch
 
 

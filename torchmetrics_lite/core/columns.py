@@ -32,24 +32,20 @@ class Fresh(NamedTuple):
         return Fresh(self.tensor.reshape(*shape))
 
 
-def are_plain(args: Sequence[Any]) -> bool:
-    """Whether `plain_arguments` would leave them as they are."""
-    for value in args:  # noqa: SIM110 (a generator would cost more than the test)
-        if type(value) is not Tensor or value.requires_grad:
-            return False
-    return True
-
-
-def plain_arguments(statistic: Statistic, args: Sequence[Any], kwargs: Any, grad: bool) -> Arguments:
-    """The arguments as the statistic gets them: plain tensors, detached unless their gradient, `grad`, is wanted."""
+def plain_arguments(statistic: Statistic, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+    """The arguments as the statistic gets them: arrays and subclasses of Tensor become plain tensors."""
     given = []
     for value in (*args, *kwargs.values()):
         if type(value) is not Tensor and value is not None and type(value) not in (int, float):
             if not is_compiling() and is_masked(value):
-                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {}, grad)
+                return plain_arguments(statistic, statistic.unmasked(*args, **kwargs), {})
             value = _from_other(statistic, value)
-        given.append(value.detach() if not grad and isinstance(value, Tensor) and value.requires_grad else value)
+        given.append(value)
     return (given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))) if kwargs else (given, kwargs)
+
+
+def detached(value: Any) -> Any:
+    return value.detach() if isinstance(value, Tensor) and value.requires_grad else value
 
 
 def _from_other(statistic: Statistic, value: Any) -> Any:

@@ -71,6 +71,9 @@ class Metric(Accumulator):
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch as `update` does, and return the value of that batch alone, in this process alone."""
+        return self._plain_call(args, kwargs)
+
+    def _plain_call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         tally = self._tally
         if tally.readers != 1 or tally.statistic is not self._statistic:
             tally = sharing.own([self])
@@ -141,12 +144,15 @@ class Metric(Accumulator):
     def _batch_value(self, totals: Totals) -> Any:
         """The value of one batch, with no wait: where bad samples cannot be raised yet, it is NaN."""
         value, doubtful = as_chosen(self.formula(totals), self._result_dtype), totals.findings is not None
+        only_nan_is_a_gap = type(self)._gaps is Metric._gaps
+        if value is totals.sound and only_nan_is_a_gap and not doubtful:
+            return value
         spoilt = doubtful and self._statistic.validate_args
-        if totals.from_twin or not is_compiling():
-            readable = totals.from_twin or (not spoilt and totals.device == CPU)
+        if not is_compiling():
+            readable = not spoilt and totals.device == CPU
             if readable and doubtful:
                 self._report(totals)
-            if not (readable and type(self)._gaps is Metric._gaps and is_a_number(value)):
+            if not (readable and only_nan_is_a_gap and is_a_number(value)):
                 self._notice(totals, value, readable)
         return map_tensors(lambda tensor: nan_if_faulty(totals, tensor), value) if spoilt else value
 

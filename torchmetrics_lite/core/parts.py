@@ -1,6 +1,6 @@
 """Parts are what `measure` gives: a dict with what a batch adds to each field.
 
-A part is a tensor, sparse `Cells`, a list of chunks of rows, or from a twin also a NumPy array or a number. A field
+A part is a tensor, sparse `Cells`, a list of chunks of rows, or from a twin also a `Part` or a number. A field
 that is missing, or None, gets nothing. The faults are under their own names, or together as `Findings` under `FAULTS`.
 """
 
@@ -14,10 +14,13 @@ from torch.compiler import is_compiling
 
 from torchmetrics_lite.core.fields import Fault, Field, Rows
 from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.tensors.commit import commit
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.parts import FAULTS, Cells, Counted, Findings, Parts, fault_table
 from torchmetrics_lite.tensors.tiles import TILE, lean_in_backward, tiles
+
+FROM_TWINS = (loops.Part, float, int)  # see kernels/native/part.h
 
 
 def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> None:
@@ -25,7 +28,9 @@ def check_fit(statistic: Statistic, parts: Parts, held: Mapping[str, Any]) -> No
     for name, part in parts.items():
         if part is None or name == FAULTS or isinstance(part, Cells) or _is_a_twins_number(statistic, part):
             continue
-        if name not in statistic.layout or not isinstance(part, (Tensor, np.ndarray, list)):
+        if name not in statistic.layout or not (
+            type(part) is loops.Part or isinstance(part, (Tensor, np.ndarray, list))
+        ):
             names = list(statistic.layout)
             raise ValueError(f"`measure` must give tensors for the fields {names}, got {part!r:.40} for {name!r}.")
         field, state = statistic.layout[name], held.get(name)
@@ -90,7 +95,7 @@ def placed(statistic: Statistic, parts: Parts, device: torch.device) -> list[tup
 
 def sent(part: Any, device: torch.device) -> Any:
     """One part on the `device`."""
-    if type(part) in (np.ndarray, int, float):
+    if type(part) in FROM_TWINS or type(part) is np.ndarray:
         part = torch.from_numpy(np.asarray(part))
     return each(part, lambda tensor: send(tensor, device)) if isinstance(part, list) or part.device != device else part
 

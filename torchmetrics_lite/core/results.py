@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -105,10 +104,3 @@ def flatten(result: Any, name: str = "", *, separator: str = "_") -> dict[str, f
             raise ValueError(f"two values would be named {min(clash)!r}. Rename one, or choose another `separator`.")
         flat.update(more)
     return flat
-
-
-def as_result(value: Any) -> Tensor:
-    """A number or an array that a formula has worked out, as a float64 tensor. A tensor stays as it is."""
-    if type(value) is float:
-        return torch.from_numpy(np.array(value))
-    return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float64))

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.core.batch import BACKLOG_BYTES, Batch, Kind, batch_of, batch_to_wait, joined, measured
-from torchmetrics_lite.core.columns import are_plain, plain_arguments
+from torchmetrics_lite.core.columns import detached, plain_arguments
 from torchmetrics_lite.core.parts import as_named, check_fit, device_for, from_named, merged
 from torchmetrics_lite.core.state import State
 from torchmetrics_lite.core.statistic import Statistic, detail_of
 from torchmetrics_lite.core.totals import CPU, Flag, Totals, known
-from torchmetrics_lite.kernels.dispatch import loops, uses_loops
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops, wants_gradient
 from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked, new_lock
 from torchmetrics_lite.tensors.compiled import address_of, hand_over, outside_graphs
 from torchmetrics_lite.tensors.devices import send
@@ -63,24 +63,26 @@ class Tally:
         if metric._before_batch is not None:
             args, kwargs = metric._before_batch(metric, (args, kwargs))
         try:
-            if kwargs or not are_plain(args):
-                args, kwargs = plain_arguments(statistic, args, kwargs, valued and metric.is_differentiable)
-            if state.on_cpu and (twin := statistic._twin) is not None and uses_loops():
-                parts = twin(*args, **kwargs) if kwargs else twin(*args)
-            else:
-                parts = NotImplemented
-            if parts is NotImplemented:
-                batch = self._by_definition(args, kwargs, valued)
-            else:
-                batch = batch_of(parts, 1, None, True)
-            if batch.copies is None and not (batch.from_twin and (not statistic._is_open or self._would_merge(batch))):
+            for value in (*args, *kwargs.values()) if kwargs else args:
+                if type(value) is not Tensor:
+                    args, kwargs = plain_arguments(statistic, args, kwargs)
+                    break
+            grad = valued and metric.is_differentiable and wants_gradient((*args, *kwargs.values()) if kwargs else args)
+            if state.on_cpu and not grad and (twin := statistic._twin) is not None and uses_loops():
+                batch = Batch()
+                batch.from_twin, batch.parts = True, twin(*args, **kwargs) if kwargs else twin(*args)
+                if batch.parts is not NotImplemented:  # so it has no fault, and moves no state
+                    if statistic._is_open and not self._would_merge(batch):
+                        check_fit(statistic, batch.parts, state.tensors)
+                    if valued or not state.tensors:
+                        batch.totals = Totals(statistic, batch.parts, CPU, True, self.warned, self.ever, True)
+                    return batch
+            batch = self._by_definition(args, kwargs, valued, grad)
+            if batch.copies is None:
                 check_fit(statistic, batch.parts, {} if state.rows and is_compiling() else state.tensors)
         except (TypeError, ValueError) as error:
             raise metric._named_error(error) from error.__cause__
-        if batch.from_twin:  # it has no fault, and moves no state
-            if valued or not state.tensors:
-                batch.totals = Totals(statistic, batch.parts, CPU, True, self.warned, self.ever, True)
-        elif valued or batch.copies is None:
+        if valued or batch.copies is None:
             device = state.device if batch.copies else device_for(batch.parts, state.device)
             batch.totals = Totals(
                 statistic, batch.parts, device, True, self.warned, partial(self.ever, of=batch.copies)
@@ -89,8 +91,10 @@ class Tally:
                 metric._raise_faults(batch.totals)
         return batch
 
-    def _by_definition(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool) -> Batch:
+    def _by_definition(self, args: Sequence[Any], kwargs: dict[str, Any], valued: bool, grad: bool) -> Batch:
         statistic = self.statistic
+        if not grad:
+            args, kwargs = [*map(detached, args)], kwargs and {name: detached(value) for name, value in kwargs.items()}
         if statistic.prepare is None:
             return batch_of(statistic.measure(*args, **kwargs))
         columns = statistic.prepare(*args, **kwargs)
@@ -105,12 +109,10 @@ class Tally:
             self.write(batch)()
             return
         with self.lock:
-            state = self.state
-            if batch.from_twin and state.seen:  # as `write` does, without its trial
-                arguments = state.tensors, state.addresses, self.statistic._merges, batch.parts, self
-                if merge_parts(*arguments) is None:
-                    return
-            self.write(batch)()
+            state, merges = self.state, self.statistic._merges
+            quick = batch.from_twin and state.seen  # then the merge is made as `write` would, without its trial
+            if not quick or merge_parts(state.tensors, state.addresses, merges, batch.parts, self) is NotImplemented:
+                self.write(batch)()
 
     def write(self, batch: Batch) -> Write:
         """The write that adds a batch. The caller holds the lock until it has run."""
@@ -328,6 +330,6 @@ class Tally:
 
 def totals_of(statistic: Statistic, *args: Any) -> Totals:
     """The totals of these arguments of `update` alone. Faults are counted, and not raised."""
-    args, _ = plain_arguments(statistic, args, {}, False)  # type: ignore[assignment]
+    args, _ = plain_arguments(statistic, [*map(detached, args)], {})  # type: ignore[assignment]
     parts = statistic.measure(*args) if statistic.prepare is None else measured(statistic, statistic.prepare(*args))
     return Totals(statistic, parts, device_for(parts, CPU))

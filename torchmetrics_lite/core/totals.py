@@ -8,16 +8,15 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.core.fields import Fault, Rows
-from torchmetrics_lite.core.parts import findings_in, sent
+from torchmetrics_lite.core.parts import FROM_TWINS, findings_in, sent
 from torchmetrics_lite.core.statistic import Statistic, detail_of
+from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.tensors.devices import on_host, send, wide
 from torchmetrics_lite.tensors.parts import FAULTS, Parts
 
 T = TypeVar("T")
 
 CPU = torch.device("cpu")
-
-_FROM_TWINS = (np.ndarray, float, int)
 
 Flag = bool | Tensor  # a tensor only where to read it would make the host wait
 
@@ -33,7 +32,11 @@ class Totals:
         warned: the names of the warnings that have been given about this data.
         follows: for the batch of a call, what `ever` asks about the data before it. Otherwise it is None.
         from_twin: whether a loop in C++ has measured the parts. They are then on the CPU, and have no fault.
+        sound: the last number that `result` has given, unless that was NaN.
     """
+
+    sound: Tensor | None = None
+    _given: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -51,7 +54,6 @@ class Totals:
         self.findings = None if from_twin else findings_in(statistic, parts)
         self._tensors: dict[str, Tensor] = {}
         self._derived: dict[Any, Any] = {}
-        self._given: list[str] = []
 
     def __getitem__(self, name: str) -> Tensor:
         """A field as one tensor, which must not be written to."""
@@ -62,10 +64,17 @@ class Totals:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "statistic"), name)
 
-    def array(self, name: str) -> Any:
-        """A field as a twin has measured it, an array or a number; else None. Those are quicker to work on."""
+    def quick(self, name: str) -> Any:
+        """A field as a twin has measured it, a `Part` or a number; else None. Those are quicker to work on."""
         part = self.parts.get(name) if self.from_twin else None
-        return part if type(part) in _FROM_TWINS else None
+        return part if type(part) in FROM_TWINS else None
+
+    def result(self, value: Any) -> Tensor:
+        """A number or an array that a formula has worked out from `quick` fields, as a tensor. A tensor stays."""
+        if type(value) is float and value == value and (made := loops.scalar_of(value)) is not NotImplemented:
+            self.sound = made
+            return made
+        return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, np.float64))
 
     def once(self, derive: Callable[..., T], *args: Any) -> T:
         """`derive(totals, *args)`, worked out once for all the members of a collection."""
@@ -80,7 +89,7 @@ class Totals:
         That is how a call knows that its scores are logits, if only an earlier batch has shown it.
         """
         part = self.parts.get(name)
-        own = part is not None and (bool(part) if type(part) in _FROM_TWINS else known(self[name]))
+        own = part is not None and (bool(part) if type(part) in (int, float) else known(self[name]))
         flag = own if self.follows is None else self.follows(name, own)
         return flag if isinstance(flag, bool) else flag.bool()
 
@@ -111,7 +120,7 @@ class Totals:
         for name, own in self._tensors.items():
             if own.untyped_storage() is result.untyped_storage():
                 taken = isinstance(self.statistic.layout[name], Rows) or name in self._given
-                self._given.append(name)
+                self._given += (name,)
                 return result.clone() if taken else result
         return result
 

@@ -55,7 +55,7 @@ def kernel(*, cpu: Callable[..., Any] | None = None, triton: bool = False) -> Ca
         @wraps(definition)
         def run(first: Tensor, *args: Any) -> Any:
             result = NotImplemented
-            if cpu is not None and first.is_cpu and uses_loops():
+            if cpu is not None and first.is_cpu and uses_loops() and not wants_gradient((first, *args)):
                 result = cpu(first, *args)
             elif triton:
                 result = by_triton(definition, first, *args)
@@ -71,6 +71,14 @@ def uses_loops() -> bool:
     if is_dynamo_compiling() or forward_ad._current_level >= 0 or (_KEY in _ENVIRONMENT and _setting() == "torch"):
         return False
     return not _missing or _warn_once()
+
+
+def wants_gradient(values: Iterable[Any]) -> bool:
+    """Whether a result of these values would carry a gradient, which no twin gives."""
+    for value in values:
+        if getattr(value, "requires_grad", False):
+            return torch.is_grad_enabled()
+    return False
 
 
 def has_twins(tensor: Tensor) -> bool:

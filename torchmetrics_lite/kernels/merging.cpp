@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "native/binding.h"
+#include "native/part.h"
 
 namespace {
 
@@ -81,18 +82,20 @@ void merge_field(const Pending& field) {
 
 struct Known {
   Object tensor;
-  Owned memory;
+  Memory memory;
 };
 
 // To ask torch for a tensor's memory takes longer than to add to it. The state's is never moved, so it is remembered in
 // the dict `known`, with a reference that keeps it alive.
-const Owned& memory_of(PyObject* tensor, PyObject* name, PyObject* known) {
+const Memory& memory_of(PyObject* tensor, PyObject* name, PyObject* known) {
   static const char* kind = "torchmetrics_lite.memory";
   PyObject* entry = PyDict_GetItem(known, name);
-  auto* found =
-      static_cast<Known*>(entry && PyCapsule_IsValid(entry, kind) ? PyCapsule_GetPointer(entry, kind) : nullptr);
+  auto* found = static_cast<Known*>(entry ? PyCapsule_GetPointer(entry, kind) : nullptr);
+  if (entry && !found) throw Raised{};
   if (found && found->tensor.get() == tensor) return found->memory;
-  auto made = std::make_unique<Known>(Known{Object::borrowed(tensor), Owned(tensor)});
+  View view(tensor);
+  require(view.contiguous && view.size > 0);
+  auto made = std::make_unique<Known>(Known{Object::borrowed(tensor), {view.type, view.data, view.size}});
   Object capsule(PyCapsule_New(made.get(), kind,
                                [](PyObject* own) { delete static_cast<Known*>(PyCapsule_GetPointer(own, kind)); }));
   found = made.release();
@@ -107,7 +110,7 @@ void prepare(Pending& field, PyObject* state, PyObject* part, PyObject* name, Py
     field.state = state, field.part = PyList_GetItem(part, 0);
     return;
   }
-  const Owned& memory = memory_of(state, name, known);
+  const Memory& memory = memory_of(state, name, known);
   field.state = memory.data, field.size = memory.size, field.state_is_real = memory.type == Type::Float64;
   require(field.state_is_real || (memory.type == Type::Int64 && field.merge == Merge::Sum));
   if (PyFloat_Check(part) || PyLong_Check(part)) {
@@ -119,10 +122,9 @@ void prepare(Pending& field, PyObject* state, PyObject* part, PyObject* name, Py
       field.number.whole = argument<int64_t>(part);
     }
   } else {
-    Type type;
-    Span<const char> bytes = bytes_of_array(part, &type);
-    field.part = bytes.data, field.part_is_real = type == Type::Float64;
-    require(bytes.size == 8 * field.size);
+    Memory given = memory_of_part(part);
+    field.part = given.data, field.part_is_real = given.type == Type::Float64;
+    require(given.size == field.size);
     require(field.part_is_real == field.state_is_real || (field.state_is_real && field.merge == Merge::Sum));
   }
 }

@@ -10,7 +10,6 @@ from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, WideSum
 from torchmetrics_lite.core.parts import in_tiles
-from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import loops
@@ -105,8 +104,8 @@ class RowMetric(RealMetric):
         if self._statistic.stored:
             values = statistic["values"]  # a list of chunks is the state's own, or is about to be
             return values.clone() if isinstance(statistic.parts.get("values"), list) else values
-        if (total := statistic.array("total")) is not None:
-            return as_result(total / statistic.parts["weight"] if self.reduction == "mean" else total)
+        if (total := statistic.quick("total")) is not None:
+            return statistic.result(total / statistic.parts["weight"] if self.reduction == "mean" else total)
         return statistic["total"] / statistic["weight"] if self.reduction == "mean" else statistic["total"]
 
 

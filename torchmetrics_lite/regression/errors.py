@@ -12,7 +12,6 @@ from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Max, Min, Moments, PairMoments, WideSum
 from torchmetrics_lite.core.parts import in_tiles
-from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.kernels.sums.details import LOOP_DETAILS, Wanted, sum_details
@@ -157,15 +156,15 @@ def pooled(totals: Totals, name: str) -> Tensor:
 
 def mean_term(totals: Totals, term: str) -> Tensor:
     """The weighted mean of a further sum, such as "relative", for each output."""
-    if (array := totals.array(term)) is not None and (sums := totals.array("sums")) is not None and array.size == 1:
-        return as_result(array.item() / sums.item(WEIGHT))
+    if (part := totals.quick(term)) is not None and len(total := part.flat()) == 1:
+        return totals.result(total[0] / totals.quick("sums").flat()[WEIGHT])
     return (pooled(totals, term) / pooled(totals, "sums")[WEIGHT]).squeeze(0)
 
 
 def mean_error(totals: Totals, row: int) -> Tensor:
     """The weighted mean of a row of "sums", `ABSOLUTE` or `SQUARED`, for each output."""
-    if (array := totals.array("sums")) is not None and array.size == 4:
-        return as_result(array.item(row) / array.item(WEIGHT))
+    if (part := totals.quick("sums")) is not None and len(sums := part.flat()) == 4:
+        return totals.result(sums[row] / sums[WEIGHT])
     sums = totals["sums"]
     if totals.statistic.num_outputs == 1:
         sums = sums.view(4) if sums.shape[1] == 1 else sums.sum(1)

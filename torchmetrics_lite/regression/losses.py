@@ -9,7 +9,6 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Fault, Field
-from torchmetrics_lite.core.results import as_result
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.kernels.dispatch import loops
 from torchmetrics_lite.kernels.sums.details import Wanted
@@ -122,8 +121,8 @@ class MinkowskiDistance(RealMetric):
         return "the errors' powers leave the range of floats, so the value is NaN. Lower `p`, or scale the inputs."
 
     def formula(self, statistic: Totals) -> Tensor:
-        if (array := statistic.array("powers")) is not None and 1e-290 < array.item() < math.inf:
-            return as_result(array.item() ** (1 / self._statistic.p))
+        if (part := statistic.quick("powers")) is not None and 1e-290 < (total := part.flat()[0]) < math.inf:
+            return statistic.result(total ** (1 / self._statistic.p))
         powers, exact = statistic["powers"][0], statistic["sums"][ABSOLUTE, 0] == 0
         floats = torch.finfo(powers.dtype)
         lost = powers.clamp(floats.tiny / floats.eps, floats.max) != powers

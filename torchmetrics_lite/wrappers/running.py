@@ -205,7 +205,7 @@ def _parts_of(totals: Totals) -> Parts:
     fields, faults = totals.statistic.layout.items(), totals.findings is not None
     kept = {name: totals[name] for name, field in fields if faults or not isinstance(field, Fault)}
     # A part may be the user's own tensor, but what a twin gives is new.
-    return {name: part if totals.array(name) is not None else part.clone() for name, part in kept.items()}
+    return {name: part if totals.quick(name) is not None else part.clone() for name, part in kept.items()}
 
 
 def _totals_of(metric: Any, many: list[Parts]) -> Totals:

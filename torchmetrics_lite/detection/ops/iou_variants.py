@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torchmetrics_lite.detection.ops.boxes import check_pair, is_recording, share, shared_and_union
-from torchmetrics_lite.kernels.dispatch import loops, uses_loops
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops, wants_gradient
 from torchmetrics_lite.tensors.inputs import number, one_of
 
 _EPS = 1e-7
@@ -117,14 +117,14 @@ def _compare(caller: str, measure: _Measure, boxes1: Tensor, boxes2: Tensor, ali
     a, b, dtype = check_pair(caller, boxes1, boxes2, "xyxy", aligned)
     if not aligned:
         return measure.of(a.unsqueeze(-2), b.unsqueeze(-3)).to(dtype)
-    values = loops.iou_measures(a, b, *measure) if _may_loop() else NotImplemented
+    values = loops.iou_measures(a, b, *measure) if _may_loop() and not wants_gradient((a, b)) else NotImplemented
     return (measure.of(a, b) if values is NotImplemented else values).to(dtype)
 
 
 def _loss(caller: str, measure: _Measure, boxes1: Tensor, boxes2: Tensor, reduction: str) -> Tensor:
     one_of("reduction", reduction, ("none", "mean", "sum"))
     a, b, dtype = check_pair(caller, boxes1, boxes2, "xyxy", aligned=True)
-    values = loops.iou_measures(a.detach(), b.detach(), *measure) if a.is_cpu and _may_loop() else NotImplemented
+    values = loops.iou_measures(a, b, *measure) if a.is_cpu and _may_loop() else NotImplemented
     if values is NotImplemented:
         losses = 1 - measure.of(a, b).to(dtype)
     else:
@@ -152,7 +152,7 @@ class _WithGradient(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (a, b), twice = ctx.saved_tensors, torch.is_grad_enabled()
         if not twice and _may_loop():
-            gradients = loops.iou_loss_gradients(a.detach(), b.detach(), *ctx.measure, gradient)
+            gradients = loops.iou_loss_gradients(a, b, *ctx.measure, gradient)
             if gradients is not NotImplemented:
                 return *gradients, None
         with torch.enable_grad():  # the views keep the two gradients apart, even if `a` is `b` or was made from it

@@ -4,6 +4,7 @@
 
 #include "counting/tables.h"
 #include "native/binding.h"
+#include "native/part.h"
 #include "native/vectors.h"
 
 namespace {
@@ -59,8 +60,8 @@ Object score_regions(const View& counts, int64_t readings, bool with_background,
   Span<const int64_t> all = counts.span<const int64_t>();
   int64_t classes = counts.shape[of_masks ? 1 : 2];
   require(readings == 1 || readings == 2);
-  auto pooled = make_array<double>({readings, 3, classes}), dice = make_array<double>({readings, 2, classes});
-  auto iou = make_array<double>({readings, 2, classes}), samples = make_array<double>({readings, 4});
+  auto pooled = make_part<double>({readings, 3, classes}), dice = make_part<double>({readings, 2, classes});
+  auto iou = make_part<double>({readings, 2, classes}), samples = make_part<double>({readings, 4});
   for (int64_t reading = 0; reading < readings; ++reading) {
     double *sums = &pooled[reading * 3 * classes], *own_dice = &dice[reading * 2 * classes];
     double *own_iou = &iou[reading * 2 * classes], *means = &samples[reading * 4];

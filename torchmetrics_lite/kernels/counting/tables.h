@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "native/part.h"
 #include "native/threads.h"
 #include "native/view.h"
 
@@ -44,11 +45,11 @@ void tabulate(Span<T> tables, const Work& work, Count&& count) {
   }
 }
 
-// The part "counts": an array of that `shape`, or for each sample a row of one chunk.
+// The part "counts": a table of that `shape`, or for each sample a row of one chunk.
 template <class T, class Count>
 Object counts_of(Shape shape, bool samplewise, const Work& work, Count&& count) {
   if (samplewise) shape.insert(shape.begin(), work.groups);
-  Made<T> made = samplewise ? make_tensor<T>(shape) : make_array<T>(shape);
+  Made<T> made = samplewise ? make_tensor<T>(shape) : make_part<T>(shape);
   if (samplewise) std::fill(made.begin(), made.end(), T{});
   tabulate<T>(made, work, count);
   return samplewise ? list_of(made.object) : made.object;

@@ -59,7 +59,7 @@ Object in_readings(Scores& batch, const Name& name, Shape shape, int64_t cells, 
   int64_t readings = batch.from_logits ? 1 : 2;
   require(readings * cells <= std::max(kDenseCells, 2 * batch.rows * batch.columns));
   shape.insert(shape.begin(), readings);
-  Made<Cell> tables = make_array<Cell>(shape);
+  Made<Cell> tables = make_part<Cell>(shape);
   tabulate<Cell>(tables, {1, batch.rows, 4 * batch.columns}, [&](int64_t start, int64_t stop, Cell* table) {
     Count own = count;
     batch.each_block<T>(start, stop, [&](const Block<T>& block) {

@@ -40,30 +40,41 @@ T argument(PyObject* given) {
   }
 }
 
+// What `job` returns, or what it throws as Python expects it.
+template <class Job>
+PyObject* for_python(Job job) {
+  try {
+    return job().release();
+  } catch (const Declined&) {
+    Py_RETURN_NOTIMPLEMENTED;
+  } catch (const Raised&) {
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  } catch (const std::length_error&) {
+    return PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+    return nullptr;
+  }
+}
+
+// Python's table of methods has one type for functions of all signatures.
+template <class Function>
+PyCFunction as_method(Function function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
 template <auto function>
 class Export {
  public:
   explicit Export(const char* name) {
-    auto general = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry));
-    exported_functions().push_back({name, general, METH_FASTCALL, nullptr});
+    exported_functions().push_back({name, as_method(entry), METH_FASTCALL, nullptr});
   }
 
  private:
   static PyObject* entry(PyObject*, PyObject* const* given, Py_ssize_t count) {
-    try {
-      return with_arguments(function, given, count).release();
-    } catch (const Declined&) {
-      Py_RETURN_NOTIMPLEMENTED;
-    } catch (const Raised&) {
-      return nullptr;
-    } catch (const std::bad_alloc&) {
-      return PyErr_NoMemory();
-    } catch (const std::length_error&) {
-      return PyErr_NoMemory();
-    } catch (const std::exception& error) {
-      PyErr_SetString(PyExc_RuntimeError, error.what());
-      return nullptr;
-    }
+    return for_python([=] { return with_arguments(function, given, count); });
   }
 
   template <class... Parameters>

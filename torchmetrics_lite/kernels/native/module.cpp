@@ -1,6 +1,9 @@
 // The extension `torchmetrics_lite.kernels._loops`. Each other file adds its own functions, by `Export`.
 
+#include <algorithm>
+
 #include "binding.h"
+#include "part.h"
 #include "vectors.h"
 
 std::vector<PyMethodDef>& exported_functions() {
@@ -22,21 +25,33 @@ Object elements(const View& view, int64_t start, int64_t count) {
   return made.object;
 }
 
+// For tests of `Part`: one with a copy of a contiguous tensor of int64 or float64.
+Object part_of(const View& view) {
+  auto copied = [&](auto zero) {
+    auto part = make_part<decltype(zero)>(Shape(view.shape, view.shape + view.ndim));
+    std::copy_n(view.span<const decltype(zero)>().data, part.size, part.data);
+    return part.object;
+  };
+  return view.floating() ? copied(double{}) : copied(int64_t{});
+}
+
+const Export<part_of> exported_part_of("part_of");
 const Export<allow_avx2> exported_allow_avx2("allow_avx2");
 const Export<elements> exported_elements("elements");
+const Export<scalar_of> exported_scalar_of("scalar_of");
 
 }  // namespace
 
 PyMODINIT_FUNC PyInit__loops() {
   static PyModuleDef definition = {
       PyModuleDef_HEAD_INIT, "_loops", nullptr, -1, nullptr, nullptr, nullptr, nullptr, nullptr};
-  try {
+  return for_python([] {
     find_libraries();
-  } catch (const Raised&) {
-    return nullptr;
-  }
-  uses_avx2 = has_avx2();
-  exported_functions().push_back({});
-  definition.m_methods = exported_functions().data();
-  return PyModule_Create(&definition);
+    uses_avx2 = has_avx2();
+    exported_functions().push_back({});
+    definition.m_methods = exported_functions().data();
+    Object module(PyModule_Create(&definition));
+    if (PyModule_AddObjectRef(module.get(), "Part", make_part_class().get()) < 0) throw Raised{};
+    return module;
+  });
 }

@@ -8,23 +8,31 @@
 #include <sys/mman.h>
 #endif
 
+#include "dlpack.h"
 #include "vectors.h"
 
 namespace {
 
-constexpr const char* kTypeNames[] = {"float32", "int64", "float64", "bfloat16", "float16",
-                                      "bool",    "uint8", "int32",   "int8",     "int16"};
-constexpr int kItemSizes[] = {4, 8, 8, 2, 2, 1, 1, 4, 1, 2};
-constexpr int kTypes = sizeof kItemSizes / sizeof *kItemSizes;
+struct TypeFacts {
+  const char* name;
+  dlpack::Kind kind;
+  int bytes;
+};
+// In the order of `Type`.
+constexpr TypeFacts kFacts[] = {{"float32", dlpack::Float, 4},  {"int64", dlpack::Signed, 8},
+                                {"float64", dlpack::Float, 8},  {"bfloat16", dlpack::BrainFloat, 2},
+                                {"float16", dlpack::Float, 2},  {"bool", dlpack::Boolean, 1},
+                                {"uint8", dlpack::Unsigned, 1}, {"int32", dlpack::Signed, 4},
+                                {"int8", dlpack::Signed, 1},    {"int16", dlpack::Signed, 2}};
+constexpr int kTypes = sizeof kFacts / sizeof *kFacts;
 
 // These are kept for as long as the process lives.
 struct {
-  PyObject *tensor, *types[kTypes], *empty, *options[kTypes], *get_num_threads;
-  PyObject *dtype, *is_cpu, *requires_grad, *shape, *stride, *is_neg, *data_ptr, *storage, *offset, *nbytes;
-  PyObject *is_contiguous, *numel;
+  PyObject *tensor, *empty, *options[kTypes], *get_num_threads, *to_dlpack, *is_neg, *storage, *offset, *nbytes;
+  const dlpack::Exchange* exchange;  // older releases have only `to_dlpack`, which is slower
 } torch;
 struct {
-  PyObject *ndarray, *float64, *int64, *dtype, *base;
+  PyObject *ndarray, *float64, *int64;
 } numpy;
 
 PyObject* member(const Object& owner, const char* name) {
@@ -32,16 +40,32 @@ PyObject* member(const Object& owner, const char* name) {
 }
 
 // A tensor that cannot answer, such as a sparse one or one inside `torch.func`, is declined.
-Object answer(PyObject* result) {
-  if (!result && PyErr_ExceptionMatches(PyExc_Exception)) {
-    PyErr_Clear();
-    throw Declined{};
-  }
+void require_answer(bool answered) {
+  if (answered) return;
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw Raised{};
+  PyErr_Clear();
+  throw Declined{};
+}
+
+Object call(PyObject* method, PyObject* self) {
+  PyObject* result = PyObject_CallFunctionObjArgs(method, self, nullptr);
+  require_answer(result);
   return Object(result);
 }
 
-Object attribute(PyObject* object, PyObject* name) { return answer(PyObject_GetAttr(object, name)); }
-Object call(PyObject* method, PyObject* self) { return answer(PyObject_CallFunctionObjArgs(method, self, nullptr)); }
+// Calls `take` with the description, whose sizes and strides last only that long.
+template <class Take>
+void describe(PyObject* tensor, Take take) {
+  if (torch.exchange) {
+    dlpack::Tensor found;
+    require_answer(torch.exchange->describe(tensor, &found) == 0);
+    return take(found);
+  }
+  Object capsule = call(torch.to_dlpack, tensor);
+  auto* found = static_cast<const dlpack::Tensor*>(PyCapsule_GetPointer(capsule.get(), "dltensor"));
+  require_answer(found);
+  take(*found);
+}
 
 int64_t size_in(PyObject* number) {
   long long size = PyLong_AsLongLong(number);
@@ -50,9 +74,10 @@ int64_t size_in(PyObject* number) {
   return size;
 }
 
-Type type_in(PyObject* tensor) {
-  auto found = std::find(torch.types, torch.types + kTypes, attribute(tensor, torch.dtype).get()) - torch.types;
-  require(found < kTypes);
+Type type_in(const dlpack::Tensor& tensor) {
+  auto fits = [&](const TypeFacts& facts) { return facts.kind == tensor.kind && 8 * facts.bytes == tensor.bits; };
+  auto found = std::find_if(kFacts, kFacts + kTypes, fits) - kFacts;
+  require(found < kTypes && tensor.lanes == 1);
   return static_cast<Type>(found);
 }
 
@@ -60,6 +85,15 @@ int64_t product(int64_t first, int64_t second) {
   require(first >= 0 && second >= 0);
   require(((first | second) >> 29) == 0 || second == 0 || first < (int64_t{1} << 59) / second);
   return first * second;
+}
+
+// Starts to load the beginning of some memory, which then arrives while torch answers other questions.
+void prefetch([[maybe_unused]] const char* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef __GNUC__
+  auto start = reinterpret_cast<uintptr_t>(memory);
+  for (int64_t at = 0; at < std::min<int64_t>(bytes, 2048); at += 64)
+    __builtin_prefetch(reinterpret_cast<void*>(start + at));
+#endif
 }
 
 template <class To, class From>
@@ -124,17 +158,6 @@ auto converter(Type type) {
   return kinds[static_cast<int>(type)];
 }
 
-Object shape_of(const Shape& sizes, int64_t* size) {
-  Object shape(PyTuple_New(static_cast<Py_ssize_t>(sizes.size())));
-  Py_ssize_t dim = 0;
-  *size = 1;
-  for (int64_t length : sizes) {
-    *size = product(*size, length);
-    PyTuple_SetItem(shape.get(), dim++, integer(length).release());
-  }
-  return shape;
-}
-
 }  // namespace
 
 void find_libraries() {
@@ -144,56 +167,48 @@ void find_libraries() {
   torch.get_num_threads = member(module, "get_num_threads");
   Object cpu(PyObject_CallMethod(module.get(), "device", "s", "cpu"));
   for (int type = 0; type < kTypes; ++type) {
-    torch.types[type] = member(module, kTypeNames[type]);
-    torch.options[type] = Object(Py_BuildValue("{sOsO}", "dtype", torch.types[type], "device", cpu.get())).release();
+    Object dtype(member(module, kFacts[type].name));
+    torch.options[type] = Object(Py_BuildValue("{sOsO}", "dtype", dtype.get(), "device", cpu.get())).release();
   }
-  torch.dtype = numpy.dtype = Name("dtype").string;
-  torch.is_cpu = Name("is_cpu").string;
-  torch.requires_grad = Name("requires_grad").string;
-  torch.shape = Name("shape").string;
-  torch.stride = member(tensor, "stride");
-  torch.is_contiguous = member(tensor, "is_contiguous");
-  torch.numel = member(tensor, "numel");
   torch.is_neg = member(tensor, "is_neg");
-  torch.data_ptr = member(tensor, "data_ptr");
   torch.storage = member(tensor, "untyped_storage");
   torch.offset = member(tensor, "storage_offset");
   torch.nbytes = member(Object(member(module, "UntypedStorage")), "nbytes");
+  torch.to_dlpack = member(Object(PyImport_ImportModule("torch.utils.dlpack")), "to_dlpack");
+  if (constexpr const char* name = "__dlpack_c_exchange_api__"; PyObject_HasAttrString(torch.tensor, name)) {
+    auto* found =
+        static_cast<const dlpack::Exchange*>(PyCapsule_GetPointer(member(tensor, name), "dlpack_exchange_api"));
+    if (found && found->major == 1 && found->describe) torch.exchange = found;
+    PyErr_Clear();
+  }
 
   module = Object(PyImport_ImportModule("numpy"));
   numpy.ndarray = member(module, "ndarray");
   numpy.float64 = Object(PyObject_CallMethod(module.get(), "dtype", "s", "float64")).release();
   numpy.int64 = Object(PyObject_CallMethod(module.get(), "dtype", "s", "int64")).release();
-  numpy.base = Name("base").string;
 }
 
 View::View(PyObject* tensor) {
   require(reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == torch.tensor);
-  require(attribute(tensor, torch.is_cpu).get() == Py_True && attribute(tensor, torch.requires_grad).get() == Py_False);
-  require(call(torch.is_neg, tensor).get() == Py_False);  // its memory would not hold its values
-  type = type_in(tensor);
-
-  Object sizes = attribute(tensor, torch.shape);
-  require(PyTuple_Check(sizes.get()) && PyTuple_Size(sizes.get()) <= kMostDimensions);
-  ndim = static_cast<int>(PyTuple_Size(sizes.get()));
-  int64_t last = size_in(call(torch.offset, tensor).get());
-  Object steps = ndim ? call(torch.stride, tensor) : sizes;
-  require(PyTuple_Check(steps.get()) && PyTuple_Size(steps.get()) == ndim);
-  for (int dim = 0; dim < ndim; ++dim) {
-    shape[dim] = size_in(PyTuple_GetItem(sizes.get(), dim));
-    stride[dim] = size_in(PyTuple_GetItem(steps.get(), dim));
-    last = product(last, 1) + product(std::max<int64_t>(shape[dim] - 1, 0), stride[dim]);
-  }
+  describe(tensor, [&](const dlpack::Tensor& found) {
+    require(found.device_kind == dlpack::kCpu && found.ndim <= kMostDimensions && (found.strides || !found.ndim));
+    type = type_in(found), ndim = found.ndim;
+    data = found.data ? static_cast<char*>(found.data) + found.byte_offset : nullptr;
+    for (int dim = 0; dim < ndim; ++dim) shape[dim] = found.shape[dim], stride[dim] = found.strides[dim];
+  });
   note_layout();
+  if (data && contiguous) prefetch(data, size * item_size());
 
+  require(call(torch.is_neg, tensor).get() == Py_False);  // its memory would not hold its values
   // A storage can be resized under its tensors, as FSDP does to free it.
+  int64_t last = size_in(call(torch.offset, tensor).get());
+  for (int dim = 0; dim < ndim; ++dim)
+    last = product(last, 1) + product(std::max<int64_t>(shape[dim] - 1, 0), stride[dim]);
   int64_t held = size_in(call(torch.nbytes, call(torch.storage, tensor).get()).get());
-  data = static_cast<char*>(PyLong_AsVoidPtr(call(torch.data_ptr, tensor).get()));
-  if (PyErr_Occurred()) throw Raised{};
   require(!size || (data && last < held / item_size() && reinterpret_cast<uintptr_t>(data) % item_size() == 0));
 }
 
-int View::item_size() const { return kItemSizes[static_cast<int>(type)]; }
+int View::item_size() const { return kFacts[static_cast<int>(type)].bytes; }
 
 void View::note_layout() {
   size = 1;
@@ -283,47 +298,59 @@ template const float* View::convert(int64_t, int64_t, float*) const;
 template const double* View::convert(int64_t, int64_t, double*) const;
 template const int64_t* View::convert(int64_t, int64_t, int64_t*) const;
 
-Owned::Owned(PyObject* tensor) {
-  require(reinterpret_cast<PyObject*>(Py_TYPE(tensor)) == torch.tensor &&
-          attribute(tensor, torch.is_cpu).get() == Py_True);
-  require(call(torch.is_contiguous, tensor).get() == Py_True);
-  type = type_in(tensor);
-  size = size_in(call(torch.numel, tensor).get());
-  data = PyLong_AsVoidPtr(call(torch.data_ptr, tensor).get());
-  require(data);
+int64_t size_of(const Shape& shape) {
+  int64_t size = 1;
+  for (int64_t length : shape) size = product(size, length);
+  return size;
+}
+
+Object tuple_of(const Shape& shape) {
+  Object made(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
+  Py_ssize_t dim = 0;
+  for (int64_t length : shape) PyTuple_SetItem(made.get(), dim++, integer(length).release());
+  return made;
 }
 
 Object new_tensor(Type type, const Shape& shape, void** data, int64_t* size) {
-  Object made(PyObject_Call(torch.empty, tuple({shape_of(shape, size)}).get(), torch.options[static_cast<int>(type)]));
+  *size = size_of(shape);
+  Object made(PyObject_Call(torch.empty, tuple({tuple_of(shape)}).get(), torch.options[static_cast<int>(type)]));
   // A mode of torch's can make a fake tensor, which has no memory.
   require(reinterpret_cast<PyObject*>(Py_TYPE(made.get())) == torch.tensor);
-  require(attribute(made.get(), torch.is_cpu).get() == Py_True);
-  *data = PyLong_AsVoidPtr(call(torch.data_ptr, made.get()).get());
-  require(*data || !*size);
+  describe(made.get(), [&](const dlpack::Tensor& found) {
+    require(found.device_kind == dlpack::kCpu && (found.data || !*size));
+    *data = found.data;
+  });
 #ifdef MADV_HUGEPAGE
   // The first writes to small pages would take longer than all the arithmetic.
   constexpr uintptr_t kPage = 4096;
-  uintptr_t start = reinterpret_cast<uintptr_t>(*data), bytes = *size * kItemSizes[static_cast<int>(type)];
+  uintptr_t start = reinterpret_cast<uintptr_t>(*data), bytes = *size * kFacts[static_cast<int>(type)].bytes;
   if (bytes >= (1 << 22)) madvise(reinterpret_cast<void*>(start + kPage - start % kPage), bytes - kPage, MADV_HUGEPAGE);
 #endif
   return made;
 }
 
 Object new_array(Type type, const Shape& shape, void** data, int64_t* size) {
-  Object sizes = shape_of(shape, size), memory(PyByteArray_FromStringAndSize(nullptr, 8 * *size));
+  *size = size_of(shape);
+  Object sizes = tuple_of(shape), memory(PyByteArray_FromStringAndSize(nullptr, 8 * *size));
   *data = std::memset(PyByteArray_AsString(memory.get()), 0, static_cast<size_t>(8 * *size));
   PyObject* dtype = type == Type::Int64 ? numpy.int64 : numpy.float64;
   return Object(PyObject_CallFunctionObjArgs(numpy.ndarray, sizes.get(), dtype, memory.get(), nullptr));
 }
 
-Span<const char> bytes_of_array(PyObject* array, Type* type) {
-  require(reinterpret_cast<PyObject*>(Py_TYPE(array)) == numpy.ndarray);
-  Object dtype = attribute(array, numpy.dtype);
-  require(dtype.get() == numpy.int64 || dtype.get() == numpy.float64);
-  *type = dtype.get() == numpy.int64 ? Type::Int64 : Type::Float64;
-  Object memory = attribute(array, numpy.base);
-  require(PyByteArray_Check(memory.get()));
-  return {PyByteArray_AsString(memory.get()), PyByteArray_Size(memory.get())};
+Object scalar_of(double value) {
+  require(torch.exchange);
+  struct Scalar {
+    dlpack::Given given;
+    double value;
+    int64_t no_sizes;
+  };
+  auto* own = new Scalar{
+      {1, 0, nullptr, [](dlpack::Given* given) { delete static_cast<Scalar*>(given->context); }, 0, {}}, value, 0};
+  own->given.context = own;
+  own->given.tensor = {&own->value, dlpack::kCpu, 0, 0, dlpack::Float, 64, 1, &own->no_sizes, &own->no_sizes, 0};
+  void* made = nullptr;
+  torch.exchange->adopt(&own->given, &made);
+  return Object(static_cast<PyObject*>(made));
 }
 
 int torch_threads() { return static_cast<int>(size_in(Object(PyObject_CallNoArgs(torch.get_num_threads)).get())); }

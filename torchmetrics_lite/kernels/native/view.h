@@ -52,8 +52,8 @@ struct Span {
   T* end() const { return data + size; }
 };
 
-// A plain CPU tensor with no gradient, all of whose elements are known to lie within its storage.
-// It does not keep the tensor alive: the caller's arguments do.
+// A plain CPU tensor, all of whose elements are known to lie within its storage.
+// It does not keep the tensor alive: the caller's arguments do. Nor does it ask whether a gradient is wanted.
 struct View {
   static constexpr int kMostDimensions = 8;
 
@@ -119,16 +119,23 @@ struct Made : Span<T> {
 
 using Shape = std::vector<int64_t>;
 
+int64_t size_of(const Shape& shape);
+Object tuple_of(const Shape& shape);
 Object new_tensor(Type type, const Shape& shape, void** data, int64_t* size);
 Object new_array(Type type, const Shape& shape, void** data, int64_t* size);
+
+template <class T>
+Made<T> made_by(decltype(new_tensor) make, const Shape& shape) {
+  void* data;
+  int64_t size;
+  Object made = make(type_of<T>(), shape, &data, &size);
+  return {{static_cast<T*>(data), size}, std::move(made)};
+}
 
 // Its elements are not initialised.
 template <class T>
 Made<T> make_tensor(const Shape& shape) {
-  void* data;
-  int64_t size;
-  Object made = new_tensor(type_of<T>(), shape, &data, &size);
-  return {{static_cast<T*>(data), size}, std::move(made)};
+  return made_by<T>(new_tensor, shape);
 }
 
 // A tensor with a copy of the values, for results whose size is not known beforehand.
@@ -139,26 +146,22 @@ Object tensor_of(const std::vector<T>& values) {
   return made.object;
 }
 
-// A NumPy array of zeros, of double or int64_t, for a small part of a batch: it is made several times faster.
+// A NumPy array of zeros, of double or int64_t.
 template <class T>
 Made<T> make_array(const Shape& shape) {
   static_assert(std::is_same_v<T, double> || std::is_same_v<T, int64_t>);
-  void* data;
-  int64_t size;
-  Object made = new_array(type_of<T>(), shape, &data, &size);
-  return {{static_cast<T*>(data), size}, std::move(made)};
+  return made_by<T>(new_array, shape);
 }
 
-// The memory of a contiguous CPU tensor that is the package's own, such as state. It takes fewer calls than a View.
-struct Owned {
-  explicit Owned(PyObject* tensor);
+// A float64 tensor with no dimension. Declines on a torch that has no DLPack exchange.
+Object scalar_of(double value);
+
+// Consecutive elements of a type that is known only at run time.
+struct Memory {
   Type type;
   void* data;
   int64_t size;
 };
-
-// The memory of an array that `make_array` has made. Declines any other object.
-Span<const char> bytes_of_array(PyObject* array, Type* type);
 
 int torch_threads();  // `torch.get_num_threads()`
 void find_libraries();

@@ -6,6 +6,7 @@
 #include "blocks.h"
 #include "elementary.h"
 #include "native/binding.h"
+#include "native/part.h"
 #include "native/threads.h"
 
 namespace {
@@ -73,7 +74,7 @@ Object store_pairs(const View& preds, const View& target, const std::optional<Vi
 // `value` is a tensor or a number. float32 is stored as it is, unless it must be `wide`.
 Object store_values(PyObject* value, bool wide, bool takes_nan) {
   static const Name values_name("values"), widest("widest"), narrowest("narrowest");
-  Made<double> sizes = make_array<double>({View::kMostDimensions - 1});
+  Made<double> sizes = make_part<double>({View::kMostDimensions - 1});
   Dict parts;
   if (PyFloat_Check(value) || PyLong_Check(value)) {
     double number = argument<double>(value);

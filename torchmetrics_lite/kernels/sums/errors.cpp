@@ -9,6 +9,7 @@
 #include "blocks.h"
 #include "elementary.h"
 #include "native/binding.h"
+#include "native/part.h"
 #include "native/threads.h"
 
 namespace {
@@ -301,7 +302,7 @@ bool recentre(Batch& batch, Totals& totals) {
 // As moments.py lays them out: those of the target, or of both `sides`.
 Object moments_of(const Batch& batch, Totals& totals, const std::vector<double>& anchors, int sides) {
   int64_t columns = batch.columns, width = sides * columns;
-  Made<double> moments = make_array<double>(sides == 1 ? Shape{4, columns} : Shape{5, 2, columns});
+  Made<double> moments = make_part<double>(sides == 1 ? Shape{4, columns} : Shape{5, 2, columns});
   for (int side = 2 - sides; side < 2; ++side) {
     for (int64_t column = 0; column < columns; ++column) {
       size_t own = static_cast<size_t>(side * columns + column);
@@ -347,13 +348,13 @@ Object sum_errors(const View& preds, const View& target, const std::optional<Vie
   static const Name names[] = {Name("least"), Name("greatest"), Name("relative"),    Name("zeros"), Name("symmetric"),
                                Name("scale"), Name("log_cosh"), Name("squared_log"), Name("powers")};
   Dict parts;
-  Made<double> sums = make_array<double>({4, found});
+  Made<double> sums = make_part<double>({4, found});
   std::fill_n(sums.data, 2 * found, static_cast<double>(batch.rows));
   parts.set(sums_name, sums.object);
   for (int total : totals.names()) {
     if (total <= Squared) std::copy_n(totals[total], found, sums.data + total * found);
     if (total < Least) continue;
-    Made<double> part = make_array<double>({found});
+    Made<double> part = make_part<double>({found});
     std::copy_n(totals[total], found, part.data);
     parts.set(names[total - Least], part.object);
   }
