@@ -102,7 +102,7 @@ def test_tensors_are_read_on_a_torch_with_no_dlpack_exchange():
         tml.functional.cosine_similarity,
         tml.detection.box_iou,
         partial(tml.detection.generalized_box_iou, aligned=True),
-        lambda first, second: tml.MeanMetric()(first, weight=second),
+        lambda first, second: tml.MeanSquaredError()(preds=first, target=second),
     ],
 )
 @pytest.mark.parametrize("side", [0, 1])

@@ -241,7 +241,6 @@ def test_a_batch_is_joined(dtype, kind, counts):
         (0, "scores", lambda scores: scores[1:]),
         (0, "scores", lambda scores: scores.tolist()),
         (0, "scores", lambda scores: scores.to("meta")),
-        (0, "scores", lambda scores: scores.requires_grad_()),
         (0, "labels", lambda labels: labels + 1),
         (0, "labels", lambda labels: labels.float()),
         (0, "labels", lambda labels: None),
@@ -255,6 +254,12 @@ def test_an_odd_batch_is_declined(side, key, change):
     images = batch()
     images[side][2][key] = change(images[side][2][key])
     assert join_good_batch(*images, "xyxy", True, 5) is NotImplemented
+
+
+def test_a_joined_batch_holds_no_graph():
+    images = batch()
+    images[0][2]["scores"].requires_grad_(), images[0][2]["boxes"].requires_grad_()
+    assert not any(column.requires_grad for column in join_good_batch(*images, "xyxy", True, 5).values())
 
 
 def calls():

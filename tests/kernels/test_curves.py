@@ -33,7 +33,7 @@ def assert_binned(statistic, preds, target, weight, monkeypatch):
         told = type(statistic)(**{**statistic.__getstate__()["options"], "from_logits": True})
         name = next(iter(statistic.layout))
         assert (np.asarray(parts[name])[1] == np.asarray(told._twin(preds, target, weight)[name])[0]).all()
-        assert not parts[name][0].any()
+        assert not np.asarray(parts[name])[0].any()
         statistic = told
     assert_twin(statistic, preds, target, weight, monkeypatch=monkeypatch)
 

@@ -28,7 +28,7 @@ Object value_of(PyObject* images, Py_ssize_t image, PyObject* key) {
 // The tensors under `key`, joined by `torch.cat`, which takes less time for each than a View would; or None if they
 // have no rows. The first column of a side fills in its `counts`.
 Object concatenated(PyObject* images, int64_t count, PyObject* key, bool of_boxes, std::vector<int64_t>& counts) {
-  static const Name shape_name("shape"), dtype_name("dtype"), cat("cat");
+  static const Name shape_name("shape"), dtype_name("dtype"), cat("cat"), detach("detach");
   Object filled(PyList_New(0)), type = none();
   PyTypeObject* plain = nullptr;
   for (int64_t image = 0; image < count; ++image) {
@@ -50,7 +50,8 @@ Object concatenated(PyObject* images, int64_t count, PyObject* key, bool of_boxe
   if (type.get() == Py_None) return none();
   static PyObject* torch = nullptr;
   if (!torch) torch = Object(PyImport_ImportModule("torch")).release();
-  return answered(PyObject_CallMethodObjArgs(torch, cat.string, filled.get(), nullptr));
+  Object joined = answered(PyObject_CallMethodObjArgs(torch, cat.string, filled.get(), nullptr));
+  return answered(PyObject_CallMethodObjArgs(joined.get(), detach.string, nullptr));
 }
 
 // The column as T, with each block read as `Read`. It declines unless `are_good(values, count)`.
