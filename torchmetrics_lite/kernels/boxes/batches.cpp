@@ -11,13 +11,6 @@ enum class Kind { Corners, SizedBoxes, Written, Label, Score, Area, Flag };
 
 constexpr int64_t kBlock = 1024;
 
-// What torch refuses, the definition names.
-Object answered(PyObject* result) {
-  if (result || !PyErr_ExceptionMatches(PyExc_Exception)) return Object(result);
-  PyErr_Clear();
-  throw Declined{};
-}
-
 // The value under a key of one image's dict, or None.
 Object value_of(PyObject* images, Py_ssize_t image, PyObject* key) {
   require(image < PyList_Size(images) && PyDict_CheckExact(PyList_GetItem(images, image)));
@@ -25,51 +18,49 @@ Object value_of(PyObject* images, Py_ssize_t image, PyObject* key) {
   return value ? Object::borrowed(value) : none();
 }
 
-// The tensors under `key`, joined by `torch.cat`, which takes less time for each than a View would; or None if they
-// have no rows. The first column of a side fills in its `counts`.
-Object concatenated(PyObject* images, int64_t count, PyObject* key, bool of_boxes, std::vector<int64_t>& counts) {
-  static const Name shape_name("shape"), dtype_name("dtype"), cat("cat"), detach("detach");
-  Object filled(PyList_New(0)), type = none();
-  PyTypeObject* plain = nullptr;
+// The tensors of one column that have rows. They are of one type.
+struct Pieces {
+  std::vector<Object> tensors;  // which keep the views alive
+  std::vector<View> views;
+  std::vector<int64_t> starts{0};  // of each, among all their elements
+};
+
+// The first column of a side fills in its `counts`.
+Pieces pieces_under(PyObject* key, PyObject* images, int64_t count, bool of_boxes, std::vector<int64_t>& counts) {
+  Pieces pieces;
+  pieces.views.reserve(static_cast<size_t>(count));
   for (int64_t image = 0; image < count; ++image) {
     Object tensor = value_of(images, image, key);
-    if (!image) plain = Py_TYPE(tensor.get()), argument<View>(tensor.get());  // which declines all but a CPU tensor
-    require(Py_TYPE(tensor.get()) == plain);
-    Object shape = answered(PyObject_GetAttr(tensor.get(), shape_name.string));
-    require(PyTuple_Check(shape.get()) && PyTuple_Size(shape.get()) == 1 + of_boxes);
-    require(!of_boxes || argument<int64_t>(PyTuple_GetItem(shape.get(), 1)) == 4);
-    int64_t rows = argument<int64_t>(PyTuple_GetItem(shape.get(), 0));
-    if (image == length(counts)) counts.push_back(rows);
-    require(rows == counts[image]);
-    if (!rows) continue;
-    Object own_type = answered(PyObject_GetAttr(tensor.get(), dtype_name.string));
-    require(type.get() == Py_None || type.get() == own_type.get());
-    type = own_type;
-    if (PyList_Append(filled.get(), tensor.get())) throw Raised{};
+    View view(tensor.get());
+    of_boxes ? view.shaped({-1, 4}) : view.shaped({-1});
+    if (image == length(counts)) counts.push_back(view.shape[0]);
+    require(view.shape[0] == counts[image]);
+    if (!view.size) continue;
+    require((pieces.views.empty() || view.type == pieces.views[0].type) && view.size < kMostRows);
+    pieces.tensors.push_back(tensor), pieces.views.push_back(view);
+    pieces.starts.push_back(pieces.starts.back() + view.size);
   }
-  if (type.get() == Py_None) return none();
-  static PyObject* torch = nullptr;
-  if (!torch) torch = Object(PyImport_ImportModule("torch")).release();
-  Object joined = answered(PyObject_CallMethodObjArgs(torch, cat.string, filled.get(), nullptr));
-  return answered(PyObject_CallMethodObjArgs(joined.get(), detach.string, nullptr));
+  return pieces;
 }
 
-// The column as T, with each block read as `Read`. It declines unless `are_good(values, count)`.
+// The pieces end to end as T, with each block read as `Read`. It declines unless `are_good(values, count)`.
 template <class Read, class T, class AreGood>
-Object checked(const Object& column, const View& view, AreGood&& are_good) {
-  std::optional<Made<T>> converted;
-  if (view.type != type_of<T>()) converted.emplace(make_tensor<T>(Shape(view.shape, view.shape + view.ndim)));
-  in_pieces(view.size, 4 * kRowsOfPiece, [&](int64_t start, int64_t stop) {
+Object joined(const Pieces& pieces, AreGood&& are_good) {
+  int64_t size = pieces.starts.back(), count = length(pieces.views);
+  Made<T> column = make_tensor<T>(pieces.views[0].ndim == 2 ? Shape{size / 4, 4} : Shape{size});
+  in_pieces(count, pieces_of(count, pieces_of(size, 4 * kRowsOfPiece)), [&](int64_t first, int64_t last) {
     Read buffer[kBlock];
-    for (; start < stop; start += kBlock) {
-      int64_t count = std::min(kBlock, stop - start);
-      const Read* values = view.read(start, count, buffer);
-      require(are_good(values, count));
-      for (int64_t index = 0; converted && index < count; ++index)
-        (*converted)[start + index] = static_cast<T>(values[index]);
+    for (int64_t piece = first; piece < last; ++piece) {
+      const View& view = pieces.views[piece];
+      for (int64_t start = 0; start < view.size; start += kBlock) {
+        int64_t taken = std::min(kBlock, view.size - start);
+        const Read* values = view.read(start, taken, buffer);
+        require(are_good(values, taken));
+        std::copy_n(values, taken, column.data + pieces.starts[piece] + start);
+      }
     }
   });
-  return converted ? converted->object : column;
+  return column.object;
 }
 
 template <class T>
@@ -88,11 +79,11 @@ IN_LOOP bool are_good(Kind kind, const T* values, int64_t count) {
 }
 
 // A column in the type that it is stored in.
-Object stored(const Object& column, Kind kind, std::optional<int64_t> classes) {
-  View view(column.get());
+Object stored(const Pieces& pieces, Kind kind, std::optional<int64_t> classes) {
+  const View& view = pieces.views[0];
   if (kind == Kind::Label) {
     require(!view.floating());
-    return checked<int64_t, int64_t>(column, view, [=](const int64_t* labels, int64_t count) {
+    return joined<int64_t, int64_t>(pieces, [=](const int64_t* labels, int64_t count) {
       auto is_known = [=](int64_t label) { return 0 <= label && label < *classes; };
       return !classes || std::all_of(labels, labels + count, is_known);
     });
@@ -100,9 +91,9 @@ Object stored(const Object& column, Kind kind, std::optional<int64_t> classes) {
   auto check = [=](const auto* values, int64_t count) {
     return vectorised([=]() LOOP { return are_good(kind, values, count); });
   };
-  if (kind == Kind::Flag) return checked<double, bool>(column, view, check);
-  if (view.type == Type::Float32) return checked<float, float>(column, view, check);
-  return checked<double, double>(column, view, check);
+  if (kind == Kind::Flag) return joined<double, bool>(pieces, check);
+  if (view.type == Type::Float32) return joined<float, float>(pieces, check);
+  return joined<double, double>(pieces, check);
 }
 
 int64_t id_of(const Object& value) {
@@ -136,9 +127,9 @@ Object join_images(PyObject* preds, PyObject* target, PyObject* wanted, std::opt
         require(value_of(side, image, key).get() == Py_None);
       if (!present.back()) continue;
     }
-    Object rows = concatenated(side, images, key, static_cast<Kind>(kind) <= Kind::Written, counts[is_true]);
-    if (rows.get() == Py_None) continue;
-    rows = stored(rows, static_cast<Kind>(kind), classes);
+    Pieces pieces = pieces_under(key, side, images, static_cast<Kind>(kind) <= Kind::Written, counts[is_true]);
+    if (pieces.views.empty()) continue;
+    Object rows = stored(pieces, static_cast<Kind>(kind), classes);
     if (PyDict_SetItem(columns.get(), PyTuple_GetItem(column, 0), rows.get())) throw Raised{};
   }
   require(length(counts[0]) == images && length(counts[1]) == images);

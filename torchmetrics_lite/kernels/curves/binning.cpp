@@ -34,7 +34,7 @@ class Grid {
           double position = (probability - first) * scale + 0.5, raised = position > 0 ? position : 0;
           return static_cast<int32_t>(raised < last ? raised : last);
         };
-        for (int64_t index = 0; logits && index < count; ++index) bins[index] = nearest(odds::sigmoid(scores[index]));
+        for (int64_t index = 0; logits && index < count; ++index) bins[index] = nearest(sigmoid(scores[index]));
         for (int64_t index = 0; !logits && index < count; ++index) bins[index] = nearest(scores[index]);
       });
     } else {  // all scores are bisected in step, so that none waits for the one before
@@ -144,7 +144,7 @@ struct Confidences {
       if (!logits) {
         for (int64_t row = 0; row < rows; ++row) top[row] = std::min(std::max(top[row], T{0}), T{1});
       } else if (columns == 1) {
-        for (int64_t row = 0; row < rows; ++row) share[row] = odds::sigmoid(top[row]);
+        for (int64_t row = 0; row < rows; ++row) share[row] = sigmoid(top[row]);
       } else {
         top_probabilities(block.scores, top, rows, columns, share);
       }
@@ -160,7 +160,7 @@ struct Confidences {
         shares[at] = gap < 0 ? gap : 0;  // inf less inf is no gap
       }
     }
-    for (int64_t at = 0; at < rows * columns; ++at) shares[at] = odds::exp_of_negative(shares[at]);
+    for (int64_t at = 0; at < rows * columns; ++at) shares[at] = exp_of_negative(shares[at]);
     for (int64_t row = 0; row < rows; ++row) {
       double total = 0;
       for (int64_t at = row * columns; at < (row + 1) * columns; ++at) total += shares[at];
@@ -201,7 +201,7 @@ template <class T, bool kLogits>
 Object transposed(const View& scores) {
   constexpr int64_t kPiece = 1 << 17;  // scores
   int64_t rows = scores.shape[0], columns = scores.shape[1],
-          step = std::min(rows_in_block(columns) * (kLogits ? 1 : 4), rows);
+          step = std::min(samples_in_block(columns) * (kLogits ? 1 : 4), rows);
   auto out = make_tensor<std::conditional_t<kLogits, double, T>>({columns, rows});
   int64_t piece = step * pieces_of(kPiece, step * columns), pieces = pieces_of(rows, piece);
   in_threads(pieces, threads_for(pieces), [&](int64_t index, int) {

@@ -19,7 +19,7 @@ std::unique_ptr<T[]> buffer_of(int64_t size) {
 }
 
 // How many rows of so many columns to take at once: few enough for the cache, and if possible enough for the lanes.
-inline int64_t rows_in_block(int64_t columns) {
+inline int64_t samples_in_block(int64_t columns) {
   return std::max(kCountedBlock / columns, std::clamp<int64_t>((1 << 17) / columns, 1, kLanes));
 }
 
@@ -68,7 +68,7 @@ class Scores {
   // Calls `take(block)` for the rows from `start` to `stop`. It declines every fault.
   template <class T, class Take>
   void each_block(int64_t start, int64_t stop, Take&& take) {
-    int64_t step = std::min(rows_in_block(columns), stop - start), most = step * labels_in_row;
+    int64_t step = std::min(samples_in_block(columns), stop - start), most = step * labels_in_row;
     auto score_buffer = buffer_of<T>(step * columns);
     auto given_buffer = buffer_of<int64_t>(most);
     auto weight_buffer = buffer_of<double>(weight ? most : 0);

@@ -37,11 +37,30 @@ template <class Loop>
 auto vectorised(Loop loop) {
   return uses_avx2 ? with_avx2(loop) : loop();
 }
+
+template <class Loop>
+__attribute__((target("avx512f,avx512dq,avx512vl,avx512bw"))) auto with_avx512(Loop& loop) {
+  Loop own = loop;
+  return own();
+}
+
+// Compiled once more, for AVX-512. That halves the time of a loop that is bound by its arithmetic in float64.
+template <class Loop>
+auto widely_vectorised(Loop loop) {
+  bool has_avx512 =
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  return uses_avx2 && has_avx512 ? with_avx512(loop) : vectorised(loop);
+}
 #else
 inline bool has_avx2() { return false; }
 
 template <class Loop>
 auto vectorised(Loop loop) {
+  return loop();
+}
+
+template <class Loop>
+auto widely_vectorised(Loop loop) {
   return loop();
 }
 #endif

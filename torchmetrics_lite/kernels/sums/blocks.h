@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "native/vectors.h"
 #include "native/view.h"
-#include "wide_vectors.h"
 
 inline namespace blocks {  // so that the linker takes no other file's function for one of these
 

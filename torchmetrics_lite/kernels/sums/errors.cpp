@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "blocks.h"
-#include "elementary.h"
 #include "native/binding.h"
+#include "native/elementary.h"
 #include "native/part.h"
 #include "native/threads.h"
 

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "blocks.h"
-#include "elementary.h"
 #include "native/binding.h"
+#include "native/elementary.h"
 #include "native/threads.h"
 
 namespace {
