@@ -88,7 +88,7 @@ def test_tensors_are_read_on_a_torch_with_no_dlpack_exchange():
         torch.Tensor.__dlpack_c_exchange_api__ = None
         import torchmetrics_lite as tml
         from torchmetrics_lite.kernels.dispatch import loops
-        assert loops.scalar_of(1.0) is loops.elements(torch.ones(2, device="meta"), 0, 1) is NotImplemented
+        assert loops.elements(torch.ones(2, device="meta"), 0, 1) is NotImplemented
         assert loops.elements(torch.arange(12).view(3, 4).T[1:, 1:], 0, 6).tolist() == [5, 9, 6, 10, 7, 11]
         assert tml.MeanMetric()(torch.tensor([1.0, 4.0])) == 2.5
     """

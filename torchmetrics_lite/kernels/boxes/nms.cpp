@@ -233,19 +233,6 @@ Object suppress(const View& boxes, const View& scores, const std::optional<View>
   return tuple({kept.object, counts.object});
 }
 
-// A tensor over a bytearray. When a model has swept the caches, it is made sooner than by `torch.empty`.
-Object small_tensor_of(const std::vector<int64_t>& values) {
-  if (values.empty() || length(values) > kManyCandidates) return tensor_of(values);
-  static PyObject *from_buffer = nullptr, *options = nullptr;
-  if (!options) {
-    Object torch(PyImport_ImportModule("torch")), type(PyObject_GetAttrString(torch.get(), "int64"));
-    from_buffer = Object(PyObject_GetAttrString(torch.get(), "frombuffer")).release();
-    options = Object(Py_BuildValue("{sO}", "dtype", type.get())).release();
-  }
-  Object bytes(PyByteArray_FromStringAndSize(reinterpret_cast<const char*>(values.data()), 8 * length(values)));
-  return Object(PyObject_Call(from_buffer, tuple({bytes}).get(), options));
-}
-
 // The result of `nms` or `batched_nms`, from the arguments as a user gives them.
 Object suppress_one_image(const View& boxes, const View& scores, const std::optional<View>& labels,
                           double iou_threshold, std::optional<double> score_threshold, PyObject* max_detections) {
@@ -259,7 +246,7 @@ Object suppress_one_image(const View& boxes, const View& scores, const std::opti
     WithoutGil others_run(rows > kManyCandidates);
     survivors = survivors_of(image, {iou_threshold, score_threshold.value_or(-HUGE_VAL), limit});
   }
-  return small_tensor_of(survivors);
+  return tensor_of(survivors);
 }
 
 const Export<suppress> exported_suppress("suppress");

@@ -16,6 +16,13 @@ namespace {
 // For tests of the loops that other processors run. Gives whether AVX2 is now in use.
 Object allow_avx2(bool allowed) { return boolean(uses_avx2 = allowed && has_avx2()); }
 
+// `torch.tensor(value, dtype=torch.float64)`.
+Object scalar_of(double value) {
+  Made<double> made = make_tensor<double>({});
+  made[0] = value;
+  return made.object;
+}
+
 // For tests of `View`: the elements from `start` on, as float64.
 Object elements(const View& view, int64_t start, int64_t count) {
   require(0 <= count && count <= view.size);

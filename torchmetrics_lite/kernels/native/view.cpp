@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <new>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -25,6 +26,7 @@ constexpr TypeFacts kFacts[] = {{"float32", dlpack::Float, 4},  {"int64", dlpack
                                 {"uint8", dlpack::Unsigned, 1}, {"int32", dlpack::Signed, 4},
                                 {"int8", dlpack::Signed, 1},    {"int16", dlpack::Signed, 2}};
 constexpr int kTypes = sizeof kFacts / sizeof *kFacts;
+constexpr int64_t kSmallTensor = 1024;  // elements
 
 // These are kept for as long as the process lives.
 struct {
@@ -156,6 +158,25 @@ auto converter(Type type) {
       convert_run<Float16, To>, convert_run<Bool, To>,    convert_run<uint8_t, To>, convert_run<int32_t, To>,
       convert_run<int8_t, To>,  convert_run<int16_t, To>};
   return kinds[static_cast<int>(type)];
+}
+
+// A tensor in memory of our own, which takes a fraction of the time of `torch.empty`. Its storage cannot be resized.
+Object small_tensor(const TypeFacts& facts, const Shape& shape, int64_t size, void** data) {
+  struct Header {
+    dlpack::Given given;
+    int64_t shape[View::kMostDimensions], strides[View::kMostDimensions];
+  };
+  void* memory = ::operator new(sizeof(Header) + static_cast<size_t>(size * facts.bytes));
+  auto* own = new (memory)
+      Header{{1, 0, memory, [](dlpack::Given* given) { ::operator delete(given->context); }, 0, {}}, {}, {}};
+  int ndim = static_cast<int>(shape.size());
+  for (int dim = 0; dim < ndim; ++dim) own->shape[dim] = shape[dim], own->strides[dim] = size /= shape[dim];
+  *data = own + 1;
+  own->given.tensor = {*data,      dlpack::kCpu, 0, ndim, facts.kind, static_cast<uint8_t>(8 * facts.bytes), 1,
+                       own->shape, own->strides, 0};
+  void* made = nullptr;
+  torch.exchange->adopt(&own->given, &made);
+  return Object(static_cast<PyObject*>(made));
 }
 
 }  // namespace
@@ -313,6 +334,8 @@ Object tuple_of(const Shape& shape) {
 
 Object new_tensor(Type type, const Shape& shape, void** data, int64_t* size) {
   *size = size_of(shape);
+  if (torch.exchange && 0 < *size && *size <= kSmallTensor && shape.size() <= View::kMostDimensions)
+    return small_tensor(kFacts[static_cast<int>(type)], shape, *size, data);
   Object made(PyObject_Call(torch.empty, tuple({tuple_of(shape)}).get(), torch.options[static_cast<int>(type)]));
   // A mode of torch's can make a fake tensor, which has no memory.
   require(reinterpret_cast<PyObject*>(Py_TYPE(made.get())) == torch.tensor);
@@ -335,22 +358,6 @@ Object new_array(Type type, const Shape& shape, void** data, int64_t* size) {
   *data = std::memset(PyByteArray_AsString(memory.get()), 0, static_cast<size_t>(8 * *size));
   PyObject* dtype = type == Type::Int64 ? numpy.int64 : numpy.float64;
   return Object(PyObject_CallFunctionObjArgs(numpy.ndarray, sizes.get(), dtype, memory.get(), nullptr));
-}
-
-Object scalar_of(double value) {
-  require(torch.exchange);
-  struct Scalar {
-    dlpack::Given given;
-    double value;
-    int64_t no_sizes;
-  };
-  auto* own = new Scalar{
-      {1, 0, nullptr, [](dlpack::Given* given) { delete static_cast<Scalar*>(given->context); }, 0, {}}, value, 0};
-  own->given.context = own;
-  own->given.tensor = {&own->value, dlpack::kCpu, 0, 0, dlpack::Float, 64, 1, &own->no_sizes, &own->no_sizes, 0};
-  void* made = nullptr;
-  torch.exchange->adopt(&own->given, &made);
-  return Object(static_cast<PyObject*>(made));
 }
 
 int torch_threads() { return static_cast<int>(size_in(Object(PyObject_CallNoArgs(torch.get_num_threads)).get())); }

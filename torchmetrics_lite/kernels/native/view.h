@@ -153,9 +153,6 @@ Made<T> make_array(const Shape& shape) {
   return made_by<T>(new_array, shape);
 }
 
-// A float64 tensor with no dimension. Declines on a torch that has no DLPack exchange.
-Object scalar_of(double value);
-
 // Consecutive elements of a type that is known only at run time.
 struct Memory {
   Type type;
