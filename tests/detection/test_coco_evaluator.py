@@ -94,6 +94,17 @@ def test_ids_and_values_in_other_forms():
     assert_alike(evaluator.coco_eval["bbox"].stats, expected)
 
 
+@pytest.mark.parametrize("cls", [CocoEvaluator, OwnRecords])
+@pytest.mark.parametrize("kind", ["bbox", "segm", "keypoints"])
+def test_predictions_on_a_gpu(kind, cls, gpu):
+    truth, results, predictions = scene(kind)
+    moved = {image: {key: one[key].to(gpu.device) for key in one} for image, one in predictions.items()}
+    ours = finished(cls(COCO(truth), [kind]), {**moved, 0: {}}, [[1, 2], [0]])[kind]
+    assert_alike(
+        ours.stats, pycocotools_eval(truth, [one for one in results if one["image_id"]], kind, imgIds=[0, 1, 2]).stats
+    )
+
+
 def test_ids_that_are_text_break_ties_as_in_pycocotools():
     preds, target = random_scene(3, images=14)
     truth, results = as_coco(preds, [{**one, "image_id": str(place)} for place, one in enumerate(target)])
@@ -114,6 +125,7 @@ def test_an_evaluator_with_its_own_steps_is_honoured():
     evaluator.coco_eval["bbox"] = Lenient(evaluator.coco_gt, iouType="bbox")
     expected = pycocotools_eval(truth, results, "bbox", Lenient).stats
     assert_alike(finished(evaluator, predictions)["bbox"].stats, expected)
+    assert evaluator.coco_gt.dataset == truth
     assert expected[0] > pycocotools_eval(truth, results).stats[0]
 
 

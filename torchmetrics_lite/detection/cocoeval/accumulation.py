@@ -38,7 +38,8 @@ def from_records(records: Any, evaluated: Params, wanted: Params) -> Arrays:
             )
         )
     limits, recalls = limits_of(wanted), torch.from_numpy(np.array(fractions_of(wanted, "recThrs")))
-    _places("maxDets", [max(limits) <= max(layout.maxDets)], [True])
+    if max(limits) > max(layout.maxDets):
+        raise _not_evaluated("maxDets")
     classes = _places("catIds", *(map(canonical_id, classes_of(params)) for params in (wanted, layout)))
     areas = _places("areaRng", *(map(tuple, params.areaRng) for params in (wanted, layout)))
     thresholds = _places("iouThrs", *(np.ravel(params.iouThrs).tolist() for params in (wanted, layout)))
@@ -127,10 +128,14 @@ def _places(name: str, wanted: Iterable[Any], evaluated: Iterable[Any]) -> list[
     try:
         return [place_of[value] for value in wanted]
     except KeyError:
-        raise ValueError(
-            f"`params.{name}` asks for more than `evalImgs` has, by `_paramsEval`. Call evaluate() again or, if the "
-            "records are your own, set `_paramsEval` to a copy of the params that they were made with."
-        ) from None
+        raise _not_evaluated(name) from None
+
+
+def _not_evaluated(name: str) -> ValueError:
+    return ValueError(
+        f"`params.{name}` asks for more than `evalImgs` has, by `_paramsEval`. Call evaluate() again or, if the "
+        "records are your own, set `_paramsEval` to a copy of the params that they were made with."
+    )
 
 
 def _filled(values: Tensor) -> np.ndarray:

@@ -51,16 +51,13 @@ def grouped(truth: Any, results: Any, params: Params, skip_invalid: bool) -> lis
         if source is truth:
             for record in records:
                 record["ignore"] = (kind == "keypoints" and float(record["num_keypoints"]) == 0) or record["iscrowd"]
-        keys = [(key, class_ids[label]) for key, one in zip(image_ids, images, strict=True) for label in _labels(one)]
+        labels = [image["labels"].tolist() for image in images]
+        keys = [(key, class_ids[label]) for key, own in zip(image_ids, labels, strict=True) for label in own]
         sides.append(defaultdict(list))
         for key, record in zip(keys, records, strict=True):
             if key[0] is not None and key[1] is not None:
                 sides[-1][key].append(record)
     return sides
-
-
-def _labels(image: dict[str, Any]) -> list[int]:
-    return image["labels"].tolist()
 
 
 def _listed(source: Any, section: str) -> list[Annotation]:
@@ -89,12 +86,8 @@ def _complete(records: list[Annotation], images: Images, kind: str) -> None:
     _fill(records, "area", joined(lambda image: _areas(image, kind)))
     _fill(records, "bbox", joined(lambda image: image["boxes"]))
     if kind == "segm":
-        _fill(
-            records,
-            "segmentation",
-            lambda: [one for image in images for one in image["masks"].records()],
-            _is_uncompressed,
-        )
+        masks = (mask for image in images for mask in image["masks"].records())
+        _fill(records, "segmentation", lambda: [*masks], _is_uncompressed)
     if images and "scores" in images[0]:
         _fill(records, "score", joined(lambda image: image["scores"]))
     elif kind == "keypoints":

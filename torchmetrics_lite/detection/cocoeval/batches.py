@@ -1,5 +1,6 @@
 """`CocoEvaluator`."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -143,12 +144,13 @@ class CocoEvaluator:
     def _store(self, kind: str) -> Predictions | Results:
         if kind not in self._stores:
             evaluator = self.coco_eval[kind]
-            if are_ours(self, "prepare", _PREPARERS[kind]) and are_ours(
-                evaluator, "evaluate", *steps_of(evaluator.params)
-            ):
-                self._stores[kind] = Predictions(evaluator.cocoGt, evaluator.params, self.skip_invalid)
-            else:
+            own_steps = not are_ours(evaluator, "evaluate", *steps_of(evaluator.params))
+            if own_steps:  # they change the annotations, which the data set may still need
+                evaluator.cocoGt = copy.deepcopy(evaluator.cocoGt)
+            if own_steps or not are_ours(self, "prepare", _PREPARERS[kind]):
                 self._stores[kind] = Results(self.coco_gt, self.prepare, kind, self.skip_invalid)
+            else:
+                self._stores[kind] = Predictions(evaluator.cocoGt, evaluator.params, self.skip_invalid)
         return self._stores[kind]
 
 

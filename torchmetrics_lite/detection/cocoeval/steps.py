@@ -50,7 +50,7 @@ def keypoint_similarities(found: list[Annotation], true: list[Annotation], sigma
                 f"the {len(spreads)} `params.kpt_oks_sigmas`."
             )
     points, true_points = (_numbers(side, "keypoints", KEYPOINTS).view(len(side), -1, 3) for side in (found, true))
-    boxes, areas = _numbers(true, "bbox", BOX), torch.from_numpy(_areas(true))
+    boxes, areas = _numbers(true, "bbox", BOX), points.new_tensor([float(record["area"]) for record in true])
     rows, truth = torch.cartesian_prod(_first(len(found)), _first(len(true))).T
     values = similarity(points[rows, :, :2], true_points[truth], boxes[truth], areas[truth], spreads)
     return values.view(len(found), -1).numpy()
@@ -123,10 +123,6 @@ def _name_fault(records: list[Annotation], key: str, kind: Kind) -> None:
 
 def _where(record: Annotation) -> str:
     return f"the {'result' if 'score' in record else 'annotation'} with the id {shown(record.get('id'))}"
-
-
-def _areas(records: list[Annotation]) -> np.ndarray:
-    return np.array([record["area"] for record in records], np.float64)
 
 
 def _crowds(true: list[Annotation]) -> Tensor:
