@@ -101,11 +101,13 @@ class Choices {
   template <class Take>
   void each_block(int64_t start, int64_t stop, Take&& take) const {
     int64_t truth_buffer[kCountedBlock], predicted_buffer[kCountedBlock];
-    for (int64_t at = start; at < stop; at += kCountedBlock) {
-      int64_t count = std::min(kCountedBlock, stop - at);
+    int64_t block = scored() ? kCountedBlock : 256;  // labels wait for memory, so the next are loaded while we count
+    for (int64_t at = start; at < stop; at += block) {
+      int64_t count = std::min(block, stop - at);
       labels(target, at, count, ignored, truth_buffer);
       if (!scored()) {
         labels(preds, at, count, std::nullopt, predicted_buffer);
+        preds.prefetch(at + block), target.prefetch(at + block);
       } else if (preds.type == Type::Float64) {
         choose<double>(at, count, truth_buffer, predicted_buffer);
       } else {

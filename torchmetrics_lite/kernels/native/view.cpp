@@ -89,15 +89,6 @@ int64_t product(int64_t first, int64_t second) {
   return first * second;
 }
 
-// Starts to load the beginning of some memory, which then arrives while torch answers other questions.
-void prefetch([[maybe_unused]] const char* memory, [[maybe_unused]] int64_t bytes) {
-#ifdef __GNUC__
-  auto start = reinterpret_cast<uintptr_t>(memory);
-  for (int64_t at = 0; at < std::min<int64_t>(bytes, 2048); at += 64)
-    __builtin_prefetch(reinterpret_cast<void*>(start + at));
-#endif
-}
-
 template <class To, class From>
 To bits(From value) {
   To other;
@@ -218,7 +209,7 @@ View::View(PyObject* tensor) {
     for (int dim = 0; dim < ndim; ++dim) shape[dim] = found.shape[dim], stride[dim] = found.strides[dim];
   });
   note_layout();
-  if (data && contiguous) prefetch(data, size * item_size());
+  prefetch(0);  // it arrives while torch answers the other questions
 
   require(call(torch.is_neg, tensor).get() == Py_False);  // its memory would not hold its values
   // A storage can be resized under its tensors, as FSDP does to free it.
@@ -230,6 +221,15 @@ View::View(PyObject* tensor) {
 }
 
 int View::item_size() const { return kFacts[static_cast<int>(type)].bytes; }
+
+void View::prefetch([[maybe_unused]] int64_t start) const {
+#ifdef __GNUC__
+  if (!contiguous || start < 0 || start >= size) return;
+  auto first = reinterpret_cast<uintptr_t>(data) + static_cast<uintptr_t>(start * item_size());
+  for (int64_t at = 0, bytes = std::min<int64_t>((size - start) * item_size(), 2048); at < bytes; at += 64)
+    __builtin_prefetch(reinterpret_cast<void*>(first + static_cast<uintptr_t>(at)));
+#endif
+}
 
 void View::note_layout() {
   size = 1;

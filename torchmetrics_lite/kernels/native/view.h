@@ -98,6 +98,9 @@ struct View {
     return convert(start, count, buffer);
   }
 
+  // Starts to load the next 2 kB into the cache.
+  void prefetch(int64_t start) const;
+
  private:
   template <class T>
   const T* convert(int64_t start, int64_t count, T* buffer) const;
