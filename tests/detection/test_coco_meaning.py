@@ -1,6 +1,5 @@
 """What COCO's files mean: which image and class a result names, what tools export, and what cannot be scored."""
 
-import copy
 import json
 import unicodedata
 

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 
 from tests.detection.lvis_reference import LISTS, LVIS_KEYS, as_lvis, lvis_figures, lvis_scene
 from tests.detection.reference import B, as_coco, image, pycocotools_eval, random_scene

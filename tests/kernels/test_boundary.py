@@ -176,3 +176,18 @@ def test_a_forked_worker_runs_loops_in_threads():
         [0], num_workers=1, collate_fn=matrix, multiprocessing_context="fork", timeout=60
     )
     assert next(iter(loader)) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_forked_worker_may_be_the_first_to_import_the_loops():
+    program = """if True:
+        import multiprocessing, torch
+        torch.set_num_threads(2)
+        values = torch.ones(2**20) * 2
+        def total():
+            from torchmetrics_lite.kernels.dispatch import loops
+            return loops.sum_values(values, None, False, False)["total"]
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(total).get(60) == 2**21
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.kernels.cuda.trials import assert_alike, variant_of, waits_allowed
+from torchmetrics_lite.kernels.native.threads import lend_torchs_threads
 from torchmetrics_lite.tensors.devices import has_derivative, on_host
 from torchmetrics_lite.tensors.streams import capturing
 
@@ -39,6 +40,7 @@ try:
     _missing = ""
 except ImportError as error:
     loops, _missing = _NotBuilt(), str(error)
+lend_torchs_threads(loops)
 
 
 def kernel(*, cpu: Callable[..., Any] | None = None, triton: bool = False) -> Callable[[F], F]:

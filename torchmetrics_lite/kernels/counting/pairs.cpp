@@ -35,7 +35,7 @@ struct Layout {
 Object sparse_counts(const Choices& choices, int64_t size, const std::optional<View>& weight, const Layout& layout) {
   std::vector<int64_t> truths(static_cast<size_t>(size)), predictions(truths), cells;
   std::vector<double> amounts, buffer(weight ? truths.size() : 0);
-  int64_t piece = std::max<int64_t>((1 << 18) / choices.cost(), 1), pieces = pieces_of(size, piece);
+  int64_t piece = std::max<int64_t>((1 << 17) / choices.cost(), 1), pieces = pieces_of(size, piece);
   in_threads(pieces, threads_for(pieces), [&](int64_t index, int) {
     choices.each_block(index * piece, std::min(size, (index + 1) * piece),
                        [&](int64_t at, int64_t count, auto* true_block, auto* block) {

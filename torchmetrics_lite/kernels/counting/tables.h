@@ -22,7 +22,7 @@ inline Work work_of(const View& target, bool samplewise, int64_t units, int64_t 
 // Fills zeroed `tables` by `count(start, stop, table)`, for units of one group.
 template <class T, class Count>
 void tabulate(Span<T> tables, const Work& work, Count&& count) {
-  constexpr int64_t kPiece = 1 << 18, kMostSpareCells = 1 << 20;
+  constexpr int64_t kPiece = 1 << 17, kMostSpareCells = 1 << 20;
   int64_t cells = tables.size / work.groups, each = work.units * work.cost;
   if (work.groups == 1 && each <= kPiece) return count(int64_t{0}, work.units, tables.data);
 

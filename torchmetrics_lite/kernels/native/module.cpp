@@ -4,6 +4,7 @@
 
 #include "binding.h"
 #include "part.h"
+#include "threads.h"
 #include "vectors.h"
 
 std::vector<PyMethodDef>& exported_functions() {
@@ -15,6 +16,11 @@ namespace {
 
 // For tests of the loops that other processors run. Gives whether AVX2 is now in use.
 Object allow_avx2(bool allowed) { return boolean(uses_avx2 = allowed && has_avx2()); }
+
+Object use_pool(int64_t address) {
+  torch_pool = reinterpret_cast<ParallelFor>(static_cast<uintptr_t>(address));
+  return none();
+}
 
 // `torch.tensor(value, dtype=torch.float64)`.
 Object scalar_of(double value) {
@@ -42,6 +48,7 @@ Object part_of(const View& view) {
   return view.floating() ? copied(double{}) : copied(int64_t{});
 }
 
+const Export<use_pool> exported_use_pool("use_pool");
 const Export<part_of> exported_part_of("part_of");
 const Export<allow_avx2> exported_allow_avx2("allow_avx2");
 const Export<elements> exported_elements("elements");

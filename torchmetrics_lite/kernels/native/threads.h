@@ -11,6 +11,28 @@
 
 #include "view.h"
 
+// torch's `torch_parallel_for`, or null: see threads.py.
+using ParallelFor = int32_t (*)(int64_t start, int64_t stop, int64_t grain, void (*job)(int64_t, int64_t, void*),
+                                void*);
+inline std::atomic<ParallelFor> torch_pool{nullptr};
+
+// Runs `work(thread)` side by side, for as many of the `threads` as can be had. The first always runs.
+template <class Work>
+void side_by_side(int threads, Work& work) {
+  if (ParallelFor pool = torch_pool) {
+    auto job = [](int64_t thread, int64_t, void* own) { (*static_cast<Work*>(own))(static_cast<int>(thread)); };
+    if (pool(0, threads, 1, job, &work) == 0) return;
+  }
+  std::vector<std::thread> started;
+  started.reserve(static_cast<size_t>(threads));
+  try {
+    for (int thread = 1; thread < threads; ++thread) started.emplace_back(work, thread);
+  } catch (const std::system_error&) {  // the system has no more, and those that it gave do the work
+  }
+  work(0);
+  for (std::thread& thread : started) thread.join();
+}
+
 inline int64_t pieces_of(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
 
 // How many threads `in_threads` should get for so many pieces, each of which is worth starting one: 0.1 ms or more.
@@ -21,8 +43,7 @@ inline int threads_for(int64_t pieces) {
 // Runs `job(piece, thread)` for each of the pieces. With several it releases the GIL, so a job must not touch Python.
 //
 // Threads take the pieces as they come free. So that a result does not depend on their number, the pieces must not:
-// keep a sum of floats for each piece, and add those in order. The threads end with the call, so a fork has none to
-// miss.
+// keep a sum of floats for each piece, and add those in order.
 template <class Job>
 void in_threads(int64_t pieces, int threads, Job&& job) {
   WithoutGil others_run(pieces > 1);
@@ -40,14 +61,7 @@ void in_threads(int64_t pieces, int threads, Job&& job) {
       next = pieces;
     }
   };
-  std::vector<std::thread> started;
-  started.reserve(errors.size());
-  try {
-    for (int thread = 1; thread < threads; ++thread) started.emplace_back(work, thread);
-  } catch (const std::system_error&) {  // the system has no more, and those that it gave do the work
-  }
-  work(0);
-  for (std::thread& thread : started) thread.join();
+  side_by_side(threads, work);
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }

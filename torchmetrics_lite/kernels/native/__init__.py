@@ -1,0 +1,1 @@
+"""What all the loops in C++ have in common."""
