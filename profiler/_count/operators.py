@@ -1,24 +1,30 @@
 """What PyTorch's operators look like from a dispatch mode: their arguments, and which of them they read and write."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
 PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_AUTOCAST = torch._C.DispatchKey.AutocastCPU
+_SCALARS = frozenset({int, bool, float, type(None)})
+_COMPOSITE = DispatchKey.CompositeImplicitAutograd
+_AUTOCASTS = [getattr(DispatchKey, f"Autocast{kind}") for kind in ("CPU", "CUDA", "XPU", "MPS", "PrivateUse1")]
 _FAMILIES = {"transformers.grouped_mm_fallback": "_grouped_mm"}  # what a mixture of experts runs on older torch
 _SPARSE_PARTS: dict[torch.layout, tuple[Callable[[Tensor], Tensor], ...]] = {
     torch.sparse_coo: (Tensor._indices, Tensor._values),
     **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), (Tensor.crow_indices, Tensor.col_indices, Tensor.values)),
     **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), (Tensor.ccol_indices, Tensor.row_indices, Tensor.values)),
 }
+
+
+def key_set(*keys: DispatchKey) -> DispatchKeySet:
+    return functools.reduce(DispatchKeySet.add, keys, DispatchKeySet(DispatchKey.Undefined))
 
 
 class OperatorMode(TorchDispatchMode):
@@ -56,24 +62,27 @@ def _hide_from_compiler(function: Callable[..., Any]) -> None:
 _hide_from_compiler(OperatorMode.__torch_dispatch__)  # a forward may be the first to load it, as `torch.cond` does
 
 
-@dataclass(frozen=True, eq=False)
 class Operator:
     """The facts about one overload of an operator, read from its schema."""
 
-    func: Any
-    name: str  # "aten.relu_"
-    family: str  # "relu": also for its in-place variant. Only aten's operators lose their namespace
     arguments: tuple[str, ...] = ()
     defaults: tuple[tuple[str, Any], ...] = ()
     written: tuple[str, ...] = ()  # the arguments that it changes
+    changed: tuple[tuple[int, str], ...] = ()  # those and a norm's statistics, each with its position
     unread: tuple[str, ...] = ()  # those of which it takes only the shape
     is_view: bool = False
     is_plain_view: bool = False  # one of torch's own, which never copies
     is_composite: bool = False  # defined in terms of other operators
-    leaves_autocast_to_its_parts: bool = False  # it is composite, and has no rule of its own
+    autocasts_of_parts: Any = None  # if it is composite: the keys of the autocasts that have no rule for it as a whole
     is_pointwise: bool = False
     is_random: bool = False
     is_allocation: bool = False  # it leaves its output unwritten
+
+    def __init__(self, func: Any, name: str, family: str, **facts: Any) -> None:
+        self.func = func
+        self.name = name  # "aten.relu_"
+        self.family = family  # "relu": also for its in-place variant. Only aten's operators lose their namespace
+        vars(self).update(facts)
 
     def bind(self, args: tuple | list, kwargs: dict) -> dict[str, Any]:
         """The arguments by name, defaults included. The first is always called `input`."""
@@ -90,10 +99,9 @@ class Operator:
 
     def changes(self, args: tuple | list, kwargs: dict) -> list[Tensor]:
         """What it may write. The norms' schemas do not admit that they update their statistics."""
-        if not self.written and "running_mean" not in self.arguments:
+        if not self.changed:
             return []
-        named = self.bind(args, kwargs)
-        return self.writes(named) + tensors_in([named.get("running_mean"), named.get("running_var")])
+        return tensors_in([args[index] if index < len(args) else kwargs.get(name) for index, name in self.changed])
 
     def decompose(self, args: tuple, kwargs: dict) -> Any:
         # Not func.decompose, which prefers Python versions that exist only once the compiler has been imported.
@@ -121,23 +129,26 @@ def describe(func: Any) -> Operator:
             unread.append("input")
         elif family.endswith("_as") or family == "to":
             unread.append("other")
+    written = tuple(key for key, argument in arguments.items() if argument.alias_info and argument.alias_info.is_write)
     plain = getattr(torch.ops.aten, family, None) if func.namespace == "aten" else None
-    relatives = [getattr(plain, overload) for overload in plain.overloads()] if plain is not None else []
+    relatives = (getattr(plain, overload) for overload in plain.overloads()) if plain is not None else ()
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
     is_view = bool(func.is_view) or torch.Tag.inplace_view in func.tags
+    has_parts = has_kernel(_COMPOSITE) and not is_view
     return Operator(
         func,
         name,
         family,
         arguments=tuple(arguments),
         defaults=tuple((key, arg.default_value) for key, arg in arguments.items() if arg.has_default_value()),
-        written=tuple(key for key, arg in arguments.items() if arg.alias_info and arg.alias_info.is_write),
+        written=written,
+        changed=tuple(item for item in enumerate(arguments) if item[1] in (*written, "running_mean", "running_var")),
         unread=tuple(unread),
         is_view=is_view,
         is_plain_view=is_view and func.namespace == "aten" and not has_kernel(_COMPOSITE) and family != "lift_fresh",
         is_composite=has_kernel(_COMPOSITE),
-        leaves_autocast_to_its_parts=has_kernel(_COMPOSITE) and not is_view and not has_kernel(_AUTOCAST),
-        is_pointwise=any(torch.Tag.pointwise in relative.tags for relative in [func, *relatives]),
+        autocasts_of_parts=key_set(*(key for key in _AUTOCASTS if not has_kernel(key))) if has_parts else None,
+        is_pointwise=any(torch.Tag.pointwise in relative.tags for relative in itertools.chain([func], relatives)),
         is_random=torch.Tag.nondeterministic_seeded in func.tags,
         is_allocation=func.namespace == "aten" and "empty" in family,
     )
@@ -145,15 +156,16 @@ def describe(func: Any) -> Operator:
 
 def tensors_in(value: Any) -> list[Tensor]:
     """The tensors in a value or in nested lists and tuples, in order."""
-    if isinstance(value, Tensor):
-        return [value]
+    if not isinstance(value, (list, tuple)):
+        return [value] if isinstance(value, Tensor) else []
     found = []
-    if isinstance(value, (list, tuple)):
-        for item in value:
-            if isinstance(item, Tensor):
-                found.append(item)
-            elif isinstance(item, (list, tuple)):
-                found += tensors_in(item)
+    for item in value:
+        if (kind := type(item)) in _SCALARS:
+            continue
+        if issubclass(kind, (list, tuple)):
+            found += tensors_in(item)
+        elif isinstance(item, Tensor):
+            found.append(item)
     return found
 
 
@@ -191,6 +203,8 @@ def storage_of(tensor: Tensor) -> Any:
 
 def nbytes(tensor: Tensor) -> int:
     """The bytes that a tensor's elements occupy: a broadcast dimension repeats the same ones."""
+    if type(tensor) is Tensor and tensor.layout is torch.strided and tensor.is_contiguous():
+        return tensor.numel() * tensor.element_size()
     if hasattr(tensor, "__tensor_flatten__"):  # a wrapper, such as a weight that is stored in fewer bits
         return sum(nbytes(getattr(tensor, name)) for name in tensor.__tensor_flatten__()[0])
     if tensor.layout in _SPARSE_PARTS:

@@ -49,6 +49,7 @@ class Usage(NamedTuple):
     statistics: int | None = None  # of a BatchNorm: its running mean
     keys: tuple[int, ...] = ()  # the positions in `reads` of what may be the keys and values of attention
     masks: tuple[Mask, ...] = ()
+    may_unpack: bool = False  # an operand may hold quantised values
 
 
 def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) -> Usage:
@@ -65,10 +66,11 @@ def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) 
     usage = Usage(
         cost,
         reads=tuple((position[id(tensor)], size) for tensor, size in _reads(operator, named, outputs)),
-        writes=indices(operator.writes(named)),
+        writes=indices(operator.writes(named)) if operator.written else (),
         packed_bytes=_packed_bytes(operator, named, outputs),
         output_bytes=_output_bytes(operator, named, outputs),
         dtype=_dtype(operator, named, operands) if cost is not None and cost.macs else None,
+        may_unpack=any(is_packed(tensor, operator) for tensor in operands),
         keys=_KEYS.get(operator.family, ()),
         masks=tuple(
             Mask(position.get(id(scores)), position[id(mask)], hiding)
@@ -86,6 +88,11 @@ def usage_of(operator: Operator, args: tuple | list, kwargs: dict, output: Any) 
     if operator.family == "addmm" and not operator.written:  # a linear layer in a traced or exported graph
         return usage._replace(weights=indices([named["mat2"], named["input"]]), channel_axis=1)
     return usage
+
+
+def is_packed(weight: Tensor, operator: Operator) -> bool:
+    """Whether it has a byte for each value, or several values in each word."""
+    return (weight.element_size() == 1 and weight.dtype != torch.bool) or "shift" in operator.family
 
 
 def _is_view(operator: Operator, source: Tensor, output: Tensor) -> bool:

@@ -52,7 +52,7 @@ def _own_obstacle(call: Call, norm: Normalisation, users: dict[Block, list[Call]
 
 def _is_read_elsewhere(weight: Block, users: list[Call]) -> bool:
     """Whether a weight is read both by a module that owns it and by one that does not."""
-    return len({any(call.scope.module is owner for owner in weight.owners) for call in users}) > 1
+    return len(users) > 1 and len({any(call.scope.module is owner for owner in weight.owners) for call in users}) > 1
 
 
 def _layer_key(call: Call) -> tuple:

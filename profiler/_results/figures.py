@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, Literal
 
 
@@ -56,7 +57,7 @@ _COUNTS = tuple(item.name for item in fields(Figures) if item.compare)
 def total(parts: Iterable[Figures], **known: int | None) -> dict[str, Any]:
     """The keywords for a `Figures` that is the sum of these, except for the figures that are `known`."""
     parts = list(parts)
-    return {name: sum(getattr(part, name) for part in parts) for name in _COUNTS} | known
+    return {name: sum(map(attrgetter(name), parts)) for name in _COUNTS} | known
 
 
 @dataclass(frozen=True, kw_only=True)

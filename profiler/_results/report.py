@@ -8,9 +8,7 @@ from typing import Any
 
 from profiler._results.figures import Figures, Layer, by_layers, total, with_children
 from profiler._results.files import CsvWriter, PathLike, save
-from profiler._results.table import check_depth, module_table
 from profiler._results.text import Table, Tabular
-from profiler._results.tree import collapsed, module_tree
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -81,6 +79,9 @@ class Report(Figures, Tabular):
         Identical blocks share one row, marked such as "x12", with the sum of their figures. With `collapse=False`
         each has its own.
         """
+        from profiler._results.table import check_depth, module_table  # a count need not wait for these
+        from profiler._results.tree import collapsed, module_tree
+
         check_depth(depth)
         is_step = self.backward is not None
         kinds = {name: kind for name, (kind, _) in self._modules.items()}

@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import Any
 
 # An underscore within a word is no markup, so `q_proj` stays readable in the source too.
-_INLINE_MARKUP = re.compile(r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_MARKUP = re.compile(r"^\d+(?=[.)](?: |$))|^(?=[-+=])")
+_INLINE_MARKUP = r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])"
+_BLOCK_MARKUP = r"^\d+(?=[.)](?: |$))|^(?=[-+=])"
 
 
 def optional(module: str, extra: str) -> Any:
@@ -64,7 +64,7 @@ def markdown(text: str) -> str:
     >>> print(markdown("  q_proj | *new*"))
     &nbsp;&nbsp;q_proj \| \*new\*
     """
-    escaped = _INLINE_MARKUP.sub(r"\\\g<0>", printable(text))
+    escaped = re.sub(_INLINE_MARKUP, r"\\\g<0>", printable(text))
     return re.sub("^ +", lambda indent: "&nbsp;" * len(indent[0]), escaped)
 
 
@@ -147,5 +147,5 @@ def _plain_table(head: list[str], body: list[list[str]], is_left: list[bool], ha
 def _markdown_table(head: list[str], body: list[list[str]], is_left: list[bool], notes: list[str]) -> str:
     alignments = [":---" if left else "---:" for left in is_left]
     rows = [map(markdown, head), alignments, *(map(markdown, row) for row in body)]
-    paragraphs = [_BLOCK_MARKUP.sub(r"\g<0>\\", markdown(note)) for note in notes]
+    paragraphs = [re.sub(_BLOCK_MARKUP, r"\g<0>\\", markdown(note)) for note in notes]
     return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *paragraphs])

@@ -4,14 +4,12 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from profiler._count.cost import OwnFormulas
-from profiler._trace.allocations import AllocationLog
 from profiler._trace.caches import read_caches_as_weights
 from profiler._trace.deferred import MissingValues, Tape
 from profiler._trace.execution import AUTOGRAD_KEYS, Executor
@@ -25,13 +23,16 @@ from profiler._trace.snapshot import Snapshot, isolated, reachable_tensors
 from profiler._trace.undo import Undo
 from profiler._trace.work import Run, Work, as_scalars, backward
 
+if TYPE_CHECKING:
+    from profiler._trace.allocations import AllocationLog
+
 _COMPILER = "torch._dynamo.eval_frame"
 
 
 class Observer:
     """Hears of the stages of a run, for more than its calls. Each attempt at the run gets a new one."""
 
-    allocations: AllocationLog | None = None
+    allocations: "AllocationLog | None" = None
 
     def start(self, run: Run, tree: Tree, recorder: Recorder) -> contextlib.AbstractContextManager:
         """Called before the modes are entered. The result is the context of the forward and the loss."""
@@ -44,8 +45,7 @@ class Observer:
         pass
 
 
-@dataclass
-class Recording:
+class Recording(NamedTuple):
     work: Work  # as it ran
     tree: Tree
     calls: list[Call]
@@ -131,14 +131,18 @@ def _by_key(formulas: OwnFormulas) -> OwnFormulas:
     return keyed
 
 
-@dataclass
 class _Attempt:
-    work: Work
-    formulas: OwnFormulas
-    tape: Tape | None
-    synchronize: Callable[[], None] | None
-    observer: Observer
-    _recorder: Recorder | None = None
+    def __init__(
+        self,
+        work: Work,
+        formulas: OwnFormulas,
+        tape: Tape | None,
+        synchronize: Callable[[], None] | None,
+        observer: Observer,
+    ) -> None:
+        self.work, self.formulas, self.tape = work, formulas, tape
+        self.synchronize, self.observer = synchronize, observer
+        self._recorder: Recorder | None = None
 
     def run(self) -> Recording:
         return isolated((self.work.model, self.work.example), self._watch, then=self._close_tape)

@@ -9,8 +9,7 @@ that the model had better be run in earnest.
 import contextlib
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,18 +31,17 @@ class _Storage:
     """The identity of memory that was never allocated."""
 
 
-@dataclass(eq=False, slots=True)
 class _Slot:
     """A deferred tensor as the tape knows it. Holding the tensor itself would make a cycle that keeps weights alive."""
 
-    spec: TensorSpec
-    device: torch.device
-    storage: Any
-    tensor: weakref.ref | None = None
+    def __init__(self, spec: TensorSpec, device: torch.device, storage: Any) -> None:
+        self.spec, self.device, self.storage = spec, device, storage
+        self.tensor: weakref.ref | None = None
 
 
-@dataclass(slots=True)
-class Step:
+class Step(NamedTuple):
+    """One operator call on the tape."""
+
     func: Any
     signature: tuple
     operands: list[_Slot | Tensor]
@@ -142,11 +140,11 @@ class Tape:
             results, usage = Result(TensorSpec.of(selected), None, False), usage_of(operator, args, kwargs, selected)
         if operator.is_random and not operands and type(results) is Result and not results.spec.shape:
             return operator.func(*args, **kwargs), operands, usage  # a coin that decides whether a layer runs
-        handles = list(map(self._handle, operands))
+        handles = [t._deferred_slot if type(t) is Deferred and t._tape is self else t for t in operands]
         made: list[_Slot | Tensor] = []
         output = self._build(results, operator, operands, _device(operator, args, kwargs, operands), made)
         is_costly = operator.is_random or usage.cost is None or usage.cost.macs > 0
-        changed = list(map(self._handle, operator.changes(args, kwargs)))
+        changed = list(map(self._handle, operator.changes(args, kwargs))) if operator.changed else []
         self._steps.append(Step(operator.func, signature, handles, made, changed, usage, is_costly))
         return output, operands, usage
 

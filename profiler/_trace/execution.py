@@ -8,34 +8,37 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 
 from profiler._count.cost import Cost
-from profiler._count.operators import Operator, OperatorMode, describe, tensors_in
+from profiler._count.operators import Operator, OperatorMode, describe, key_set, tensors_in
 from profiler._count.traffic import Usage, usage_of
-from profiler._trace import gpu_emulation
-from profiler._trace.allocations import AllocationLog
 from profiler._trace.deferred import Tape
 from profiler._trace.shapes import signature_of
 from profiler._trace.snapshot import Snapshot
 from profiler._trace.sparse import run_on_meta
 
+if TYPE_CHECKING:
+    from profiler._trace.allocations import AllocationLog
 
-def _key_set(*keys: DispatchKey) -> DispatchKeySet:
-    return functools.reduce(DispatchKeySet.add, keys, DispatchKeySet(DispatchKey.Undefined))
 
-
-AUTOGRAD_KEYS = _key_set(
+AUTOGRAD_KEYS = key_set(
     DispatchKey.AutogradFunctionality,
     DispatchKey.AutogradOther,
     DispatchKey.AutogradNestedTensor,
     DispatchKey.ADInplaceOrView,
 )
-_AUTOCAST_KEYS = _key_set(DispatchKey.AutocastCPU, DispatchKey.AutocastCUDA)
+
+
+@functools.cache
+def emulation() -> Any:
+    """What makes the meta device a GPU. Other counts need not wait for its import."""
+    return import_module("profiler._trace.gpu_emulation")
 
 
 class Outcome(NamedTuple):
@@ -48,7 +51,7 @@ class Executor:
     """`seconds` adds up the time of real operators. `place` names the module to which their memory is charged."""
 
     def __init__(
-        self, snapshot: Snapshot, tape: Tape | None, log: AllocationLog | None, synchronize: Callable[[], None] | None
+        self, snapshot: Snapshot, tape: Tape | None, log: "AllocationLog | None", synchronize: Callable[[], None] | None
     ) -> None:
         self.tape, self.snapshot, self.allocations = tape, snapshot, log
         self.seconds, self.place = 0.0, ""
@@ -90,7 +93,7 @@ class Executor:
         return output
 
     def _differentiate(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
-        fused = gpu_emulation.fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
+        fused = emulation().fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
         with enabling(AUTOGRAD_KEYS), OperatorMode(self._run_part):
             output = operator.func(*args, **kwargs) if fused is None else fused()
         for part, usage in self.parts:
@@ -107,11 +110,11 @@ class Executor:
         return sum((usage.cost for _, usage in self.parts if usage.cost is not None), Cost())
 
 
-def autocast_keys() -> DispatchKeySet:
-    """Inside a dispatch mode: the keys of the autocasts that were on when the model made the call."""
+def excluded_keys() -> DispatchKeySet:
+    """Inside a dispatch mode: the keys that were off when the model made the call, as an autocast's is outside it."""
     # Not by `enable_reentrant_dispatch`: an interrupt can leave that generator suspended, and its late end aborts.
     with torch._C._RestorePythonTLSSnapshot():  # type: ignore[attr-defined]
-        return _AUTOCAST_KEYS - torch._C._dispatch_tls_local_exclude_set()
+        return torch._C._dispatch_tls_local_exclude_set()
 
 
 def enabling(keys: DispatchKeySet) -> contextlib.AbstractContextManager:

@@ -5,7 +5,6 @@ The mask of a long sequence has billions of elements, so it is computed a few ro
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -61,7 +60,7 @@ class MaskValues:
             if any(self._is_learned(slot.storage) for slot in slots):
                 zeros = [_zeros(slot) for slot in slots]
                 return Step(lambda: zeros, ((), ()), [], list(slots), [], Usage(), is_costly=False)
-            return replace(step, func=lambda *args, **kwargs: self._run(step, rows, args, kwargs))
+            return step._replace(func=lambda *args, **kwargs: self._run(step, rows, args, kwargs))
 
         assert self._tape is not None
         return self._tape.value_by(self._mask, rewrite)

@@ -22,7 +22,6 @@ from profiler._count.operators import Operator, storage_of, tensors_in
 from profiler._trace.attempts import Observer
 from profiler._trace.deferred import Deferred, Tape
 from profiler._trace.execution import Outcome
-from profiler._trace.mask_values import MaskValues, hidden_share
 from profiler._trace.model import Tree
 from profiler._trace.recorder import Recorder
 from profiler._trace.records import Block, Call
@@ -69,21 +68,22 @@ class MaskWatch(Observer):
         self._scores.clear()  # a mask that outlived the run would be computed
         recorder.listener = None
 
-    def _follow(self, call: Call, operator: Operator, outcome: Outcome) -> None:
-        outputs = tensors_in(outcome.output)
-        if call.phase == "backward" or not outputs:
+    def _follow(self, call: Call, operator: Operator, outcome: Outcome, blocks: list[Block]) -> None:
+        if call.phase == "backward" or not (outputs := tensors_in(outcome.output)):
             return
         self._tape = outputs[0]._tape if isinstance(outputs[0], Deferred) else None
-        blocks, result = list(map(self._storages.block, outcome.operands)), self._storages.block(outputs[0])
-        masks = [mask for mask in outcome.usage.masks if blocks[mask.operand] not in self._learned]
-
-        def applied(scores: int | None) -> tuple[_Applied, ...]:
-            chosen = (mask for mask in masks if mask.scores == scores)
-            return tuple(_Applied(outcome.operands[m.operand], m.hiding, tuple(outputs[0].shape)) for m in chosen)
+        results = list(map(self._storages.block, outputs))
+        result = results[0]
+        masks: dict[int | None, tuple[_Applied, ...]] = {}  # by the operand that they are applied to
+        for target, index, hiding in outcome.usage.masks:
+            if blocks[index] not in self._learned:
+                applied = _Applied(outcome.operands[index], hiding, tuple(outputs[0].shape))
+                masks[target] = (*masks.get(target, ()), applied)
 
         if call.cost is not None and call.cost.macs:
-            self._follow_product(call, operator, outcome.operands, result, applied(None))
-        elif (index := next((i for i, block in enumerate(blocks) if block in self._scores), None)) is not None:
+            self._follow_product(call, operator, outcome.operands, result, masks.get(None, ()))
+        elif not self._scores.keys().isdisjoint(blocks):
+            index = next(index for index, block in enumerate(blocks) if block in self._scores)
             scores = self._scores[blocks[index]]
             if scores.share is not None:
                 if operator.family in _KEEP_ZEROS and outputs[0].numel() == outcome.operands[index].numel():
@@ -91,13 +91,13 @@ class MaskWatch(Observer):
             elif operator.family in _SOFTMAXES:
                 self._scores[result] = _Scores(scores.product, (), self._share(scores.masks))
             elif operator.is_pointwise or operator.family in _KEEP_ZEROS or operator.family == "cat":
-                self._scores[result] = scores._replace(masks=scores.masks + applied(index))
+                self._scores[result] = scores._replace(masks=scores.masks + masks.get(index, ()))
 
         unknown = [block for block in call.reads if block in self._learned or block in self._with_bias]
         if unknown or operator.is_random or call.cost is None or call.cost.macs:
             keeps_mask = masks or (operator.family in _COPIES and unknown and unknown[0] in self._with_bias)
             is_mask = keeps_mask and call.cost is not None and not call.cost.macs and not call.writes
-            (self._with_bias if is_mask else self._learned).update(map(self._storages.block, outputs))
+            (self._with_bias if is_mask else self._learned).update(results)
         if call.writes and result not in self._learned:
             self._shares.clear()
 
@@ -137,6 +137,8 @@ class MaskWatch(Observer):
         return known[key]
 
     def _count(self, masks: list[_Applied], causal: tuple[int, int] | None) -> Fraction:
+        from profiler._trace.mask_values import MaskValues, hidden_share  # most counts need not wait for it
+
         values = [(MaskValues(mask, self._tape, self._is_learned), hiding) for mask, hiding, _ in masks]
 
         def hidden_in(rows: range) -> Tensor:

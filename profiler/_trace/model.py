@@ -65,9 +65,9 @@ def initialised(model: nn.Module, example: Example) -> nn.Module:
     return model
 
 
-def _scales(weight: Tensor | None) -> list[Tensor]:
+def _scales(weight: Tensor) -> list[Tensor]:
     """What a quantised parameter keeps in attributes of its own, as those of bitsandbytes do."""
-    if weight is None or type(weight) in PLAIN_TENSORS or not has_own_data(weight) or weight.requires_grad:
+    if type(weight) in PLAIN_TENSORS or not has_own_data(weight) or weight.requires_grad:
         return []
     found = reachable_tensors([value for value in vars(weight).values() if not isinstance(value, nn.Module)])
     return [tensor for tensor in found if storage_of(tensor) is not storage_of(weight)]
@@ -106,21 +106,21 @@ class Tree:
                 self._add(f"{name}.{key}" if name else key, child)
 
     def _collect(self, name: str, module: nn.Module, owner: nn.Module) -> None:
-        parameters = list(module._parameters.values())
-        buffers = [*module._buffers.values(), *(scale for weight in parameters for scale in _scales(weight))]
-        for own, tensors in ((self.parameters[name], parameters), (self.buffers[name], buffers)):
+        parameters = [tensor for tensor in module._parameters.values() if tensor is not None]
+        buffers = [tensor for tensor in module._buffers.values() if tensor is not None]
+        for weight in parameters:
+            buffers += _scales(weight)
+        for is_buffer, tensors in enumerate((parameters, buffers)):
             for tensor in tensors:
-                if tensor is None:
-                    continue
-                if nn.parameter.is_lazy(tensor):
+                if type(tensor) not in PLAIN_TENSORS and nn.parameter.is_lazy(tensor):
                     self.unshaped.append(name)
                     continue
                 self._storages.append(storage := storage_of(tensor))
                 self.owners[id(storage)].append(owner)
                 offset = tensor.storage_offset() if is_dense(tensor) else 0
-                if (key := (own is self.buffers[name], id(storage), offset, tensor.numel())) not in self._counted:
+                if (key := (is_buffer, id(storage), offset, tensor.numel())) not in self._counted:
                     self._counted.add(key)
-                    own.append(tensor)
+                    (self.buffers if is_buffer else self.parameters)[name].append(tensor)
         if torch.ScriptObject in map(type, values := attributes(module).values()):
             self.parameters[name] += packed_tensors([value for value in values if type(value) is torch.ScriptObject])
         if isinstance(module, torch.jit.ScriptModule) and not hasattr(module, "training"):

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.modules import module as hooks
 
-from profiler._count.cost import Cost, OwnFormulas
+from profiler._count.cost import FREE, Cost, OwnFormulas
 from profiler._count.operators import nbytes, tensors_in
 from profiler._results.figures import lineage
 from profiler._trace.example import shapes_of
@@ -101,7 +101,8 @@ class ModuleWatch:
             self._count_whole(scope, phase, formula, args, output)
         elif len(calls) == scope.start:
             if self._tree.is_leaf(scope.name):  # a view, or dropout: it gets a row of zeros
-                calls.append(Call(scope, phase, "", Cost(), first_shape(tensors_in(output))))
+                calls.append(row := Call(scope, phase, "", FREE))
+                row.output_shape = first_shape(tensors_in(output))
         elif not isinstance(module, nn.modules.batchnorm._NormBase) and hasattr(module, "running_var"):
             self._merge_frozen_batch_norm(scope, args)
 
@@ -109,7 +110,8 @@ class ModuleWatch:
         calls, kind = self._recorder.calls, type(scope.module).__name__
         inside, outputs = calls[scope.start :], reachable_tensors(output)
         cost = checked(formula(scope.module, args, output), kind)
-        whole = Call(scope, phase, kind, cost, first_shape(outputs), is_module=True)
+        whole = Call(scope, phase, kind, cost)
+        whole.output_shape, whole.is_module = first_shape(outputs), True
         whole.dtype = next((call.dtype for call in inside if call.dtype is not None), None)
         whole.weight_bytes = sum(call.weight_bytes for call in inside) or sum(map(nbytes, scope.module.parameters()))
         whole.input_bytes = sum(map(nbytes, reachable_tensors(args)))

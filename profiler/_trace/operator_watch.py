@@ -11,8 +11,7 @@ from profiler._count.cost import FREE, Cost, OwnFormulas, in_real_numbers, produ
 from profiler._count.formulas import formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
-from profiler._trace.execution import AUTOGRAD_KEYS, Executor, Outcome, autocast_keys, enabling
-from profiler._trace.gpu_emulation import Autocast, fused_cost
+from profiler._trace.execution import AUTOGRAD_KEYS, Executor, Outcome, emulation, enabling, excluded_keys
 from profiler._trace.interrupts import handle_signals
 from profiler._trace.ranks import answer_alone, is_collective
 from profiler._trace.recorder import Recorder
@@ -50,7 +49,8 @@ class OperatorWatch:
         self.doubts_experts = False  # a real run may show that fewer are read than were counted
         self.communicates = False  # it called a collective
         self._work, self._position, self._formulas = work, recorder.position, formulas
-        self._autocast = Autocast(work.autocast) if work.autocast is not None and work.device.type == "meta" else None
+        is_emulated = work.autocast is not None and work.device.type == "meta"
+        self._autocast = emulation().Autocast(work.autocast) if is_emulated else None
         self._composite: str | None = None  # the operator that the model called, while its parts run
         self._contracts = False  # whether that is an einsum of two operands that sums over an index of both
 
@@ -76,13 +76,16 @@ class OperatorWatch:
         if self._autocast is not None and self._autocast.has_rule(operator) and self._is_under_meta_autocast():
             with self.mode():
                 args, kwargs = self._autocast(operator, args, kwargs)
-        elif operator.leaves_autocast_to_its_parts:
-            with enabling(autocast_keys()):
+        elif (
+            operator.autocasts_of_parts is not None
+            and (keys := operator.autocasts_of_parts - excluded_keys()).raw_repr()
+        ):
+            with enabling(keys):
                 return self._call(operator, args, kwargs)
         return self._call(operator, args, kwargs)
 
     def _is_under_meta_autocast(self) -> bool:
-        return self._position.phase != "backward" and autocast_keys().has(torch._C.DispatchKey.AutocastCUDA)
+        return self._position.phase != "backward" and not excluded_keys().has(torch._C.DispatchKey.AutocastCUDA)
 
     def _call(self, operator: Operator, args: tuple, kwargs: dict) -> Any:
         if operator.is_plain_view and self._position.phase == "backward" and operator.name not in self._formulas:
@@ -116,7 +119,10 @@ class OperatorWatch:
         try:
             outcome = executor.run(operator, args, kwargs)
         except Exception:
-            if phase == "recomputed" and (cost := fused_cost(operator, args, kwargs) or executor.cost_so_far()).macs:
+            if (
+                phase == "recomputed"
+                and (cost := emulation().fused_cost(operator, args, kwargs) or executor.cost_so_far()).macs
+            ):
                 self.recorder.calls.append(Call(scope, phase, operator.name, cost))
             raise
         output, operands, usage = outcome
@@ -125,7 +131,8 @@ class OperatorWatch:
         elif not operator.name.startswith(_QUESTIONS):
             if operator.family == "_grouped_mm" and has_experts(*operands[:2]):
                 outcome = outcome._replace(usage=self._choose_experts(usage, *operands[:3]))
-            call = Call(scope, phase, self._composite or operator.name, usage.cost, seconds=executor.seconds)
+            call = Call(scope, phase, self._composite or operator.name, usage.cost)
+            call.seconds = executor.seconds
             self.recorder.follow_data(call, operator, outcome, is_part=self._composite is not None)
             self._correct_cost(call, operator, outcome)
             if executor.parts and call.cost is not None and is_counted_whole(operator, output):
@@ -222,8 +229,8 @@ class FunctionWatch(torch.overrides.TorchFunctionMode):
 def _backward_row(forward: Call, cost: Cost, operands: list[Tensor]) -> Call:
     """It reads what the forward read, its output and that output's gradient, and writes the gradients."""
     needed = [tensor for tensor in operands if tensor.requires_grad]
-    row = Call(forward.scope, "backward", f"{forward.operator}_backward", cost, dtype=forward.dtype)
-    row.output_shape = tuple(needed[0].shape) if needed else ()
+    row = Call(forward.scope, "backward", f"{forward.operator}_backward", cost)
+    row.dtype, row.output_shape = forward.dtype, tuple(needed[0].shape) if needed else ()
     row.weight_bytes, row.input_bytes = forward.weight_bytes, forward.input_bytes + 2 * forward.output_bytes
     row.output_bytes = sum(tensor.numel() * tensor.element_size() for tensor in needed)
     return row

@@ -5,6 +5,7 @@ So data-parallel wrappers are passed by, collectives are answered here, and shar
 
 import math
 import sys
+from collections import OrderedDict
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from profiler._count.operators import Operator, tensors_in
 from profiler._trace.shapes import TensorSpec
 
+_NO_TENSORS = frozenset({OrderedDict, dict, tuple, bool, int, type(None)})  # most of a module's attributes
 _FUNCTIONAL = ("_c10d_functional.", "_c10d_functional_autograd.")
 
 
@@ -21,10 +23,11 @@ def refuse_sharded(model: nn.Module) -> None:
     """Such a model gathers its weights from all ranks, and remembers in which stage of a step it is."""
     distributed = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
     for module in model.modules():
-        tensors = [
-            value for value in (*module._parameters.values(), *vars(module).values()) if isinstance(value, Tensor)
-        ]
-        if tensors and "_is_fsdp_managed_module" in vars(module):
+        values = [*module._parameters.values(), *vars(module).values()]
+        tensors = [value for value in values if type(value) not in _NO_TENSORS and isinstance(value, Tensor)]
+        if not tensors:
+            continue
+        if "_is_fsdp_managed_module" in vars(module):
             how = "FSDP"
         elif any(isinstance(tensor, distributed) for tensor in tensors):
             how = "DTensor parameters"
@@ -46,7 +49,7 @@ def bypass_data_parallel(model: nn.Module) -> None:
             vars(module).update(
                 _pre_forward=lambda *args, **kwargs: (args, kwargs), _post_forward=lambda output: output
             )
-        for hooks in (module._forward_pre_hooks, module._forward_hooks):
+        for hooks in filter(None, (module._forward_pre_hooks, module._forward_hooks)):
             for key, hook in list(hooks.items()):
                 if getattr(hook, "__module__", None) == "torch.distributed._composable.replicate":
                     del hooks[key]

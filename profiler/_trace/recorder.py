@@ -18,6 +18,9 @@ from profiler._trace.model import Tree
 from profiler._trace.records import Block, Call, Normalisation, Phase, Scope, channels_of, first_shape
 from profiler._trace.unpacking import Unpacking
 
+# It hears of each call that has data, with the blocks of its operands.
+Listener = Callable[[Call, Operator, Outcome, list[Block]], None]
+
 _CASTS = frozenset({"to", "_to_copy"})
 _running_node = torch._C._current_autograd_node
 
@@ -49,7 +52,8 @@ class Storages:
         for tensor in inputs:
             sharing[id(storage_of(tensor))].append(tensor)
         for key in sharing.keys() - self._owners.keys():
-            self.assign(sharing[key][0], Block(input_bytes=_bytes_of_views(sharing[key]), used={}))
+            block = self.assign(sharing[key][0], Block())
+            block.input_bytes, block.used = _bytes_of_views(sharing[key]), {}
 
     def block(self, tensor: Tensor) -> Block:
         """The memory that a tensor lies in. What no operator made and no caller passed in is a weight.
@@ -57,13 +61,14 @@ class Storages:
         Autograd's nodes also read what the parts of an operator have kept for them, which is no weight.
         """
         storage = storage_of(tensor)
-        if (known := self.find(storage)) is not None:
-            return known
-        owners = self._owners.get(id(storage), [])
+        if (known := self._blocks.get(key := id(storage))) is not None and known[0]() is storage:
+            return known[1]
+        owners = self._owners.get(key, ())
         is_weight = bool(owners) or _running_node() is None
         if is_weight and not owners:
             self.loose_tensors.append((self._scopes[-1].name, nbytes(tensor)))
-        return self.assign(tensor, Block(is_weight, is_weight, owners=owners))
+        self._blocks[key] = weakref.ref(storage), (block := Block(is_weight, is_weight, owners))
+        return block
 
     def find(self, storage: Any) -> Block | None:
         known = self._blocks.get(id(storage))
@@ -112,7 +117,7 @@ class Position:
             return self.scopes[-1]
         if (origin := self.origin_of(node)) is not None:
             return origin.scope if isinstance(origin, Call) else origin
-        owners = [] if (leaf := leaf_of(node)) is None else self._storages.block(leaf).owners
+        owners = () if (leaf := leaf_of(node)) is None else self._storages.block(leaf).owners
         return Scope(self._tree.names[id(owners[0])][0], owners[0]) if owners else self.scopes[0]
 
 
@@ -124,8 +129,8 @@ class Recorder:
         scopes = [Scope("", tree.modules[""])]
         self.storages = Storages(tree, scopes, inputs)
         self.position = Position(tree, scopes, self.storages)
-        self.listener: Callable[[Call, Operator, Outcome], None] | None = None  # hears of each call that has data
-        self._unpacking = Unpacking()
+        self.listener: Listener | None = None
+        self._unpacking: Unpacking | None = None  # from the first call that may read quantised values
 
     def note_unseen(self, what: str) -> None:
         """Record work that cannot be seen, so that it is reported as uncounted."""
@@ -149,7 +154,7 @@ class Recorder:
     def follow_data(self, call: Call, operator: Operator, outcome: Outcome, is_part: bool) -> None:
         """Fill in what the call read and wrote. With `is_part`, it belongs to a composite operator."""
         output, operands, usage = outcome
-        blocks, outputs = [self.storages.block(tensor) for tensor in operands], tensors_in(output)
+        blocks, outputs = list(map(self.storages.block, operands)), tensors_in(output)
         if usage.keys:
             usage = without_repeats(usage, operands, blocks)
         call.usage, call.writes = usage, [blocks[index] for index in usage.writes]
@@ -179,8 +184,10 @@ class Recorder:
         if call.writes:
             old = {id(storage_of(operands[index])) for index in usage.writes}
             outputs = [tensor for tensor in outputs if id(storage_of(tensor)) not in old]
-        is_blank = operator.is_allocation and not is_part and all(map(Tensor.numel, outputs))
-        made = [self.storages.assign(tensor, Block(is_constant=is_constant, is_blank=is_blank)) for tensor in outputs]
+        made = [self.storages.assign(tensor, Block(False, is_constant)) for tensor in outputs]
+        if operator.is_allocation and not is_part and all(map(Tensor.numel, outputs)):
+            for block in made:
+                block.is_blank = True
         if made:
             made[0].maker = call
             made[0].is_cast_weight = operator.family in _CASTS and bool(blocks[0].owners)
@@ -188,11 +195,14 @@ class Recorder:
             call.weights = [blocks[index] for index in usage.weights]
             call.weight_channels = channels_of(operands[usage.weights[0]])
             made[0].set_channel_axis(outputs[0], usage.channel_axis)
-        reads = [(blocks[index], operands[index], size) for index, size in usage.reads]
-        written = [(blocks[index], operands[index]) for index in usage.writes]
-        self._unpacking.follow(call, operator, reads, [*zip(made, outputs, strict=True), *written])
+        if usage.may_unpack and self._unpacking is None:
+            self._unpacking = Unpacking()
+        if self._unpacking is not None:
+            reads = [(blocks[index], operands[index], size) for index, size in usage.reads]
+            written = [(blocks[index], operands[index]) for index in usage.writes]
+            self._unpacking.follow(call, operator, reads, [*zip(made, outputs, strict=True), *written])
         if self.listener is not None:
-            self.listener(call, operator, outcome)
+            self.listener(call, operator, outcome, blocks)
 
     def keep(self, call: Call) -> None:
         if call.phase != "forward" and _running_node() is None:

@@ -1,8 +1,11 @@
-"""The records of a run: each operator call, and the blocks of memory that it read and wrote."""
+"""The records of a run: each operator call, and the blocks of memory that it read and wrote.
+
+They are plain classes, since making dataclasses of them would take a twentieth of a process's first count.
+"""
 
 import math
 import weakref
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
@@ -14,30 +17,30 @@ from profiler._count.traffic import Usage
 Phase = Literal["forward", "backward", "recomputed"]
 
 
-@dataclass(eq=False, slots=True)
 class Scope:
     """One call of a module."""
 
-    name: str
-    module: nn.Module
-    start: int = 0  # the index of the first operator call inside it
+    def __init__(self, name: str, module: nn.Module, start: int = 0) -> None:
+        self.name, self.module = name, module
+        self.start = start  # the index of the first operator call inside it
 
 
-@dataclass(eq=False, slots=True)
 class Block:
     """The memory that a tensor shares with its views."""
 
-    is_weight: bool = False  # it existed before the forward and is not an input
-    is_constant: bool = False  # it does not depend on the inputs
     is_cast_weight: bool = False  # it is a weight in another dtype, as autocast makes, and is read as one
     is_blank: bool = False  # it was allocated, and no operator has written it
     is_kept: bool = False  # the model returns or stores it
     input_bytes: int | None = None  # its size, if the caller passed it in
     used: dict[int, int] | None = None  # of an input that is no cache: the bytes that were read from each offset on
-    owners: list[nn.Module] = field(default_factory=list)
     maker: "Call | None" = None  # the call whose unchanged first output it is
     channel_axes: dict[tuple, int] | None = None  # of a layer's output, in each view of the whole of it
     repeats: weakref.WeakKeyDictionary | None = None  # for the storage of each copy that repeats it, how many times
+
+    def __init__(self, is_weight: bool = False, is_constant: bool = False, owners: Sequence[nn.Module] = ()) -> None:
+        self.is_weight = is_weight  # it existed before the forward and is not an input
+        self.is_constant = is_constant  # it does not depend on the inputs
+        self.owners = owners
 
     def channel_axis(self, tensor: Tensor) -> int | None:
         return self.channel_axes.get((tensor.shape, tensor.stride())) if self.channel_axes else None
@@ -76,14 +79,9 @@ class Normalisation(NamedTuple):
         return cls(source, statistics, layer, source.channel_axis(tensor) == 1, is_fixed, tensor.is_quantized)
 
 
-@dataclass(eq=False, slots=True)
 class Call:
     """One call of an operator, or of a module that is counted as a whole."""
 
-    scope: Scope
-    phase: Phase
-    operator: str
-    cost: Cost | None  # None where there is no formula
     output_shape: tuple[int, ...] = ()
     dtype: torch.dtype | None = None  # of what it multiplies
     weight_bytes: int = 0
@@ -91,15 +89,19 @@ class Call:
     output_bytes: int = 0
     seconds: float = 0.0
     usage: Usage | None = None  # of an operator; its `reads` go with those below
-    reads: list[Block] = field(default_factory=list)
-    writes: list[Block] = field(default_factory=list)  # what it changes in place
-    weights: list[Block] = field(default_factory=list)  # of a convolution or linear layer: its weight and its bias
-    weight_channels: tuple = ()  # `channels_of` that weight, as it was passed
+    weight_channels: tuple = ()  # `channels_of` a layer's weight, as it was passed
     norm: Normalisation | None = None
     is_module: bool = False  # it stands for a module and all inside it
     is_foreign: bool = False  # it ran in a module that is not one of the model's
     origin: "Call | None" = None  # in the backward pass: the forward call whose gradient it computes
     backward: "Call | None" = None  # its backward as one row, where back ends take different ways to that
+
+    def __init__(self, scope: Scope, phase: Phase, operator: str, cost: Cost | None) -> None:
+        self.scope, self.phase, self.operator = scope, phase, operator
+        self.cost = cost  # None where there is no formula
+        self.reads: list[Block] = []
+        self.writes: list[Block] = []  # what it changes in place
+        self.weights: list[Block] = []  # of a convolution or linear layer: its weight and its bias
 
 
 def first_shape(tensors: list[Tensor]) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """The same work at another batch size, on inputs that take no memory."""
 
-import dataclasses
 from typing import Any
 
 import torch
@@ -34,7 +33,7 @@ def resized(work: Work, snapshot: Snapshot, dim: int, size: int) -> Work:
         with resize:
             return work.loss(output)  # type: ignore[misc]
 
-    return dataclasses.replace(work, example=work.example.replaced(new), loss=work.loss and loss)
+    return work._replace(example=work.example.replaced(new), loss=work.loss and loss)
 
 
 def _has_room_after_each_sample(tensor: Tensor) -> bool:

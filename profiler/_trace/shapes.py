@@ -5,7 +5,7 @@ PyTorch's meta kernels know the answer, but most are slow Python. An operator's 
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -46,16 +46,15 @@ class TensorSpec(NamedTuple):
         return _new(cls, (tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype))
 
     def empty(self, device: torch.device) -> Tensor:
+        if not self.offset:
+            return torch.empty_strided(self.shape, self.stride, dtype=self.dtype, device=device)
         span = sum((size - 1) * stride for size, stride in zip(self.shape, self.stride, strict=True))
         flat = torch.empty(self.offset + max(span, 0) + 1, dtype=self.dtype, device=device)
         return flat.as_strided(self.shape, self.stride, self.offset)
 
 
-class _Number(NamedTuple):
-    """Keeps 1.0 and True apart from 1, which they equal."""
-
-    value: Any
-    kind: type
+class _Number(tuple):
+    """A value and its type. That keeps 1.0 and True apart from 1, which they equal."""
 
 
 class Result(NamedTuple):
@@ -64,32 +63,27 @@ class Result(NamedTuple):
     is_source: bool  # it is that argument itself
 
 
-def freeze(value: Any, tensors: list[Tensor]) -> Any:
+def freeze(values: Iterable[Any], tensors: list[Tensor]) -> tuple:
     """A hashable copy of an operator's arguments. Their tensors are appended to `tensors`."""
-    kind = type(value)
-    if kind in _PLAIN:
-        return value
-    if isinstance(value, (list, tuple)):
-        frozen = []
-        for item in value:
-            if type(item) in _PLAIN:
-                frozen.append(item)
-            elif (slot := getattr(item, "_deferred_slot", None)) is not None:
-                tensors.append(item)
-                frozen.append(slot.spec)
-            else:
-                frozen.append(freeze(item, tensors))
-        return tuple(frozen)
-    if isinstance(value, (int, float, complex)):
-        return _new(_Number, (value, kind))
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return TensorSpec.of(value)
-    raise CannotDefer(f"it passes a {kind.__name__} to an operator")
+    frozen = []
+    for value in values:
+        kind = type(value)
+        if kind in _PLAIN:
+            frozen.append(value)
+        elif issubclass(kind, (list, tuple)):
+            frozen.append(freeze(value, tensors))
+        elif issubclass(kind, Tensor):
+            tensors.append(value)
+            frozen.append(TensorSpec.of(value))
+        elif issubclass(kind, (int, float, complex)):
+            frozen.append(_new(_Number, (value, kind)))
+        else:
+            raise CannotDefer(f"it passes a {kind.__name__} to an operator")
+    return tuple(frozen)
 
 
 def signature_of(args: tuple, kwargs: dict, tensors: list[Tensor]) -> tuple:
-    return freeze(args, tensors), freeze(tuple(kwargs.items()), tensors) if kwargs else ()
+    return freeze(args, tensors), freeze(kwargs.items(), tensors) if kwargs else ()
 
 
 def thaw(frozen: Any, tensor: Callable[[TensorSpec], Tensor], device: Callable[[torch.device], torch.device]) -> Any:
@@ -101,7 +95,7 @@ def thaw(frozen: Any, tensor: Callable[[TensorSpec], Tensor], device: Callable[[
         return [thaw(item, tensor, device) for item in frozen]
     if kind is torch.device:
         return device(frozen)
-    return frozen.value if kind is _Number else frozen
+    return frozen[0] if kind is _Number else frozen
 
 
 @functools.lru_cache(maxsize=16384)
@@ -131,8 +125,8 @@ def infer(operator: Operator, signature: tuple, default_dtype: torch.dtype) -> t
         kwargs["device"] = _META
     if operator.family in RECURRENT:
         output: Any = tuple(_recurrent(operator.bind(args, kwargs)))
-    elif operator.family == "batch_norm" and _is_valid_norm(operands):
-        output = _empty_like(operands[0])  # its meta kernel takes longer than all a ResNet's others together
+    elif operator.family in _EVIDENT and (evident := _EVIDENT[operator.family](operator, args, operands)) is not None:
+        output = evident
     elif operator.family == "_grouped_mm" and operands[0].dtype == torch.float32:  # its meta kernel wants 16 bits
         output = func(args[0].bfloat16(), args[1].bfloat16(), *args[2:], **kwargs).float()
     elif operator.family == "mkldnn_rnn_layer":
@@ -152,9 +146,35 @@ def _empty_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor)
 
 
-def _is_valid_norm(operands: list[Tensor]) -> bool:
+def _batch_norm(operator: Operator, args: list, operands: list[Tensor]) -> Tensor | None:
     values, *vectors = operands
-    return values.dim() > 1 and all(v.shape == values.shape[1:2] and v.dtype == values.dtype for v in vectors)
+    is_valid = values.dim() > 1 and all(v.shape == values.shape[1:2] and v.dtype == values.dtype for v in vectors)
+    return _empty_like(values) if is_valid else None
+
+
+def _linear(operator: Operator, args: list, operands: list[Tensor]) -> Tensor | None:
+    values, weight, *bias = operands
+    fits = (
+        weight.dim() == 2 and values.shape[-1:] == weight.shape[1:] and all(b.shape == weight.shape[:1] for b in bias)
+    )
+    if fits and _are_plain_floats(operands) and not operator.written:
+        return torch.empty((*values.shape[:-1], len(weight)), dtype=values.dtype, device=_META)
+    return None
+
+
+def _elementwise(operator: Operator, args: list, operands: list[Tensor]) -> Tensor | None:
+    if len(args) == len(operands) and _are_plain_floats(operands) and len({t.shape for t in operands}) == 1:
+        return operands[0] if operator.written else _empty_like(operands[0])
+    return None
+
+
+def _are_plain_floats(operands: list[Tensor]) -> bool:
+    return all(t.dtype == operands[0].dtype and t.is_floating_point() and t.is_contiguous() for t in operands)
+
+
+# The commonest operators, whose meta kernels take longer than all a ResNet's others together. Each function gives the
+# output where the arguments leave no doubt of it, and else None, so that every error is torch's own.
+_EVIDENT = {"batch_norm": _batch_norm, "linear": _linear} | dict.fromkeys(("add", "mul", "relu", "silu"), _elementwise)
 
 
 def _lstm_workspace(named: dict[str, Any]) -> Tensor:

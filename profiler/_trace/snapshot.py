@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from profiler._count.operators import PLAIN_TENSORS, OperatorMode, describe, is_dense, storage_of, tensors_in
+from profiler._count.operators import OperatorMode, describe, is_dense, storage_of, tensors_in
 from profiler._trace.interrupts import handle_signals
 from profiler._trace.ranks import answer_alone, is_collective
 from profiler._trace.undo import Undo
@@ -44,7 +44,6 @@ class _Reachable:
         self.containers: list[Any] = []
         self.arrays_and_generators: list[Any] = []
         self.empty: list[Any] = []  # apart, since each module has a dozen for hooks
-        self._opens_tensors = opens_tensors
         pending: deque[tuple[Any, int]] = deque([(roots, 0)])
         while pending:
             values, hops = pending.popleft()
@@ -54,16 +53,24 @@ class _Reachable:
                     continue
                 if kind in _CONTAINERS and not value:
                     self.empty.append(value)
-                elif id(value) not in seen:
-                    seen[id(value)] = value
-                    if (found := self._visit(value, hops)) is not None:
+                elif (key := id(value)) not in seen:
+                    seen[key] = value
+                    if kind is dict:
+                        self.containers.append(value)
+                        pending.append((value.values(), hops))
+                    elif issubclass(kind, tuple):
+                        pending.append((value, hops))
+                    elif isinstance(value, Tensor):
+                        self.tensors.append(value)
+                        if opens_tensors and not (own := vars(value)):
+                            self.empty.append(own)
+                        elif opens_tensors and "_deferred_slot" not in own:
+                            pending.append(((own,), hops))
+                    elif (found := self._visit(value, hops)) is not None:
                         pending.append(found)
 
     def _visit(self, value: Any, hops: int) -> tuple[Any, int] | None:
         """Note the value, and give those inside it with the number of plain objects that lead to them."""
-        if type(value) in PLAIN_TENSORS or isinstance(value, Tensor):
-            self.tensors.append(value)
-            return ([vars(value)], hops) if self._opens_tensors and not hasattr(value, "_deferred_slot") else None
         if isinstance(value, (dict, list, set, deque)):
             self.containers.append(value)
             return (value.values() if isinstance(value, dict) else value), hops
@@ -73,8 +80,6 @@ class _Reachable:
         if isinstance(value, nn.Module):
             self.modules.append(value)
             return [vars(value)], max(hops, 1)
-        if isinstance(value, tuple):
-            return value, hops
         if isinstance(value, (np.ndarray, *_GENERATORS)):
             self.arrays_and_generators.append(value)
         elif hops < _HOPS and _is_plain_object(value):
@@ -144,6 +149,13 @@ def _bytes(storage: Any) -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
 
 
+def _set_version(tensor: Tensor, version: int) -> None:
+    """A graph that awaits its backward pass refuses a tensor whose count of writes has gone up."""
+    preserved = torch.autograd._unsafe_preserve_version_counter(tensor)
+    vars(preserved).update(prev_versions=(version,), prev_version=version)  # torch 2.6 has the second name
+    preserved.__exit__()
+
+
 def _restorer(value: Any) -> Callable[[], None] | None:
     """A function that gives an array or a generator its present state again."""
     if isinstance(value, np.ndarray):
@@ -168,6 +180,7 @@ class Snapshot:
         self._classes: list[tuple[Any, type]] = []  # a lazy module changes its own, and those of its parameters
         self._aliases: list[tuple[Tensor, Tensor, bool]] = []
         self._grads: list[tuple[Tensor, Tensor | None]] = []
+        self._versions: list[tuple[Tensor, int]] = []
         self._restorers: list[Callable[[], None]] = []
         self._saved: dict[int, tuple[Any, Any]] = {}
         self._made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # the run's own storages
@@ -181,9 +194,7 @@ class Snapshot:
             tensors = [*found.tensors, *(grad for _, grad in grads if grad is not None)]
             plain = [tensor for tensor in tensors if has_own_data(tensor) and is_dense(tensor)]
             self._aliases += [(tensor, tensor.data, tensor.requires_grad) for tensor in plain]
-            # A graph that awaits its backward pass refuses a tensor whose count of writes has gone up.
-            preserve = torch.autograd._unsafe_preserve_version_counter
-            self._restorers += [preserve(tensor).__exit__ for tensor in plain if not tensor.is_inference()]
+            self._versions += [(tensor, tensor._version) for tensor in plain if not tensor.is_inference()]
         self._grads += grads
         self._empty += found.empty
         self._containers += [(container, _contents(container)) for container in found.containers]
@@ -287,6 +298,9 @@ class Snapshot:
             for tensor, grad in self._grads:
                 if tensor.is_leaf and tensor.grad is not grad:
                     tensor.grad = grad
+            for tensor, version in self._versions:
+                if tensor._version != version:
+                    _set_version(tensor, version)
         for value, kind in self._classes:
             if type(value) is not kind:
                 value.__class__ = kind
@@ -304,8 +318,8 @@ def isolated(roots: tuple, job: Callable[[Snapshot, Undo], _T], then: Callable[[
     undo.add(random.setstate, random.getstate())
     undo.add(np.random.set_state, np.random.get_state())
     undo.add(torch.set_rng_state, torch.get_rng_state())
-    for device in {tensor.device for tensor in snapshot.tensors}:
-        if device.type not in ("cpu", "meta") and (backend := torch.get_device_module(device)).is_available():
+    for device in {tensor.device for tensor in snapshot.tensors if not tensor.is_cpu}:
+        if device.type != "meta" and (backend := torch.get_device_module(device)).is_available():
             undo.add(backend.set_rng_state, backend.get_rng_state(device), device)
     undo.add(vars(parametrize).update, {"_cache": parametrize._cache, "_cache_enabled": parametrize._cache_enabled})
     undo.add(then)

@@ -14,6 +14,7 @@ from profiler._trace.interrupts import hold_signals
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_YOUNG_OBJECTS = 20_000  # between collections: the records of some hundreds of operators
 _TURN = threading.RLock()  # one for all models, since they share the hooks and the random state
 
 
@@ -65,14 +66,15 @@ class Undo:
 
 
 def without_full_collections(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """A count's many records would have the garbage collector walk the whole process, over and over.
+    """A count's many records would have the garbage collector walk them, and the whole process, over and over.
 
     It goes under `in_turn`, which puts the collector's thresholds back.
     """
 
     @functools.wraps(function)
     def spared(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        gc.set_threshold(*gc.get_threshold()[:2], 2**30)
+        young, middle, _ = gc.get_threshold()
+        gc.set_threshold(young and max(young, _YOUNG_OBJECTS), middle, 2**30)
         return function(*args, **kwargs)
 
     return spared

@@ -3,22 +3,16 @@
 A kernel for such weights unpacks them as it goes, and the compiler makes one from the steps that spell this out.
 """
 
-from typing import NamedTuple
-
-import torch
 from torch import Tensor
 
 from profiler._count.formulas import ATTENTIONS
 from profiler._count.operators import Operator, nbytes
+from profiler._count.traffic import is_packed
 from profiler._trace.records import Block, Call
 
 Read = tuple[Block, Tensor, int]  # with the bytes that are read
-
-
-class _Unpacked(NamedTuple):
-    calls: frozenset[Call]
-    stored: dict[Block, int]  # the bytes that they read of each weight: the values, their scales and zero points
-    size: int
+# The calls that made a tensor, the bytes that they read of each weight (values, scales and zero points), and its size.
+_Unpacked = tuple[frozenset[Call], dict[Block, int], int]
 
 
 class Unpacking:
@@ -38,14 +32,14 @@ class Unpacking:
         is_fixed = all(block.is_constant or block in self._constants for block in call.reads)
         if call.phase == "backward":
             (self._constants.update if is_fixed else self._constants.difference_update)(block for block, _ in results)
-        if not earlier and not any(block.is_weight and _is_packed(tensor, operator) for block, tensor, _ in reads):
+        if not earlier and not any(block.is_weight and is_packed(tensor, operator) for block, tensor, _ in reads):
             return
-        calls = frozenset({call}).union(*(part.calls for part in earlier))
-        stored = {block: size for part in earlier for block, size in part.stored.items()}
+        calls = frozenset({call}).union(*(made_by for made_by, _, _ in earlier))
+        stored = {block: size for _, read, _ in earlier for block, size in read.items()}
         stored |= {block: size for block, _, size in reads if block.is_weight}
         for block, tensor in results:
             if is_fixed and not block.is_weight:
-                self._blocks[block] = _Unpacked(calls, stored, nbytes(tensor))
+                self._blocks[block] = calls, stored, nbytes(tensor)
             else:
                 self._blocks.pop(block, None)
 
@@ -58,8 +52,3 @@ class Unpacking:
         else:
             product.input_bytes -= size
         product.weight_bytes += sum(stored.values()) * min(size, whole) // (whole or 1)
-
-
-def _is_packed(weight: Tensor, operator: Operator) -> bool:
-    """Whether it has a byte for each value, or several values in each word."""
-    return (weight.element_size() == 1 and weight.dtype != torch.bool) or "shift" in operator.family

@@ -3,8 +3,7 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,8 +20,9 @@ Loss = Callable[[Any], Tensor]
 _AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
+    """A model and what it is to do."""
+
     model: nn.Module
     example: Example
     train: bool = False
@@ -32,10 +32,10 @@ class Work:
 
     def with_example(self, example: Example) -> "Work":
         """The work on this example alone, which also gives lazy modules their shapes."""
-        return replace(self, model=initialised(self.model, example), example=example, fallback=None)
+        return self._replace(model=initialised(self.model, example), example=example, fallback=None)
 
     def with_values(self) -> "Work":
-        return replace(self, example=self.example.with_values())
+        return self._replace(example=self.example.with_values())
 
     @property
     def device(self) -> torch.device:
