@@ -192,6 +192,8 @@ class _Attempt:
             operators.mode(),
         ):
             warnings.filterwarnings("ignore", message=".*global hooks on modules")  # from compiled submodules
+            if self.work.device.type == "cuda":  # cuDNN sees the casts of its weights, which it would have made itself
+                warnings.filterwarnings("ignore", message="RNN module weights are not part")
             with run.autocasting(), observing:
                 output = run.forward()
                 _follow_output(recorder, output, snapshot)

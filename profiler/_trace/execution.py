@@ -5,10 +5,8 @@ device splits them into. A call that needs a gradient is then made again with th
 """
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -35,12 +33,6 @@ AUTOGRAD_KEYS = key_set(
 )
 
 
-@functools.cache
-def emulation() -> Any:
-    """What makes the meta device a GPU. Other counts need not wait for its import."""
-    return import_module("profiler._trace.gpu_emulation")
-
-
 class Outcome(NamedTuple):
     output: Any
     operands: list[Tensor]
@@ -55,18 +47,22 @@ class Executor:
     ) -> None:
         self.tape, self.snapshot, self.allocations = tape, snapshot, log
         self.seconds, self.place = 0.0, ""
+        self.is_in_backward = False
         self.has_autograd_above = False  # autograd has seen the calls that now arrive
-        self.parts: list[tuple[Operator, Usage]] = []  # of the last call that went through autograd
+        self.parts: list[tuple[Operator, Usage]] = []  # of the last call that was run by its parts
         self._synchronize = synchronize
         self._usages: dict[tuple, Usage] = {}
 
-    def run(self, operator: Operator, args: tuple, kwargs: dict) -> Outcome:
+    def run(self, operator: Operator, args: tuple, kwargs: dict, by_parts: bool = False) -> Outcome:
+        """Attention goes by its parts for memory, too: unfused, its scores may be the peak."""
         self.parts = []
         if torch.is_grad_enabled() and not self.has_autograd_above and operator.family != "detach":
             operands = tensors_in([args, list(kwargs.values())])
             # Autograd must know every view, since a later write to it may need a gradient.
             if operator.is_view or any(tensor.requires_grad for tensor in operands):
-                return self._differentiate(operator, args, kwargs, operands)
+                return self._run_by_parts(operator, args, kwargs, operands)
+        if by_parts or (self.allocations is not None and operator.family == "scaled_dot_product_attention"):
+            return self._run_by_parts(operator, args, kwargs, tensors_in([args, list(kwargs.values())]))
         return self._run(operator, args, kwargs)
 
     def _run(self, operator: Operator, args: tuple, kwargs: dict) -> Outcome:
@@ -92,8 +88,17 @@ class Executor:
         self.parts.append((operator, usage))
         return output
 
-    def _differentiate(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
-        fused = emulation().fused_kernel(operator, args, kwargs) if operands and operands[0].is_meta else None
+    def _run_by_parts(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
+        fused = None
+        if (
+            operator.is_composite
+            and operands
+            and (operands[0].is_meta or operands[0].is_cuda)
+            and operands[0] is args[0]
+        ):
+            from profiler._trace.gpu_emulation import fused_kernel  # a count on the CPU need not wait for it
+
+            fused = fused_kernel(operator, args, kwargs, self)
         with enabling(AUTOGRAD_KEYS), OperatorMode(self._run_part):
             output = operator.func(*args, **kwargs) if fused is None else fused()
         for part, usage in self.parts:
@@ -105,9 +110,12 @@ class Executor:
             self._usages[key] = usage_of(operator, args, kwargs, output)
         return Outcome(output, operands, self._usages[key])
 
-    def cost_so_far(self) -> Cost:
+    def cost_so_far(self, operator: Operator, args: tuple, kwargs: dict) -> Cost:
         """Of a call that was broken off, as checkpointing does once it has what it needs."""
-        return sum((usage.cost for _, usage in self.parts if usage.cost is not None), Cost())
+        from profiler._trace.gpu_emulation import fused_cost
+
+        costs = (usage.cost for _, usage in self.parts if usage.cost is not None)
+        return fused_cost(operator, args, kwargs) or sum(costs, Cost())
 
 
 def excluded_keys() -> DispatchKeySet:

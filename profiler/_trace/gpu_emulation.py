@@ -1,123 +1,119 @@
-"""The meta device stands for a GPU, but has neither its fused kernels nor its autocast. This gives it both.
+"""The meta device stands for a GPU, but has none of its fused kernels. These keep what they keep for the backward pass.
 
-It matters for memory: left alone, attention would keep all its scores for the backward pass, and dropout a mask of
-floats.
+Left alone, attention would keep all its scores, dropout a mask of floats, and an RMS norm each step of its formula.
 """
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from profiler._count.cost import Cost, words
-from profiler._count.formulas import FORMULAS
-from profiler._count.operators import Operator
+from profiler._count.cost import Cost
+from profiler._count.formulas import FORMULAS, RECURRENT
+from profiler._count.operators import Operator, tensors_in
+from profiler._trace import gpu_attention
+from profiler._trace.shapes import CannotDefer
 
-# CUDA's autocast, as torch.amp documents it.
-_NARROW = words(
-    """_convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d linear
-    matmul mm bmm mv addmm addmv addr addbmm baddbmm einsum chain_matmul linalg_multi_dot linalg_vecdot prelu lstm gru
-    rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell scaled_dot_product_attention"""
-)
-_WIDE = words(
-    """acos asin cosh sinh tan erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt pow softplus softmax log_softmax
-    layer_norm native_layer_norm rms_norm group_norm norm frobenius_norm nuclear_norm linalg_vector_norm renorm
-    linalg_matrix_norm sum prod cumsum cumprod logsumexp cosine_similarity dist pdist cdist nll_loss nll_loss2d kl_div
-    l1_loss smooth_l1_loss huber_loss mse_loss poisson_nll_loss cosine_embedding_loss hinge_embedding_loss
-    margin_ranking_loss multilabel_margin_loss multi_margin_loss soft_margin_loss triplet_margin_loss
-    binary_cross_entropy_with_logits upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d
-    upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d _upsample_bilinear2d_aa _upsample_bicubic2d_aa"""
-)
-_READS_NARROW = frozenset({"sum", "prod"})  # they widen as they read, and make no copy
+_ATTENTION = "scaled_dot_product_attention"
+# What a backward pass needs of each hidden unit and step besides the output: the gates, and a cell or a candidate.
+_RESERVED = {"lstm": 5, "gru": 4, "rnn_tanh": 1, "rnn_relu": 1}
 
 
-class Autocast:
-    """Casts an operator's arguments. Like torch's own, it keeps each cast of a weight until `clear` is called."""
+def fused_kernel(operator: Operator, args: tuple, kwargs: dict, executor: Any) -> Callable[[], Any] | None:
+    """What a GPU would run for this call on the meta device or on CUDA, if that is to replace torch's own way.
 
-    def __init__(self, dtype: torch.dtype) -> None:
-        self._dtype = dtype
-        self._casts: dict[int, tuple[Tensor, Tensor]] | None = {}
-
-    def clear(self) -> None:
-        self._casts = None
-
-    @staticmethod
-    def has_rule(operator: Operator) -> bool:
-        return (operator.family in _NARROW or operator.family in _WIDE) and not operator.written
-
-    def __call__(self, operator: Operator, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
-        dtype = self._dtype if operator.family in _NARROW else torch.float32
-        if operator.bind(args, kwargs).get("dtype") is not None:
-            return args, kwargs
-        if operator.family in _READS_NARROW:
-            return args, {**kwargs, "dtype": dtype} if _is_castable(args[0], dtype) else kwargs
-        return self._cast(args, dtype), {name: self._cast(value, dtype) for name, value in kwargs.items()}
-
-    def _cast(self, value: Any, dtype: torch.dtype) -> Any:
-        if isinstance(value, (list, tuple)):
-            return type(value)(self._cast(item, dtype) for item in value)
-        if not _is_castable(value, dtype):
-            return value
-        if self._casts is None or dtype != self._dtype or not (value.is_leaf and value.requires_grad):
-            return value.to(dtype)
-        if id(value) not in self._casts:
-            with torch.enable_grad():  # a later use may need its gradient
-                self._casts[id(value)] = value, value.to(dtype)
-        return self._casts[id(value)][1]
-
-
-def _is_castable(value: Any, dtype: torch.dtype) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point() and value.dtype not in (dtype, torch.float64)
-
-
-def fused_kernel(operator: Operator, args: tuple, kwargs: dict) -> Callable[[], Tensor] | None:
-    """What a GPU would run for this call, if that keeps less for the backward pass than the meta device's way."""
-    if operator.family == "dropout" and not operator.written:
+    A count on the meta device goes without those of norms and recurrent layers, so that it equals the CPU's.
+    """
+    is_meta, for_memory = args[0].is_meta, executor.allocations is not None
+    if operator.family == "dropout" and is_meta and not operator.written:
         _, probability, is_training = args
         return (lambda: torch.native_dropout(*args)[0]) if is_training and 0 < probability < 1 else None
-    is_attention = operator.family == "scaled_dot_product_attention"
-    if is_attention and args[0].dim() == 4 and args[0].dtype != torch.float64 and _may_fuse_attention():
-        return functools.partial(_FusedAttention.apply, *args[:3], operator.bind(args, kwargs)["attn_mask"])
+    if operator.family == _ATTENTION and is_meta:
+        return gpu_attention.emulated(operator.bind(args, kwargs))
+    if operator.family == "rms_norm" and is_meta and for_memory:
+        named = operator.bind(args, kwargs)
+        if _fuses_rms_norm(args[0], named["weight"]):
+            whole = partial(_whole, operator, args, kwargs)
+            return partial(_RMSNorm.apply, whole, len(named["normalized_shape"]), args[0], named["weight"])
+    # From shapes cuDNN itself cannot run: it reads its weights' addresses, and its backward has no meta kernel.
+    stands_for_cudnn = executor.tape is not None and torch.backends.cudnn.enabled and (for_memory or not is_meta)
+    if operator.family in RECURRENT and stands_for_cudnn:
+        whole, reserve = partial(_whole, operator, args, kwargs), _reserve(operator, operator.bind(args, kwargs))
+        return partial(_Recurrent.apply, whole, reserve, executor, *tensors_in(args))
     return None
 
 
 def fused_cost(operator: Operator, args: tuple, kwargs: dict) -> Cost | None:
-    """Of emulated attention, whose parts do not show its work. It has done all of that before it saves anything."""
-    if operator.family != "scaled_dot_product_attention" or not args[0].is_meta:
+    """Of fused attention, whose parts do not show its work. It has done all of that before it saves anything."""
+    if operator.family != _ATTENTION or not args[0].is_meta:
         return None
-    if fused_kernel(operator, args, kwargs) is None:
+    if gpu_attention.kernel_for(named := operator.bind(args, kwargs)) == "unfused":
         return None
-    query, key, value = args[:3]
-    shape = (max(len(query), len(key), len(value)), *query.shape[1:3], value.shape[-1])
-    return FORMULAS[operator.family](operator.bind(args, kwargs), torch.empty(shape, device="meta"))
+    return FORMULAS[_ATTENTION](named, torch.empty(*args[0].shape[:3], args[2].shape[3], device="meta"))
 
 
-def _may_fuse_attention() -> bool:
-    """Unless `sdpa_kernel` has asked for the plain way."""
-    backends = torch.backends.cuda
-    return backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled() or not backends.math_sdp_enabled()
+def _whole(operator: Operator, args: tuple, kwargs: dict) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator.func(*args, **kwargs)
 
 
-class _FusedAttention(torch.autograd.Function):
-    """Shapes only. It keeps its arguments, its output and one float32 for each query."""
+def _fuses_rms_norm(values: Tensor, weight: Tensor | None) -> bool:
+    """From torch 2.9 on, except for channels-last values and for a weight of another dtype."""
+    last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(values.dim())
+    return (
+        hasattr(torch.ops.aten, "_fused_rms_norm_backward")
+        and values.is_floating_point()
+        and (weight is None or weight.dtype == values.dtype)
+        and (last is None or values.is_contiguous() or not values.is_contiguous(memory_format=last))
+    )
+
+
+class _RMSNorm(torch.autograd.Function):
+    """It keeps its arguments and one float32 for each row."""
 
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-        torch.broadcast_shapes(query.shape[:1], key.shape[:1], value.shape[:1])
-        if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2] or query.shape[1] % key.shape[1]:
-            raise RuntimeError(f"attention got shapes {[list(tensor.shape) for tensor in (query, key, value)]}")
-        _, heads, length, _ = query.shape
-        batch = max(len(query), len(key), len(value))
-        output = query.new_zeros(batch, length, heads, value.shape[-1]).transpose(1, 2)
-        sums = query.new_zeros(batch, heads, length, dtype=torch.float32)
-        bias = mask if mask is None or mask.is_floating_point() else mask.to(query.device, query.dtype)
-        ctx.save_for_backward(query, key, value, bias, output, sums)
-        return output
+    def forward(ctx: Any, whole: Callable[[], Tensor], rank: int, values: Tensor, weight: Tensor | None) -> Tensor:
+        ctx.save_for_backward(values, weight, values.new_zeros(values.shape[:-rank], dtype=torch.float32))
+        return whole()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        arguments = zip(ctx.saved_tensors, ctx.needs_input_grad, strict=False)
-        return tuple(torch.zeros_like(tensor) if is_needed else None for tensor, is_needed in arguments)
+        values, weight, _ = ctx.saved_tensors
+        *_, for_values, for_weight = ctx.needs_input_grad
+        # A product, and not zeros, since a gradient penalty differentiates it again.
+        return (
+            None,
+            None,
+            gradients[0] * values if for_values else None,
+            torch.zeros_like(weight) if for_weight else None,
+        )
+
+
+def _reserve(operator: Operator, named: dict[str, Any]) -> int:
+    """The elements of cuDNN's reserve. Only cuDNN knows its size; this is what the backward pass cannot do without."""
+    states = tensors_in(named["hx"])
+    steps, layers = named["input"].shape[:-1].numel(), named["num_layers"]
+    inner_outputs = len(states[0]) // layers * (layers - 1) * states[0].shape[2]
+    has_dropout = named["train"] and named["dropout"] > 0
+    return steps * (
+        _RESERVED[operator.family] * len(states[0]) * states[-1].shape[2] + inner_outputs * (1 + has_dropout)
+    )
+
+
+class _Recurrent(torch.autograd.Function):
+    """All layers and steps in one call, as cuDNN runs them. It keeps its arguments, its output and a reserve."""
+
+    @staticmethod
+    def forward(ctx: Any, whole: Callable[[], tuple], reserve: int, executor: Any, *operands: Tensor) -> tuple:
+        outputs, ctx.executor = whole(), executor
+        ctx.save_for_backward(*operands, outputs[0], operands[0].new_zeros(reserve))
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        if not ctx.executor.is_in_backward:  # only that pass has a row for this work
+            raise CannotDefer("its forward or its loss differentiates a recurrent layer")
+        arguments = zip(ctx.saved_tensors, ctx.needs_input_grad[3:], strict=False)
+        return None, None, None, *(torch.zeros_like(tensor) if is_needed else None for tensor, is_needed in arguments)

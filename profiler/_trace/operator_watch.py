@@ -8,10 +8,10 @@ from torch import Tensor
 
 from profiler._count.backward import is_counted_whole, whole_backward
 from profiler._count.cost import FREE, Cost, OwnFormulas, in_real_numbers, products
-from profiler._count.formulas import formula_for
+from profiler._count.formulas import ATTENTIONS, CONVOLUTIONS, RECURRENT, formula_for
 from profiler._count.operators import Operator, OperatorMode, describe, is_dense, tensors_in
 from profiler._count.traffic import Usage, has_experts, with_chosen_experts
-from profiler._trace.execution import AUTOGRAD_KEYS, Executor, Outcome, emulation, enabling, excluded_keys
+from profiler._trace.execution import AUTOGRAD_KEYS, Executor, Outcome, enabling, excluded_keys
 from profiler._trace.interrupts import handle_signals
 from profiler._trace.ranks import answer_alone, is_collective
 from profiler._trace.recorder import Recorder
@@ -25,6 +25,8 @@ _QUESTIONS = (
     *("aten._has_", "aten._linalg_check_errors", "aten._print", "prim."),
 )
 _EXITS = frozenset({Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr})
+_AUTOCAST_CUDA = torch._C.DispatchKey.AutocastCUDA
+_MADE_OF_PRODUCTS = ATTENTIONS | CONVOLUTIONS | RECURRENT | {f"{family}_cell" for family in RECURRENT}
 _ROWS_THAT_FILL_AN_EXPERT = 16  # on average; with so many, hardly any expert goes without one
 
 
@@ -40,6 +42,14 @@ def _is_contraction(equation: str) -> bool:
     return len(terms) == 2 and bool(terms[0] & terms[1] - set(output))
 
 
+def _cast_of_parts(operator: Operator, args: tuple) -> torch.dtype | None:
+    """With autocast's keys on: the dtype to which it casts the products inside an operator that has one formula."""
+    if operator.family not in _MADE_OF_PRODUCTS or args[0].dtype == torch.float64 or args[0].is_meta:
+        return None
+    kind = args[0].device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+
+
 class OperatorWatch:
     """Casts an operator's arguments or splits it where that is needed, and gives the recorder its call."""
 
@@ -49,8 +59,11 @@ class OperatorWatch:
         self.doubts_experts = False  # a real run may show that fewer are read than were counted
         self.communicates = False  # it called a collective
         self._work, self._position, self._formulas = work, recorder.position, formulas
-        is_emulated = work.autocast is not None and work.device.type == "meta"
-        self._autocast = emulation().Autocast(work.autocast) if is_emulated else None
+        self._device, self._autocast = work.device.type, None
+        if self._device == "cuda" or (self._device == "meta" and work.autocast is not None):
+            from profiler._trace.gpu_autocast import Autocast  # a count on the CPU need not wait for it
+
+            self._autocast = Autocast()
         self._composite: str | None = None  # the operator that the model called, while its parts run
         self._contracts = False  # whether that is an einsum of two operands that sums over an index of both
 
@@ -59,7 +72,7 @@ class OperatorWatch:
 
     def start_backward(self) -> None:
         self._position.claim(self._position.scope)
-        self._position.is_in_backward = True
+        self._position.is_in_backward = self.executor.is_in_backward = True
         if self._autocast is not None:
             self._autocast.clear()
 
@@ -73,21 +86,23 @@ class OperatorWatch:
             raise
 
     def _autocast_and_call(self, operator: Operator, args: tuple, kwargs: dict) -> Any:
-        if self._autocast is not None and self._autocast.has_rule(operator) and self._is_under_meta_autocast():
+        """Torch's own autocast has acted by now, unless it leaves the operator to its parts or the device is meta."""
+        if self._autocast is not None and self._autocast.has_rule(operator) and self._lacks_gpu_cast(operator, args):
             with self.mode():
                 args, kwargs = self._autocast(operator, args, kwargs)
-        elif (
-            operator.autocasts_of_parts is not None
-            and (keys := operator.autocasts_of_parts - excluded_keys()).raw_repr()
-        ):
+        elif operator.autocasts_of_parts and (keys := operator.autocasts_of_parts - excluded_keys()).raw_repr():
             with enabling(keys):
-                return self._call(operator, args, kwargs)
+                return self._call(operator, args, kwargs, _cast_of_parts(operator, args))
         return self._call(operator, args, kwargs)
 
-    def _is_under_meta_autocast(self) -> bool:
-        return self._position.phase != "backward" and not excluded_keys().has(torch._C.DispatchKey.AutocastCUDA)
+    def _lacks_gpu_cast(self, operator: Operator, args: tuple) -> bool:
+        if self._position.phase == "backward" or excluded_keys().has(_AUTOCAST_CUDA):
+            return False
+        is_left = operator.autocasts_of_parts and operator.autocasts_of_parts.has(_AUTOCAST_CUDA)
+        return self._device == "meta" or (bool(is_left) and tensors_in(args)[0].is_cuda)
 
-    def _call(self, operator: Operator, args: tuple, kwargs: dict) -> Any:
+    def _call(self, operator: Operator, args: tuple, kwargs: dict, cast: torch.dtype | None = None) -> Any:
+        """`cast` is the dtype in which an autocast has its parts multiply."""
         if operator.is_plain_view and self._position.phase == "backward" and operator.name not in self._formulas:
             return self.executor.run(operator, args, kwargs).output  # most of that pass, and nothing to record
         if operator.name.startswith("profiler."):
@@ -117,12 +132,9 @@ class OperatorWatch:
             self._position.claim(scope)  # such as that of an autograd Function
         executor.seconds, executor.place = 0.0, scope.name
         try:
-            outcome = executor.run(operator, args, kwargs)
+            outcome = executor.run(operator, args, kwargs, by_parts=cast is not None)
         except Exception:
-            if (
-                phase == "recomputed"
-                and (cost := emulation().fused_cost(operator, args, kwargs) or executor.cost_so_far()).macs
-            ):
+            if phase == "recomputed" and (cost := executor.cost_so_far(operator, args, kwargs)).macs:
                 self.recorder.calls.append(Call(scope, phase, operator.name, cost))
             raise
         output, operands, usage = outcome
@@ -135,6 +147,7 @@ class OperatorWatch:
             call.seconds = executor.seconds
             self.recorder.follow_data(call, operator, outcome, is_part=self._composite is not None)
             self._correct_cost(call, operator, outcome)
+            call.dtype = call.dtype and (cast or call.dtype)
             if executor.parts and call.cost is not None and is_counted_whole(operator, output):
                 cost = whole_backward(operator, args, kwargs, tensors_in(output)[0], call.cost)
                 call.backward = _backward_row(call, cost, operands)

@@ -157,12 +157,11 @@ def test_the_meta_device_keeps_what_a_gpu_keeps():
 
 
 def test_the_meta_devices_autocast_has_no_rule_that_cudas_lacks():
-    from profiler._trace.gpu_emulation import _NARROW, _WIDE
+    from profiler._trace.gpu_autocast import _RULED
 
     with_rules = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
     families = {name.removeprefix("aten::").partition(".")[0] for name in with_rules}
-    # Recurrent layers have theirs in cuDNN's operator, and torch 2.11 has none for the RMS norm.
-    assert (_NARROW | _WIDE) - families <= {"lstm", "gru", "rnn_tanh", "rnn_relu", "rms_norm"}
+    assert _RULED - families == {"lstm", "gru", "rnn_tanh", "rnn_relu", "_convolution_mode"}  # their parts have them
 
 
 def convolutional(wrap):
