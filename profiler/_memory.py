@@ -184,7 +184,7 @@ def _rerun(
             return fixed + _total(held.peak(scratch)[0])
 
         try:
-            return isolated((work.model, work.example), count)
+            return isolated(work.roots, count)
         except Exception as error:
             raise ValueError(f"a batch of {size} cannot be counted from shapes alone: {error}") from error
 

@@ -51,7 +51,8 @@ def profile(
     """Count what one forward in eval mode, or one training step, costs. The model and its inputs are left as they were.
 
     Args:
-        model: Any module, also a compiled, scripted, lazy, data-parallel or meta one, or an exported program.
+        model: Any module, also a compiled, scripted, lazy, data-parallel or meta one; an exported program; or a
+            function or a method, such as `model.generate`, whose model is then the modules that it runs.
         inputs: A tuple of the forward's positional arguments. Anything else is its one argument, except that a dict
             whose keys all name parameters of the forward is taken as keyword arguments. So is one that a forward
             with `**kwargs` cannot take whole.
@@ -145,6 +146,7 @@ def _summarise(recording: Recording, fold_bn: bool) -> Report:
             own_input_bytes=sum(row.own_input_bytes for row in rows),
             _has_unread_masks=recording.observer.has_unread_masks,
             _modules=modules,
+            _input_shapes=recording.input_shapes,
             _trainable=trainable,
         )
 
@@ -200,6 +202,7 @@ def _layer(call: Call, tree: Tree, reasons: dict[Call, str | None], **figures: i
         "name": name,
         "kind": tree.kind(name) if is_class else call.operator.removeprefix("aten."),
         "operator": call.operator,
+        "input_shape": call.input_shape,
         "output_shape": call.output_shape,
         "phase": call.phase,
         "dtype": None if call.dtype is None else str(call.dtype).removeprefix("torch."),

@@ -69,6 +69,8 @@ class Layer(Figures):
         kind: That module's class if it has no children, and else the operator, such as "add" for a skip connection.
         operator: Such as "aten.conv2d".
         output_shape: Of its first output.
+        input_shape: Of its first input that is no weight. It is empty if it has none, and in a report that version
+            0.2.0 or an earlier one saved.
         folded: Whether it is a BatchNorm that folds into the layer before it, and so costs nothing.
         reason: Why it is a BatchNorm that does not fold; None for all other layers.
         phase: The pass of a training step in which it ran. "recomputed" is a forward that checkpointing runs again.
@@ -85,6 +87,7 @@ class Layer(Figures):
     phase: Literal["forward", "backward", "recomputed"] = "forward"
     dtype: str | None = field(default=None, compare=False)
     own_input_bytes: int = field(default=0, compare=False)
+    input_shape: tuple[int, ...] = field(default=(), compare=False)
 
     @property
     def unmasked_flops(self) -> int:

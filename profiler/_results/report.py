@@ -16,7 +16,7 @@ class Report(Figures, Tabular):
     """What one forward, or one training step, costs. `print(report)` shows it as a table.
 
     Attributes:
-        name: The model's class.
+        name: The model's class, or the function's name.
         dtype: The dtype in which most MACs are done, such as "float32"; None if there are none.
         layers: The rows, in call order. Their figures add up to the report's, except that `params` also has the
             parameters of modules that did not run.
@@ -43,6 +43,7 @@ class Report(Figures, Tabular):
     recomputed: "Report | None" = None
     own_input_bytes: int | None = field(default=None, compare=False)
     _has_unread_masks: bool = field(default=False, compare=False)  # a mask's values could not be had
+    _input_shapes: dict[str, tuple[int, ...]] | None = field(default=None, compare=False)  # of the modules
 
     @property
     def recomputed_macs(self) -> int:
@@ -73,11 +74,11 @@ class Report(Figures, Tabular):
         totals = {operator: Figures(**total(layers)) for operator, layers in parts.items()}
         return dict(sorted(totals.items(), key=lambda item: (-item[1].flops, -item[1].other_flops)))
 
-    def table(self, depth: int | None = None, *, collapse: bool = True) -> Table:
+    def table(self, depth: int | None = None, *, collapse: bool = True, input_shapes: bool = False) -> Table:
         """The module tree down to `depth`, as text. By default it goes as deep as fits in 200 rows.
 
         Identical blocks share one row, marked such as "x12", with the sum of their figures. With `collapse=False`
-        each has its own.
+        each has its own. `input_shapes` adds a column with the shape of the first tensor that each is given.
         """
         from profiler._results.table import check_depth, module_table  # a count need not wait for these
         from profiler._results.tree import collapsed, module_tree
@@ -85,7 +86,9 @@ class Report(Figures, Tabular):
         check_depth(depth)
         is_step = self.backward is not None
         kinds = {name: kind for name, (kind, _) in self._modules.items()}
-        tree = module_tree(self.layers, kinds, self.by_module(), is_step)
+        tree = module_tree(
+            self.layers, kinds, self.by_module(), is_step, (self._input_shapes or {}) if input_shapes else None
+        )
         if collapse:
             tree = collapsed(tree)
         return module_table(

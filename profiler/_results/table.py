@@ -10,10 +10,10 @@ from profiler._results.tree import Branch
 
 _MAX_ROWS = 200
 _COLUMNS = (
-    *("Layer", "Kind", "Output", "Params", "%", "Trainable", "Forward MACs", "Backward MACs", "MACs", "%"),
-    *("FLOPs", "Other FLOPs", "Traffic", "%", "Note"),
+    *("Layer", "Kind", "Input", "Output", "Params", "%", "Trainable", "Forward MACs", "Backward MACs"),
+    *("MACs", "%", "FLOPs", "Other FLOPs", "Traffic", "%", "Note"),
 )
-_LEFT = [_COLUMNS.index(title) for title in ("Layer", "Kind", "Output", "Note")]
+_LEFT = [_COLUMNS.index(title) for title in ("Layer", "Kind", "Input", "Output", "Note")]
 SUMS_NOTE = "A row marked xN stands for N identical blocks. It and the rows under it give the sum over all N."
 
 
@@ -38,7 +38,7 @@ def module_table(
     idle = "not called" if not model.layers or model.layers[0].phase == "forward" else ""
     rows = [
         [
-            *("  " * (level - 1) + branch.label, branch.kind, _output(branch.layers)),
+            *("  " * (level - 1) + branch.label, branch.kind, shape_text(branch.input_shape), _output(branch.layers)),
             *_figures(branch, model, is_step),
             _note(branch.layers, uncounted, is_step) if branch.layers else idle,
         ]
@@ -56,7 +56,8 @@ def module_table(
     notes += _folding_notes(model)
     if uncounted:
         notes.append(uncounted_note(uncounted))
-    return table(_COLUMNS, rows, _LEFT, ["Total", model.kind, "", *_figures(model, model, is_step), ""], notes)
+    whole = ["Total", model.kind, shape_text(model.input_shape), "", *_figures(model, model, is_step), ""]
+    return table(_COLUMNS, rows, _LEFT, whole, notes)
 
 
 def _walk(parent: Branch, level: int) -> Iterator[tuple[int, Branch]]:

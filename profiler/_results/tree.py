@@ -29,14 +29,20 @@ class Branch:
     children: Sequence["Branch"] = ()
     identity: int = 0
     copies: int = 1
+    input_shape: tuple[int, ...] = ()
 
 
 def module_tree(
-    layers: Sequence[Layer], kinds: Mapping[str, str], figures: Mapping[str, Figures], is_step: bool
+    layers: Sequence[Layer],
+    kinds: Mapping[str, str],
+    figures: Mapping[str, Figures],
+    is_step: bool,
+    input_shapes: Mapping[str, tuple[int, ...]] | None,
 ) -> Branch:
     """Each module in the order of first calls, and between them the operators that their parent runs itself.
 
-    In a step, the backward operators that a parent runs itself make one branch.
+    In a step, the backward operators that a parent runs itself make one branch. With `input_shapes`, those of
+    the modules that were called, each branch has its own, and only branches with the same one are identical.
     """
     inside: dict[str, list[Layer]] = defaultdict(list, {"": list(layers)})
     entries: dict[str, dict[str | tuple[str], list[Layer]]] = defaultdict(dict)  # a child's name, or (an operator,)
@@ -54,9 +60,17 @@ def module_tree(
     def identity(*description: Hashable) -> int:
         return identities.setdefault(description, len(identities))
 
+    def input_of(name: str | None, calls: Sequence[Layer]) -> tuple[int, ...]:
+        if input_shapes is None:
+            return ()
+        read = (layer.input_shape for layer in calls if layer.input_shape and layer.phase != "backward")
+        return input_shapes[name] if name in input_shapes else next(read, ())
+
     def of_operator(operator: str, calls: list[Layer], kind: str) -> Branch:
         label = f"({operator.removeprefix('aten.') or 'nothing'})"
-        return Branch(label, kind, Figures(**total(calls)), calls, identity=identity(*map(_without_name, calls)))
+        shape = input_of(None, calls[-1:])  # as the output's is that of the last call
+        same = identity(shape, *map(_without_name, calls))
+        return Branch(label, kind, Figures(**total(calls)), calls, identity=same, input_shape=shape)
 
     def of_module(name: str) -> Branch:
         own = entries[name]
@@ -65,11 +79,12 @@ def module_tree(
             of_module(key) if isinstance(key, str) else of_operator(key[0], calls, kinds[""] if is_whole_model else "")
             for key, calls in own.items()
         ]
-        sums = figures[name]
+        sums, shape = figures[name], input_of(name, inside[name])
         contents = tuple((child.label, child.identity) for child in children)
-        same = identity(kinds[name], sums.params, sums.trainable_params, contents)
+        same = identity(kinds[name], sums.params, sums.trainable_params, shape, contents)
         is_leaf = bool(name) and not any(isinstance(key, str) for key in own)
-        return Branch(name.rpartition(".")[2], kinds[name], sums, inside[name], () if is_leaf else children, same)
+        label = name.rpartition(".")[2]
+        return Branch(label, kinds[name], sums, inside[name], () if is_leaf else children, same, input_shape=shape)
 
     return of_module("")
 
@@ -87,4 +102,4 @@ def _merged(twins: Sequence[Branch], label: str, copies: int) -> Branch:
     trainable = first.figures.trainable_params
     sums = total((twin.figures for twin in twins), trainable_params=trainable and trainable * len(twins))
     layers = list(chain.from_iterable(twin.layers for twin in twins))
-    return Branch(label, first.kind, Figures(**sums), layers, children, first.identity, copies)
+    return Branch(label, first.kind, Figures(**sums), layers, children, first.identity, copies, first.input_shape)

@@ -105,7 +105,7 @@ def measure(
     check_optional_number("repeats", repeats, 1)
     check_optional_number("batch_size", batch_size, 1)
     work = settled(work_for(model, inputs, kwargs, input_size, train, loss, autocast)).with_values()
-    compiled = compiled_form(model) if work.model is unwrap(model) else None
+    compiled = compiled_form(model) if work.function is None and work.model is unwrap(model) else None
     devices = {check_device(device) for device in {t.device for t in reachable_tensors(work.model, work.example)}}
     accelerators = sorted((device for device in devices if device.type != "cpu"), key=str)
     waiters = [waiter(device) for device in accelerators]
@@ -130,10 +130,10 @@ def measure(
     passes = [record(work, formulas, execute=True, synchronize=wait) for _ in range(_LAYER_PASSES)]
     if any(recording.communicates for recording in passes) and has_other_ranks():
         raise ValueError(
-            f"{type(work.model).__name__} communicates with other ranks, which would have to take the same steps: time "
+            f"{passes[0].tree.kind('')} communicates with other ranks, which would have to take the same steps: time "
             "it in a process of its own, or use profiler.Utilization in the training loop"
         )
-    times, peak = isolated((work.model, work.example), time_whole)
+    times, peak = isolated(work.roots, time_whole)
     device = ", ".join(map(str, accelerators)) or "cpu"
     return Measurement(tuple(times), int(batch_size or work.example.batch_size()), peak, device, _layer_times(passes))
 
@@ -161,7 +161,7 @@ class _Steps:
         self._work, self._snapshot, self._timed, self._wait = work, snapshot, timed, wait
         undo.add(torch.clear_autocast_cache)  # the caller's autocast would go on with casts that have no gradient
         self._run = Run(work, snapshot, undo)
-        self._given = Snapshot(self._run.example)  # a forward may fill a cache that it is given
+        self._given = Snapshot(self._run.example.data())  # a forward may fill a cache that it is given
 
     def protect(self, others: list[nn.Module]) -> None:
         """The modules that will run besides the model, and the tensors that a later step may write unwatched."""

@@ -54,6 +54,8 @@ class Recording(NamedTuple):
     skipped: list[str]  # of a step: the layers or experts that it left out, though another step may not
     others: list[nn.Module]  # the modules that ran but are not the model's
     communicates: bool  # it calls collectives
+    called: list[nn.Module]  # those of `others` that the forward ran, and not only the loss
+    input_shapes: dict[str, tuple[int, ...]]  # of the modules that were called
 
 
 def record(
@@ -66,7 +68,7 @@ def record(
 ) -> Recording:
     """The operator calls of the work, each with its place, its cost and its data flow.
 
-    The numbered comments are the four reasons for which the model runs again.
+    The numbered comments are the five reasons for which the model runs again.
     """
     if (keywords := work.fallback) is not None:  # 1. A trial run shows whether a dict is one argument or the keywords.
         try:
@@ -86,6 +88,23 @@ def record(
                 if had_compiler or _COMPILER not in sys.modules or isinstance(error, CannotDefer):
                     raise
 
+    recording = _cheapest(attempt, execute, on_meta, resolve_experts)
+    if work.function is None or not work.has_unconfirmed_model:
+        return recording
+    from profiler._trace.functions import confirmed
+
+    model = confirmed(work.function, recording.tree, recording.calls, recording.called)
+    function = work.function._replace(parts=None)
+    if model is work.model:
+        return recording._replace(work=recording.work._replace(function=function))
+    del recording  # 5. A function ran other modules than those that it refers to.
+    work = work._replace(model=model, function=function).with_example(work.example)
+    return record(work, formulas, execute, synchronize, observer, resolve_experts)
+
+
+def _cheapest(
+    attempt: Callable[..., Recording], execute: bool | None, on_meta: bool, resolve_experts: bool
+) -> Recording:
     if not execute:
         try:
             recording = attempt(is_deferred=True)
@@ -107,8 +126,8 @@ def record(
 
 
 def settled(work: Work) -> Work:
-    """The work with its one true example, for a caller that needs the model before it has a recording."""
-    return work if work.fallback is None else record(work).work
+    """The work with its one true example and model, for a caller that needs those before it has a recording."""
+    return work if work.fallback is None and not work.has_unconfirmed_model else record(work).work
 
 
 def _by_key(formulas: OwnFormulas) -> OwnFormulas:
@@ -143,9 +162,10 @@ class _Attempt:
         self.work, self.formulas, self.tape = work, formulas, tape
         self.synchronize, self.observer = synchronize, observer
         self._recorder: Recorder | None = None
+        self._called: list[nn.Module] = []
 
     def run(self) -> Recording:
-        return isolated((self.work.model, self.work.example), self._watch, then=self._close_tape)
+        return isolated(self.work.roots, self._watch, then=self._close_tape)
 
     def _close_tape(self) -> None:
         if self.tape is not None and (recorder := self._recorder) is not None:
@@ -153,9 +173,9 @@ class _Attempt:
 
     def _watch(self, snapshot: Snapshot, undo: Undo) -> Recording:
         work = self.work
-        tree = None if work.train else Tree(work.model)  # before an overridden eval() changes it
+        tree = None if work.train else work.tree()  # before an overridden eval() changes it
         run = Run(work, snapshot, undo)
-        tree = tree or Tree(work.model)
+        tree = tree or work.tree()
         if self.tape is not None and tree.has_frozen_code:
             raise CannotDefer("frozen TorchScript may hand its tensors to oneDNN, which would crash without data")
         executor = Executor(snapshot, self.tape, self.observer.allocations, self.synchronize)
@@ -180,7 +200,7 @@ class _Attempt:
             call.backward = None  # it refers back to the call, and the cycle would keep the model alive
         skipped = tree.skipped_members() if work.train else []
         found = operators.doubts_experts, skipped, list(run.others.values()), operators.communicates
-        return Recording(work, tree, recorder.calls, self.observer, *found)
+        return Recording(work, tree, recorder.calls, self.observer, *found, self._called, modules.input_shapes)
 
     def _run(self, run: Run, tree: Tree, operators: OperatorWatch, snapshot: Snapshot) -> None:
         recorder = operators.recorder
@@ -196,6 +216,7 @@ class _Attempt:
                 warnings.filterwarnings("ignore", message="RNN module weights are not part")
             with run.autocasting(), observing:
                 output = run.forward()
+                self._called = list(run.others.values())
                 _follow_output(recorder, output, snapshot)
                 if not self.work.train:
                     return

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -38,9 +38,13 @@ class Example(NamedTuple):
 
         return Example(replace(self.args), {name: replace(value) for name, value in self.kwargs.items()})
 
+    def data(self) -> list[Any]:
+        """The arguments, without any module that a function is given."""
+        return [value for value in (*self.args, *self.kwargs.values()) if not isinstance(value, nn.Module)]
+
     def batch_size(self) -> int:
         """The length of the first input that is a batch. A scalar or a vector of floats is taken for one sample."""
-        for value in [*self.args, *self.kwargs.values()]:
+        for value in self.data():
             if is_list_of_images(value):
                 return len(value)
             for tensor in reachable_tensors(value):
@@ -64,17 +68,21 @@ def shapes_of(value: Any) -> str:
     return repr(value) if value is None or isinstance(value, (int, float)) else type(value).__name__
 
 
-def readings(model: nn.Module, inputs: Any, kwargs: Mapping[str, Any] | None, input_size: Any) -> list[Example]:
+def readings(
+    model: nn.Module,
+    function: Callable[..., Any] | None,
+    inputs: Any,
+    kwargs: Mapping[str, Any] | None,
+    input_size: Any,
+) -> list[Example]:
     """What the user may mean: one example, or two for a dict that could be one argument or the keywords."""
-    if kwargs is not None and not isinstance(kwargs, Mapping):
-        raise TypeError(f"kwargs must be a dict of the forward's keyword arguments, not {type(kwargs).__name__}")
     kwargs = dict(kwargs or {})
     if input_size is not None:
         if inputs is not None:
             raise ValueError("give either inputs or input_size, not both")
         return [Example(_unfilled(model, input_size), kwargs)]
     if inputs is None:
-        if not kwargs:
+        if not kwargs and (function is None or not _takes_nothing(function)):
             raise ValueError("give the model's inputs, or kwargs, or input_size such as (1, 3, 224, 224)")
         return [Example((), kwargs)]
     if isinstance(inputs, torch.Size):
@@ -86,13 +94,21 @@ def readings(model: nn.Module, inputs: Any, kwargs: Mapping[str, Any] | None, in
         return [whole]
     keywords = Example((), {**inputs, **kwargs})
     try:
-        signature = inspect.signature(model.forward)
+        signature = inspect.signature(model.forward if function is None else function)
         if set(inputs) <= set(signature.parameters):
             return [keywords]
         signature.bind(**keywords.kwargs)
     except (TypeError, ValueError):  # a scripted forward, or one that does not take these keywords
         return [whole]
     return [whole, keywords]
+
+
+def _takes_nothing(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def random_inputs(model: nn.Module, input_size: Any) -> tuple[Tensor, ...]:

@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,10 +19,18 @@ from profiler._trace.undo import Undo
 _STORES = ("parametrizations", "_packed_params", "_all_weight_values")
 
 
+def _is_exported(model: Any) -> bool:
+    return (export := sys.modules.get("torch.export")) is not None and isinstance(model, export.ExportedProgram)
+
+
+def is_function(model: Any) -> bool:
+    """Whether it is a function, a method or another callable that is no module. A class is taken for a mistake."""
+    return callable(model) and not isinstance(model, (nn.Module, type)) and not _is_exported(model)
+
+
 def unwrap(model: Any) -> nn.Module:
     """The module inside an exported program, or under `torch.compile` and data-parallel wrappers."""
-    export = sys.modules.get("torch.export")
-    if export is not None and isinstance(model, export.ExportedProgram):
+    if _is_exported(model):
         return model.module()
     if not isinstance(model, nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module or an exported program, not {type(model).__name__}")
@@ -49,20 +58,21 @@ def clone(model: nn.Module) -> nn.Module:
         return copy.deepcopy(model, memo)
 
 
-def initialised(model: nn.Module, example: Example) -> nn.Module:
-    """The model itself or, if it has lazy modules, a copy in which a first forward has given them their shapes."""
+def has_lazy_modules(model: nn.Module) -> bool:
     lazy = nn.modules.lazy.LazyModuleMixin
-    if not any(isinstance(module, lazy) and module.has_uninitialized_params() for module in model.modules()):
-        return model
-    model = clone(model)
+    return any(isinstance(module, lazy) and module.has_uninitialized_params() for module in model.modules())
+
+
+def initialise(model: nn.Module, forward: Callable[..., Any], example: Example) -> None:
+    """Give the lazy modules of a copy their shapes, by a first forward."""
     example = example.with_values()
 
     def first_forward(snapshot: Snapshot, _: Undo) -> None:
         with snapshot.guard():
-            interruptible(model.eval(), *example.args, **example.kwargs)
+            model.eval()
+            interruptible(forward, *example.args, **example.kwargs)
 
     isolated((example,), first_forward)
-    return model
 
 
 def _scales(weight: Tensor) -> list[Tensor]:
@@ -80,7 +90,8 @@ def _has_gradient(module: nn.Module) -> bool:
 class Tree:
     """A model's modules: their names, their kinds, and the weights that each owns."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, function: str | None = None) -> None:
+        self._function = function  # the name of what runs in place of the model's forward
         self.modules: dict[str, nn.Module] = {}
         self.names: dict[int, list[str]] = defaultdict(list)  # a shared module has several
         self.owners: dict[int, list[nn.Module]] = defaultdict(list)  # by the storage of a parameter or a buffer
@@ -132,6 +143,8 @@ class Tree:
             self._collect(name, part, owner)
 
     def kind(self, name: str) -> str:
+        if self._function and not name:
+            return self._function
         module = self.modules[name]
         if isinstance(module, torch.jit.ScriptModule):
             return str(module.original_name)
@@ -152,4 +165,6 @@ class Tree:
         return skipped
 
     def is_leaf(self, name: str) -> bool:
+        if self._function and not name:
+            return False
         return all(child is None or key in _STORES for key, child in self.modules[name]._modules.items())

@@ -34,6 +34,7 @@ class ModuleWatch:
     ) -> None:
         self._protect = protect  # it is given each module that is not the model's, before that runs
         self._tree, self._recorder, self._position, self._formulas = tree, recorder, recorder.position, formulas
+        self.input_shapes: dict[str, tuple[int, ...]] = {}  # of the first tensor in each module's last call
         self._thread = threading.get_ident()
         self._entered: set[int] = set()
         self._strangers: list[Scope] = []  # running modules that have weights but are not the model's
@@ -44,12 +45,13 @@ class ModuleWatch:
         """The hooks are global, so the model is not touched."""
         undo.add(self._unwatch)
         hooks.register_module_forward_pre_hook(self._enter)
-        hooks.register_module_forward_hook(self._exit, always_call=True)
+        hooks.register_module_forward_hook(self._exit, with_kwargs=True, always_call=True)
 
     def _unwatch(self) -> None:
         for table in (hooks._global_forward_pre_hooks, hooks._global_forward_hooks):
             for key in [key for key, hook in table.items() if getattr(hook, "__self__", None) is self]:
                 hooks._global_forward_hooks_always_called.pop(key, None)
+                hooks._global_forward_hooks_with_kwargs.pop(key, None)
                 del table[key]
 
     def _enter(self, module: nn.Module, args: tuple) -> None:
@@ -82,7 +84,8 @@ class ModuleWatch:
             return None
         return next((self._formulas[kind] for kind in type(module).__mro__ if kind in self._formulas), None)
 
-    def _exit(self, module: nn.Module, args: tuple, output: Any) -> None:
+    def _exit(self, module: nn.Module, args: tuple, kwargs: Any, output: Any = None) -> None:
+        """After an error, torch passes None for `kwargs` and no output."""
         scopes, calls = self._position.scopes, self._recorder.calls
         if threading.get_ident() != self._thread:
             return
@@ -93,16 +96,20 @@ class ModuleWatch:
             return
         self._position.claim(scopes[-1])
         phase, scope = self._position.phase, scopes.pop()
+        given = tensors_in(args) or tensors_in(list(kwargs.values()) if type(kwargs) is dict else ())
+        if (input_shape := first_shape(given)) and id(module) in self._tree.names:
+            self.input_shapes[scope.name] = input_shape
         if output is None and (error := sys.exc_info()[1]) is not None and error is not self._outer_error:
-            given = ", ".join(map(shapes_of, args))
+            shapes = ", ".join(map(shapes_of, args))
             place = f"{scope.name!r} ({type(module).__name__})" if scope.name else type(module).__name__
-            vars(error).setdefault(FAILED_IN, f"in {place}" + (f" with input {given}" if given else ""))
+            vars(error).setdefault(FAILED_IN, f"in {place}" + (f" with input {shapes}" if shapes else ""))
         elif (formula := self._formula(module)) is not None:
             self._count_whole(scope, phase, formula, args, output)
+            calls[-1].input_shape = input_shape
         elif len(calls) == scope.start:
             if self._tree.is_leaf(scope.name):  # a view, or dropout: it gets a row of zeros
                 calls.append(row := Call(scope, phase, "", FREE))
-                row.output_shape = first_shape(tensors_in(output))
+                row.input_shape, row.output_shape = input_shape, first_shape(tensors_in(output))
         elif not isinstance(module, nn.modules.batchnorm._NormBase) and hasattr(module, "running_var"):
             self._merge_frozen_batch_norm(scope, args)
 

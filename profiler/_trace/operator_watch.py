@@ -244,6 +244,7 @@ def _backward_row(forward: Call, cost: Cost, operands: list[Tensor]) -> Call:
     needed = [tensor for tensor in operands if tensor.requires_grad]
     row = Call(forward.scope, "backward", f"{forward.operator}_backward", cost)
     row.dtype, row.output_shape = forward.dtype, tuple(needed[0].shape) if needed else ()
+    row.input_shape = forward.output_shape
     row.weight_bytes, row.input_bytes = forward.weight_bytes, forward.input_bytes + 2 * forward.output_bytes
     row.output_bytes = sum(tensor.numel() * tensor.element_size() for tensor in needed)
     return row

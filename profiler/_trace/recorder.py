@@ -169,6 +169,7 @@ class Recorder:
             if block.is_weight or block.is_cast_weight:
                 call.weight_bytes += size
             else:
+                call.input_shape = call.input_shape or first_shape(operands[index : index + 1])
                 call.input_bytes += size
             if block.used is not None:
                 offset = _offset(operands[index])

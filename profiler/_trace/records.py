@@ -82,6 +82,7 @@ class Normalisation(NamedTuple):
 class Call:
     """One call of an operator, or of a module that is counted as a whole."""
 
+    input_shape: tuple[int, ...] = ()  # of the first operand that is no weight
     output_shape: tuple[int, ...] = ()
     dtype: torch.dtype | None = None  # of what it multiplies
     weight_bytes: int = 0

@@ -12,7 +12,7 @@ from profiler._trace.work import Work, map_tensors
 
 def batch_of(work: Work, dim: int) -> int:
     """The size of the batch dimension of the first input."""
-    for value in [*work.example.args, *work.example.kwargs.values()]:
+    for value in work.example.data():
         for tensor in reachable_tensors(value):
             if isinstance(value, list) or not 0 <= dim < tensor.dim():
                 raise ValueError(f"the first input must be a tensor that has the batch in its dimension {dim}")
@@ -26,7 +26,7 @@ def resized(work: Work, snapshot: Snapshot, dim: int, size: int) -> Work:
     The snapshot of the example will put back what lies inside the caller's containers.
     """
     resize = _Resize(dim, batch_of(work, dim), size)
-    new = {id(tensor): resize(tensor) for tensor in reachable_tensors(work.example)}
+    new = {id(tensor): resize(tensor) for tensor in reachable_tensors(work.example.data())}
     snapshot.replace(new)
 
     def loss(output: Any) -> Tensor:

@@ -82,13 +82,13 @@ class _Reachable:
             return [vars(value)], max(hops, 1)
         if isinstance(value, (np.ndarray, *_GENERATORS)):
             self.arrays_and_generators.append(value)
-        elif hops < _HOPS and _is_plain_object(value):
+        elif hops < _HOPS and is_plain_object(value):
             slots = [name for base in type(value).__mro__ for name in getattr(base, "__slots__", ())]
             return [getattr(value, name, None) for name in ("__dict__", *slots)], hops + 1
         return None
 
 
-def _is_plain_object(value: Any) -> bool:
+def is_plain_object(value: Any) -> bool:
     """Not a class or a function, nor one of the standard library's objects, such as a logger or a queue."""
     package = str(type(value).__module__).partition(".")[0]
     return isinstance(value, SimpleNamespace) or not (isinstance(value, type) or package in sys.stdlib_module_names)

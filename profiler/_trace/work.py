@@ -3,18 +3,21 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from profiler._trace.example import Example, readings, shapes_of
 from profiler._trace.interrupts import interruptible
-from profiler._trace.model import initialised, unwrap
+from profiler._trace.model import Tree, clone, has_lazy_modules, initialise, is_function, unwrap
 from profiler._trace.ranks import bypass_data_parallel, refuse_sharded
 from profiler._trace.recorder import leaf_of
 from profiler._trace.snapshot import Snapshot, has_own_data, reachable_tensors
 from profiler._trace.undo import Undo
+
+if TYPE_CHECKING:
+    from profiler._trace.functions import Function
 
 Loss = Callable[[Any], Tensor]
 _AUTOCASTS = {"float16": torch.float16, "bfloat16": torch.bfloat16, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -28,14 +31,33 @@ class Work(NamedTuple):
     train: bool = False
     loss: Loss | None = None
     autocast: torch.dtype | None = None
+    function: "Function | None" = None  # what is called in place of the model
     fallback: Example | None = None  # what the user meant if the forward fails on `example`; `record` finds out
 
     def with_example(self, example: Example) -> "Work":
         """The work on this example alone, which also gives lazy modules their shapes."""
-        return self._replace(model=initialised(self.model, example), example=example, fallback=None)
+        work = self._replace(example=example, fallback=None)
+        if not has_lazy_modules(self.model):
+            return work
+        model = clone(self.model)
+        function = self.function and self.function.on(self.model, model)
+        initialise(model, function.call if function else model, example)
+        return work._replace(model=model, function=function)
 
     def with_values(self) -> "Work":
         return self._replace(example=self.example.with_values())
+
+    def tree(self) -> Tree:
+        return Tree(self.model, self.function and self.function.name)
+
+    @property
+    def roots(self) -> tuple:
+        """What a run must leave as it was."""
+        return self.model, self.example, self.function and self.function.held
+
+    @property
+    def has_unconfirmed_model(self) -> bool:
+        return self.function is not None and self.function.parts is not None
 
     @property
     def device(self) -> torch.device:
@@ -62,10 +84,17 @@ def work_for(
     dtype = None if autocast is None else _AUTOCASTS.get(str(autocast).removeprefix("torch."))
     if autocast is not None and dtype is None:
         raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
-    model = unwrap(model)
+    if kwargs is not None and not isinstance(kwargs, Mapping):
+        raise TypeError(f"kwargs must be a dict of the forward's keyword arguments, not {type(kwargs).__name__}")
+    if is_function(model):
+        from profiler._trace.functions import model_of  # the count of a module need not wait for it
+
+        model, function = model_of(model, inputs, kwargs)
+    else:
+        model, function = unwrap(model), None
     refuse_sharded(model)
-    example, *others = readings(model, inputs, kwargs, input_size)
-    work = Work(model, example, bool(train), loss, dtype, *others)
+    example, *others = readings(model, function and function.call, inputs, kwargs, input_size)
+    work = Work(model, example, bool(train), loss, dtype, function, *others)
     return work if others else work.with_example(example)
 
 
@@ -81,7 +110,8 @@ class Run:
         self._redirect: _Redirect | None = _Redirect(self._stand_ins)
         self._work, self._snapshot, self.undo, self.device_type = work, snapshot, undo, work.device.type
         self._first_node = torch.autograd._get_sequence_nr()
-        bypass_data_parallel(work.model)
+        for module in (work.model, *(work.function.modules if work.function else ())):
+            bypass_data_parallel(module)
         if work.train:
             self._use_stand_ins(snapshot.tensors)
             self.example = self.example.replaced(self._stand_ins)
@@ -105,6 +135,8 @@ class Run:
         refuse_sharded(module)
         self.others |= {id(inner): inner for inner in module.modules()}
         bypass_data_parallel(module)
+        if self._work.has_unconfirmed_model and not self._work.train:  # it may turn out to be a part of the model
+            module.eval()
         if self._work.train:
             known = set(map(id, self._leaves))
             self._use_stand_ins([t for t in tensors if isinstance(t, nn.Parameter) and id(t) not in known])
@@ -150,7 +182,13 @@ class Run:
         return torch.autocast(self.device_type, self._work.autocast, cache_enabled=True)
 
     def forward(self, model: nn.Module | None = None) -> Any:
-        return interruptible(self._work.model if model is None else model, *self.example.args, **self.example.kwargs)
+        args, kwargs = self.example
+        if self._work.function is None:
+            return interruptible(self._work.model if model is None else model, *args, **kwargs)
+        # Bare parameters lie where no stand-in can be put, such as in a closure.
+        has_bare = self._work.train and type(self._work.model) is nn.Module and self._work.model._parameters
+        with self._redirect if has_bare and self._redirect else contextlib.nullcontext():
+            return interruptible(self._work.function.call, *args, **kwargs)
 
     def terms(self, output: Any) -> list[Tensor]:
         """The tensors whose elements add up to the loss."""

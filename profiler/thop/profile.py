@@ -1,12 +1,13 @@
 """thop's `profile`, and its table of rules. As in thop, the hooks and the printing helpers are found here too."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
 from profiler import _profile
+from profiler._checks import check_optional_number, whole_number
 from profiler._count.cost import Cost
 from profiler.thop import rnn_hooks
 from profiler.thop.rnn_hooks import *  # noqa: F403
@@ -54,6 +55,8 @@ def profile(
     verbose: bool = True,
     ret_layer_info: bool = False,
     report_missing: bool = False,
+    stride: int | Sequence[int] | None = None,
+    min_cells: int = 1,
 ) -> Any:
     """`(MACs, parameters)` of `model(*inputs)`, as floats.
 
@@ -62,7 +65,13 @@ def profile(
         verbose: Print which of `custom_ops` are used.
         ret_layer_info: Also return `{child: (MACs, parameters, {grandchild: ...})}`.
         report_missing: Print the operators that have no formula. There is a warning about them in any case.
+        stride: With it ultralytics-thop extrapolates from smaller images. It changes nothing here, since the image
+            that is given takes no longer to count.
+        min_cells: The width of those smaller images, in strides. It changes nothing either.
     """
+    for step in stride if isinstance(stride, Sequence) else [stride]:
+        check_optional_number("stride", step, 1)
+    whole_number("min_cells", min_cells, 1)
     used: dict[type, _Hook] = {}
 
     def formula(hook: _Hook) -> Callable[..., Cost]:

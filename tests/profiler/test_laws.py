@@ -336,7 +336,7 @@ def test_wrappers_do_not_change_the_report(tmp_path):
         ({"inputs": torch.ones(16), "formulas": {nn.Linear: lambda *_: 3}}, TypeError, "must return a profiler.Cost"),
         ({"inputs": torch.ones(16), "formulas": {nn.Linear: lambda *_: Cost(-1)}}, ValueError, "not negative"),
         ({"inputs": torch.ones(16).double()}, RuntimeError, "dtype"),
-        ({"model": len, "inputs": torch.ones(16)}, TypeError, "must be a torch.nn.Module"),
+        ({"model": nn.Linear, "inputs": torch.ones(16)}, TypeError, "must be a torch.nn.Module"),
     ],
 )
 def test_bad_arguments_are_named(arguments, error, message):

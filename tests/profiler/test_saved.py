@@ -27,6 +27,7 @@ def test_saved_results_open(weights_only, tmp_path):
     assert "An earlier version saved this report" in str(roof)
     assert saved["cost"] == profiler.Cost(macs=3)
     assert saved["table"] == str(old) == str(report).replace(" (all trainable)", "")
+    assert old.table(input_shapes=True) == saved["table"]  # it has none
     assert saved["csv"] == report.to_csv()
     assert json.loads(saved["json"]).items() <= report.to_dict().items()
     assert all("Sequential" in str(saved[name]) or "Conv2d" in str(saved[name]) for name in ("roofline", "comparison"))

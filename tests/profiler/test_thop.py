@@ -1,5 +1,7 @@
 import importlib
 import inspect
+import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -64,7 +66,8 @@ def test_each_of_thops_paths_has_its_functions(path):
     exec(f"from thop.{path} import *", theirs)
     for name, function in theirs.items():
         if inspect.isfunction(function):
-            assert list(inspect.signature(ours[name]).parameters) == list(inspect.signature(function).parameters)
+            expected = [*inspect.signature(function).parameters, *(("stride", "min_cells") if name == "profile" else ())]
+        assert list(inspect.signature(ours[name]).parameters) == expected
     assert profiler.thop.profile is profile is ours.get("profile", profile)
 
 
@@ -160,3 +163,32 @@ def test_no_counter_stays_on_a_module():
         profile(model, (torch.ones(1, 16),), {nn.Linear: lambda *_: 1 / 0})
     assert [vars(module) for module in (outside, used)] == before
     assert used.total_ops == 7
+
+
+def test_the_arguments_of_ultralytics_thop():
+    model, image = nn.Conv2d(3, 4, 2, stride=2, bias=False), torch.empty(1, 3, 640, 640)
+    for stride in (32, (32, 64), None):
+        assert profile(model, inputs=[image], stride=stride, min_cells=15, verbose=False) == (320 * 320 * 48, 48)
+    with pytest.raises(ValueError, match="stride must be a whole number"):
+        profile(model, [image], stride=(32, 0))
+
+
+def test_the_rules_that_ultralytics_thop_adds():
+    attention, keys = nn.MultiheadAttention(8, 2, kdim=4, vdim=4), torch.ones(5, 3, 4)
+    for model, inputs, hook, softmax in [
+        (nn.ConvTranspose2d(4, 6, 3, stride=2, groups=2), (torch.ones(1, 4, 5, 5),), basic_hooks.count_convtNd, 0),
+        (nn.Embedding(5, 4), (torch.tensor([1]),), basic_hooks.count_embedding, 0),
+        (nn.Bilinear(4, 4, 2), (keys, keys), basic_hooks.count_bilinear, 0),
+        (attention, (torch.ones(7, 3, 8), keys, keys), basic_hooks.count_multihead_attention, 7 * 3 * 2 * (3 * 5 - 1)),
+    ]:
+        assert profile(model, inputs, {type(model): hook}, False)[0] == profile(model, inputs)[0] + softmax
+
+
+def test_import_thop_finds_ours():
+    with mock.patch.dict(sys.modules):
+        profiler.thop.init_as_thop()
+        import thop
+        from thop.profile import register_hooks
+        from thop.vision.basic_hooks import count_linear
+
+        assert (thop.profile, register_hooks[nn.Linear]) == (profile, count_linear)

@@ -32,6 +32,28 @@ def count_convNd_ver2(m: Any, x: tuple, y: torch.Tensor) -> None:
     m.total_ops += positions * (m.weight.numel() + (0 if m.bias is None else m.bias.numel()))
 
 
+def count_convtNd(m: Any, x: tuple, y: torch.Tensor) -> None:
+    """From ultralytics-thop, as are the next three: a transposed convolution, by the size of its input."""
+    m.total_ops += x[0].numel() * m.weight.shape[1:].numel()
+
+
+def count_embedding(m: Any, x: tuple, y: torch.Tensor) -> None:
+    """A look-up is free."""
+
+
+def count_bilinear(m: Any, x: tuple, y: torch.Tensor) -> None:
+    m.total_ops += y.numel() * m.in2_features * (m.in1_features + 1)
+
+
+def count_multihead_attention(m: Any, x: tuple, y: tuple) -> None:
+    """The four projections, the two products and the softmax. The query and the key must be positional."""
+    query, key = x[:2]
+    queries, keys = query.shape[:-1].numel(), key.shape[:-1].numel()
+    seen = key.shape[-2 if m.batch_first else 0] + (m.bias_k is not None) + m.add_zero_attn  # by each query
+    m.total_ops += m.embed_dim * (2 * queries * (m.embed_dim + seen) + keys * (m.kdim + m.vdim))
+    m.total_ops += calc_func.calculate_softmax(queries * m.num_heads, seen)
+
+
 def count_linear(m: Any, x: tuple, y: torch.Tensor) -> None:
     m.total_ops += calc_func.calculate_linear(m.in_features, y.numel())
 
