@@ -64,7 +64,7 @@ def module_tree(
         if input_shapes is None:
             return ()
         read = (layer.input_shape for layer in calls if layer.input_shape and layer.phase != "backward")
-        return input_shapes[name] if name in input_shapes else next(read, ())
+        return input_shapes[name] if name is not None and name in input_shapes else next(read, ())
 
     def of_operator(operator: str, calls: list[Layer], kind: str) -> Branch:
         label = f"({operator.removeprefix('aten.') or 'nothing'})"

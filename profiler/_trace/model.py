@@ -117,7 +117,7 @@ class Tree:
                 self._add(f"{name}.{key}" if name else key, child)
 
     def _collect(self, name: str, module: nn.Module, owner: nn.Module) -> None:
-        parameters = [tensor for tensor in module._parameters.values() if tensor is not None]
+        parameters: list[Tensor] = [tensor for tensor in module._parameters.values() if tensor is not None]
         buffers = [tensor for tensor in module._buffers.values() if tensor is not None]
         for weight in parameters:
             buffers += _scales(weight)

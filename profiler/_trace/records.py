@@ -106,6 +106,8 @@ class Call:
 
 
 def first_shape(tensors: list[Tensor]) -> tuple[int, ...]:
+    if tensors and (slot := getattr(tensors[0], "_deferred_slot", None)) is not None:
+        return tuple(slot.spec.shape)  # in a module's hook, a look at the tensor would pass through the function mode
     return tuple(tensors[0].shape) if tensors and not tensors[0].is_nested else ()
 
 

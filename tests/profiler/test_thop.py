@@ -67,7 +67,7 @@ def test_each_of_thops_paths_has_its_functions(path):
     for name, function in theirs.items():
         if inspect.isfunction(function):
             expected = [*inspect.signature(function).parameters, *(("stride", "min_cells") if name == "profile" else ())]
-        assert list(inspect.signature(ours[name]).parameters) == expected
+            assert list(inspect.signature(ours[name]).parameters) == expected
     assert profiler.thop.profile is profile is ours.get("profile", profile)
 
 
