@@ -212,7 +212,7 @@ class _Attempt:
             operators.mode(),
         ):
             warnings.filterwarnings("ignore", message=".*global hooks on modules")  # from compiled submodules
-            if self.work.device.type == "cuda":  # cuDNN sees the casts of its weights, which it would have made itself
+            if run.device_type == "cuda":  # cuDNN sees the casts of its weights, which it would have made itself
                 warnings.filterwarnings("ignore", message="RNN module weights are not part")
             with run.autocasting(), observing:
                 output = run.forward()

@@ -89,13 +89,8 @@ class Executor:
         return output
 
     def _run_by_parts(self, operator: Operator, args: tuple, kwargs: dict, operands: list[Tensor]) -> Outcome:
-        fused = None
-        if (
-            operator.is_composite
-            and operands
-            and (operands[0].is_meta or operands[0].is_cuda)
-            and operands[0] is args[0]
-        ):
+        fused, first = None, args[0] if args else None
+        if operator.is_composite and isinstance(first, Tensor) and (first.is_meta or first.is_cuda):
             from profiler._trace.gpu_emulation import fused_kernel  # a count on the CPU need not wait for it
 
             fused = fused_kernel(operator, args, kwargs, self)

@@ -163,7 +163,8 @@ def _linear(operator: Operator, args: list, operands: list[Tensor]) -> Tensor | 
 
 
 def _elementwise(operator: Operator, args: list, operands: list[Tensor]) -> Tensor | None:
-    if len(args) == len(operands) and _are_plain_floats(operands) and len({t.shape for t in operands}) == 1:
+    has_only_tensors = list(map(id, args)) == list(map(id, operands))  # no scalar, and no `out`
+    if has_only_tensors and _are_plain_floats(operands) and len({t.shape for t in operands}) == 1:
         return operands[0] if operator.written else _empty_like(operands[0])
     return None
 

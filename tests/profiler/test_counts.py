@@ -398,3 +398,28 @@ def test_random_convolutions_against_torchs_counter(seed):
     with FlopCounterMode(display=False) as counter:
         model(x)
     assert 2 * profiler.profile(model, x).macs == counter.get_total_flops()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.add_(x).relu() * x,
+        lambda x: x.T + x.T,
+        lambda x: x + x.double(),
+        lambda x: x * x[0],
+        lambda x: torch.add(x, 1.0, out=torch.empty_like(x)),
+        lambda x: F.linear(x[None], x, x[:, 0]),
+        lambda x: F.linear(x, x[0]),
+    ],
+)
+def test_the_shapes_that_need_no_meta_kernel_are_torchs(function):
+    def described(x):
+        y = function(x)
+        return y.shape, y.stride(), y.dtype, y is x
+
+    expected = described(torch.ones(3, 4))
+
+    def forward(_, x):
+        assert described(x) == expected
+
+    profiler.profile(Net(forward), torch.ones(3, 4), execute=False)
