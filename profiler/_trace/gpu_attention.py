@@ -27,11 +27,9 @@ def kernel_for(named: dict[str, Any]) -> Kernel:
         return "flash"
     if is_dense and backends.mem_efficient_sdp_enabled() and _suits_efficient(named):
         return "efficient"
-    if backends.math_sdp_enabled():
-        return "unfused"
-    if is_dense and backends.cudnn_sdp_enabled() and _suits_cudnn(named):
-        return "cudnn"
-    raise RuntimeError("none of the attention kernels that `sdpa_kernel` allows takes these arguments on CUDA")
+    # Where `sdpa_kernel` forbids the unfused way, CUDA takes cuDNN's kernel or raises an error.
+    is_cudnn = is_dense and not backends.math_sdp_enabled() and _heads_fit(named, takes_groups=True)
+    return "cudnn" if is_cudnn else "unfused"
 
 
 def _has_dense_rows(named: dict[str, Any]) -> bool:
@@ -66,16 +64,6 @@ def _suits_efficient(named: dict[str, Any]) -> bool:
         tensors[0].dtype in (torch.float32, *_NARROW)
         and not any(size * t.element_size() % 16 for t in tensors for size in (t.shape[3], t.storage_offset()))
         and _heads_fit(named, takes_groups=_SHARES_HEADS_WIDELY)
-    )
-
-
-def _suits_cudnn(named: dict[str, Any]) -> bool:
-    query, mask = named["input"], named["attn_mask"]
-    return (
-        query.dtype in _NARROW
-        and (mask is None or (mask.dim() in (2, 4) and not mask.requires_grad))
-        and all(tensor.shape[3] <= 128 and tensor.shape[3] % 8 == 0 for tensor in (query, named["value"]))
-        and _heads_fit(named, takes_groups=True)
     )
 
 

@@ -66,7 +66,10 @@ def test_each_of_thops_paths_has_its_functions(path):
     exec(f"from thop.{path} import *", theirs)
     for name, function in theirs.items():
         if inspect.isfunction(function):
-            expected = [*inspect.signature(function).parameters, *(("stride", "min_cells") if name == "profile" else ())]
+            expected = [
+                *inspect.signature(function).parameters,
+                *(("stride", "min_cells") if name == "profile" else ()),
+            ]
             assert list(inspect.signature(ours[name]).parameters) == expected
     assert profiler.thop.profile is profile is ours.get("profile", profile)
 
