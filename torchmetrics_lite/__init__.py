@@ -26,6 +26,7 @@ from torchmetrics_lite.classification import by_task as _by_task
 from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat import paths as _paths
+from torchmetrics_lite.compat.pickled import lookup as _lookup
 from torchmetrics_lite.core.accumulator import Accumulator as _Accumulator
 from torchmetrics_lite.core.fields import Fault, Max, Min, Moments, Rows, Sum
 from torchmetrics_lite.core.fields import Field as _Field
@@ -48,6 +49,7 @@ from torchmetrics_lite.wrappers import (
 
 _paths.install()
 _renamed.install()
+_lookup.install()
 _pickles.allow(Statistic, _Accumulator, MetricTracker, _Field)
 _pickles.allow_later("torchmetrics_lite.detection.inputs.run_lengths", "_unpickle")
 

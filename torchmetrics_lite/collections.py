@@ -9,6 +9,7 @@ from typing_extensions import Self
 from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
 from torchmetrics_lite.compat.collection import CompatibleCollection
+from torchmetrics_lite.compat.own_methods import source_of
 from torchmetrics_lite.core.accumulator import Accumulator
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.saving import entry
@@ -122,7 +123,7 @@ class MetricCollection(CompatibleCollection):
         """The names of the members that share each state."""
         groups: dict[int, list[str]] = {}
         for name, metric in self._members().items():
-            source, _ = self._handler_of(metric)._batch_source()
+            source = source_of(metric)
             groups.setdefault(id(source._tally if trees.has_tally(source) else source), []).append(name)
         return dict(enumerate(groups.values()))
 

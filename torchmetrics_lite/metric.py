@@ -17,6 +17,7 @@ from typing_extensions import Unpack
 
 from torchmetrics_lite.compat import membership
 from torchmetrics_lite.compat.base import Compatible
+from torchmetrics_lite.compat.operators import Operators
 from torchmetrics_lite.core.results import chosen_dtype
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.distributed.groups import in_a_process_group
@@ -43,7 +44,7 @@ class CheckedOptions(MetricOptions, total=False):
     validate_args: bool
 
 
-class Metric(Compatible):
+class Metric(Compatible, Operators):
     """The base of all metrics. A subclass passes a statistic to `__init__` and writes `formula`; or, as in
     torchmetrics, it calls `add_state` and writes `update` and `compute`.
 
@@ -75,11 +76,11 @@ class Metric(Compatible):
     ]
     __jit_ignored_attributes__: ClassVar[list[str]] = [
         *("_statistic", "_tally", "_process_group", "_before_batch", "_forward_cache", "_notices", "_defaults"),
-        *("_reductions", "_persistent_states", "_computed", "_cache", "_noted", "_views_lent"),
+        *("_reductions", "_persistent_states", "_computed", "_cache", "_noted", "_views_lent", "_as_pickled"),
     ]
 
     def __init__(self, statistic: Statistic | None = None, **kwargs: Unpack[MetricOptions]) -> None:
-        super().__init__(statistic)
+        super().__init__(self.__dict__.pop("_given_statistic", statistic))  # see `Documented`
         for name, value in kwargs.items():
             if name not in MetricOptions.__annotations__:
                 raise ValueError(f"{type(self).__name__} does not support the argument `{name}` (got {value!r}).")
@@ -124,4 +125,11 @@ def jit_distributed_available() -> bool:
     return in_a_process_group()
 
 
-membership.join(Metric)
+def __getattr__(name: str) -> Any:
+    """torchmetrics has `CompositionalMetric` here. Ours is a wrapper, and is defined later."""
+    if name != "CompositionalMetric":
+        raise AttributeError(name)
+    return Operators._composition
+
+
+membership.join(Metric, "torchmetrics.metric")

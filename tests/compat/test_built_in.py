@@ -390,3 +390,64 @@ def test_float32_results_fit_a_models_tensors():
     assert (logits.softmax(1) @ result["matrix"]).sum() == pytest.approx(20)
     with pytest.raises(ValueError, match="dtype"):
         tml.set_result_dtype(torch.int64)
+
+
+class Tagged(tml.Metric):
+    """A project's base, which takes only keywords and has placeholders."""
+
+    def __init__(self, *, tag=None, **kwargs):
+        super().__init__(**kwargs)
+        self.tag = tag
+
+    def update(self, *args, **kwargs):
+        raise NotImplementedError
+
+    def compute(self):
+        raise NotImplementedError
+
+
+class Passing:
+    def __init__(self, *, label=None, **kwargs):
+        super().__init__(**kwargs)
+        self.label = label
+
+
+@for_rows(lambda row: isinstance(row.cls, type))
+def test_every_built_in_mixes_with_bases_that_take_only_keywords(row):
+    metric = type("Mixed", (Passing, row.cls, Tagged), {})(**row.options, tag="t", label="l", sync_on_compute=False)
+    assert (metric.tag, metric.label, metric.sync_on_compute) == ("t", "l", False)
+    assert_same(fed(metric, row.draw()).compute(), fed(row.make(), row.draw()).compute())
+
+
+def test_a_base_with_other_arguments_is_not_given_the_statistic():
+    class Named(tml.Metric):
+        def __init__(self, name="unnamed"):
+            super().__init__()
+            self.name = name
+
+    for bases in ((tml.classification.BinaryAccuracy, Named), (Named, tml.classification.BinaryAccuracy)):
+        metric = type("Mixed", bases, {})()
+        assert metric.name == "unnamed" and metric(T([1, 0]), T([1, 1])) == 0.5
+
+
+@pytest.mark.parametrize("method", ["update", "forward"])
+@pytest.mark.parametrize("with_states", [False, True])
+def test_an_update_that_lowers_the_count_and_raises_leaves_it_as_it_was(with_states, method):
+    class Strict(tml.SumMetric):
+        def __init__(self):
+            super().__init__()
+            if with_states:
+                self.add_state("other", T(0.0), "sum")
+
+        def update(self, value):
+            if value is None:
+                self._update_count -= 1
+                raise ValueError("no value")
+            super().update(value)
+
+    metric = Strict()
+    for count in range(2):
+        with pytest.raises(ValueError, match="no value"):
+            getattr(metric, method)(None)
+        assert metric._update_count == metric.update_count == count
+        metric.update(1.0)

@@ -99,3 +99,22 @@ def test_the_callback_takes_theirs_and_results_that_are_not_one_number():
         for _ in range(2):
             (logged,) = trainer.validate(Module(), DataLoader(batches, None), verbose=False)
             assert_same(logged, {f"val/{key}": value for key, value in expected.items()}, 1e-5)
+
+
+def test_arithmetic_is_logged_for_each_step_and_epoch():
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.total = tml.SumMetric()
+            self.square = self.total * self.total
+
+        def validation_step(self, batch, _):
+            self.square(batch)
+            self.log_dict({"square": self.square, "total": self.total}, on_step=True, on_epoch=True)
+
+    trainer, model = lightning.Trainer(**QUIET, logger=Rows()), Model()
+    for _ in range(2):
+        trainer.validate(model, DataLoader(torch.tensor([2.0, 3.0])), verbose=False)
+        *steps, epoch = trainer.logger.rows[-3:]
+        assert [(row["square_step"], row["total_step"]) for row in steps] == [(4, 2), (9, 3)]
+        assert (epoch["square_epoch"], epoch["total_epoch"]) == (25, 5)

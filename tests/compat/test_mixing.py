@@ -69,9 +69,50 @@ metric = torchmetrics_lite.MeanMetric()
 {"torchmetrics_lite.MetricCollection([metric])(1.0); assert 'torchmetrics' not in sys.modules" * (order == "late")}
 import torchmetrics
 assert torchmetrics.MetricCollection([metric])(2.0) == {{"MeanMetric": 2}}
+assert isinstance(torchmetrics_lite.ClasswiseWrapper(metric), torchmetrics.ClasswiseWrapper)
+assert torchmetrics.MetricCollection.__setstate__.__module__.startswith("torchmetrics_lite")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def members(library):
+    named = library.ClasswiseWrapper(library.Recall(**TASK, average=None), ["a", "b", "c"], prefix="r_")
+    found = {"named": named, "p": library.Precision(**TASK, average="macro"), "wrong": library.HammingDistance(**TASK)}
+    return library.MetricCollection(found, prefix="in_", postfix="!")
+
+
+@pytest.mark.parametrize("around", [lambda inner: inner, lambda inner: [inner], lambda inner: {"x": inner}])
+def test_our_collection_goes_into_theirs(around):
+    ours, theirs = (torchmetrics.MetricCollection(around(members(lib))).clone("val_") for lib in (tml, torchmetrics))
+    for _ in range(2):
+        batches = [draw() for _ in range(3)]
+        assert_same(ours(*batches[0]), theirs(*batches[0]), 1e-6)
+        assert_same(fed(ours, *batches[1:]).compute(), fed(theirs, *batches[1:]).compute(), 1e-6)
+        ours.reset(), theirs.reset()
+    assert [*ours] == [*theirs]
+
+
+def test_our_collection_goes_into_their_wrappers():
+    found, batches = [], [draw() for _ in range(3)]
+    for library in (tml, torchmetrics):
+        tracker = torchmetrics.MetricTracker(members(library))
+        for batch in batches:
+            tracker.increment()
+            tracker.update(*batch)
+        tasks = torchmetrics.MultitaskWrapper({"t": members(library)})
+        fed(tasks, *(({"t": preds}, {"t": target}) for preds, target in batches))
+        negated = fed(torchmetrics.wrappers.LambdaInputTransformer(members(library), torch.neg), *batches)
+        found.append([tracker.compute_all(), tracker.best_metric(True), tasks.compute(), negated.compute()])
+        assert [*tasks.keys()] == ["t_in_named!", "t_in_p!", "t_in_wrong!"]
+    assert_same(*found, 1e-6)
+
+
+def test_to_any_other_code_our_collection_is_of_its_own_class():
+    metrics = members(tml)
+    assert metrics.__class__ is tml.MetricCollection and not isinstance(metrics, torchmetrics.MetricCollection)
+    metrics.__class__ = derived = type("Derived", (tml.MetricCollection,), {})  # as FSDP does
+    assert type(metrics) is derived
 
 
 def test_their_collection_is_unpacked_with_its_keys():

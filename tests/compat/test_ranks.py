@@ -195,11 +195,19 @@ def gathering_tensors(rank, size):
     assert tml.utilities.rank_zero_only(int)("3") == [3, None][rank]
 
 
+def arithmetic_is_of_the_merged_values(rank, size):
+    error, added = tml.MeanSquaredError(), OURS.Summed()
+    metrics = tml.MetricCollection({"mixed": error * error + added / added, "error": error, "added": added})
+    assert metrics(T([1.0 + rank]), T([0.0]))["mixed"] == (1 + rank) ** 4 + 1
+    assert metrics.compute()["mixed"] == metrics["mixed"].compute() == ((1 + 4) / 2) ** 2 + 1
+    assert metrics["mixed"].compute(sync=False) == (1 + rank) ** 4 + 1
+
+
 CHECKS = [
     *(every_kind_equals_torchmetrics, uneven_and_empty_ranks, states_of_any_content_and_shape, few_collective_calls),
     *(a_mixed_collection, wrappers_merge_the_ranks, sync_and_unsync, built_in_metrics_sync_on_step_and_by_a_function),
     *(a_synchronised_call_keeps_this_ranks_gradient, ranks_that_differ_all_raise, a_group_of_some_ranks),
-    gathering_tensors,
+    *(gathering_tensors, arithmetic_is_of_the_merged_values),
 ]
 
 

@@ -9,7 +9,7 @@ from tests.accelerator.meter import Meter
 from tests.accelerator.stand_in import StandIn
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows, stands_for_its_statistic
-from torchmetrics_lite.wrappers.abstract import source_of
+from torchmetrics_lite.compat.own_methods import source_of
 
 STEPS = 128  # as many as fill a backlog
 

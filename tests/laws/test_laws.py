@@ -16,10 +16,10 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import torchmetrics_lite as tml
 from tests.accelerator.compiled import ReducedOverhead
 from tests.laws.table import all_rows, assert_same, fake_cuda_works, fed, part
+from torchmetrics_lite.compat.own_methods import source_of
 from torchmetrics_lite.core.results import map_tensors
 from torchmetrics_lite.core.statistic import options_of
 from torchmetrics_lite.tensors.devices import send
-from torchmetrics_lite.wrappers.abstract import source_of
 
 ROWS = all_rows()
 THOROUGH = os.environ.get("TML_THOROUGH") == "1"

@@ -9,7 +9,7 @@ import pytest
 from tests.laws.mishaps import interrupted, out_of_memory
 from tests.laws.table import assert_same, fed, part
 from tests.laws.test_laws import for_rows, stands_for_its_statistic
-from torchmetrics_lite.wrappers.abstract import source_of
+from torchmetrics_lite.compat.own_methods import source_of
 
 POINTS = 4  # for each row and step, the last ones and as many others. tests/core tries them all for a few metrics.
 

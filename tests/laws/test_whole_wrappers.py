@@ -37,6 +37,7 @@ KINDS = {
     "tasks": (lambda: tml.MultitaskWrapper({"a": MAE(), "b": tml.MetricCollection([MAE(), Halved()])}), tasks),
     "resamples": (lambda: tml.BootStrapper(MAE(), 2, raw=True, sampling_strategy="multinomial"), pair),
     "extremes": (lambda: tml.MinMaxMetric(MAE()), pair),
+    "arithmetic": (lambda: (lambda a, b: a * b / (a + b))(MAE(), tml.MeanSquaredError()), pair),
     "own methods": (lambda: tml.MetricCollection([MAE(), Halved(), Negated(), RelativeError()]), pair),
     "all together": (lambda: tml.MetricCollection([MAE(), KINDS["window"][0](), KINDS["outputs"][0]()]), pair),
 }

@@ -64,6 +64,10 @@ def tasks():
     return tml.MultitaskWrapper({"spam": tml.Accuracy("binary"), "age": errors}, prefix="val/")
 
 
+def squared_less_one(total):
+    return total * total - 1
+
+
 def columns():
     return tml.MultioutputWrapper(tml.MeanAbsoluteError(), 2)
 
@@ -118,6 +122,7 @@ CASES = {
         ([10.0],),  # every resample draws a batch's only sample
         {"mean": 12, "std": 1, "quantile": 11.5, "raw": [11, 12, 13]},
     ),
+    "arithmetic": Case(lambda: squared_less_one(tml.SumMetric()), SINGLES, 7 * 7 - 1, ([8.0],), 15 * 15 - 1),
     "steps": Case(tracker, three_steps, [3, 1, 2], ([6.0], [0.0]), [3, 1, (2 + 6) / 2]),
     "own wrapper": Case(lambda: Doubled(tml.SumMetric()), SINGLES, 14, ([8.0],), 30),
     "added states": Case(

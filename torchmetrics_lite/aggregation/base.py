@@ -41,6 +41,7 @@ class BaseAggregator(Documented):
     """
 
     full_state_update = False
+    state_name = "value"  # pickles of torchmetrics before 1.1 have no other
 
     def __init__(
         self,

@@ -9,8 +9,8 @@ from torchmetrics_lite.aggregation.base import BaseAggregator, checked_strategy
 from torchmetrics_lite.aggregation.values import Collected, Values, table_of
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.metric import Metric, MetricOptions
-from torchmetrics_lite.signatures.bases import Data, declared
+from torchmetrics_lite.metric import MetricOptions
+from torchmetrics_lite.signatures.bases import Data, Documented, declared
 from torchmetrics_lite.wrappers import Running
 
 __all__ = ["CatMetric", "MaxMetric", "MeanMetric", "MinMetric", "RunningMean", "RunningSum", "SumMetric"]
@@ -37,7 +37,7 @@ class Aggregator(BaseAggregator):
     _sample: ClassVar[dict[None, tuple[str, str]]] = {None: ("", "[1.0, 5.0, 3.0]")}
 
     def __init__(self, nan_strategy: str | float = "warn", **kwargs: Unpack[MetricOptions]) -> None:
-        Metric.__init__(self, self._statistic_for(checked_strategy(nan_strategy)), **kwargs)
+        Documented.__init__(self, self._statistic_for(checked_strategy(nan_strategy)), **kwargs)
 
     def _statistic_for(self, nan_strategy: str | float) -> Statistic:
         return Values(nan_strategy, self._extremes, validate_args=nan_strategy != "warn")

@@ -80,6 +80,8 @@ class AddedState(Syncing):
 
     @cached_property
     def _defaults(self) -> States:
+        if not (self._keeps_attributes or self._has_parcel() or self._modules):
+            raise AttributeError  # by this, projects know a pickle from before its class was a metric
         return {PARCEL: torch.empty(0, dtype=torch.uint8, device="cpu")} if self._has_parcel() else {}
 
     @cached_property

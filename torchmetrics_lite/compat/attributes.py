@@ -13,6 +13,7 @@ from torch import Tensor, nn
 States = dict[str, Any]
 
 _TAIL = 1024  # of a list's items, the last so many are put back after an error. Earlier ones are taken to be settled
+AS_PICKLED = "_as_pickled"  # until a reset, the data that a metric has been loaded from, if torchmetrics pickled it
 PASSING = ("_update_count", "_computed", "_forward_cache", "_enable_grad", "_cache")
 
 

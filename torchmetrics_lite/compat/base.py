@@ -7,13 +7,16 @@ from typing import Any, Generic, TypeVar
 import torch
 
 from torchmetrics_lite.compat import attributes, utilities, views
-from torchmetrics_lite.compat.attributes import States
+from torchmetrics_lite.compat.attributes import AS_PICKLED, States
 from torchmetrics_lite.compat.overridable import CHANGE_THE_WAY, Overridable
+from torchmetrics_lite.compat.pickled import objects
 from torchmetrics_lite.compat.views import PARCEL
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator
 
 T = TypeVar("T")
+
+_UNTIL_RESET = ("_views_lent", AS_PICKLED)  # and no copy has them
 
 
 class _Fallback(Generic[T]):
@@ -102,7 +105,8 @@ class Compatible(Overridable):
 
     def _after_reset(self) -> None:
         super()._after_reset()
-        vars(self).pop("_views_lent", None)
+        for name in _UNTIL_RESET:
+            vars(self).pop(name, None)
 
     def merge_state(self, incoming_state: "Mapping[str, Any] | Accumulator") -> None:
         """Add the data of `incoming_state`: a like metric of either library, or its `metric_state`.
@@ -133,7 +137,13 @@ class Compatible(Overridable):
         self.merge_state(incoming_state)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_views_lent"}
+        return {name: value for name, value in super().__getstate__().items() if name not in _UNTIL_RESET}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if objects.is_their_metric(state):
+            objects.restore_metric(self, state, super().__setstate__)
+        else:
+            super().__setstate__(state)
 
 
 def _plain_attribute(metric: Any, name: str) -> Any:

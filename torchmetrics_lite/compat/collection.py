@@ -1,7 +1,8 @@
 """Collections with members of torchmetrics, and subclasses of a collection that override its methods."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -9,15 +10,17 @@ import torch
 from typing_extensions import Self
 
 from torchmetrics_lite._ours import is_ours
-from torchmetrics_lite.compat import own_methods
+from torchmetrics_lite.compat import membership, own_methods
 from torchmetrics_lite.compat.accumulator import WithAttributes
 from torchmetrics_lite.compat.attributes import is_theirs
 from torchmetrics_lite.compat.overrides import with_sync
+from torchmetrics_lite.compat.pickled import objects
 from torchmetrics_lite.compat.trees import tree_of
 from torchmetrics_lite.core.accumulator import AllTotals, Keywords, keywords_of
 from torchmetrics_lite.core.collection import Collection
 from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.routes import Route
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.saving import entry
 
@@ -28,6 +31,8 @@ class CompatibleCollection(WithAttributes, Collection):
     _result_dtype: torch.dtype | None = None  # for torchmetrics' members, whose own `set_dtype` narrows state
     # For each member from an unpacked subclass that overrides something: that collection, and its keys' prefix.
     _origins: dict[str, tuple[Any, str]]
+
+    __class__ = property(membership.collection_class, vars(object)["__class__"].__set__)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -44,26 +49,30 @@ class CompatibleCollection(WithAttributes, Collection):
             return member
         return _Origin(member) if isinstance(member, Collection) else own_methods.handler_of(member)
 
-    def _source_of(self, name: str) -> tuple[Any, Callable[[Any], Any] | None]:
+    def _route_of(self, name: str) -> Route:
         if name in self._origins:
             origin, _ = self._origins[name]
             for key, member in origin._members().items():
                 if member is self._modules[name]:
-                    return origin, itemgetter(key)
+                    return Route(member, itemgetter(key), [Route(origin)])
         if self._is_fed_already(self._modules[name]):
-            return _ValueOnly(self._modules[name]), None
-        return super()._source_of(name)
+            return Route(_ValueOnly(self._modules[name]))
+        return super()._route_of(name)
 
     def _is_fed_already(self, member: Any) -> bool:
-        """Whether it presents a metric by methods of its own, and another member gives that metric the same batch."""
-        if (source := _presented_by(member)) is None:
+        """Whether it presents metrics by methods of its own, and other members give those the same batch."""
+        if not (sources := _presented_by(member)):
             return False
-        feeders = [
-            other
-            for other in self._members().values()
-            if (_presented_by(other) or self._handler_of(other)._batch_source()[0]) is source
-        ]
-        return min(feeders, key=lambda other: _presented_by(other) is not None) is not member
+        members = [*self._members().values()]
+        earlier = takewhile(lambda other: other is not member, members)
+        fed = {key for other in members for key in own_methods.route_to(other).sources()}
+        fed.update(*map(_presented_by, earlier))
+        if sources & fed and not sources <= fed:
+            raise ValueError(
+                f"MetricCollection: {type(member).__name__} has methods of its own, and would count each batch twice "
+                "in a metric that it shares with another member. Give it a clone() of that metric."
+            )
+        return sources <= fed
 
     @torch.jit.unused
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -129,7 +138,11 @@ class CompatibleCollection(WithAttributes, Collection):
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"_origins": {}, **state})  # format 1 has none
+        state = {"_origins": {}, **state}  # format 1 has none
+        if objects.is_their_collection(state):
+            objects.restore_collection(state, super().__setstate__)
+        else:
+            super().__setstate__(state)
 
 
 class _Origin(own_methods.OwnMethods):
@@ -154,12 +167,11 @@ class _ValueOnly(own_methods.OwnMethods):
         self.member.reset()
 
 
-def _presented_by(member: Any) -> Any:
-    """The metric to which a wrapper with its own `compute` or `reset` passes each batch as it is; otherwise None."""
+def _presented_by(member: Any) -> set[int]:
+    """The ids of the sources to which a wrapper with its own `compute` or `reset` passes each batch as it is."""
     if type(own_methods.handler_of(member)) is not own_methods.OwnMethods or member._own_update or member._own_forward:
-        return None
-    source, present = member._batch_source()
-    return None if present is None else source
+        return set()
+    return {key for inner in member._presented_metrics()[0] for key in own_methods.route_to(inner).sources()}
 
 
 class _Final(dict[str, Any]):

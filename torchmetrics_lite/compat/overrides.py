@@ -1,5 +1,6 @@
 """What happens around a subclass's own `update` and `compute`."""
 
+import inspect
 import threading
 from collections.abc import Callable
 from functools import partial, wraps
@@ -90,15 +91,24 @@ def _is_ours_or_no_function(value: Any) -> bool:
 
 
 def _overrides(cls: type, root: type, name: str) -> bool:
-    """Whether the class has a method of its own. A user's mixin counts, also behind one that is only `declared`."""
+    """Whether the class has a method of its own.
+
+    A built-in's method is only `declared`, and calls no `super()`. So a user's mixin behind it is put in front, if it
+    builds on that method. One that does not, such as a placeholder that raises, stays hidden as in torchmetrics.
+    """
     for base in cls.__mro__[: cls.__mro__.index(root)]:
         if name in vars(base) and getattr(vars(base)[name], "__code__", None) not in _GENERAL:
             if getattr(getattr(cls, name), "__code__", None) not in _GENERAL:
                 return True
-            if not is_ours(base):
+            if not is_ours(base) and _builds_on(vars(base)[name]):
                 setattr(cls, name, vars(base)[name])
                 return True
     return False
+
+
+def _builds_on(method: Method) -> bool:
+    code = getattr(inspect.unwrap(method), "__code__", None)
+    return code is None or not {"super", "formula", "checked_statistic", "statistic"}.isdisjoint(code.co_names)
 
 
 def _inherited(cls: Any, method: Method, name: str) -> Method:
@@ -174,13 +184,14 @@ def counted_update(metric: Any, update: Method, /, *args: Any, **kwargs: Any) ->
             own[name] = state.clone()
     to_cpu = metric.compute_on_cpu and not own["_enable_grad"]
     lengths = {name: len(state) for name, state in states.items() if isinstance(state, list)} if to_cpu else {}
-    own["_computed"], own["_update_count"] = None, own["_update_count"] + 1
+    count = own["_update_count"]
+    own["_computed"], own["_update_count"] = None, count + 1
     was_updating, own["_updating"] = own.get("_updating", False), True
     try:
         with torch.set_grad_enabled(own["_enable_grad"] and torch.is_grad_enabled()):
             update(*args, **kwargs)
     except Exception:
-        own["_update_count"] -= 1
+        own["_update_count"] = min(count, own["_update_count"])  # it may have lowered the count itself
         raise
     finally:
         own["_updating"] = was_updating

@@ -17,8 +17,9 @@ from torchmetrics_lite.compat.attributes import is_their_collection, is_theirs
 from torchmetrics_lite.compat.overrides import SYNC_STEPS, with_sync
 from torchmetrics_lite.compat.stand_in import showing, with_stand_ins
 from torchmetrics_lite.compat.trees import Tree, tree_of
-from torchmetrics_lite.core.accumulator import AllTotals, Keywords, Reader, keywords_of
+from torchmetrics_lite.core.accumulator import AllTotals, Keywords, Presented, Reader, keywords_of
 from torchmetrics_lite.core.metric import nan_if_faulty, remembered
+from torchmetrics_lite.core.routes import Route, route_of
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.distributed.groups import group_size
@@ -31,6 +32,17 @@ def handler_of(member: Any) -> Any:
     if not hasattr(type(member), "_tallied"):
         return Foreign(member)
     return OwnMethods(member) if member._has_own_methods else member
+
+
+def route_to(metric: Any) -> Route:
+    """The route of a metric of either library."""
+    return route_of(metric, lambda inner: handler_of(inner)._presented_metrics())
+
+
+def source_of(metric: Any) -> Any:
+    """The one metric that takes this one's batches. Where several do, it is the metric itself."""
+    first, *others = route_to(metric).sources().values()
+    return metric if others else first
 
 
 class Foreign:
@@ -58,8 +70,8 @@ class Foreign:
     def _can_share(self) -> bool:
         return False
 
-    def _batch_source(self) -> tuple[Any, None]:
-        return self.member, None
+    def _presented_metrics(self) -> Presented:
+        return (), None
 
 
 class OwnMethods(Foreign):

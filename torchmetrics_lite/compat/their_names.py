@@ -33,6 +33,41 @@ MODULES = {
     "utilities": "checks compute data distributed enums exceptions imports plot prints",
 }
 
+# The classes that we have too, by package: each entry is a module, and what torchmetrics defines in it.
+CLASSES = {
+    "": """
+        aggregation:CatMetric,MaxMetric,MeanMetric,MinMetric,RunningMean,RunningSum,SumMetric
+        collections:MetricCollection metric:CompositionalMetric
+    """,
+    "classification": """
+        accuracy:Accuracy auroc:AUROC average_precision:AveragePrecision calibration_error:CalibrationError
+        cohen_kappa:CohenKappa confusion_matrix:ConfusionMatrix eer:EER exact_match:ExactMatch f_beta:F1Score,FBetaScore
+        hamming:HammingDistance jaccard:JaccardIndex matthews_corrcoef:MatthewsCorrCoef
+        negative_predictive_value:NegativePredictiveValue precision_fixed_recall:PrecisionAtFixedRecall
+        precision_recall:Precision,Recall precision_recall_curve:PrecisionRecallCurve
+        recall_fixed_precision:RecallAtFixedPrecision roc:ROC sensitivity_specificity:SensitivityAtSpecificity
+        specificity:Specificity specificity_sensitivity:SpecificityAtSensitivity stat_scores:StatScores
+    """,
+    "regression": """
+        concordance:ConcordanceCorrCoef cosine_similarity:CosineSimilarity explained_variance:ExplainedVariance
+        kl_divergence:KLDivergence log_cosh:LogCoshError log_mse:MeanSquaredLogError mae:MeanAbsoluteError
+        mape:MeanAbsolutePercentageError minkowski:MinkowskiDistance mse:MeanSquaredError
+        nrmse:NormalizedRootMeanSquaredError pearson:PearsonCorrCoef r2:R2Score rse:RelativeSquaredError
+        spearman:SpearmanCorrCoef symmetric_mape:SymmetricMeanAbsolutePercentageError
+        wmape:WeightedMeanAbsolutePercentageError
+    """,
+    "segmentation": "dice:DiceScore mean_iou:MeanIoU",
+    "text": "perplexity:Perplexity",
+    "detection": """
+        ciou:CompleteIntersectionOverUnion diou:DistanceIntersectionOverUnion giou:GeneralizedIntersectionOverUnion
+        iou:IntersectionOverUnion mean_ap:MeanAveragePrecision
+    """,
+    "wrappers": """
+        bootstrapping:BootStrapper classwise:ClasswiseWrapper minmax:MinMaxMetric multioutput:MultioutputWrapper
+        multitask:MultitaskWrapper running:Running tracker:MetricTracker
+    """,
+}
+
 # The packages that we lack, at the top or in `functional`.
 PACKAGES = "audio clustering image multimodal nominal retrieval shape video"
 
@@ -40,7 +75,7 @@ PACKAGES = "audio clustering image multimodal nominal retrieval shape video"
 NAMES = """
     AdjustedMutualInfoScore AdjustedRandScore BERTScore BLEUScore CHRFScore CLIPImageQualityAssessment CLIPScore
     CalinskiHarabaszScore CharErrorRate ClusterAccuracy CompletenessScore ComplexScaleInvariantSignalNoiseRatio
-    CompositionalMetric ContinuousRankedProbabilityScore CoverageError CramersV CriticalSuccessIndex
+    ContinuousRankedProbabilityScore CoverageError CramersV CriticalSuccessIndex
     DaviesBouldinScore DeepImageStructureAndTextureSimilarity DeepNoiseSuppressionMeanOpinionScore DunnIndex
     EditDistance ErrorRelativeGlobalDimensionlessSynthesis ExtendedEditDistance Fairness FeatureShare FleissKappa
     FowlkesMallowsIndex FrechetInceptionDistance GeneralizedDiceScore GroupStatRates HausdorffDistance HingeLoss

@@ -16,7 +16,8 @@ from torchmetrics_lite.compat.attributes import States
 
 _DEPTH = 4  # of containers within containers, to which a write in place is seen
 _BY_NAME = {"_buffers", "_modules"}  # whose entries are attributes too
-_NO_STATE = {*attributes.PASSING, *vars(nn.Module()), "_defaults", "_reductions", "_persistent_states"} - _BY_NAME
+_OF_THE_BASE = (*attributes.PASSING, attributes.AS_PICKLED, "_defaults", "_reductions", "_persistent_states")
+_NO_STATE = {*_OF_THE_BASE, *vars(nn.Module())} - _BY_NAME
 _SEQUENCES = (list, tuple, deque)
 
 _emptied: set[tuple[type, str]] = set()  # the containers that a class's `reset` empties. Their items need no copy

@@ -18,6 +18,7 @@ Read the modules in this order. Each uses only those before it.
     notices      warning once
     accumulator  what metrics, collections and wrappers have in common
     metric       a tally and a formula
+    routes       who takes the batch of a wrapper that only presents values, and with which keywords
     collection   metrics that are fed together
 
 Four ideas come from `tensors/` and `kernels/`:

@@ -18,6 +18,7 @@ from torchmetrics_lite.tensors.commit import locked
 
 Keywords = list[str] | None  # that an `update` takes; None for any
 AllTotals = Mapping[int, Totals]  # under the ids of the metrics that read them
+Presented = tuple[Sequence[Any], Callable[..., Any] | None]
 
 
 class Reader(NamedTuple):
@@ -90,9 +91,9 @@ class Accumulator(nn.Module):
         """Whether it is a metric that can read the tally of another that gets the same batches."""
         return False
 
-    def _batch_source(self) -> tuple[Any, Callable[[Any], Any] | None]:
-        """What takes its batches: itself, or else a metric whose value it only presents, with the function for that."""
-        return self, None
+    def _presented_metrics(self) -> Presented:
+        """If it only presents the values of metrics that get its batches as they are: those, and the function."""
+        return (), None
 
     # What serves all
 

@@ -1,12 +1,13 @@
 """Metrics that are fed together, with one tally for all that can share it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader
 from torchmetrics_lite.core.metric import remembered
+from torchmetrics_lite.core.routes import Route, given, route_of
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import Tally
 
@@ -14,10 +15,10 @@ from torchmetrics_lite.core.tally import Tally
 class Plan(NamedTuple):
     """Who takes a collection's batch."""
 
-    sources: dict[str, tuple[Any, Callable[[Any], Any] | None]]  # each member's `_batch_source`
+    routes: dict[str, Route]  # of each member
     groups: list[tuple[Tally, sharing.Group, Keywords]]  # the sources that share: each tally takes the batch once
     others: list[tuple[Any, Keywords]]  # the sources that take it themselves, as a wrapper does
-    claimed: set[str]  # the keywords that go only to the sources that name them
+    keywords: list[Keywords]  # of all sources
 
 
 class Collection(Accumulator):
@@ -38,8 +39,8 @@ class Collection(Accumulator):
 
     def _regroup(self) -> None:
         """Make the plan. Members that have no data yet are given one tally where their options allow it."""
-        sources = {name: self._source_of(name) for name in self._members()}
-        distinct = {id(source): source for source, _ in sources.values()}.values()
+        routes = {name: self._route_of(name) for name in self._members()}
+        distinct = {key: source for route in routes.values() for key, source in route.sources().items()}.values()
         others = [source for source in distinct if not self._handler_of(source)._can_share()]
         sharers = [source for source in distinct if self._handler_of(source)._can_share()]
         # A metric that a wrapper also feeds gets other data than its neighbours.
@@ -50,11 +51,10 @@ class Collection(Accumulator):
         alone = [[metric] for metric in sharers if not self._share or id(metric) in wrapped]
         groups = [(sharing.own(group), group, group[0]._update_keywords()) for group in sharing.by_tally(free) + alone]
         apart = [(source, self._handler_of(source)._update_keywords()) for source in others]
-        claimed = {name for *_, keywords in (*groups, *apart) for name in keywords or ()}
-        self._plan = Plan(sources, groups, apart, claimed)
+        self._plan = Plan(routes, groups, apart, [keywords for *_, keywords in (*groups, *apart)])
 
-    def _source_of(self, name: str) -> tuple[Any, Callable[[Any], Any] | None]:
-        return self._handler_of(self._members()[name])._batch_source()
+    def _route_of(self, name: str) -> Route:
+        return route_of(self._members()[name], lambda metric: self._handler_of(metric)._presented_metrics())
 
     def _current_plan(self) -> Plan:
         """A member that has been used on its own has left its group, and the plan is then made anew."""
@@ -73,29 +73,22 @@ class Collection(Accumulator):
         """As `_take_into`, with each member's own value under its name."""
         plan, values = self._current_plan(), {}
         for tally, group, keywords in plan.groups:
-            batch = tally.take(group[0], args, kwargs and self._given(keywords, kwargs), step.valued)
+            batch = tally.take(group[0], args, kwargs and given(kwargs, keywords, plan.keywords), step.valued)
             step.include(tally, batch)
             for metric in group if step.valued else ():
                 values[id(metric)] = metric._batch_value(batch.totals)
         for source, keywords in plan.others:
-            given = kwargs and self._given(keywords, kwargs)
-            values[id(source)] = self._handler_of(source)._take_into(step, args, given)
+            own = kwargs and given(kwargs, keywords, plan.keywords)
+            values[id(source)] = self._handler_of(source)._take_into(step, args, own)
         if not step.valued:
             return {}
         members = self._members()
         return {
-            name: remembered(members[name], values[id(source)] if present is None else present(values[id(source)]))
-            for name, (source, present) in plan.sources.items()
+            name: remembered(members[name], values[id(route.metric)])
+            if route.present is None  # as is usual, and `value` would cost a call
+            else route.value(values, True)
+            for name, route in plan.routes.items()
         }
-
-    def _given(self, keywords: Keywords, kwargs: dict[str, Any]) -> dict[str, Any]:
-        """A keyword goes to those that name it. One that nobody names goes to all, and so is refused, unless a member
-        takes any. Weights always go to all, lest some value be silently unweighted."""
-        if keywords is None:
-            return kwargs
-        some_take_any = any(taken is None for _, taken in self._plan.others)
-        for_all = {"sample_weight", *(() if some_take_any else kwargs.keys() - self._plan.claimed)}
-        return {name: value for name, value in kwargs.items() if name in keywords or name in for_all}
 
     def _computed_members(self) -> Mapping[str, Any]:
         """What `compute` asks for a value, by name."""

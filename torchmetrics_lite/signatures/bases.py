@@ -7,9 +7,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy.typing as npt
 from torch import Tensor
+from typing_extensions import Unpack
 
 from torchmetrics_lite._ours import is_ours
-from torchmetrics_lite.metric import Metric
+from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.signatures import docstrings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,6 +52,11 @@ class Documented(Metric):
         super().__init_subclass__(**kwargs)
         if is_ours(cls):
             docstrings.put_together(cls)
+
+    def __init__(self, statistic: Statistic | None = None, **kwargs: Unpack[MetricOptions]) -> None:
+        # A user's base may come between this class and `Metric`, and knows no statistic. So that goes around it.
+        vars(self)["_given_statistic"] = statistic
+        super().__init__(**kwargs)
 
 
 class PairMetric(Documented):

@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.attributes import is_their_collection
 from torchmetrics_lite.compat.overrides import SYNCED
-from torchmetrics_lite.compat.own_methods import gathering_ahead, handler_of
+from torchmetrics_lite.compat.own_methods import gathering_ahead, handler_of, source_of
 from torchmetrics_lite.compat.utilities import TorchMetricsUserError
 from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader, keywords_of
 from torchmetrics_lite.core.columns import Arguments
@@ -128,11 +128,6 @@ def checked(wrapper: Any, name: str, metric: Any, collections: bool = False) -> 
         wanted = "a metric or a collection" if collections else "a metric"
         raise ValueError(f"{type(wrapper).__name__}: `{name}` must be {wanted}, got {metric!r:.60}.")
     return metric
-
-
-def source_of(metric: Any) -> Any:
-    """The metric that takes this one's batches."""
-    return handler_of(metric)._batch_source()[0]
 
 
 def is_plain(metric: Any) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import Unpack
 
 from torchmetrics_lite.compat import trees
-from torchmetrics_lite.compat.own_methods import handler_of
+from torchmetrics_lite.compat.own_methods import handler_of, source_of
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.batch import batch_of
 from torchmetrics_lite.core.columns import Arguments
@@ -21,7 +21,7 @@ from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
-from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain, source_of
+from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain
 from torchmetrics_lite.wrappers.values import comparable, stacked
 
 
@@ -133,11 +133,12 @@ class BootStrapper(Dealer):
 
 def _weights_can_repeat(metric: Any, positional: int, kwargs: Mapping[str, Any]) -> bool:
     """Whether a weight of n is n samples to it, and the user has given no weights."""
-    if not is_plain(metric) or any(getattr(metric, option, False) for option in ("adjusted", "stored")):
+    source = source_of(metric)
+    if not is_plain(metric) or any(getattr(source, option, False) for option in ("adjusted", "stored")):
         return False
-    if getattr(metric.statistic, "samplewise", False):
+    if getattr(source.statistic, "samplewise", False):
         return False
-    taken = source_of(metric)._update_keywords() or []
+    taken = source._update_keywords() or []
     return "sample_weight" in taken and not any("weight" in name for name in [*taken[:positional], *kwargs])
 
 

@@ -1,14 +1,14 @@
 """A value for each class under a key of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from torchmetrics_lite.compat import trees
+from torchmetrics_lite.compat import membership, trees
 from torchmetrics_lite.compat.own_methods import handler_of
-from torchmetrics_lite.core.accumulator import Accumulator
+from torchmetrics_lite.core.accumulator import Accumulator, Presented
 from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.step import Step
@@ -63,8 +63,9 @@ class ClasswiseWrapper(Dealer):
         if isinstance(labels, str) or (self.labels and len(set(self.labels)) < len(self.labels)):
             raise ValueError(f"ClasswiseWrapper: `labels` must be a list of distinct names, got {labels!r:.200}.")
         name = getattr(metric, "_default_name", type(metric).__name__)
-        self.prefix = (prefix or "") if prefix or postfix else f"{name.lower()}_"
-        self.postfix = postfix or ""
+        # torchmetrics' collection writes its own `prefix` and `postfix` to the members that it unpacks.
+        self._prefix = (prefix or "") if prefix or postfix else f"{name.lower()}_"
+        self._postfix = postfix or ""
 
     def formula(self, statistic: Any) -> dict[str, Tensor]:
         return self._by_class(self.metric.formula(statistic))
@@ -98,9 +99,9 @@ class ClasswiseWrapper(Dealer):
     def _join(self, values: list[Any], step: Step | None) -> dict[str, Tensor]:
         return self._by_class(values[0])
 
-    def _batch_source(self) -> tuple[Any, Callable[[Any], Any] | None]:
+    def _presented_metrics(self) -> Presented:
         """In a collection the wrapped metric takes the batch, and so can share its tally."""
-        return self.metric, self._presented
+        return [self.metric], self._presented
 
     def _presented(self, values: Any) -> dict[str, Tensor]:
         return as_chosen(self._by_class(values), self._result_dtype)
@@ -118,7 +119,7 @@ class ClasswiseWrapper(Dealer):
         if len(labels) - len(values) not in (0, first):
             raise ValueError(f"ClasswiseWrapper has {len(labels)} `labels` for {len(values)} classes.")
         named = zip(labels[len(labels) - len(values) :], values, strict=True)
-        return {f"{self.prefix}{label}{self.postfix}": value for label, value in named}
+        return {f"{self._prefix}{label}{self._postfix}": value for label, value in named}
 
     def _tallied(self, inner: bool = False) -> dict[str, Any]:
         """Saved state has a wrapped metric that keeps all its data in tallies under the wrapper's own name."""
@@ -140,6 +141,10 @@ class ClasswiseWrapper(Dealer):
         is_forwarded = name in vars(ClasswiseWrapper) and isinstance(vars(ClasswiseWrapper)[name], property)
         object.__setattr__(self, name, value) if is_forwarded else super().__setattr__(name, value)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        renamed = {} if "_prefix" in state else {"prefix": "_prefix", "postfix": "_postfix"}  # of earlier releases
+        super().__setstate__({renamed.get(name, name): value for name, value in state.items()})
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         # torchmetrics saves each state of the wrapped metric under the wrapper too.
         inner = f"{prefix}metric."
@@ -147,3 +152,6 @@ class ClasswiseWrapper(Dealer):
             if "." not in name:
                 state_dict.pop(prefix + name, None)
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+membership.join(ClasswiseWrapper, "torchmetrics.wrappers.classwise")  # its MetricTracker asks

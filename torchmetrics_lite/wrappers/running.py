@@ -105,8 +105,12 @@ class Running(Dealer):
                     f"Running cannot take old batches out of what {type(metric).__name__} keeps in plain attributes. "
                     "Declare all that its `reset` clears with `add_state`."
                 )
-        parts = {path: _parts_of(metric._tally.totals()) for path, metric in trees.tallied_in(base).items()}
-        return value, {"parts": parts, "added": trees.added_states(base)}
+        return value, _kept_of(base)
+
+    def _add_batch(self, fill: Callable[[], Any]) -> None:
+        """Add a batch to the window, by a function that gives its data to the wrapped metric."""
+        _, kept = self._apart(lambda: (fill(), _kept_of(self.base_metric)))
+        _Window(self).write({**kept, **self._origin()})()
 
     def _tally_readers(self, sync: bool | None) -> list[Reader]:
         base, sync = self.base_metric, self._sync_or_default(sync)
@@ -199,6 +203,11 @@ def _is_just_a_tally(metric: Any) -> bool:
 
 def _of_all_ranks(metric: Any) -> bool:
     return metric._process_group.group is None and not metric._process_group.lost
+
+
+def _kept_of(base: Any) -> dict[str, Any]:
+    parts = {path: _parts_of(metric._tally.totals()) for path, metric in trees.tallied_in(base).items()}
+    return {"parts": parts, "added": trees.added_states(base)}
 
 
 def _parts_of(totals: Totals) -> Parts:

@@ -169,6 +169,12 @@ class MetricTracker(nn.ModuleList):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_finished": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """torchmetrics' pickles lack `_finished`, and repeat a `higher_is_better` for each class of a member."""
+        super().__setstate__({"_finished": {}, **state})
+        if isinstance(self.maximize, list) and len(self.maximize) != len(self._base_metric):
+            self.maximize = _directions(self._base_metric, None)
+
 
 def _directions(metric: Any, maximize: Any) -> bool | list[bool]:
     """The argument `maximize` as one bool, or as a list in the order of a collection's members."""
