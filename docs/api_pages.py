@@ -28,7 +28,9 @@ PACKAGES = ("torchmetrics_lite", "profiler")
 @cache
 def public_modules() -> list[ModuleType]:
     """Of the metrics, those that a parent's `__all__` names. Of the profiler, all with no leading underscore."""
-    metrics = [*_with_exported_modules(torchmetrics_lite), import_module("torchmetrics_lite.detection.files")]
+    on_demand = ["detection.files", "pycocotools", *(f"pycocotools.{name}" for name in ("coco", "cocoeval", "mask"))]
+    metrics = [*_with_exported_modules(torchmetrics_lite)]
+    metrics += [import_module(f"torchmetrics_lite.{name}") for name in on_demand]
     inner = [found.name for found in pkgutil.walk_packages(profiler.__path__, "profiler.") if "._" not in found.name]
     return [*sorted(metrics, key=lambda module: module.__name__), profiler, *map(import_module, inner)]
 

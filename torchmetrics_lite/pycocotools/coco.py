@@ -77,8 +77,8 @@ class COCO:
     ) -> None:
         self.imgs: dict[Any, Record] = {}
         self.cats: dict[Any, Record] = {}
-        content = {} if annotation_file is None else annotation_file
-        content = content if isinstance(content, dict) else _read(content, encoding)
+        source = {} if annotation_file is None else annotation_file
+        content = source if isinstance(source, dict) else _read(source, encoding)
         if isinstance(content, ScannedList):
             self._scanned = content
             _WAITING[id(self)] = self
@@ -190,12 +190,12 @@ class COCO:
     def annToRLE(self, ann: Record) -> Any:
         """An annotation's "segmentation" as one compressed mask."""
         image, shapes = self.imgs[ann["image_id"]], ann["segmentation"]
-        if isinstance(shapes, dict):
-            return shapes if isinstance(shapes.get("counts"), str | bytes) else maskUtils.frPyObjects(shapes, 0, 0)
         try:
-            if not len(shapes) or not isinstance(shapes[0], Sized):
+            if isinstance(shapes, dict):
+                return shapes if isinstance(shapes.get("counts"), str | bytes) else maskUtils.frPyObjects(shapes, 0, 0)
+            if not (isinstance(shapes, Sized) and len(shapes) and isinstance(shapes[0], Sized)):
                 raise ValueError(f"It must be a list of one or more polygons, but is {shown(shapes)}.")
-            return maskUtils.merge(maskUtils.frPyObjects([*shapes], image["height"], image["width"]))
+            return maskUtils.merge(maskUtils.frPyObjects([*shapes], image.get("height"), image.get("width")))
         except ValueError as error:
             raise ValueError(f'The "segmentation" of the annotation {shown(ann.get("id"))}: {error}') from None
 

@@ -42,12 +42,10 @@ def encode(bimask: Any) -> Any:
             f"{masks.dtype} {list(masks.shape)}. For probabilities, pass `bimask > 0.5`."
         )
     height, width = _size(masks.shape[:2])
-    columns = masks.T if masks.itemsize == 1 else masks.T != 0
-    if not (columns.flags.c_contiguous and columns.flags.writeable):
-        columns = columns.copy()
-    rows = columns.view(np.uint8).reshape(masks.shape[2] if masks.ndim == 3 else 1, height * width)
-    rles = [{"size": [height, width], "counts": counts} for counts in compress(torch.from_numpy(rows))]
-    return rles if masks.ndim == 3 else rles[0]
+    counts = compress(masks if masks.itemsize == 1 and masks.flags.f_contiguous else np.asfortranarray(masks != 0))
+    if masks.ndim == 2:
+        return {"size": [height, width], "counts": counts[0]}
+    return [{"size": [height, width], "counts": text} for text in counts]
 
 
 def decode(rleObjs: Rle | Sequence[Rle]) -> np.ndarray:
@@ -57,24 +55,23 @@ def decode(rleObjs: Rle | Sequence[Rle]) -> np.ndarray:
     [[0, 1, 0], [1, 1, 0]]
     """
     counts, sizes = _read(rleObjs)
-    height, width = _one_size(sizes)
-    masks = np.zeros((len(counts), height * width), np.uint8)
-    if not paint(torch.from_numpy(masks), counts):
+    masks = np.zeros(sizes[0] if _is_one(rleObjs) else (*_one_size(sizes), len(counts)), np.uint8, "F")
+    if not paint(masks, counts):
         _refuse(counts, sizes)
-    return masks.reshape((width, height) if isinstance(rleObjs, Mapping) else (len(counts), width, height)).T
+    return masks
 
 
 def area(rleObjs: Rle | Sequence[Rle]) -> Any:
     """The number of pixels in a mask, or in each of a list, as uint32."""
     areas = _measured(*_read(rleObjs)).areas.astype(np.uint32)
-    return areas[0] if isinstance(rleObjs, Mapping) else areas
+    return areas[0] if _is_one(rleObjs) else areas
 
 
 def toBbox(rleObjs: Rle | Sequence[Rle]) -> np.ndarray:
     """The float64 x, y, width and height [4] of the box round a mask, or [n, 4] for a list. An empty mask has zeros."""
     boxes = _measured(*_read(rleObjs)).corners.astype(np.float64)
     boxes[:, 2:] -= boxes[:, :2]
-    return boxes[0] if isinstance(rleObjs, Mapping) else boxes
+    return boxes[0] if _is_one(rleObjs) else boxes
 
 
 def merge(rleObjs: Sequence[Rle], intersect: bool | int = False) -> dict[str, Any]:
@@ -106,7 +103,7 @@ def iou(dt: Any, gt: Any, pyiscrowd: Any) -> Any:
         return np.divide(shared, union, out=np.zeros(shared.shape, order="F"), where=shared != 0)
 
 
-def frPyObjects(pyobj: Any, h: int, w: int) -> Any:
+def frPyObjects(pyobj: Any, h: Any, w: Any) -> Any:
     """The masks, in an image of `h` x `w`, of a list of polygons or of masks, or of an array of boxes [n, 4].
 
     A polygon is [x1, y1, x2, y2, ...], and a box is x, y, width and height. One that is not in a list gives one mask.
@@ -140,10 +137,15 @@ def outlines_of(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)[:, [0, 1, 0, 3, 2, 3, 2, 1]]
 
 
+def _is_one(given: Any) -> bool:
+    return type(given) is dict or isinstance(given, Mapping)
+
+
 def _size(given: Any) -> Size:
     try:
-        height, width = map(int, given)
-        if height >= 0 and width >= 0 and max(height, width, height * width) <= MAX_PIXELS:
+        height, width = given
+        height, width = int(height), int(width)
+        if 0 <= height <= MAX_PIXELS and 0 <= width <= MAX_PIXELS and height * width <= MAX_PIXELS:
             return height, width
     except (TypeError, ValueError, OverflowError):
         pass
@@ -157,10 +159,10 @@ def _one_size(sizes: list[Size]) -> Size:
     return sizes[0] if sizes else (0, 0)
 
 
-def _read(given: Rle | Sequence[Rle]) -> tuple[list[bytes], list[Size]]:
+def _read(given: Any) -> tuple[list[bytes], list[Size]]:
     """The compressed string and the size of each mask. Whether they agree shows when the string is read."""
     counts, sizes = [], []
-    for place, rle in enumerate([given] if isinstance(given, Mapping) else given):
+    for place, rle in enumerate([given] if _is_one(given) else given):
         try:
             text, size = rle["counts"], rle["size"]
         except (KeyError, TypeError, IndexError):

@@ -145,7 +145,7 @@ def run_lengths(image: Any, prediction: Prediction) -> list[dict[str, Any]]:
     masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
     if len(masks) and masks.ndim != 3:
         raise ValueError(f'"masks" of the image {image!r} must be [masks, 1, height, width], got {list(masks.shape)}.')
-    strings = compress((masks > 0.5).mT.flatten(1).contiguous().cpu()) if len(masks) else []
+    strings = compress((masks > 0.5).mT.contiguous().cpu().numpy().T) if len(masks) else []
     return [{"size": [*masks.shape[1:]], "counts": counts.decode()} for counts in strings]
 
 

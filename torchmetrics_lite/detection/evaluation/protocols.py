@@ -130,9 +130,12 @@ class Evaluation:
         """The precision at each recall and the score that reaches it, each [thresholds, recalls, classes, ranges]."""
         curves = self.curves if limit == self.rules.limit else self._curves(limit)
         scene = self.scene
-        scores = torch.cat([*self._sample(curves, scene.scores[self.rows][curves.pairs])], 1)
-        tops = torch.cat([scene.scores[scene.ranking], scene.scores.new_zeros(1)])[scene.class_starts[:-1]]
-        tops.masked_fill_(scene.class_starts.diff() == 0, 0)  # recall 0 is reached at the first detection, right or not
+        scores = torch.cat(
+            [*self._sample(curves, scene.scores.index_select(0, self.rows).index_select(0, curves.pairs))], 1
+        )
+        filled = scene.class_starts.diff() > 0  # recall 0 is reached at the first detection, right or not
+        firsts = scene.ranking[scene.class_starts[:-1][filled]]
+        tops = scene.scores.new_zeros(len(filled)).masked_scatter_(filled, scene.scores[firsts])
         scores = torch.where(scores.new_tensor(self.rules.rec_thresholds) == 0, tops[:, None], scores)
         precision = torch.cat([*self._sample(curves, curves.precision)], 1)
         return self._layout(precision).movedim(-1, 1), self._layout(scores).movedim(-1, 1)
@@ -157,7 +160,8 @@ class Evaluation:
         counted, wins = self.counted, self.wins
         if limit < self.deepest:
             early = self.rank < limit  # later detections never change what earlier ones match
-            counted, wins = counted & early[self.scene.ranking], wins & early[self.rows, None, None]
+            counted = counted & early.index_select(0, self.scene.ranking)
+            wins = wins & early.index_select(0, self.rows)[:, None, None]
         starts, pairs, precision = hit_precisions(counted, self.scene.class_starts, self.positions, wins, self.ignored)
         shape = *wins.shape[1:], len(self.scene.classes)
         return Curves(starts[:-1].view(shape), starts.diff().view(shape), pairs, precision)

@@ -1,6 +1,7 @@
 // The loops of counts.py.
 
 #include <algorithm>
+#include <bitset>
 #include <cstring>
 
 #include "masks/strings.h"
@@ -10,7 +11,8 @@
 namespace masks {
 namespace {
 
-constexpr int64_t kPiece = 1 << 22;  // pixels
+constexpr int64_t kPiece = 1 << 22;         // pixels
+constexpr int kBlock = 512, kAhead = 6144;  // pixels
 
 // Writes one string, from the rising places where its mask changes between outside and inside.
 class Writer {
@@ -36,35 +38,114 @@ class Writer {
   int64_t runs = 0, last = 0, previous = 0, before_previous = 0;
 };
 
-// The first place from `start` on whose pixel is not 0, or else the end.
-IN_LOOP int64_t next_inside(Text mask, int64_t start) {
-  auto word_at = [&](int64_t place) LOOP {
-    uint64_t word;
-    std::memcpy(&word, mask.data + place, sizeof word);
-    return word;
-  };
-  for (; start + 64 <= mask.size; start += 64) {
-    uint64_t any = 0;
-    for (int word = 0; word < 8; ++word) any |= word_at(start + 8 * word);
-    if (any) break;
+// Dense masks, through NumPy's array interface. The capsule keeps their memory.
+class Dense {
+ public:
+  int64_t count, pixels;
+
+  Dense(PyObject* array, bool to_write) : capsule(capsule_of(array)) {
+    const auto* given = static_cast<const Interface*>(PyCapsule_GetPointer(capsule.get(), nullptr));
+    if (!given) throw Raised{};
+    int needed = kFortran | (to_write ? kWritable : 0);
+    require(given->two == 2 && given->item_size == 1 && (given->flags & needed) == needed);
+    require((given->ndim == 2 || given->ndim == 3) && std::max(given->shape[0], given->shape[1]) <= kMaxPixels);
+    count = given->ndim == 3 ? given->shape[2] : 1, pixels = int64_t{given->shape[0]} * given->shape[1];
+    require(pixels <= kMaxPixels);
+    data = static_cast<uint8_t*>(given->data);
   }
-  while (start + 8 <= mask.size && !word_at(start)) start += 8;
-  while (start < mask.size && !mask[start]) ++start;
-  return start;
+
+  // Calls `job(place, first pixel)` for each mask.
+  template <class Job>
+  void for_each(Job&& job) const {
+    int64_t step = pieces_of(kPiece, pixels + 1), pieces = pieces_of(count, step);
+    in_threads(pieces, threads_for(pieces), [&](int64_t piece, int) {
+      for (int64_t mask = piece * step; mask < std::min(count, (piece + 1) * step); ++mask) {
+        job(static_cast<size_t>(mask), data + mask * pixels);
+      }
+    });
+  }
+
+ private:
+  static constexpr int kFortran = 0x2, kWritable = 0x400;
+  struct Interface {
+    int two, ndim;
+    char kind;
+    int item_size, flags;
+    intptr_t *shape, *strides;
+    void* data;
+  };
+
+  static Object capsule_of(PyObject* array) {
+    static const Name name("__array_struct__");
+    static PyObject* ndarray = nullptr;
+    if (!ndarray)
+      ndarray = Object(PyObject_GetAttrString(Object(PyImport_ImportModule("numpy")).get(), "ndarray")).release();
+    require(reinterpret_cast<PyObject*>(Py_TYPE(array)) == ndarray);
+    return Object(PyObject_GetAttr(array, name.string));
+  }
+
+  Object capsule;
+  uint8_t* data;
+};
+
+IN_LOOP uint64_t word_at(const uint8_t* bytes) {
+  uint64_t word;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
 }
 
-IN_LOOP int64_t next_outside(Text mask, int64_t start) {
-  const void* zero = std::memchr(mask.data + start, 0, static_cast<size_t>(mask.size - start));
-  return zero ? static_cast<const uint8_t*>(zero) - mask.data : mask.size;
+IN_LOOP bool any_of_64(const uint8_t* pixels) {
+  uint64_t any = 0;
+  for (int word = 0; word < 8; ++word) any |= word_at(pixels + 8 * word);
+  return any != 0;
 }
 
-// Calls `job(row)` for each of the `masks`.
-template <class Job>
-void for_each_mask(const View& masks, Job&& job) {
-  int64_t rows = masks.shape[0], step = pieces_of(kPiece, masks.shape[1] + 1), pieces = pieces_of(rows, step);
-  in_threads(pieces, threads_for(pieces), [&](int64_t piece, int) {
-    for (int64_t row = piece * step; row < std::min(rows, (piece + 1) * step); ++row) job(row);
-  });
+IN_LOOP bool any_of_block(const uint8_t* pixels) {
+  uint8_t lanes[64];
+  for (int lane = 0; lane < 64; ++lane) {
+    uint8_t any = 0;
+    for (int place = 0; place < kBlock; place += 64) any |= pixels[place + lane];
+    lanes[lane] = any;
+  }
+  return any_of_64(lanes);
+}
+
+// A bit for each of 64 pixels, the first one lowest. The product moves the low bits of eight bytes into the highest.
+IN_LOOP uint64_t bits_of(const uint8_t* pixels) {
+  static const uint8_t order[8] = {0x80, 0x40, 0x20, 0x10, 0x08, 0x04, 0x02, 0x01};
+  uint8_t flags[64];
+  for (int place = 0; place < 64; ++place) flags[place] = pixels[place] ? 1 : 0;
+  uint64_t bits = 0;
+  for (int word = 0; word < 8; ++word) bits |= (word_at(flags + 8 * word) * word_at(order) >> 56) << (8 * word);
+  return bits;
+}
+
+// Most of a mask is far from its object, and is passed over in large blocks.
+IN_LOOP void write_mask(Text mask, Writer& writer) {
+  uint64_t inside = 0;
+  auto write_changes = [&](const uint8_t* pixels, int64_t start) LOOP {
+    uint64_t bits = bits_of(pixels);
+    for (uint64_t changes = bits ^ (bits << 1 | inside); changes; changes &= changes - 1) {
+      writer.change_at(start + static_cast<int64_t>(std::bitset<64>(~changes & (changes - 1)).count()));
+    }
+    inside = bits >> 63;
+  };
+  for (int64_t start = 0; start + 64 <= mask.size;) {
+    int64_t stop = std::min(start + kBlock, mask.size - mask.size % 64);
+#if defined(__GNUC__)
+    if (start + kAhead + kBlock <= mask.size) {
+      for (int line = 0; line < kBlock; line += 64) __builtin_prefetch(mask.data + start + kAhead + line);
+    }
+#endif
+    if (!inside && stop - start == kBlock && !any_of_block(mask.data + start)) start = stop;
+    for (; start < stop; start += 64) {
+      if (inside || any_of_64(mask.data + start)) write_changes(mask.data + start, start);
+    }
+  }
+  uint8_t last[64] = {};
+  std::copy(mask.end() - mask.size % 64, mask.end(), last);
+  write_changes(last, mask.size - mask.size % 64);
+  writer.end_at(mask.size);
 }
 
 // The strings in a list. They are held, since another thread may change the list.
@@ -82,22 +163,13 @@ struct Texts {
   }
 };
 
-Object compress_masks(const View& masks) {
-  Text all = masks.shaped({-1, -1}).span<const uint8_t>();
-  int64_t pixels = masks.shape[1];
-  require(pixels <= kMaxPixels);
-  std::vector<Writer> writers(static_cast<size_t>(masks.shape[0]));
-  for_each_mask(masks, [&](int64_t row) {
-    Text mask = all.slice(row * pixels, (row + 1) * pixels);
+Object compress_masks(PyObject* array) {
+  const Dense masks(array, false);
+  std::vector<Writer> writers(static_cast<size_t>(masks.count));
+  masks.for_each([&](size_t place, const uint8_t* pixels) {
     Writer writer;
-    vectorised([mask, &writer]() LOOP {
-      for (int64_t place = next_inside(mask, 0); place < mask.size; place = next_inside(mask, place)) {
-        writer.change_at(place);
-        writer.change_at(place = next_outside(mask, place + 1));
-      }
-    });
-    writer.end_at(pixels);
-    writers[static_cast<size_t>(row)] = std::move(writer);
+    vectorised([&writer, mask = Text{pixels, masks.pixels}]() LOOP { write_mask(mask, writer); });
+    writers[place] = std::move(writer);
   });
   Object strings(PyList_New(0));
   for (const Writer& writer : writers) {
@@ -106,14 +178,13 @@ Object compress_masks(const View& masks) {
   return strings;
 }
 
-Object paint_masks(const View& masks, PyObject* counts) {
+Object paint_masks(PyObject* array, PyObject* counts) {
+  const Dense masks(array, true);
   const Texts texts(counts);
-  auto all = masks.shaped({static_cast<int64_t>(texts.each.size()), -1}).span<uint8_t>();
-  int64_t pixels = masks.shape[1];
+  require(static_cast<int64_t>(texts.each.size()) == masks.count);
   std::atomic<bool> fit{true};
-  for_each_mask(masks, [&](int64_t row) {
-    uint8_t* mask = all.slice(row * pixels, (row + 1) * pixels).data;
-    int64_t total = read_spans(texts.each[static_cast<size_t>(row)], [=](int64_t start, int64_t stop) LOOP {
+  masks.for_each([&, pixels = masks.pixels](size_t place, uint8_t* mask) {
+    int64_t total = read_spans(texts.each[place], [=](int64_t start, int64_t stop) LOOP {
       if (stop <= pixels) std::fill(mask + start, mask + stop, uint8_t{1});
     });
     if (total != pixels) fit = false;

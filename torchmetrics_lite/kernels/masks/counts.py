@@ -1,12 +1,14 @@
 """Compressed strings one at a time, each as the `bytes` of a "counts": from pixels, to pixels, and from each other.
 
 What is written here has no empty run but perhaps the first, so equal masks have equal bytes. They are pycocotools'.
+
+Dense masks are bytes [height, width] or [height, width, n] in Fortran's order. They are arrays, because making a tensor
+and checking it would take as long as the work on one mask.
 """
 
 import numpy as np
-from torch import Tensor
 
-from torchmetrics_lite.kernels.dispatch import kernel, loops, uses_loops
+from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 from torchmetrics_lite.kernels.masks.ragged import offsets_of
 from torchmetrics_lite.kernels.masks.strings import Strings, decode, encode
 
@@ -16,16 +18,18 @@ def joined(counts: list[bytes]) -> Strings:
     return Strings(np.frombuffer(bytearray().join(counts), np.uint8), offsets_of(lengths))
 
 
-@kernel(cpu=loops.compress_masks)
-def compress(masks: Tensor) -> list[bytes]:
-    """The string of each of the bool or uint8 `masks` [n, pixels], which are set where they are not 0."""
-    return [_written(np.flatnonzero(np.diff(mask != 0, prepend=False)), len(mask)) for mask in masks.numpy()]
+def compress(masks: np.ndarray) -> list[bytes]:
+    """The string of each of the `masks`, which are set where they are not 0."""
+    if uses_loops() and (found := loops.compress_masks(masks)) is not NotImplemented:
+        return found
+    return [_written(np.flatnonzero(np.diff(mask != 0, prepend=False)), len(mask)) for mask in _rows(masks)]
 
 
-@kernel(cpu=loops.paint_masks)
-def paint(masks: Tensor, counts: list[bytes]) -> bool:
-    """Set the pixels of each string to 1 in the uint8 zeros `masks` [n, pixels]. False if one does not fit its mask."""
-    for mask, text in zip(masks.numpy(), counts, strict=True):
+def paint(masks: np.ndarray, counts: list[bytes]) -> bool:
+    """Set the pixels of each string to 1 in the `masks`, which are zeros. False if one does not fit its mask."""
+    if uses_loops() and (fit := loops.paint_masks(masks, counts)) is not NotImplemented:
+        return fit
+    for mask, text in zip(_rows(masks), counts, strict=True):
         spans, totals = decode(joined([text]))
         if totals[0] != len(mask):
             return False
@@ -45,6 +49,10 @@ def combine(counts: list[bytes], pixels: int, least: int) -> bytes | None:
     places = np.unique(spans.bounds)
     inside = starts.searchsorted(places, "right") - stops.searchsorted(places, "right") >= least
     return _written(places[np.diff(inside, prepend=False)], pixels)
+
+
+def _rows(masks: np.ndarray) -> np.ndarray:
+    return masks.T.reshape(masks.shape[2] if masks.ndim == 3 else 1, masks.shape[0] * masks.shape[1])
 
 
 def _written(changes: np.ndarray, pixels: int) -> bytes:
