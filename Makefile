@@ -8,7 +8,7 @@ LOOPS := torchmetrics_lite/kernels/_loops.abi3.so
 COMPILE = -std=c++17 -DPy_LIMITED_API=0x030A0000 -Itorchmetrics_lite/kernels $(filter %.cpp,$(CPP)) \
 	-isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
-.PHONY: demo test definitions sanitize warnings lint docs stubs bench
+.PHONY: demo test definitions sanitize warnings lint docs stubs bench gpu
 
 demo: $(VENV)/.demo $(LOOPS)
 	$(BIN)/python examples/digits.py
@@ -56,6 +56,10 @@ stubs: $(VENV)/.test
 bench: $(VENV)/.bench $(LOOPS)
 	$(BIN)/python -m pip install --quiet --no-deps lsnms
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# For a machine with a GPU and no network: it uses $(PYTHON) as it is, and installs nothing.
+gpu:
+	$(PYTHON) -m tests.accelerator.check $(ARGS)
 
 # An install builds the loops, and this builds them again after a change.
 $(LOOPS): $(CPP) setup.py | $(BIN)/python

@@ -2,9 +2,11 @@
 
 import argparse
 import fnmatch
+import gc
 import os
 import pkgutil
 import platform
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -15,9 +17,9 @@ from benchmarks import beside
 from benchmarks.harness import WORKLOADS, Race, peak_bytes, run_race, timed
 
 
-def report(race: Race, device: torch.device) -> None:
+def report(race: Race, device: torch.device, rounds: int) -> None:
     first = timed(race.ours, device)[0]
-    seconds = run_race(race, device)
+    seconds = run_race(race, device, rounds)
     ours = seconds.pop("ours")
     peak = peak_bytes(race.ours, device)
     print(
@@ -26,7 +28,7 @@ def report(race: Race, device: torch.device) -> None:
     )
     for name, theirs in sorted(seconds.items(), key=lambda item: item[1]):
         print(f"  {name:<40}{theirs * 1e3:>11.2f} ms {theirs / ours:>7.2f}x")
-    if race.goal is not None:
+    if race.goal is not None and seconds and race.against in (None, *seconds):
         peer = race.against or min(seconds, key=seconds.__getitem__)
         verdict = "met" if seconds[peer] >= race.goal * ours else "MISSED"
         print(f"  results agree; goal of {race.goal:.3g}x {peer} {verdict}")
@@ -48,6 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", default=["*"], help="workloads or globs (default: all)")
     parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--rounds", type=int, default=7, help="how often each runner of a race is timed")
     parser.add_argument("--list", action="store_true", help="describe the workloads without running them")
     parser.add_argument(
         "--beside", metavar="COMMIT", help="time us beside ourselves at that commit, not beside the peers"
@@ -59,15 +62,26 @@ def main() -> None:
 
     hardware = torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else cpu_model()
     print(f"torch {torch.__version__}, {hardware}, {os.cpu_count()} cores, {torch.get_num_threads()} threads")
-    names = [name for name in WORKLOADS if any(fnmatch.fnmatch(name, pattern) for pattern in args.names)]
+    names = [*dict.fromkeys(name for pattern in args.names for name in fnmatch.filter(WORKLOADS, pattern))]
     if args.beside and not args.list:
         beside.compare(args.beside, names, str(args.device))
         return
+    failed = []
     for name in names:
         print(f"\n{name}: {(WORKLOADS[name].__doc__ or '').strip().splitlines()[0]}", flush=True)
         torch.manual_seed(0)
-        if not args.list and (race := WORKLOADS[name](args.device)) is not None:
-            report(race, args.device)
+        try:
+            if not args.list and (race := WORKLOADS[name](args.device)) is not None:
+                gc.freeze()  # or each collection between timings would walk all the peers' libraries
+                report(race, args.device, args.rounds)
+        except ModuleNotFoundError as error:
+            print(f"  skipped: {error.name} is not installed")
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        gc.unfreeze()
+    if failed:
+        parser.exit(1, f"\nThese failed: {', '.join(failed)}\n")
 
 
 if __name__ == "__main__":

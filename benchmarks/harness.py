@@ -67,13 +67,19 @@ def run_race(race: Race, device: torch.device, rounds: int = 7, budget: float = 
     """Median seconds of "ours" and of each peer, after a first call of each whose results must agree.
 
     The runners take turns, so that a drift of the machine's speed falls on all. One that has used `budget` seconds
-    sits out the remaining rounds.
+    sits out the remaining rounds. A peer that is not installed is named and left out.
     """
-    runners = {"ours": race.ours, **race.peers}
-    results = {name: timed(job, device)[1] for name, job in runners.items()}
-    for name in race.peers if race.tolerance is not None else ():
-        assert_agree(results["ours"], results[name], race.tolerance, name)
-    del results
+    runners, ours = {"ours": race.ours}, timed(race.ours, device)[1]
+    for name, job in race.peers.items():
+        try:
+            theirs = timed(job, device)[1]
+        except ModuleNotFoundError as error:
+            print(f"  {name:<40}skipped: {error.name} is not installed")
+            continue
+        if race.tolerance is not None:
+            assert_agree(ours, theirs, race.tolerance, name)
+        runners[name] = job
+    ours = theirs = None
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, job in runners.items():

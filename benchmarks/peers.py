@@ -23,11 +23,16 @@ class Torcheval:
     """One metric of torcheval. It has no call, so a batch's own value comes from its function of the same name."""
 
     def __init__(self, name: str, device: torch.device, **options: Any) -> None:
+        self.name, self.device, self.options = name, device, options
+
+    def __getattr__(self, attribute: str) -> Any:
+        """It is built at its first use, where a race leaves out a peer that is not installed."""
         from torcheval import metrics
 
-        self.metric, self.options = getattr(metrics, name)(**options, device=device), options
-        self.function = getattr(metrics.functional, re.sub(r"(?<=.)(?=[A-Z][a-z]|F1)", "_", name).lower(), None)
+        self.metric = getattr(metrics, self.name)(**self.options, device=self.device)
+        self.function = getattr(metrics.functional, re.sub(r"(?<=.)(?=[A-Z][a-z]|F1)", "_", self.name).lower(), None)
         self.reset, self.update, self.compute = self.metric.reset, self.metric.update, self.metric.compute
+        return object.__getattribute__(self, attribute)
 
     def __call__(self, *batch: torch.Tensor) -> torch.Tensor:
         self.update(*batch)

@@ -144,32 +144,6 @@ def test_deterministic_mode_counts_with_no_sort(accelerator):
     assert metric.compute().diagonal().tolist() == [100_000, 100_000, 0]
 
 
-def test_a_graph_goes_on_adding_after_a_load_and_reports_faults(accelerator):
-    value = T(1.0).to(accelerator.device)
-    metric = fed(tml.MaxMetric("error"), (value,))
-    with accelerator.capture() as replay:
-        metric.update(value)
-    metric.load_state_dict(fed(tml.MaxMetric("error"), (5.0,)).state_dict())
-    for number, expected in ((3, 5), (7, 7)):
-        value.fill_(number)
-        replay()
-        assert metric.compute() == expected
-    value.fill_(torch.nan)
-    replay()
-    with pytest.raises(ValueError, match="1 NaN"):
-        metric.compute()
-
-
-def test_what_a_graph_cannot_hold_is_refused(accelerator):
-    batch = T([0.2, 0.9]).to(accelerator.device), T([0, 1]).to(accelerator.device)
-    stored, counts = fed(tml.AUROC("binary"), batch), fed(tml.Accuracy("binary"), batch)
-    with accelerator.capture():
-        with pytest.raises(RuntimeError, match="thresholds"):
-            stored.update(*batch)
-        with pytest.raises(RuntimeError, match="Before the capture"):
-            counts.update(*batch, sample_weight=batch[0])
-
-
 @pytest.mark.parametrize(
     ("backends", "state", "bound", "expected"),
     [

@@ -3,7 +3,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from torchvision import ops
 
 from tests.detection.reference import random_scene
 from tests.laws.rows_detection import row
@@ -28,6 +27,8 @@ def draw():
 
 def best_pairs(kind, preds, target, threshold=None, respect_labels=True):
     """(class of the true box, value) of each pair: in each image the best pair of all, then the best of the rest."""
+    from torchvision import ops
+
     result = []
     for one, other in zip(preds, target, strict=True):
         values = getattr(ops, f"{kind}_box_iou")(other["boxes"].cpu(), one["boxes"].cpu()).numpy()

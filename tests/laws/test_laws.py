@@ -37,6 +37,14 @@ def stands_for_its_statistic(row):
     return any(row is other for other in _DISTINCT.values())
 
 
+_KINDS = {type(row.make().statistic): row for row in reversed(_DISTINCT.values())}
+
+
+def stands_for_its_kind(row):
+    """As `stands_for_its_statistic`, whatever the options."""
+    return any(row is other for other in _KINDS.values())
+
+
 def tensors_of(result):
     found = []
     map_tensors(found.append, result)

@@ -3,12 +3,10 @@
 from contextlib import nullcontext
 
 from tests.laws.table import assert_same, fed, part
-from tests.laws.test_laws import THOROUGH, for_rows, stands_for_its_statistic
-
-_OF_EACH_KIND = {type(row.make().statistic): row for row in for_rows(stands_for_its_statistic).args[1]}
+from tests.laws.test_laws import THOROUGH, for_rows, stands_for_its_kind
 
 
-@for_rows(lambda row: THOROUGH or any(row is other for other in _OF_EACH_KIND.values()))
+@for_rows(lambda row: THOROUGH or stands_for_its_kind(row))
 def test_steps_on_three_streams(row, gpu):
     data, metric, eager = row.draw(gpu.device), row.make(), row.make()
     batches = [part(data, start, start + 3) for start in range(0, 12, 3)]

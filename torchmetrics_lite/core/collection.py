@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from torchmetrics_lite._ours import is_ours
 from torchmetrics_lite.core import sharing
 from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader
+from torchmetrics_lite.core.columns import on_the_accelerator
 from torchmetrics_lite.core.metric import remembered
 from torchmetrics_lite.core.routes import Route, given, route_of
 from torchmetrics_lite.core.step import Step
@@ -72,8 +74,12 @@ class Collection(Accumulator):
     def _take_members(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """As `_take_into`, with each member's own value under its name."""
         plan, values = self._current_plan(), {}
+        sent = None  # so that what lies on the host is copied once for all the built-in statistics
         for tally, group, keywords in plan.groups:
-            batch = tally.take(group[0], args, kwargs and given(kwargs, keywords, plan.keywords), step.valued)
+            taken, named = args, kwargs
+            if not tally.state.on_cpu and len(plan.groups) > 1 and is_ours(type(tally.statistic)):
+                taken, named = sent = sent or on_the_accelerator(args, kwargs)
+            batch = tally.take(group[0], taken, named and given(named, keywords, plan.keywords), step.valued)
             step.include(tally, batch)
             for metric in group if step.valued else ():
                 values[id(metric)] = metric._batch_value(batch.totals)

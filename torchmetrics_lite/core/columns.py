@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from torchmetrics_lite.core.statistic import Statistic
+from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import as_tensor, is_masked, on_one_device, plain, spread_weight
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]  # of an `update`
@@ -57,6 +58,16 @@ def _from_other(statistic: Statistic, value: Any) -> Any:
         with suppress(ValueError):
             return as_tensor(value, "an argument")
     return value
+
+
+def on_the_accelerator(args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+    """The arguments with their plain tensors on the accelerator, if any of them is on one."""
+    devices = [value.device for value in (*args, *kwargs.values()) if isinstance(value, Tensor) and not value.is_cpu]
+
+    def sent(value: Any) -> Any:
+        return send(value, devices[0]) if devices and type(value) is Tensor and value.is_cpu and value.ndim else value
+
+    return [*map(sent, args)], {name: sent(value) for name, value in kwargs.items()}
 
 
 def pair(preds: Any, target: Any, names: tuple[str, str] = ("preds", "target")) -> tuple[Tensor, Tensor]:

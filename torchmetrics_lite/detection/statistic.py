@@ -28,6 +28,7 @@ from torchmetrics_lite.tensors.inputs import one_of
 from torchmetrics_lite.tensors.parts import Parts
 
 _AREAS = ("area", "found_area", "sizes")
+_FLAGS = ("iscrowd", "difficult")
 _LATER_COLUMNS = ("found_area", "xywh", "true_xywh")  # like the names, 0.2.0 did not keep them
 
 
@@ -110,6 +111,8 @@ class StoredBoxes(Statistic):
             (("scores",), "a score must not be NaN; check the model's output", torch.isnan),
             (_AREAS, "an area must be finite and not negative", lambda area: (area < 0) | ~area.isfinite()),
         ]
+        floats = tuple(name for name in _FLAGS if name in columns and columns[name].is_floating_point())
+        rules.append((floats, "a flag must not be NaN; give 0 or 1 for each box", torch.isnan))
         if (classes := self.num_classes) is not None:
             complaint = f"with `num_classes` {classes}, a label must be from 0 to {classes - 1}"
             rules.append((("labels", "true_labels"), complaint, lambda labels: (labels < 0) | (labels >= classes)))
@@ -124,7 +127,7 @@ class StoredBoxes(Statistic):
                 low_x, low_y = (x1, y1) if self.box_format == "xyxy" else (0, 0)
                 kept = np.count_nonzero(x2 >= low_x) + np.count_nonzero(y2 >= low_y)
                 good = kept + np.count_nonzero(np.isfinite(rows)) == 6 * len(rows)
-            elif name in ("scores", "extents", "true_extents"):
+            elif name in ("scores", "extents", "true_extents", *_FLAGS):
                 good = not math.isnan(column.numpy().min())
             elif name in _AREAS:
                 good = column.numpy().min() >= 0 and column.numpy().max() < math.inf
@@ -223,7 +226,7 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     true = Objects(*statistic._geometry(columns, "true_", iou_type), true_labels, columns["target"])
     found, true = _with_sizes(found, columns, "found_area"), _with_sizes(true, columns, "area")
     none = torch.zeros_like(true_labels, dtype=torch.bool)
-    flags = columns.get("iscrowd", none), columns.get("difficult", none)
+    flags = columns.get("iscrowd", none).bool(), columns.get("difficult", none).bool()
     return statistic._with_overlap(Scene(found, columns["scores"], true, *flags, classes, images), columns, iou_type)
 
 
@@ -277,7 +280,8 @@ def _stored(totals: Totals, device: torch.device) -> Columns:
     for name, field in totals.statistic.layout.items():
         if isinstance(field, Rows) and (name not in OPTIONAL or (name in totals.parts and totals[name].numel())):
             column = send(totals[name], device)
-            as_stored = column.dtype == field.dtype or name.endswith("boxes")  # `corners_and_areas` widens those
+            # `corners_and_areas` widens the boxes, and flags that are floats may hold a fault.
+            as_stored = column.dtype == field.dtype or name.endswith("boxes") or name in _FLAGS
             columns[name] = column if as_stored else column.to(field.dtype)
     for name in columns.keys() & OPTIONAL:
         given, rows = columns[name], len(columns["labels" if OPTIONAL[name].side == "preds" else "true_labels"])

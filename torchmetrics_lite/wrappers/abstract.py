@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
+from torch.compiler import is_compiling
 from typing_extensions import Unpack
 
 from torchmetrics_lite.compat import trees
@@ -14,12 +16,13 @@ from torchmetrics_lite.compat.utilities import TorchMetricsUserError
 from torchmetrics_lite.core.accumulator import Accumulator, AllTotals, Keywords, Reader, keywords_of
 from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.metric import remembered
-from torchmetrics_lite.core.results import as_chosen
+from torchmetrics_lite.core.results import as_chosen, tensors_in
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.totals import CPU
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import Documented, declared
 from torchmetrics_lite.tensors.commit import new_lock
+from torchmetrics_lite.tensors.streams import StreamOrder, capturing
 
 
 class WrapperMetric(Documented):
@@ -110,8 +113,22 @@ class Dealer(WrapperMetric):
         """For state of its own, which must change in one step with the tallies."""
         return self.__dict__.get("_own_lock") or self.__dict__.setdefault("_own_lock", new_lock())
 
+    def _follow_streams(self, device: torch.device, own: Any) -> None:
+        """Call it before any work on state of its `own`, which is replaced at each step and not written in place."""
+        if device.type == "cpu" or is_compiling():
+            return
+        if capturing():
+            raise RuntimeError(
+                f"{type(self).__name__} keeps new tensors at each step, which a CUDA graph cannot. "
+                "Use it outside the graph."
+            )
+        if (order := self.__dict__.get("_own_order")) is None or order.device != device:
+            order = self.__dict__["_own_order"] = StreamOrder(device)
+        order.follow(lambda: [tensor for tensor in tensors_in(own) if tensor.device == device])
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_own_lock"}
+        passing = ("_own_lock", "_own_order")
+        return {name: value for name, value in super().__getstate__().items() if name not in passing}
 
     def _needs_no_statistic(self) -> bool:
         return True

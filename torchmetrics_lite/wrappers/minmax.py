@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.tensors.commit import Write, locked
+from torchmetrics_lite.tensors.compiled import lasting
 from torchmetrics_lite.tensors.devices import send, widen
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 from torchmetrics_lite.wrappers.values import with_nan
@@ -82,8 +83,9 @@ class _Extremes:
     def including(self, values: list[Tensor]) -> dict[str, Tensor]:
         greatest, least = self.metric.max_val, self.metric.min_val
         for value in values:
+            self.metric._follow_streams(value.device, [greatest, least])
             greatest, least = send(greatest, value.device).fmax(value), send(least, value.device).fmin(value)
-        return {"max_val": greatest, "min_val": least}
+        return {"max_val": lasting(greatest), "min_val": lasting(least)}
 
     def as_one_batch(self, batches: list[list[Tensor]]) -> list[Tensor]:
         return [value for values in batches for value in values]

@@ -15,11 +15,13 @@ from torchmetrics_lite.core.accumulator import AllTotals, Reader
 from torchmetrics_lite.core.fields import Fault, Sum
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.parts import device_for, merged
+from torchmetrics_lite.core.results import tensors_in
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import Tally
-from torchmetrics_lite.core.totals import Totals, known
+from torchmetrics_lite.core.totals import CPU, Totals, known
 from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.tensors.commit import Write, as_one, commit, locked
+from torchmetrics_lite.tensors.compiled import outside_graphs
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.parts import Parts
@@ -71,8 +73,10 @@ class Running(Dealer):
     def _join(self, values: list[Any], step: Step | None) -> Any:
         return values[0]
 
+    @outside_graphs  # what it keeps must not lie in a CUDA graph's memory
     def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         base = self.base_metric
+        self._follow_window()
         if _is_just_a_tally(base):
             totals = Tally.blank(base._statistic, base.device).take(base, args, kwargs, step.valued).totals
             parts = _parts_of(totals)
@@ -81,10 +85,17 @@ class Running(Dealer):
                 totals.follows = lambda name, own: known(logits)
             value = base._batch_value(totals) if step.valued else None
             kept: dict[str, Any] = {"parts": {"": parts}, "added": {}}
+            device = totals.device
         else:
             value, kept = self._apart(partial(self._run, step.valued, args, kwargs))
+            device = next((tensor.device for tensor in tensors_in(kept) if not tensor.is_cpu), CPU)
+        self._follow_streams(device, self.batches)
         step.include(_Window(self), {**attributes.mapped(Tensor.detach, kept), **self._origin()})
         return [attributes.mapped(Tensor.clone, value)]  # it may be a view of what is kept
+
+    def _follow_window(self) -> None:
+        if (order := self.__dict__.get("_own_order")) is not None:
+            self._follow_streams(order.device, self.batches)
 
     def _origin(self) -> dict[str, int]:
         return {"rank": rank_and_size(self.base_metric.process_group)[0], "window": self.window}
@@ -120,6 +131,7 @@ class Running(Dealer):
     def _value_from(self, totals: AllTotals, sync: bool | None) -> Any:
         if id(self.base_metric) in totals:
             return super()._value_from(totals, sync)
+        self._follow_window()
         return self._apart(partial(self._value_of, list(self.batches), sync))
 
     def _value_of(self, batches: list[dict[str, Any]], sync: bool | None) -> Any:
@@ -194,6 +206,7 @@ class _Window:
         return as_one([partial(batches.append, kept), partial(batches.__delitem__, oldest)])
 
     def totals(self) -> Totals:
+        self.running._follow_window()
         return _totals_of(self.running.base_metric, [batch["parts"][""] for batch in self.running.batches])
 
 

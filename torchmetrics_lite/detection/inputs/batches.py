@@ -184,7 +184,7 @@ class BatchSide:
             column = column.detach()
         if column.dtype == dtype or (column.dtype, dtype) == (torch.float32, torch.float64):
             return column  # float32 is widened exactly when it is read, and takes half the room until then
-        return column.to(wide(column.device) if dtype == torch.float64 else dtype)
+        return _as_stored(column, dtype)
 
     def _join_uniform(self, key: str) -> Tensor | None:
         """The column, if all images have tensors of the right shape and of one type and device, as they mostly do."""
@@ -221,7 +221,7 @@ class BatchSide:
             if tensor.numel():  # an empty tensor is often of the default type and device, which must not matter
                 if complaint := _unfit(tensor, dtype):
                     raise ValueError(f'{self.where(index)}: "{key}" {complaint}.')
-                filled.append(tensor.to(wide(tensor.device) if dtype == torch.float64 else dtype))
+                filled.append(_as_stored(tensor, dtype))
         device = accelerator_of(filled)
         return torch.cat([send(tensor, device) for tensor in filled] if device else filled) if filled else None
 
@@ -232,6 +232,13 @@ class BatchSide:
             image_id = image_id.squeeze().tolist() if on_host(image_id) else None
         named = "" if image_id is None else f" (image_id {image_id!r})"
         return f"image {index} of the batch, `{self.name}[{index}]`{named}"
+
+
+def _as_stored(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Flags stay floats where to look for a NaN would be a wait. `measure` then counts that as a fault."""
+    if dtype == torch.bool and values.is_floating_point() and not on_host(values):
+        return values.bool().float().masked_fill(values.isnan(), math.nan)
+    return values.to(wide(values.device) if dtype == torch.float64 else dtype)
 
 
 def _unfit(values: Tensor, dtype: torch.dtype) -> str | None:
