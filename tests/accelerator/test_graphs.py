@@ -113,3 +113,13 @@ def test_what_a_wrapper_keeps_outlasts_its_graphs(make, device):
     for value in (5.0, 1.0):
         assert_same(call(T([value], device=device)), eager(T([value])))
     assert_same(wrapper.compute(), eager.compute())
+
+
+def test_each_metrics_thresholds_are_constants_of_its_own_graph(device):
+    torch.compiler.reset()
+    update = torch.compile(lambda metric, *batch: metric.update(*batch), fullgraph=True, backend="aot_eager")
+    for thresholds, area in (([0.1, 0.5], 1), ([0.1, 0.2], 0.5)):
+        update(
+            metric := tml.AUROC("binary", thresholds=thresholds), T([0.3, 0.7], device=device), T([0, 1], device=device)
+        )
+        assert metric.compute() == area

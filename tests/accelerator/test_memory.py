@@ -19,8 +19,18 @@ def normed(width):
     return nn.Sequential(*(part for _ in range(3) for part in (nn.RMSNorm(width), nn.Linear(width, width), nn.GELU())))
 
 
+class Grouped(nn.Linear):
+    """Eight heads of queries share two of keys and values, under a mask."""
+
+    def forward(self, inputs):
+        heads = super().forward(inputs).unflatten(-1, (8, -1)).transpose(1, 2)
+        mask = torch.ones(inputs.shape[1], inputs.shape[1], dtype=torch.bool, device=inputs.device).tril()
+        return nn.functional.scaled_dot_product_attention(heads, heads[:, :2], heads[:, 2:4], mask, enable_gqa=True)
+
+
 MODELS = {  # none has a convolution, since cuDNN's workspaces are in no prediction
     "RMSNorm": (512, normed),
+    "grouped queries": (512, lambda width: Grouped(width, width)),
     "heads of 64": (256, lambda width: encoder(width, 4)),
     "heads of 50": (200, lambda width: encoder(width, 4)),
 }
@@ -43,7 +53,8 @@ def peak_of(job, device):
     return torch.cuda.max_memory_allocated(device) - before
 
 
-@pytest.mark.parametrize(("name", "autocast"), [*((name, None) for name in MODELS), ("heads of 64", torch.bfloat16)])
+@pytest.mark.parametrize("autocast", [None, torch.bfloat16], ids=["float32", "autocast"])
+@pytest.mark.parametrize("name", MODELS)
 def test_the_predicted_peak_is_within_a_tenth(name, autocast, device):
     width, make = MODELS[name]
     shape = (16, 1024, width) if device.type == "cuda" else (2, 32, width)
@@ -66,3 +77,10 @@ def test_the_predicted_peak_is_within_a_tenth(name, autocast, device):
     for place in (device, "meta") if device.type == "cuda" else (device,):  # the meta device stands for a GPU
         predicted = profiler.memory(*built(place), train=True, loss=loss, autocast=autocast).peak
         assert predicted == pytest.approx(real, rel=0.1), f"predicted on {place}"
+
+
+def test_layers_that_cudnn_runs_are_counted(device):
+    same, images = nn.Conv2d(2, 4, 3, padding="same", device=device), torch.ones(1, 2, 5, 5, device=device)
+    assert profiler.profile(same, images, autocast=torch.bfloat16, execute=True).macs == 4 * 5 * 5 * 2 * 3 * 3
+    lstm, steps = nn.LSTM(3, 4, device=device), torch.ones(5, 2, 3, device=device)
+    assert profiler.profile(lstm, steps, train=True, execute=False).forward.macs == 5 * 2 * 4 * 4 * (3 + 4)

@@ -98,7 +98,7 @@ class Constants:
     def get(self, values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
         """A number, a tuple of numbers, a `range` or the bytes of float64s, as a tensor that must not be written to."""
         if is_compiling():
-            return _compiled_in(values, dtype, device) if type(values) is bytes else _made(values, dtype, device)
+            return _compiled_in(values, dtype, device)[0] if type(values) is bytes else _made(values, dtype, device)
         if (entry := self._made.get(key := (values, dtype, device))) is not None:
             tensor, streams = entry
             if streams and (stream := current_stream(device)) not in streams and not capturing():
@@ -123,10 +123,13 @@ def _made(values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     return torch.full((), values, dtype=dtype, device=device)
 
 
-def _compiled_in(values: bytes, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """`torch.compile` runs this once, as it traces, and makes the result a constant of the graph."""
+def _compiled_in(values: bytes, dtype: torch.dtype, device: torch.device) -> tuple[Tensor]:
+    """`torch.compile` runs this as it traces, and makes the result a constant of the graph.
+
+    A bare tensor would be named after this function, and two of one name are refused.
+    """
     with torch.inference_mode(False):
-        return torch.from_numpy(np.frombuffer(values).copy()).to(dtype).to(device)
+        return (torch.from_numpy(np.frombuffer(values).copy()).to(dtype).to(device),)
 
 
 # What `torch.compiler.assume_constant_result` does, without the second that it takes to import the compiler.
