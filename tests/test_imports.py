@@ -75,6 +75,7 @@ ORDER = """
     wrappers
     aggregation classification regression detection
     pycocotools segmentation text
+    comparison
     functional integrations command
     __main__
 """

@@ -1,0 +1,1 @@
+"""Where a model does well or badly, and whether it is better than another."""
