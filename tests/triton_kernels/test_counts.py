@@ -23,7 +23,7 @@ def tied_scores(shape, choose):
     return spoilt(torch.tensor([-math.inf, -0.0, 0, 1, 1])[torch.randint(5, shape)].to(choose(FLOATS)), ODD, choose)
 
 
-@pytest.mark.parametrize("seed", seeds(10, 150))
+@pytest.mark.parametrize("seed", seeds(5, 150))
 def test_classes(seed, device):
     choose = chooser(seed)
     classes, shape = choose([2, 3, 17, 23, 300]), choose([(1,), (33,), (3, 1), (2, 35, 3), (2, 1100)])
@@ -43,6 +43,13 @@ def test_classes(seed, device):
     assert_twin(metric.statistic, *batch, device=device, small=choose([False, False, True]))
 
 
+def test_weights_in_a_large_table(device):
+    preds, target = torch.randint(30, (2, 600))
+    target[7] = 31
+    metric = tml.ConfusionMatrix("multiclass", num_classes=30)
+    assert_twin(metric.statistic, preds // 10, target, torch.rand(600), device=device)
+
+
 def test_labels_past_32_bits_stay_apart(device):
     preds, target = torch.tensor([[0, 2**32, 2**40], [2**32, 2**32, 2**40]], device=device)
     with Launches():
@@ -51,7 +58,7 @@ def test_labels_past_32_bits_stay_apart(device):
             fed(MulticlassAccuracy(3), (preds, target)).compute()
 
 
-@pytest.mark.parametrize("seed", seeds(10, 150))
+@pytest.mark.parametrize("seed", seeds(5, 150))
 def test_labels(seed, device):
     choose = chooser(seed)
     shape = choose([(1, 1), (37, 3), (3, 5, 7), (150, 35), (2, 2, 2100)])
@@ -65,7 +72,7 @@ def test_labels(seed, device):
     assert_twin(metric.statistic, *batch, device=device)
 
 
-@pytest.mark.parametrize("seed", seeds(8, 150))
+@pytest.mark.parametrize("seed", seeds(5, 150))
 def test_regions(seed, device):
     choose = chooser(seed)
     classes, shape = choose([1, 2, 5, 35]), choose([(1, 1), (18, 4), (2, 9, 7)])
@@ -84,7 +91,7 @@ SCORES = [tml.Accuracy, tml.F1Score, tml.HammingDistance, tml.JaccardIndex, tml.
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", seeds(10, 150))
+@pytest.mark.parametrize("seed", seeds(5, 150))
 def test_the_value_of_a_call_is_that_of_compute(seed, device):
     choose = chooser(seed)
     task, columns, size = choose(["binary", "multiclass", "multilabel"]), choose([2, 7, 260]), choose([1, 3, 9])

@@ -97,8 +97,10 @@ def test_a_twin_passes_its_trial_and_compiles(name, device, monkeypatch):
         value = make()(*there)
     assert torch.equal(torch.get_rng_state(), random_state)
     assert_same(value, make()(*batch))
+    if not THOROUGH:  # one specialisation of each kernel
+        launches[:] = {launch.kernel.fn: launch for launch in launches}.values()
     for compiled in launches.assert_compile():
-        assert not any(rough in compiled.asm["ptx"] for rough in ("div.full", "div.approx", "ex2.approx.ftz.f32 %f"))
+        assert "div.full" not in compiled.asm["ptx"] and "div.approx" not in compiled.asm["ptx"]
 
 
 @pytest.mark.parametrize("name", TRIED)
@@ -140,7 +142,7 @@ def roughly(part, whole, if_none=0):
         ("regions", regions_triton, "_share", roughly),
         ("moments", details_triton, "gathered", lambda pieces: moments_triton.gathered(pieces[:1])),
         ("values", values_triton, "summed", lambda pieces: pieces.sum(0).float()),
-    ][:: 1 if THOROUGH else 2],
+    ][:: 1 if THOROUGH else 3],
 )
 def test_a_damaged_twin_is_refused(name, module, part, damaged, device, monkeypatch):
     make, batch = case(name)

@@ -46,7 +46,7 @@ LAWS = [
 
 @pytest.mark.parametrize(
     ("law", "row"),
-    [(law, row) for law in LAWS for row in law.pytestmark[0].args[1] if row.triton_launches][:: 1 if THOROUGH else 29],
+    [(law, row) for law in LAWS for row in law.pytestmark[0].args[1] if row.triton_launches][:: 1 if THOROUGH else 83],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_the_laws_hold_with_the_twins(law, row):

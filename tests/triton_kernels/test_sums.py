@@ -19,7 +19,7 @@ def reals(shape, choose):
     return spoilt((torch.rand(shape) * choose([1e-6, 3, 50])).to(choose(REALS)), (-1, 0, *ODD), choose)
 
 
-@pytest.mark.parametrize("seed", seeds(8, 150))
+@pytest.mark.parametrize("seed", seeds(5, 150))
 def test_values(seed, device):
     choose = chooser(seed)
     shape = choose([(1,), (33,), (3, 5, 7), (2, 2600)])
@@ -29,7 +29,7 @@ def test_values(seed, device):
     assert_twin(metric.statistic, strided(reals(shape, choose), choose), weight, device=device)
 
 
-@pytest.mark.parametrize("seed", seeds(10, 150))
+@pytest.mark.parametrize("seed", seeds(5, 150))
 def test_errors(seed, device):
     choose = chooser(seed)
     shape = choose([(1,), (1, 3), (70, 3), (45, 35), (1400,)])

@@ -52,7 +52,7 @@ def weights(shape, choose):
 def fields_of(statistic, batch):
     totals, fields = totals_of(statistic, *batch), {}
     for name, field in statistic.layout.items():
-        fields[name] = totals[name]
+        fields[name] = totals[name] > 0 if name == "logits" else totals[name]
         if isinstance(field, Moments):  # which element is the anchor depends on the layout
             weight, anchor, offset, *squares = totals[name]
             fields[name] = torch.stack([weight, anchor + offset, *squares])

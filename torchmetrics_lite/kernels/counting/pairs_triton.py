@@ -2,7 +2,7 @@
 """The best class, the checks and the counts of a batch in one pass.
 
 Counts are added by integer atomics, whose order does not matter; a small table is counted in a histogram first.
-Weights go into a table of the program's own, one cell after another, so that their order is fixed.
+Weights go into a table for each piece of the batch. A cell there has one owner, so the order of its sum is fixed.
 """
 
 import math
@@ -30,6 +30,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
 )
 from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
 from torchmetrics_lite.kernels.cuda.walk_triton import (
+    Walk,
     locate,
     most_pieces,
     one_column,
@@ -46,6 +47,7 @@ from torchmetrics_lite.tensors.parts import Parts
 
 _BINS = tl.constexpr(512)  # of the histogram. The one after the cells takes what does not count
 _CLEARED_CELLS = 2**14  # a program clears so many itself, to save a launch
+_BUSY = 512  # programs
 _MOST_CELLS = 2**20  # the definition's sparse cells cost less than to clear and add a larger table
 _MANY_CLASSES = 256  # more are left to `choose`, which spreads a few long rows over the card
 
@@ -74,20 +76,24 @@ def count_pairs(
         return NotImplemented
     (samples, pieces, _), top_k = walk.grid, pairing.top_k if pairing.top_k > 1 else None
     tables, dtype = (1, torch.int64) if weight is None else (pieces, torch.float64)
-    clears = tables == pieces and cells <= _CLEARED_CELLS
+    owners = 1 if weight is None or scored else _owners(walk, cells)
+    grid, clears = (samples, pieces, owners), tables == pieces and owners == 1 and cells <= _CLEARED_CELLS
     counts = (target.new_empty if clears else target.new_zeros)((samples, tables, *pairing.shape), dtype=dtype)
-    faults, options = room_for_faults(target, walk.grid), (pairing.classes, pairing.ignore_index, top_k)
-    _count[walk.grid](
-        *walk.views, *walk.sizes, *options, counts, cells, clears, faults, scored, pairing.table, block, width
-    )
+    faults, options = room_for_faults(target, grid), (pairing.classes, pairing.ignore_index, top_k)
+    _count[grid](*walk.views, *walk.sizes, *options, counts, cells, clears, faults, scored, pairing.table, block, width)
     counts = summed(counts, 1)
     return {"counts": counts if pairing.samplewise else counts[0], **screened(faults, TASK_FAULTS)}
+
+
+def _owners(walk: Walk, cells: int) -> int:
+    """Among how many programs the cells of each table of weights are shared out, where the tables are few."""
+    return 1 if walk.sizes[0] == 1 else max(min(cells // 64, _BUSY // math.prod(walk.grid)), 1)
 
 
 def count_pairs_trials(
     preds: Tensor, target: Tensor, weight: Any, best_score: Any, ahead: Any, pairing: Pairing, constants: Constants
 ) -> Iterator[tuple[Any, ...]]:
-    for shape, classes, faulty in (((2, 19), 200 if weight is None else 23, False), ((2, 5200), 5, True)):
+    for shape, classes, faulty in (((2, 19), 200, False), ((2, 2600), 5 if weight is None else 50, True)):
         rare = (math.nan, math.inf, -math.inf) * faulty
         if preds.ndim == target.ndim:
             drawn = awkward_labels(preds, shape, classes, None, faulty and best_score is None)
@@ -170,7 +176,7 @@ def _count(
             histogram = _add(counts, cells, histogram, 2 * classes + predicted, keep & missed, weight)
     if weights is None:
         tl.atomic_add(counts + bins, histogram, (bins < cells) & (histogram > 0), sem="relaxed")
-    report(faults, found)
+    report(faults, tl.where(tl.program_id(2) == 0, found, no_faults()))  # the other owners have seen the same
 
 
 @triton.jit
@@ -202,6 +208,7 @@ def _add(counts, cells, histogram, index, keep, weight):
     """Add each element that is kept to the cell at its `index`, in the table or in the histogram."""
     index = tl.where(keep, index, cells).to(tl.int32)
     if weight is not None:
+        index = tl.where(index % tl.num_programs(2) == tl.program_id(2), index, cells)
         cell = tl.min(index)
         while cell < cells:
             tl.store(counts + cell, tl.load(counts + cell) + tl.sum(tl.where(index == cell, weight, 0)))

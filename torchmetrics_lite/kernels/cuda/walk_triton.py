@@ -15,6 +15,10 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from torch.torch_version import TorchVersion
+
+if TorchVersion(triton.__version__) < "3.6":  # the twins have been tested with no older one
+    raise ImportError(f"it is version {triton.__version__}")
 
 # Marks the arguments that `Walk.sizes` fills, so that a new batch size compiles nothing, and the ignored label.
 walking = triton.jit(do_not_specialize=["tiles", "middle", "inner", "ignored"])

@@ -52,10 +52,9 @@ def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wa
     most = most_pieces(tensors, columns * (rows + 2 * wanted.extremes + MOMENT_ROWS * has_moments))
     if (walk := walk_over(tensors, block, triton.cdiv(columns, width), most=most)) is None:
         return NotImplemented
-    sums, extremes, moments = (
-        preds.new_empty((walk.grid[1], count, columns), dtype=torch.float64) if count else None
-        for count in (rows, 2 * wanted.extremes, MOMENT_ROWS * has_moments)
-    )
+    sums = preds.new_empty((walk.grid[1], rows, columns), dtype=torch.float64)
+    extremes = sums.new_empty(len(sums), 2, columns) if wanted.extremes else None
+    moments = sums.new_empty(len(sums), MOMENT_ROWS, columns) if has_moments else None
     faults, terms = room_for_faults(preds, walk.grid), sum(1 << _TERMS.index(name) for name in wanted.terms)
     outputs = sums, extremes, moments, faults
     _sum[walk.grid](*walk.views, *walk.sizes, columns, float(wanted.power), *outputs, terms, wanted.pairs, block, width)
@@ -103,7 +102,8 @@ def _sum(
     slot = tl.arange(0, 8)[:, None]
     found, terms, centred = no_faults(), tl.zeros((8, WIDTH), tl.float64), no_moments(WIDTH)
     zero = tl.zeros((BLOCK, WIDTH), tl.float64)
-    samples, amounts, absolute, squared, least, greatest = zero, zero, zero, zero, zero + INF, zero - INF
+    samples = tl.zeros((BLOCK, WIDTH), tl.int32)  # a lane meets only one element of each tile
+    amounts, absolute, squared, least, greatest = zero, zero, zero, zero + INF, zero - INF
     first, end = own_tiles(tiles)
     for tile in range(first, end):
         place, exists, whole = locate(tile, middle, inner, BLOCK)
@@ -118,7 +118,7 @@ def _sum(
         keep &= good_preds & good_target
         given, true, weight = tl.where(keep, given, 0), tl.where(keep, true, 0), tl.where(keep, weight, 0)
         size = tl.abs(given - true)
-        samples, amounts = samples + tl.where(keep, 1, 0), amounts + weight
+        samples, amounts = samples + keep.to(tl.int32), amounts + weight
         absolute, squared = absolute + size * weight, squared + size * weight * size
         for term in tl.static_range(7):
             if TERMS >> term & 1:
@@ -132,7 +132,10 @@ def _sum(
     piece, exists = tl.program_id(1).to(tl.int64), column < columns
     wanted = TERMS >> slot & 1
     sums += piece * (4 + tl.sum(wanted)) * columns + column
-    totals = samples, amounts, absolute, squared
+    counted = samples.to(tl.float64)
+    if weights is None:  # so the loop need not sum them
+        amounts = counted
+    totals = counted, amounts, absolute, squared
     for row in tl.static_range(4):
         tl.store(sums + row * columns, tl.sum(totals[row], 0), exists)
     if TERMS:
