@@ -13,6 +13,7 @@ from tests.laws.table import assert_same
 from tests.triton_kernels.harness import THOROUGH, JITFunction, Launches, assert_no_new_specialisation, tl, triton
 from torchmetrics_lite.classification import MulticlassAccuracy
 from torchmetrics_lite.core import columns
+from torchmetrics_lite.kernels import dispatch
 from torchmetrics_lite.kernels.counting import labels_triton, pairs_triton, ratios_triton, regions_triton
 from torchmetrics_lite.kernels.cuda import faults_triton
 from torchmetrics_lite.kernels.dispatch import by_triton
@@ -211,6 +212,15 @@ def test_only_the_first_use_waits_and_a_capture_is_none():
         before()
         after()
         assert first.waits and launches and metric.compute() == 3 + 3 + 9000 + 20 + 20
+
+
+@pytest.mark.parametrize("name", ["classes", "labels"])
+def test_compiled_code_traces_the_definition(name):
+    make, batch = case(name)
+    with mock.patch.object(dispatch, "_uses_triton", lambda first: True), no_compiler():
+        value = torch.compile(make(), fullgraph=True, backend="eager")(*batch)
+    assert not dispatch._triton_failures
+    assert_same(value, make()(*batch))
 
 
 def test_what_triton_cannot_see_is_left_to_the_definition(device):

@@ -139,12 +139,13 @@ class CountScore(TaskMetric):
 
     def _in_one_launch(self, totals: Totals, average: Average) -> Tensor:
         """A call's one number by Triton, or NotImplemented. Since `ratio` is linear, four values describe it."""
-        if totals.follows is None or not self._ratio_takes_arrays or average in (None, "none") or totals.samplewise:
+        statistic = self._statistic
+        if totals.follows is None or not self._ratio_takes_arrays or average in (None, "none") or statistic.samplewise:
             return NotImplemented
         if not has_triton(totals["counts"]):
             return NotImplemented
         part, whole = zip(*map(self.ratio, UNITS), strict=True)
-        ignored = -1 if totals.ignored_class is None else totals.ignored_class
+        ignored = -1 if statistic.ignored_class is None else statistic.ignored_class
         ratio = Ratio(part, whole, str(average), float(self.zero_division), self._undefined_without_samples, ignored)
         return by_triton(mean_ratio, *table_and_reading(totals), ratio)
 

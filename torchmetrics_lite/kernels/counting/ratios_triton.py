@@ -26,9 +26,9 @@ def mean_ratio(counts: Tensor, logits: Tensor | None, ratio: Ratio) -> Tensor:
 
 
 def mean_ratio_trials(counts: Tensor, logits: Tensor | None, ratio: Ratio) -> Iterator[tuple[Any, ...]]:
-    shape = (3, 261) if counts.ndim == 2 else (261, 2, 2, 2)
-    for usual, flag in (((0,), 0), ((0, 0, 0, 0, 1, 9), 0), ((0, 2, 5), 1)):
-        yield awkward(counts, shape, usual), awkward(logits, [1], [flag])[0] if logits is not None else None, ratio
+    for shape in [(261, 2, 2, 2), (3, 261)][: 2 if logits is None else 1]:
+        for usual, flag in (((0,), 0), ((0, 0, 0, 0, 1, 9), 0), ((0, 2, 5), 1)):
+            yield awkward(counts, shape, usual), awkward(logits, (), [flag]), ratio
 
 
 @triton.jit(do_not_specialize=["columns", "ignored"])

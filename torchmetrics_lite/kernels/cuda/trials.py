@@ -39,7 +39,7 @@ def awkward(like: Tensor | None, shape: Sequence[int], usual: Sequence[float], r
     picks = torch.randint(len(usual), (math.prod(shape),), generator=generator, device="cpu")
     places = torch.randperm(len(picks), generator=generator, device="cpu")[: 2 * len(rare)]
     picks[places] = len(usual) + torch.arange(len(places), device="cpu") // 2
-    return send(values[picks].to(like.dtype).view(*shape), like.device)
+    return send(values[picks].to(like.dtype).view(tuple(shape)), like.device)
 
 
 def awkward_labels(like: Tensor, shape: Sequence[int], classes: int, ignore_index: int | None, faulty: bool) -> Any:
