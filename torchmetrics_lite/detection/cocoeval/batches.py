@@ -44,6 +44,16 @@ class CocoEvaluator:
     Attributes:
         coco_eval: a `COCOeval` for each of the `iou_types`. Set its `params`, or replace it, before the first update.
         img_ids: the images that this rank has seen.
+
+    >>> from torchmetrics_lite.pycocotools.coco import COCO
+    >>> box = {"id": 1, "image_id": 7, "category_id": 1, "bbox": [0, 0, 10, 10]}
+    >>> truth = COCO({"images": [{"id": 7}], "categories": [{"id": 1}], "annotations": [box]})
+    >>> evaluator = CocoEvaluator(truth, ["bbox"])
+    >>> evaluator.update({7: {"boxes": [[0, 0, 10, 10]], "scores": [0.9], "labels": [1]}})
+    >>> evaluator.synchronize_between_processes()
+    >>> evaluator.accumulate()
+    >>> evaluator.coco_eval["bbox"].eval["recall"][0, 0, 0].tolist()
+    [1.0, 1.0, 1.0]
     """
 
     def __init__(self, coco_gt: Any, iou_types: Sequence[str], *, skip_invalid: bool = False) -> None:
