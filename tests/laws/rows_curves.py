@@ -31,6 +31,7 @@ def row(name, task, *, form=False, extra=(), spoil=nan_preds, launches=None, **o
     options = {**SIZES[task], **({"average": "macro"} if name[0] == "A" and task != "binary" else {}), **options}
     points = name in ("ROC", "PrecisionRecallCurve") and "thresholds" not in options
     areas = 90 if task == "multiclass" else 70 if "max_fpr" in options else 41 if task == "binary" else 50
+    waits, binned = points or (name[0] != "A" and options.get("average") == "macro"), (launches or areas) - 10
     return Row(
         getattr(tml.classification, task.capitalize() * form + name),
         options if form else {"task": task, **options},
@@ -42,7 +43,8 @@ def row(name, task, *, form=False, extra=(), spoil=nan_preds, launches=None, **o
         fixed_size="thresholds" in options or name == "CalibrationError",
         logits=True,
         call_launches=launches or (60 * max(SIZES[task].values(), default=1) if points else areas),
-        call_waits=points or (name[0] != "A" and options.get("average") == "macro"),
+        triton_launches=15 if name == "CalibrationError" else binned if "thresholds" in options and not waits else None,
+        call_waits=waits,
     )
 
 

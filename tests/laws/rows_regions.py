@@ -69,5 +69,6 @@ ROWS = [
         tml.functional.perplexity,
         nan_preds,
         other={"ignore_index": 0},
+        triton_launches=6,
     ),
 ]

@@ -21,7 +21,18 @@ def test_11_a_call(row):
     assert launches and meter.launches <= row.triton_launches and not meter.waits
 
 
-@pytest.mark.parametrize("name", ["accuracy, 256 x 1000", "five counting metrics", "MSE", "MeanMetric of a loss"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "accuracy, 256 x 1000",
+        "top-5 accuracy",
+        "calibration, 256 x 1000",
+        "binned AUROC",
+        "five counting metrics",
+        "MSE",
+        "MeanMetric of a loss",
+    ],
+)
 def test_small_steps_meet_their_goals(name):
     make, draw, *budgets = SMALL[name]
     for step, budget in zip(("update", "forward"), budgets, strict=True):
@@ -29,7 +40,7 @@ def test_small_steps_meet_their_goals(name):
         assert 0 < meter.launches / 20 <= budget and not meter.waits
 
 
-@pytest.mark.parametrize("name", [name for name in LARGE if not name.startswith(("perp", "binned"))])
+@pytest.mark.parametrize("name", LARGE)
 def test_a_large_update_takes_few_launches_and_bytes(name):
     make, draw, budget = LARGE[name]
     meter, written = large_update(make, draw)

@@ -17,7 +17,7 @@ definition = suppress.__wrapped__
 
 def test_it_suppresses_alike(device):
     with Launches() as launches:
-        assert_suppresses_alike(nms_triton.suppress, range(60 if THOROUGH else 6), device)
+        assert_suppresses_alike(nms_triton.suppress, range(60 if THOROUGH else 4), device)
     assert len(launches.specialisations) == 2  # float32 and float64
 
 

@@ -1,5 +1,6 @@
 """Whether predicted probabilities come true as often as they say."""
 
+import math
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -12,13 +13,12 @@ from torchmetrics_lite.classification.task import NO_SAMPLES, TaskMetric, as_rea
 from torchmetrics_lite.core.fields import Fault, Field, Sum, WideSum
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.curves.binning import Grid, bin_of
-from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.curves.binning import Grid
+from torchmetrics_lite.kernels.curves.confidences import bin_confidences
+from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.tensors.devices import on_host, wide, widen
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
-from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
-from torchmetrics_lite.tensors.screening import comparable, outside_probabilities
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE
 
 __all__ = ["CalibrationError"]
@@ -40,7 +40,6 @@ class Confidences(Folded):
     n_bins: int
 
     def __post_init__(self) -> None:
-        self.readings = (False, True) if self.from_logits is None else (self.from_logits,)
         self.edges = Grid.of(self.n_bins + 1)
         super().__post_init__()
 
@@ -59,27 +58,12 @@ class Confidences(Folded):
     def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
         return loops.bin_confidences(preds, target, sample_weight, self._task, self._cuts)
 
+    def measure(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        parts = by_triton(bin_confidences, scores, target, weight, self._scoring, self.edges, self._constants)
+        return super().measure(scores, target, weight) if parts is NotImplemented else parts
+
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        screen, target, weight, evidence = self._screened(scores, target, weight)
-        multiclass = self.task == "multiclass"
-        if self.from_logits is False:
-            screen.require("bad_preds", ~outside_probabilities(scores, 1 if multiclass else None))
-        top, best = comparable(scores).max(1) if multiclass else (comparable(scores), None)
-        right = target if best is None else best == target
-        amounts = screen.amounts(weight)
-        amounts = torch.ones_like(top, dtype=wide(top.device)) if amounts is None else widen(amounts)
-        surely_logits = evidence is not None and on_host(scores) and bool(evidence)
-        scatters = []
-        for reading, logits in enumerate(self.readings):
-            if logits or not surely_logits:
-                confidence = (_top_probability(scores, top) if logits else top.clamp(0, 1)).nan_to_num_(0)
-                place = bin_of(confidence, self.edges, False, self._constants).clamp_(max=self.n_bins).long()
-                cell, start = place.add_(right, alpha=self.n_bins).sub_(1), 4 * self.n_bins * reading
-                scatters += [
-                    Scatter(cell, amounts, start),
-                    Scatter(cell, amounts * confidence, start + 2 * self.n_bins),
-                ]
-        return {"sums": Cells(*scatters), "logits": evidence, **screen.parts()}
+        return bin_confidences(scores, target, weight, self._scoring, self.edges, self._constants)
 
     def check_saved(self, saved: Parts) -> None:
         if not (saved["sums"] >= 0).all():
@@ -90,13 +74,6 @@ def _reliability(totals: Totals) -> Reliability:
     sums = as_read(totals, totals["sums"])
     weight, confidence = sums.sum(1)
     return Reliability(confidence / weight, sums[0, 1] / weight, weight / weight.sum())
-
-
-def _top_probability(logits: Tensor, top: Tensor) -> Tensor:
-    """Of the positive class, or among several of the best."""
-    if logits.ndim == 1:
-        return widen(top).sigmoid()
-    return (logits - widen(top)[:, None]).nan_to_num_(0).exp_().sum(1).reciprocal_()  # inf less inf is no gap
 
 
 class CalibrationError(TaskMetric):
@@ -148,11 +125,15 @@ class CalibrationError(TaskMetric):
         return NO_SAMPLES
 
     def formula(self, statistic: Totals) -> Tensor:
-        confidence, frequency, share = statistic.once(_reliability)
-        gaps = (confidence - frequency).abs_().nan_to_num_(0)
-        if self.norm == "max":
-            return (gaps * (share + 1).clamp_(max=1)).amax()  # with no samples every share is NaN
-        return (gaps * share).sum() if self.norm == "l1" else (gaps.square() * share).sum().sqrt()
+        sums = as_read(statistic, statistic["sums"])
+        weight, confidence = sums.sum(1)
+        gaps = confidence - sums[0, 1]  # each times its bin's weight
+        if self.norm == "l1":
+            return torch.linalg.vector_norm(gaps, 1) / weight.sum()
+        mean_gaps = gaps / weight  # NaN in an empty bin
+        if self.norm == "l2":
+            return ((mean_gaps * gaps).nansum() / weight.sum()).sqrt()
+        return torch.linalg.vector_norm(mean_gaps.nan_to_num_(0), math.inf) / weight.any()  # with no samples, 0 / 0
 
     def reliability(self, *, sync: bool | None = None) -> Reliability:
         """The numbers of the reliability diagram: `(confidence, frequency, share)`, each `[n_bins]`."""

@@ -13,13 +13,14 @@ from torchmetrics_lite.core import columns
 from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import Field, Rows, Sum
 from torchmetrics_lite.core.parts import in_tiles
-from torchmetrics_lite.kernels.curves.binning import Grid, bin_of, log_odds
-from torchmetrics_lite.kernels.dispatch import loops
+from torchmetrics_lite.kernels.curves.binning import Grid
+from torchmetrics_lite.kernels.curves.histograms import bin_scores
+from torchmetrics_lite.kernels.curves.scores import Scoring, screen_scores
+from torchmetrics_lite.kernels.dispatch import by_triton, loops
 from torchmetrics_lite.tensors.arithmetic import quiet
-from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, number
-from torchmetrics_lite.tensors.parts import Cells, Parts, Scatter
-from torchmetrics_lite.tensors.screening import Screen, comparable
+from torchmetrics_lite.tensors.parts import Parts
+from torchmetrics_lite.tensors.screening import comparable
 from torchmetrics_lite.tensors.tiles import CACHED_TILE, TILE
 
 Thresholds = int | list[float] | tuple[float, ...] | Tensor | None
@@ -32,6 +33,8 @@ class Folded(TaskStatistic):
 
     def __post_init__(self) -> None:
         self._task = self.num_classes, self.num_labels, self.ignore_index, self.from_logits  # as the loops take it
+        self._scoring = Scoring(self.task, self.ignore_index, self.from_logits)
+        self.readings = self._scoring.readings
         super().__post_init__()
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
@@ -79,15 +82,6 @@ class Folded(TaskStatistic):
         scores = scores.reshape(-1) if self.task == "binary" else scores.reshape(-1, self.columns)
         return scores, target.reshape(shape), None if weight is None else weight.reshape(shape)
 
-    def _screened(
-        self, scores: Tensor, target: Tensor, weight: Tensor | None
-    ) -> tuple[Screen, Tensor, Tensor | None, Tensor | None]:
-        """A screen that has seen a folded batch, the target as int64, the wide weights and the part "logits"."""
-        screen = Screen(self._constants)
-        weight = screen.weights(weight)
-        target = screen.labels("bad_target", target, self.num_classes or 2, self.ignore_index)
-        return screen, target, weight, screen.scores(scores, self.from_logits, 1 if self.task == "multiclass" else None)
-
 
 class ExactScores(Folded):
     """Every score, as given, with its label. Weighted batches have a table of their own, so the others store none."""
@@ -103,7 +97,7 @@ class ExactScores(Folded):
         return self._by_loop(loops.store_scores, preds, target, sample_weight)
 
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        screen, target, weight, logits = self._screened(scores, target, weight)
+        screen, target, weight, logits = screen_scores(scores, target, weight, self._scoring, self._constants)
         labels = screen.masked(target, LEFT_OUT).to(torch.int32 if self.task == "multiclass" else torch.int8)
         parts = {"logits": logits, **screen.parts()}
         if weight is None:
@@ -128,7 +122,6 @@ class BinnedScores(Folded):
     def __post_init__(self) -> None:
         self.grid = Grid.of(self.thresholds)
         self.bins = len(self.grid.logits) + 1
-        self.readings = (False, True) if self.from_logits is None else (self.from_logits,)
         super().__post_init__()
 
     def fields(self) -> dict[str, Field]:
@@ -146,23 +139,12 @@ class BinnedScores(Folded):
     def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
         return self._by_loop(loops.bin_scores, preds, target, sample_weight, self._cuts)
 
+    def measure(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
+        parts = by_triton(bin_scores, scores, target, weight, self._scoring, self.grid, self._constants)
+        return super().measure(scores, target, weight) if parts is NotImplemented else parts
+
     def measure_folded(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
-        screen, target, weight, evidence = self._screened(scores, target, weight)
-        scores, amounts = comparable(scores), screen.amounts(weight)
-        row = target
-        if self.task != "binary":
-            places = self._constants.get(range(self.columns), torch.int64, scores.device)
-            row = torch.add(target[:, None] == places if self.task == "multiclass" else target, places, alpha=2)
-        if self.task == "multiclass" and amounts is not None:
-            amounts = amounts[:, None].expand(scores.shape).contiguous()
-        surely_logits = evidence is not None and on_host(scores) and bool(evidence)
-        scatters = []
-        for reading, logits in enumerate(self.readings):
-            if logits or not surely_logits:
-                keys = log_odds(scores) if logits and self.task == "multiclass" else scores
-                index = torch.add(bin_of(keys, self.grid, logits, self._constants), row, alpha=self.bins)
-                scatters.append(Scatter(index, amounts, reading * self.columns * 2 * self.bins))
-        return {"histogram": Cells(*scatters), "logits": evidence, **screen.parts()}
+        return bin_scores(scores, target, weight, self._scoring, self.grid, self._constants)
 
     @quiet
     def check_saved(self, saved: Parts) -> None:

@@ -11,19 +11,15 @@ from torchmetrics_lite.core.columns import Columns
 from torchmetrics_lite.core.fields import BAD_WEIGHT, Fault, Field, WideSum
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.kernels.dispatch import loops
-from torchmetrics_lite.kernels.sums.softmax import log_totals
+from torchmetrics_lite.kernels.dispatch import by_triton, loops
+from torchmetrics_lite.kernels.sums.softmax import MANY_WORDS, sum_surprises
 from torchmetrics_lite.metric import MetricOptions
 from torchmetrics_lite.signatures.bases import PairMetric
-from torchmetrics_lite.tensors.devices import on_host
 from torchmetrics_lite.tensors.inputs import integer
 from torchmetrics_lite.tensors.masked_arrays import without_masked
 from torchmetrics_lite.tensors.parts import Parts
-from torchmetrics_lite.tensors.screening import Screen
 
 __all__ = ["Perplexity"]
-
-_MANY_WORDS = 32  # from so many on, no logits are all positive and have a sum of 1 by chance
 
 _FAULTS = {
     "bad_preds": Fault(
@@ -51,11 +47,6 @@ def _checked(preds: Any, target: Any, sample_weight: Any) -> tuple[Tensor, Tenso
     return preds, target, columns.spread(sample_weight, target)
 
 
-def _are_probabilities(scores: Tensor, top: Tensor) -> Tensor:
-    """Whether each token's scores are a distribution, within the rounding of 16 bits. One-hot ones may be logits."""
-    return (scores.amin(-1) >= 0) & (top < 1) & ((scores.sum(-1) - 1).abs() < 0.01)
-
-
 class Surprises(Statistic):
     """The weighted total of the targets' negative log-probabilities, and the weight."""
 
@@ -75,22 +66,14 @@ class Surprises(Statistic):
         return logits.reshape(-1, preds.shape[-1]), *others
 
     def _twin(self, preds: Any, target: Any, sample_weight: Any = None) -> Parts:
-        return loops.sum_surprises(preds, target, sample_weight, self.ignore_index, _MANY_WORDS)
+        return loops.sum_surprises(preds, target, sample_weight, self.ignore_index, MANY_WORDS)
 
     def measure(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Parts:
         if not target.numel():
             return {}
-        screen = Screen(self._constants)
-        weight = screen.weights(weight)
-        target = screen.labels("bad_target", target, logits.shape[-1], self.ignore_index)
-        top, log_total = log_totals(logits)
-        screen.finite("bad_preds", top)
-        if logits.shape[-1] >= _MANY_WORDS and not (on_host(top) and ((top <= 0) | (top >= 1)).all()):
-            screen.require("bad_preds", ~_are_probabilities(logits.detach(), top))
-        surprises = screen.masked(log_total + (top - logits.gather(-1, target[..., None])[..., 0]))
-        if (amounts := screen.amounts(weight)) is None:
-            return {"total": surprises.sum(), "weight": top.new_full((), target.numel()), **screen.parts()}
-        return {"total": (surprises * amounts).sum(), "weight": amounts.sum(dtype=top.dtype), **screen.parts()}
+        arguments = logits, target, weight, self.ignore_index, self._constants
+        parts = by_triton(sum_surprises, *arguments)
+        return sum_surprises(*arguments) if parts is NotImplemented else parts
 
 
 class Perplexity(PairMetric):

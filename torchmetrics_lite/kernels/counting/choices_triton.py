@@ -19,7 +19,6 @@ from torchmetrics_lite.kernels.cuda.walk_triton import (
     one_column,
     own_tiles,
     read,
-    spread_out,
     tile_shape,
     walk_over,
     walking,
@@ -39,7 +38,7 @@ def choose(preds: Tensor, target: Tensor, top_k: int, constants: Constants) -> C
     block = min(block, 256)
     if (walk := walk_over([preds, *map(one_column, (target, *choice))], block)) is None:
         return NotImplemented
-    _choose[spread_out(walk)](*walk.views, *walk.sizes, preds.shape[1], block, width, num_warps=8)
+    _choose[walk.grid](*walk.views, *walk.sizes, preds.shape[1], block, width, num_warps=8)
     return choice
 
 

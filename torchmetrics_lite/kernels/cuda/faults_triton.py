@@ -37,7 +37,7 @@ def screened(faults: tuple[Tensor, Tensor], names: Sequence[str]) -> Parts:
     found, faultless = faults
     if len(found) > 1:
         every, (found, faultless) = found, room_for_faults(found, (1,))
-        _gather[(1,)](every, len(every), (found, faultless))
+        gather[(1,)](every, len(every), (found, faultless))
     return {FAULTS: Screened(names, found[0, :, : len(names)], faultless[0])}
 
 
@@ -102,7 +102,7 @@ def report(faults, found):
 
 
 @triton.jit(do_not_specialize=["programs"])
-def _gather(every, programs: tl.int64, faults):
+def gather(every, programs: tl.int64, faults):
     slot, found = tl.arange(0, 8), no_faults()
     for start in range(0, programs, 128):
         row = start + tl.arange(0, 128)[:, None]

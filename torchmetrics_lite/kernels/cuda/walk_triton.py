@@ -26,6 +26,8 @@ walking = triton.jit(do_not_specialize=["tiles", "middle", "inner", "ignored"])
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 
+NO_SPILLS = {"maxnreg": 128}  # options of a launch. Left to itself, ptxas spills a few registers to fit more programs
+
 _PROGRAMS = 1024  # enough to fill a card
 _FEW_TILES = 4  # one program takes so many alone, since its sums are then final
 _LONGEST = 1024  # elements in a tile
@@ -93,11 +95,6 @@ def most_pieces(tensors: Sequence[Any], cells: int) -> int:
     """How many may each write so many wide `cells`: together a sixteenth of the batch's bytes, or else a trifle."""
     size = sum(tensor.numel() * tensor.element_size() for tensor in tensors if tensor is not None)
     return max(size // 16, _TRIFLE) // (8 * cells + 1)
-
-
-def spread_out(walk: Walk) -> tuple[int, int, int]:
-    """A grid with a program for each tile, if there are few. It is for tiles that are much work, or need no sum."""
-    return walk.grid[0], min(walk.sizes[0], _PROGRAMS), walk.grid[2]
 
 
 def summed(pieces: Tensor, dim: int = 0) -> Tensor:
