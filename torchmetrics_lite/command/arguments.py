@@ -10,20 +10,28 @@ _PROTOCOLS = ["coco", "voc", "voc07"]
 _IOU_TYPES = ["bbox", "segm", "keypoints"]
 
 
+class Default(str):
+    """The value of an option that was not given, so that the files may call for another."""
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="tml-eval", description="Evaluate a model's saved predictions.")
     commands = top.add_subparsers(dest="command", required=True)
 
-    def command(name: str, files: str, protocols: list[str], default: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, files: str, protocols: list[str], default: str, exception: str = ""
+    ) -> argparse.ArgumentParser:
         description = f"Mean average precision of {files}. A file may have up to {MAX_BYTES >> 30} GiB."
         one = commands.add_parser(name, help=f"mean average precision of {files}", description=description)
         one.set_defaults(iou_type="bbox", keypoint_sigmas=None)
-        one.add_argument("--protocol", choices=protocols, help=f"default: {default}")
+        one.add_argument(
+            "--protocol", choices=protocols, default=Default(default), help=f"default: {default}{exception}"
+        )
         _add_common(one)
         return one
 
     coco = command(
-        "coco", "boxes, masks or keypoints in COCO's JSON", [*_PROTOCOLS, "lvis"], "lvis for LVIS's files, or else coco"
+        "coco", "boxes, masks or keypoints in COCO's JSON", [*_PROTOCOLS, "lvis"], "coco", ", or lvis for LVIS's files"
     )
     coco.add_argument("ground_truth", metavar="GT.json", help="the images and their annotations")
     coco.add_argument("results", metavar="RESULTS.json", help="detections: image_id, category_id, score and a shape")
@@ -38,7 +46,6 @@ def parser() -> argparse.ArgumentParser:
         help="a text file for each image (class score x1 y1 x2 y2), or for each class (image score x1 y1 x2 y2)",
     )
     voc.add_argument("--names", metavar="FILE", help=_NAMES)
-    voc.set_defaults(protocol="voc")
 
     yolo = command("yolo", "boxes, polygons or keypoints in YOLO's format", _PROTOCOLS, "coco")
     yolo.add_argument("ground_truth", metavar="LABELS_DIR", help="a text file for each image: class cx cy w h")
@@ -47,7 +54,7 @@ def parser() -> argparse.ArgumentParser:
     yolo.add_argument("--images", metavar="DIR", help="the images, whose sizes the area ranges and VOC's rules need")
     yolo.add_argument("--iou-type", choices=_IOU_TYPES, help="default: what the results are")
     yolo.add_argument("--keypoint-sigmas", metavar="S", type=float, nargs="+", help="default: those of ultralytics")
-    yolo.set_defaults(iou_type=None, protocol="coco")
+    yolo.set_defaults(iou_type=None)
     return top
 
 

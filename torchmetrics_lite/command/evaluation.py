@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchmetrics_lite._optional import require
+from torchmetrics_lite.command.arguments import Default
 from torchmetrics_lite.command.display import printable
 from torchmetrics_lite.core.tally import totals_of
 from torchmetrics_lite.detection import DetectionConfusionMatrix, MeanAveragePrecision
@@ -46,7 +47,7 @@ def read(args: argparse.Namespace) -> FileMetric:
             f"--protocol {args.protocol} counts pixels, so it needs the folder of the images: --images DIR"
         )
     is_lvis = any(LIST_KEYS[0] in image for image in data.target[:1])
-    protocol = args.protocol or ("lvis" if is_lvis else "coco")
+    protocol = "lvis" if is_lvis and isinstance(args.protocol, Default) else str(args.protocol)
     if protocol == "lvis" and not is_lvis:
         raise ValueError(f'{args.ground_truth} is not in LVIS\'s format: its images have no "{LIST_KEYS[0]}"')
     if protocol != "lvis" and is_lvis:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ _BAD_FREQUENCY = 'a frequency must be "r", "c" or "f", or for those 0, 1 or 2'
 class FederatedBoxes(StoredBoxes):
     """Also each image's two lists of classes, their lengths, and each true object's frequency, or -1 if unknown."""
 
-    _twin = None
+    _twin: ClassVar[Any] = None
 
     def fields(self) -> dict[str, Field]:
         lists = {key: Rows((), torch.int64) for key in LIST_KEYS}

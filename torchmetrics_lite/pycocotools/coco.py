@@ -193,7 +193,7 @@ class COCO:
         try:
             if isinstance(shapes, dict):
                 return shapes if isinstance(shapes.get("counts"), str | bytes) else maskUtils.frPyObjects(shapes, 0, 0)
-            if not (isinstance(shapes, Sized) and len(shapes) and isinstance(shapes[0], Sized)):
+            if not (isinstance(shapes, list | tuple) and shapes and isinstance(shapes[0], Sized)):
                 raise ValueError(f"It must be a list of one or more polygons, but is {shown(shapes)}.")
             return maskUtils.merge(maskUtils.frPyObjects([*shapes], image.get("height"), image.get("width")))
         except ValueError as error:
