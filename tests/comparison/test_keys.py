@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from torchmetrics_lite.comparison.keys import decoded, in_order, keys_of, spelling, texts_in
+from torchmetrics_lite.wrappers.keys import decoded, in_order, keys_of, spelling, texts_in
 
 
 class Site(str, enum.Enum):
