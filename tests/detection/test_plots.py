@@ -21,15 +21,36 @@ def test_a_curve_is_the_interpolated_precision():
     _, ax = metric.plot(labels=["_cat"])
     recall, precision = ax.lines[0].get_data()
     assert_allclose(precision, [1 if value <= 0.5 else 2 / 3 for value in recall])
-    assert texts(ax.get_legend().texts) == ["_cat: 0.833"]
+    assert texts(ax.get_legend().texts) == ["_cat (2): 0.833"]
     assert len(metric.plot([result, result])[1].lines) == 12
 
 
-def test_of_many_classes_the_best_and_worst_are_named():
-    metric = MeanAveragePrecision()
-    result = metric(*random_scene(0, images=60, classes=range(25)))
-    legend = texts(metric.plot(iou_threshold=0.75)[1].get_legend().texts)
-    assert (len(legend), legend[0], legend[6]) == (12, f"mean: AP {result['map_75']:.3f}", "15 more")
+def test_of_many_classes_the_commonest_are_named():
+    """Class n has n + 1 objects, of which the first is found. So the rarest have the best figures."""
+    true = [[20 * n, 0, 20 * n + 10, 10] for n in range(13)]
+    metric = MeanAveragePrecision(protocol="voc")
+    metric.update(
+        [image([B], [n], scores=[0.5]) for n in range(13)], [image(true[: n + 1], [n] * (n + 1)) for n in range(13)]
+    )
+    for (_, ax), merit in ((metric.plot(), lambda n: 1 / n), (metric.plot_f1(), lambda n: 2 / (n + 1))):
+        named = [f"{n - 1} ({n}): {merit(n):.3f}" for n in range(4, 14)]
+        assert texts(ax.get_legend().texts)[1:] == [*named, "3 more (up to 3)"]
+
+
+def test_the_matrix_explains_its_misses():
+    true = [[20 * n, 0, 20 * n + 10, 10] for n in range(7)]
+    scene = [image([*true[:3], [60, 0, 70, 3]], scores=[0.9, 0.1, 0.1, 0.9])], [image(true)]
+    matrix, mean_ap = DetectionConfusionMatrix(), MeanAveragePrecision()
+    mean_ap.update(*scene)
+    assert (matrix(*scene)[0, -1], mean_ap.errors()["missed_count"]) == (6, 3)
+    figure, ax = matrix.plot()
+    assert ax.texts[-1].get_text().splitlines()[1:] == [
+        "Objects missed: 6, of which",
+        "2 found only with a score below 0.25",
+        "1 with only a loose box or the wrong class",
+        "3 with no detection at any score (the error “missed”)",
+    ]
+    assert is_within(boxes(ax.texts[-1:])[0], figure.bbox)
 
 
 @pytest.mark.parametrize(("classes", "names"), [(None, ["0", "dog"]), (3, ["0", "1", "dog"])])
@@ -82,7 +103,7 @@ def test_the_gains_of_errors_stay_in_the_frame():
     metric = MeanAveragePrecision()
     metric.update(*random_scene(3))
     _, ax = metric.plot_errors(ax=plt.subplots(figsize=(3, 2))[1])
-    assert [is_within(box, ax.bbox) for box in boxes(ax.texts)] == [True] * 6
+    assert [is_within(box, ax.bbox) for box in boxes(ax.texts[:6])] == [True] * 6
 
 
 def test_the_f1_of_a_class_with_one_detection_shows():

@@ -12,7 +12,18 @@ from tests.kernels.forms import FLOATS, LABELS, layouts, machine
 from torchmetrics_lite import detection
 from torchmetrics_lite.detection.inputs.batches import join_batch, join_good_batch
 from torchmetrics_lite.detection.ops.iou_variants import _Measure
-from torchmetrics_lite.kernels.boxes import candidates, curves, matching, nms, nms_soft, order, overlap, pairing, tables
+from torchmetrics_lite.kernels.boxes import (
+    candidates,
+    curves,
+    matching,
+    nms,
+    nms_soft,
+    order,
+    overlap,
+    pairing,
+    repeats,
+    tables,
+)
 from torchmetrics_lite.kernels.boxes.candidates import Side
 from torchmetrics_lite.kernels.dispatch import loops, uses_loops
 
@@ -153,6 +164,11 @@ def test_from_pairs_to_curves(detections, truths, groups, nearest_only):
     positives, recalls = torch.randint(truths + 1, (3, 3)), torch.from_numpy(np.linspace(0, 1, 101))
     assert_loop(loops.at_recalls, curves.at_recalls, precision, *spans, positives, recalls)
     assert_loop(loops.hits_among, curves.hits_among, torch.rand(len(rows)) < 0.5, hits, *spans)
+    ties = torch.cat([class_starts, torch.randint(detections + 1, (detections // 2,))]).unique()
+    drawn = torch.randint(4, (2, 9)), torch.randint(9, (len(ties) - 1,)), ties
+    for sampled in (recalls, recalls[:0]):
+        arguments = *drawn, *problem, torch.randint(truths + 1, (3, 3, 2)), sampled
+        assert_loop(loops.repeated_areas, repeats.repeated_areas, *arguments, tolerance=1e-12)
 
 
 def test_true_objects_may_come_in_any_order():
@@ -286,6 +302,10 @@ def calls():
         "pair_off": (rows, rows, scores, 6, 6),
         "hit_precisions": (~crowd[None], torch.tensor([0, 2, 6]), rows, wins, crowd[None]),
         "at_recalls": (scores, *spans, torch.tensor([[3, 4]]), scores),
+        "repeated_areas": (
+            *(rows[None], rows, torch.arange(7), ~crowd[None], torch.tensor([0, 2, 6]), rows, wins, crowd[None]),
+            *(torch.tensor([[[3], [4]]]), scores),
+        ),
         "hits_among": (crowd, rows, *spans),
         "iou_measures": (boxes, boxes, 2, 0.0, 0.0, None),
         "iou_loss_gradients": (boxes, boxes, 2, 0.0, 0.0, 0.0, scores),

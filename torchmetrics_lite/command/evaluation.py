@@ -104,9 +104,7 @@ def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> No
     if metric.iou_type == ("bbox",) and metric.protocol != "lvis":
         confusion = DetectionConfusionMatrix(box_format=metric.box_format)
         confusion.update(metric.data.preds, metric.data.target)
-        figure, ax = confusion.plot(labels=names)
-        ax.set_title(f"Scores from {confusion.score_threshold:g}, IoU from {confusion.iou_threshold:g}")
-        save("confusion_matrix", figure)
+        save("confusion_matrix", confusion.plot(labels=names)[0])
 
 
 def _in_fractions(data: DataSet, args: argparse.Namespace) -> bool:

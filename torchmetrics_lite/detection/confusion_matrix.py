@@ -13,8 +13,9 @@ from typing_extensions import Unpack
 from torchmetrics_lite.core.notices import Gaps, empty_line, listed
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.detection.evaluation.outcomes import cuts_of, passing
-from torchmetrics_lite.detection.evaluation.protocols import iou_floors
+from torchmetrics_lite.detection.diagnosis.errors import BACKGROUND, ErrorBreakdown
+from torchmetrics_lite.detection.evaluation.outcomes import cuts_of, outcomes_of, passing
+from torchmetrics_lite.detection.evaluation.protocols import NO_LIMIT, Rules, iou_floors
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.statistic import StoredBoxes, StoredBoxMetric, scene_of
 from torchmetrics_lite.kernels.boxes.matching import match_pairs
@@ -132,14 +133,18 @@ class DetectionConfusionMatrix(StoredBoxMetric):
     ) -> tuple[Any, Any]:
         """Draw the current matrix, or the given one. `labels` gives the name of each class id.
 
+        A note under the current matrix splits its misses by their cause.
+
         Without `num_classes`, the ids in a given matrix are taken to be those seen so far. If their number differs,
         as after `reset`, `labels` must name exactly its classes; without any, they are shown by place, from "#1".
         """
+        from torchmetrics_lite.plots.canvas import add_note
         from torchmetrics_lite.plots.confusion import plot_confusion
 
         if val is not None and np.ndim(val[0]) != 1:
             raise ValueError("`val` must be one matrix, [classes + 1, classes + 1].")
         scene = _scene(self.checked_statistic(None if val is None else False))
+        explained = self._why_missed(scene) if val is None else []
         val = self._matrix(scene, self.device) if val is None else val
         if len(scene.classes) == (count := len(val) - 1):
             names = class_names(scene.classes, labels)
@@ -152,10 +157,29 @@ class DetectionConfusionMatrix(StoredBoxMetric):
                     f"{len(labels)} names. Give the metric `num_classes`, or plot before `reset`."
                 )
             names = [labels[key] for key in sorted(labels)] if isinstance(labels, Mapping) else [*labels]
-        return plot_confusion(val, [*names, "background"], ax=ax, add_text=add_text, cmap=cmap)
+        figure, ax = plot_confusion(val, [*names, "background"], ax=ax, add_text=add_text, cmap=cmap)
+        ax.set_title(f"Scores from {self.score_threshold:g}, IoU from {self.iou_threshold:g}")
+        add_note(ax, "\n".join(["The last row has false alarms, and the last column misses.", *explained]))
+        return figure, ax
 
-    def _matrix(self, scene: Scene, device: torch.device) -> Tensor:
-        background, kept = _holdable(len(scene.classes)), passing(scene.scores, self.score_threshold)
+    def _why_missed(self, scene: Scene) -> list[str]:
+        """Lines that split the last column by cause, of which only one is what `errors` calls "missed"."""
+        missed, rules = self._paired(scene)[2], Rules("coco", [], [], NO_LIMIT)
+        errors = ErrorBreakdown(outcomes_of(scene, rules, self.iou_threshold), BACKGROUND)
+        unfound, untouched = errors.outcomes.unfound(), errors.of_kind["missed"]
+        causes = {
+            f"found only with a score below {self.score_threshold:g}": missed & ~unfound,
+            "with only a loose box or the wrong class": missed & unfound & ~untouched,
+            "with no detection at any score (the error “missed”)": missed & untouched,
+        }
+        lines = [f"{int(objects.sum()):,} {cause}" for cause, objects in causes.items() if objects.any()]
+        if elsewhere := int((untouched & ~missed).sum()):
+            lines.append(f"That error also has {elsewhere:,} that are taken for another class here.")
+        return [f"Objects missed: {int(missed.sum()):,}, of which", *lines] if missed.any() else []
+
+    def _paired(self, scene: Scene) -> tuple[Tensor, Tensor, Tensor]:
+        """Each detection's true class or else the background, which detections count, and which objects are missed."""
+        background, kept = len(scene.classes), passing(scene.scores, self.score_threshold)
         missed, actual = ~scene.crowd, torch.full_like(scene.found.label, background)
         unmatched, counted = kept.clone(), kept.clone()
         for view in (scene, scene.pooled()):  # first within each class, and then what is left across the classes
@@ -163,7 +187,11 @@ class DetectionConfusionMatrix(StoredBoxMetric):
             rows, truth = self._match(view, view.turns[unmatched[view.turns]], gone)
             unmatched[rows], missed[truth] = False, False
             actual[rows], counted[rows] = scene.true.label[truth], ~scene.crowd[truth]
-        size = background + 1
+        return actual, counted, missed
+
+    def _matrix(self, scene: Scene, device: torch.device) -> Tensor:
+        background = _holdable(len(scene.classes))
+        (actual, counted, missed), size = self._paired(scene), background + 1
         cells = torch.cat([(actual * size + scene.found.label)[counted], scene.true.label[missed] * size + background])
         matrix = cells.bincount(minlength=size**2).view(size, size).to(device)
         if self.normalize in (None, "none"):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from torchmetrics_lite.detection.diagnosis.mistakes import NEAR_ZERO, Source, li
 from torchmetrics_lite.detection.diagnosis.truth import gaps_in_truth
 from torchmetrics_lite.detection.evaluation.federation import FREQUENCIES
 from torchmetrics_lite.detection.evaluation.protocols import AREAS, NO_LIMIT, Evaluation, Rules, areas_for
+from torchmetrics_lite.detection.evaluation.resampling import Resampling
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
 from torchmetrics_lite.detection.evaluation.summary import Line, lvis_lines, standard_lines
 from torchmetrics_lite.detection.federated import federated
@@ -136,18 +137,10 @@ class MeanAveragePrecision(Diagnosis):
         averaged = scene.pooled() if self.average == "micro" else scene
         rules = self._rules(scene)
         evaluation = Evaluation(averaged, rules)
-        keypoints, sizes = self.iou_type == ("keypoints",), list(self._areas())
+        sizes = list(self._areas())
         precision = _padded(evaluation.average_precision(), len(sizes))
         recalls = [_padded(evaluation.recall(limit), len(sizes)) for limit in limits]
-        result: dict[str, Any] = {}
-        for line in self._lines():
-            values = recalls[limits.index(line.limit)] if line.recall else precision
-            if line.classes in FREQUENCIES:
-                values = values[:, _frequencies(evaluation) == [*FREQUENCIES].index(line.classes)]
-            at_thresholds = values if line.iou is None else values[self._at(line.iou)]
-            result[_key(line)] = at_thresholds[..., sizes.index(line.area)].nanmean()
-        if keypoints and self.area_ranges is None:
-            result |= {key: precision.new_full((), math.nan) for key in ("map_small", "mar_small")}
+        result: dict[str, Any] = self._averages(evaluation, precision, recalls)
         gaps = totals.once(_kept_gaps, id(self))
         gaps.update(_gaps_of(evaluation, scene))
         a_step = totals.follows is not None and len(scene.images) < _LARGE_BATCH
@@ -164,15 +157,60 @@ class MeanAveragePrecision(Diagnosis):
         recall_key = f"mar_{limits[-1]}_per_class"
         if self.class_metrics:
             evaluation = Evaluation(scene, rules) if self.average == "micro" else evaluation
-            precision = evaluation.average_precision()[..., 0] if self.average == "micro" else precision[..., 0]
-            # As in torchmetrics, the figure of a single class has no dimension.
-            result["map_per_class"] = precision.mean(0).squeeze()
-            result["map_50_per_class"] = precision[self._at(0.5)].mean(0).squeeze()
-            result[recall_key] = evaluation.recall(limits[-1])[..., 0].mean(0).squeeze()
+            precision = evaluation.average_precision() if self.average == "micro" else precision
+            by_class = self._by_class(precision, evaluation.recall(limits[-1]))
+            result |= {key: value.squeeze() for key, value in by_class.items()}  # as torchmetrics has a single class
         else:
             result.update({key: precision.new_full((), math.nan) for key in ("map_per_class", recall_key)})
 
         return map_tensors(lambda values: send(values.nan_to_num(-1), totals.device), result) | ious
+
+    def _averages(self, evaluation: Evaluation, precision: Tensor, recalls: list[Tensor]) -> dict[str, Tensor]:
+        """The figures [...], from the precision and each limit's recall [thresholds, classes, ranges, ...]."""
+        result, limits, sizes = {}, self.max_detection_thresholds, list(self._areas())
+        for line in self._lines():
+            values = (recalls[limits.index(line.limit)] if line.recall else precision)[:, :, sizes.index(line.area)]
+            if line.classes in FREQUENCIES:
+                values = values[:, _frequencies(evaluation) == [*FREQUENCIES].index(line.classes)]
+            result[_key(line)] = (values if line.iou is None else values[self._at(line.iou)]).nanmean((0, 1))
+        if self.iou_type == ("keypoints",) and self.area_ranges is None:
+            result |= {key: torch.full_like(result["map"], math.nan) for key in ("map_small", "mar_small")}
+        return result
+
+    def _by_class(self, precision: Tensor, recall: Tensor) -> dict[str, Tensor]:
+        """The figures [classes, ...], from arrays as in `_averages`."""
+        return {
+            "map_per_class": precision[:, :, 0].mean(0),
+            "map_50_per_class": precision[self._at(0.5), :, 0].mean(0),
+            f"mar_{self.max_detection_thresholds[-1]}_per_class": recall[:, :, 0].mean(0),
+        }
+
+    def _reweighted(self, totals: Totals) -> Callable[[Tensor], dict[str, Tensor]]:
+        """What gives the figures [resamples, ...] for so many copies [resamples, images] of each image."""
+        limits, ranges = self.max_detection_thresholds, len(self._areas())
+        parts = []  # each is a prefix, a matching, and whether it pools the classes; the first to give a figure counts
+        for kind in totals.iou_types:
+            scene = scene_of(totals, kind)
+            rules, micro = self._rules(scene), self.average == "micro"
+            parts.append((self._prefix(kind), Resampling(Evaluation(scene.pooled() if micro else scene, rules)), micro))
+            if micro and self.class_metrics:
+                parts.append((self._prefix(kind), Resampling(Evaluation(scene, rules)), False))
+
+        def figures(copies: Tensor) -> dict[str, Tensor]:
+            result: dict[str, Tensor] = {}
+            for prefix, resampling, pooled in parts:
+                precision, *recalls = (_padded(values, ranges, 2) for values in resampling.figures(copies, limits))
+                own = self._averages(resampling.evaluation, precision, recalls)
+                if self.class_metrics and not pooled:
+                    own |= {key: value.T for key, value in self._by_class(precision, recalls[-1]).items()}
+                result = {prefix + key: value for key, value in own.items()} | result
+            return result
+
+        def of_resamples(weights: Tensor) -> dict[str, Tensor]:
+            pieces = [*map(figures, weights[:, scene.images].split(min(part[1].at_once for part in parts)))]
+            return {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]} | {"classes": scene.classes}
+
+        return of_resamples
 
     def summary(self, result: Mapping[str, Any] | None = None) -> str:
         """The lines that pycocotools or lvis prints, or for VOC the mAP, of `compute()` or of a `result` at hand."""
@@ -212,7 +250,8 @@ class MeanAveragePrecision(Diagnosis):
         curves, areas = Evaluation(scene, replace(rules, rec_thresholds=recalls)), Evaluation(scene, rules)
         names = ["all classes"] * len(scene.classes) if self.average == "micro" else class_names(scene.classes, labels)
         precision, area = curves.precision(rules.limit)[0][0, :, :, 0].T, areas.average_precision()[0, :, 0]
-        return plot_precision_recall(recalls, precision, area, names, f"Precision and recall at IoU {iou:g}", ax)
+        title = f"Precision and recall at IoU {iou:g}"
+        return plot_precision_recall(recalls, precision, area, names, areas.positives[0].tolist(), title, ax)
 
     def _gaps(self, totals: Totals, value: Any) -> Gaps:
         return totals.once(_kept_gaps, id(self))
@@ -306,7 +345,7 @@ def _padded(values: Tensor, areas: int, dim: int = -1) -> Tensor:
     """VOC, and boxes of unknown size, have no area ranges but the first; the others are undefined."""
     shape = list(values.shape)
     shape[dim] = areas - shape[dim]
-    return torch.cat([values, values.new_full(shape, math.nan)], dim)
+    return torch.cat([values, values.new_full(shape, math.nan)], dim) if shape[dim] else values
 
 
 def _means(result: Any) -> Any:

@@ -197,11 +197,29 @@ class StoredBoxMetric(BoxMetric):
 def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
     """The good objects of each image once, in float64: on the state's device or, if that has none, on the CPU."""
     statistic: StoredBoxes = totals.statistic
+    columns, images = counted_columns(totals)
+    classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
+    found = Objects(*statistic._geometry(columns, "", iou_type), labels, columns["preds"])
+    true = Objects(*statistic._geometry(columns, "true_", iou_type), true_labels, columns["target"])
+    found, true = _with_sizes(found, columns, "found_area"), _with_sizes(true, columns, "area")
+    none = torch.zeros_like(true_labels, dtype=torch.bool)
+    flags = columns.get("iscrowd", none).bool(), columns.get("difficult", none).bool()
+    return statistic._with_overlap(Scene(found, columns["scores"], true, *flags, classes, images), columns, iou_type)
+
+
+def counted_columns(totals: Totals, numbered: bool = False) -> tuple[Columns, Tensor]:
+    """The stored columns of the objects in `scene_of`, with each one's image under its side's name; and its `images`.
+
+    If they are `numbered`, "numbers" and "true_numbers" have each object's place in its image as that was given.
+    """
+    statistic: StoredBoxes = totals.statistic
     columns = _stored(totals, totals.device if wide(totals.device) == torch.float64 else torch.device("cpu"))
     table = table_of(columns)
     if not statistic.scored:
         columns["scores"] = columns["boxes"].new_zeros(len(columns["boxes"]), dtype=torch.float64)
     derived = statistic._derived(columns)
+    for side, name in (("preds", "numbers"), ("target", "true_numbers")) if numbered else ():
+        derived[side][name] = spread(torch.zeros_like(table[side]), table[side].contiguous())[1]
     for name in ("found_area", "area"):
         if name in columns and len(totals[name]) < len(columns[name]):
             derived[OPTIONAL[name].side][f"has_{name}"] = _given(table, name)
@@ -220,14 +238,7 @@ def scene_of(totals: Totals, iou_type: str = "bbox") -> Scene:
                 owner, rows = owner[~bad[rows]], rows[~bad[rows]]
         columns[side] = owner
         columns.update({name: columns[name].index_select(0, rows) for name in names})
-
-    classes, labels, true_labels = number_classes(columns["labels"], columns["true_labels"])
-    found = Objects(*statistic._geometry(columns, "", iou_type), labels, columns["preds"])
-    true = Objects(*statistic._geometry(columns, "true_", iou_type), true_labels, columns["target"])
-    found, true = _with_sizes(found, columns, "found_area"), _with_sizes(true, columns, "area")
-    none = torch.zeros_like(true_labels, dtype=torch.bool)
-    flags = columns.get("iscrowd", none).bool(), columns.get("difficult", none).bool()
-    return statistic._with_overlap(Scene(found, columns["scores"], true, *flags, classes, images), columns, iou_type)
+    return columns, images
 
 
 def _with_sizes(objects: Objects, columns: Columns, name: str) -> Objects:

@@ -49,3 +49,9 @@ def add_legend(ax: Any, entries: Sequence[tuple[Any, str]], **where: Any) -> Non
     legend = ax.legend([artist for artist, _ in entries], ["name"] * len(entries), fontsize=9, **where)
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
         text.set_text(name)
+
+
+def add_note(ax: Any, text: str) -> None:
+    """Small print below the label of the x axis."""
+    where = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "ha": "center", "va": "top"}
+    ax.annotate(text, (0.5, 0), (0, -7), fontsize=9, color="0.35", gid="note", **where)

@@ -11,6 +11,7 @@ from torchmetrics_lite.kernels.boxes.candidates import Pairs, Side
 from torchmetrics_lite.kernels.boxes.order import best_first
 
 KINDS = ("class", "location", "both", "duplicate", "background", "missed")
+IOU, BACKGROUND = 0.5, 0.1  # the IoU of a match, and that below which a detection lies on the background
 
 
 class ErrorBreakdown:
@@ -42,7 +43,7 @@ class ErrorBreakdown:
         self.aim = torch.where(self.of_kind["location"], own_truth, torch.where(self.of_kind["class"], other_truth, -1))
 
         # Of those that aim at an object not yet found, mending makes the best right. It drops all others.
-        unfound = outcomes.to_find.index_fill(0, outcomes.partner[outcomes.right], False)
+        unfound = outcomes.unfound()
         self.leads = self._best_for_each_object(self.aim >= 0)
         self.leads[self.leads.clone()] = unfound[self.aim[self.leads]]
         self.of_kind["missed"] = unfound.index_fill(0, self.aim[self.leads], False)

@@ -9,15 +9,14 @@ from torch import Tensor
 
 from torchmetrics_lite.core.results import as_chosen
 from torchmetrics_lite.core.totals import Totals
-from torchmetrics_lite.detection.diagnosis.errors import KINDS, ErrorBreakdown
+from torchmetrics_lite.detection.diagnosis.errors import BACKGROUND, IOU, KINDS, ErrorBreakdown
+from torchmetrics_lite.detection.diagnosis.matches import table_of_matches
 from torchmetrics_lite.detection.evaluation.outcomes import Outcomes, outcomes_of, passing
 from torchmetrics_lite.detection.evaluation.protocols import Rules
 from torchmetrics_lite.detection.evaluation.scene import Labels, Scene, class_names
-from torchmetrics_lite.detection.statistic import StoredBoxMetric, image_ids, scene_of
+from torchmetrics_lite.detection.statistic import StoredBoxMetric, counted_columns, image_ids, scene_of
 from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
-
-_IOU, _BACKGROUND = 0.5, 0.1  # the IoU of a match, and that below which a detection lies on the background
 
 
 class Diagnosis(StoredBoxMetric):
@@ -31,9 +30,31 @@ class Diagnosis(StoredBoxMetric):
         The kinds are "class", "location", "both", "duplicate", "background" and "missed". With no true object the gains
         are NaN. Of boxes and masks, `iou_type` picks one, by default the masks. `sync` is as in `compute`.
         """
-        errors = ErrorBreakdown(self._outcomes(self.checked_statistic(sync), iou_type), _BACKGROUND)
+        errors = ErrorBreakdown(self._outcomes(self.checked_statistic(sync), iou_type), BACKGROUND)
         result = {kind: torch.tensor(gain, dtype=torch.float64, device="cpu") for kind, gain in errors.gains().items()}
         return self._on_device(result | {f"{kind}_count": count for kind, count in errors.counts().items()})
+
+    def matches(
+        self, *, score_threshold: float | None = None, iou_type: str | None = None, sync: bool | None = None
+    ) -> dict[str, list[Any]]:
+        """A table, as a list for each column: for each image in turn, its detections and then the objects not found.
+
+        "image" is the place in order of arrival. "image_id", "class", "box" and "score" are as they were given. The
+        "outcome" is "hit", "false_alarm", "miss" or "ignored". "error" is the kind under which `errors` counts the row,
+        so a miss has none if a false alarm of the kind "class" or "location" stands for it. "detection" and "object"
+        are places in the image's `preds` and `target`; a detection's object is the one that it finds, or that it
+        would find if its class or location were right. What does not apply is None.
+
+        Detections below `score_threshold` are left out. `iou_type` and `sync` are as in `errors`.
+        """
+        least = (
+            -math.inf if score_threshold is None else number("score_threshold", score_threshold, -math.inf, math.inf)
+        )
+        totals = self.checked_statistic(sync)
+        scene = self._scene(totals, iou_type)
+        shown = passing(scene.scores, least).nonzero()[:, 0]
+        errors = ErrorBreakdown(outcomes_of(scene.keeping(shown), self._rules(scene), IOU), BACKGROUND)
+        return table_of_matches(errors, counted_columns(totals, numbered=True)[0], shown, image_ids(totals))
 
     def confusions(
         self, count: int = 10, *, iou_type: str | None = None, sync: bool | None = None
@@ -44,7 +65,7 @@ class Diagnosis(StoredBoxMetric):
         """
         count = integer("count", count, 0)
         outcomes = self._outcomes(self.checked_statistic(sync), iou_type, averaged=False)
-        labels, counts = ErrorBreakdown(outcomes, _BACKGROUND).confusions()
+        labels, counts = ErrorBreakdown(outcomes, BACKGROUND).confusions()
         top = counts.argsort(descending=True, stable=True)[:count]
         table = torch.cat([outcomes.scene.classes[labels[top]], counts[top, None]], 1)
         return [dict(zip(("true", "detected", "count"), row, strict=True)) for row in table.tolist()]
@@ -121,7 +142,7 @@ class Diagnosis(StoredBoxMetric):
         outcomes = self._outcomes(self.checked_statistic(), iou_type, averaged=False)
         named = zip(class_names(outcomes.scene.classes, labels), outcomes.cuts_by_class(), strict=True)
         shown = [
-            (name, cuts.thresholds, cuts.f1)
+            (name, total, cuts.thresholds, cuts.f1)
             for (name, cuts), total in zip(named, outcomes.positives().tolist(), strict=True)
             if total
         ]
@@ -139,7 +160,7 @@ class Diagnosis(StoredBoxMetric):
 
     def _outcomes(self, totals: Totals, iou_type: str | None, averaged: bool = True) -> Outcomes:
         scene = self._scene(totals, iou_type, averaged)
-        return outcomes_of(scene, self._rules(scene), _IOU)
+        return outcomes_of(scene, self._rules(scene), IOU)
 
     def _on_device(self, result: dict[str, Tensor]) -> dict[str, Tensor]:
         """Floats take the chosen type of results, but for thresholds, which must still select the same scores."""

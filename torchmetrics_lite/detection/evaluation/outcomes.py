@@ -46,10 +46,16 @@ class Outcomes:
     rules: Rules
     partner: Tensor  # the true object that each detection matches, or -1
     to_find: Tensor  # which true objects count
+    rows: Tensor  # where its detections are in the scene that was given
+    true_rows: Tensor  # and where its true objects are
 
     @property
     def right(self) -> Tensor:
         return self.partner >= 0
+
+    def unfound(self) -> Tensor:
+        """Which true objects count, and are matched by no detection."""
+        return self.to_find.index_fill(0, self.partner[self.right], False)
 
     def cuts(self) -> Cuts:
         """The cuts of all classes pooled."""
@@ -77,7 +83,10 @@ def outcomes_of(scene: Scene, rules: Rules, iou_threshold: float) -> Outcomes:
     if evaluation.excused is not None:
         counted &= (partner >= 0) | ~evaluation.excused
     rows = counted.nonzero()[:, 0]
-    return Outcomes(evaluation.scene.keeping(rows), rules, partner[rows], evaluation.to_find)
+    seen = scene.true.size > 0 if scene.federation else torch.ones_like(scene.crowd)  # as `Evaluation` keeps them
+    return Outcomes(
+        evaluation.scene.keeping(rows), rules, partner[rows], evaluation.to_find, rows, seen.nonzero()[:, 0]
+    )
 
 
 def passing(scores: Tensor, threshold: float) -> Tensor:

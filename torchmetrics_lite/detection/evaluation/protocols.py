@@ -75,9 +75,10 @@ class Evaluation:
         never_counted = neutral if scene.unlabelled is None else neutral | scene.unlabelled
         never_counted = never_counted | scene.difficult if federation else never_counted
         ignored = ~within(scene.true.size, None, ranges) | never_counted
-        self.to_find = ~ignored[0]  # the true objects that count in the first range
+        self.counting = ~ignored  # the true objects that count in each range
+        self.to_find = self.counting[0]
         labels = scene.true.label.expand_as(ignored)
-        self.positives = labels.new_zeros(len(ranges), classes).scatter_add_(1, labels, (~ignored).long())
+        self.positives = labels.new_zeros(len(ranges), classes).scatter_add_(1, labels, self.counting.long())
 
         groups, order = scene.sides[0].group, scene.turns
         # Of each detection, among those that share a limit.
@@ -106,19 +107,19 @@ class Evaluation:
         """The area under each curve, [thresholds, classes, ranges]."""
         if self.rules.protocol != "voc":
             means = [sampled.mean(-1) for sampled in self._sample(self.curves, self.curves.precision)]
-            return self._layout(torch.cat(means, 1))
+            return self.layout(torch.cat(means, 1))
         _, lengths, _, precision = self.curves
         if not len(precision):
-            return self._layout(torch.zeros_like(lengths, dtype=torch.float64))
+            return self.layout(torch.zeros_like(lengths, dtype=torch.float64))
         area = torch.segment_reduce(precision, "sum", lengths=lengths.flatten(), initial=0).view_as(lengths)
-        return self._layout(area / self.positives[:, None])
+        return self.layout(area / self.positives[:, None])
 
     def recall(self, limit: int) -> Tensor:
         """The recall [thresholds, classes, ranges], with at most `limit` detections of a class in an image."""
         starts, found, pairs, _ = self.curves
         if limit < min(self.rules.limit, self.deepest):
             found = hits_among(self.rank.index_select(0, self.rows) < limit, pairs, starts, found)
-        return self._layout(found.double() / self.positives[:, None])
+        return self.layout(found.double() / self.positives[:, None])
 
     def greatest_recall(self) -> Tensor:
         """The recall [classes] of a detector that finds as many objects in each image as the limit allows."""
@@ -138,7 +139,7 @@ class Evaluation:
         tops = scene.scores.new_zeros(len(filled)).masked_scatter_(filled, scene.scores[firsts])
         scores = torch.where(scores.new_tensor(self.rules.rec_thresholds) == 0, tops[:, None], scores)
         precision = torch.cat([*self._sample(curves, curves.precision)], 1)
-        return self._layout(precision).movedim(-1, 1), self._layout(scores).movedim(-1, 1)
+        return self.layout(precision).movedim(-1, 1), self.layout(scores).movedim(-1, 1)
 
     def ious(self) -> dict[tuple[int, int], Tensor]:
         """The IoU [detections, best first; true boxes] of each (place of the image, class id); empty without pairs."""
@@ -173,7 +174,7 @@ class Evaluation:
         for starts, lengths in zip(curves.starts.split(step, 1), curves.lengths.split(step, 1), strict=True):
             yield at_recalls(values, starts, lengths, self.positives, recalls)
 
-    def _layout(self, values: Tensor) -> Tensor:
+    def layout(self, values: Tensor) -> Tensor:
         """[ranges, rising thresholds, classes, ...] as [thresholds as given, classes, ranges, ...]."""
         undefined = (self.positives == 0).view(
             len(self.positives), 1, self.positives.shape[1], *[1] * (values.ndim - 3)
