@@ -3,6 +3,7 @@
 from torchmetrics_lite import (
     aggregation,
     classification,
+    comparison,
     detection,
     distributed,
     functional,
@@ -25,6 +26,7 @@ from torchmetrics_lite.aggregation import (
 from torchmetrics_lite.classification import by_task as _by_task
 from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
+from torchmetrics_lite.comparison import Compare
 from torchmetrics_lite.compat import paths as _paths
 from torchmetrics_lite.compat.pickled import lookup as _lookup
 from torchmetrics_lite.core.accumulator import Accumulator as _Accumulator
@@ -59,6 +61,7 @@ __all__ = [
     "BootStrapper",
     "CatMetric",
     "ClasswiseWrapper",
+    "Compare",
     "Fault",
     "Max",
     "MaxMetric",
@@ -80,6 +83,7 @@ __all__ = [
     "SumMetric",
     "aggregation",
     "classification",
+    "comparison",
     "detection",
     "distributed",
     "flatten",

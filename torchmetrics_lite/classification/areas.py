@@ -1,6 +1,7 @@
 """The areas under the curves."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torchmetrics_lite.classification.curves import CurveMetric
 from torchmetrics_lite.classification.outcomes import class_mean
 from torchmetrics_lite.classification.ranked import is_exact
 from torchmetrics_lite.classification.ranking import Ranking
+from torchmetrics_lite.classification.reweighted import ReweightedRanking, orders_of
 from torchmetrics_lite.classification.stores import Thresholds
 from torchmetrics_lite.classification.task import AVERAGES, Average, Task, TaskOptions
 from torchmetrics_lite.core.notices import warn
@@ -50,6 +52,29 @@ class _Area(CurveMetric):
         values = self._each(totals, formula)
         return values.nanmean() if self.average == "macro" else values
 
+    def _area(self, ranking: Ranking) -> Tensor:
+        raise NotImplementedError
+
+    def formula(self, statistic: Totals) -> Tensor:
+        return self._averaged(statistic, self._area)
+
+    def _reweighted(self, totals: Totals) -> Any:
+        """The value as a function of weights `[resamples, stored rows]`: see comparison/scoring.py."""
+        if not is_exact(totals):
+            return NotImplemented
+        orders = orders_of(totals, self._single())
+
+        def values(weights: Tensor) -> Tensor:
+            rankings = (ReweightedRanking(order, weights.T) for order in orders)
+            areas, positives = torch.stack([torch.stack([self._area(r), r.positives]) for r in rankings], -1)
+            if self._single():
+                return areas[:, 0]
+            if self.average == "weighted":
+                return class_mean(areas, positives)
+            return areas.nanmean(-1) if self.average == "macro" else areas
+
+        return values
+
 
 class AveragePrecision(_Area):
     """The step-wise area under the precision-recall curve; NaN with no positives. Its macro mean is mAP."""
@@ -69,8 +94,8 @@ class AveragePrecision(_Area):
             task, thresholds, num_classes, num_labels, ignore_index, validate_args, average=average, **kwargs
         )
 
-    def formula(self, statistic: Totals) -> Tensor:
-        return self._averaged(statistic, Ranking.average_precision)
+    def _area(self, ranking: Ranking) -> Tensor:
+        return ranking.average_precision()
 
 
 class AUROC(_Area):
@@ -104,8 +129,8 @@ class AUROC(_Area):
         )
         self.max_fpr = None if max_fpr is None else number("max_fpr", max_fpr, 0, 1, above=True)
 
-    def formula(self, statistic: Totals) -> Tensor:
-        return self._averaged(statistic, lambda ranking: ranking.auroc(self.max_fpr))
+    def _area(self, ranking: Ranking) -> Tensor:
+        return ranking.auroc(self.max_fpr)
 
     def cautions(self, statistic: Totals) -> dict[str, str]:
         if is_exact(statistic):

@@ -2,43 +2,76 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
+from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat import trees
+from torchmetrics_lite.compat.attributes import is_their_collection
 from torchmetrics_lite.compat.own_methods import handler_of, source_of
 from torchmetrics_lite.core import sharing
+from torchmetrics_lite.core.accumulator import Accumulator, Keywords
 from torchmetrics_lite.core.batch import batch_of
-from torchmetrics_lite.core.columns import Arguments
+from torchmetrics_lite.core.fields import Field, Sum
+from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import Tally
-from torchmetrics_lite.core.totals import known
+from torchmetrics_lite.core.totals import CPU, Totals, known
 from torchmetrics_lite.distributed.groups import rank_and_size
-from torchmetrics_lite.metric import MetricOptions
-from torchmetrics_lite.tensors.devices import send, widen
+from torchmetrics_lite.metric import Metric, MetricOptions
+from torchmetrics_lite.signatures.bases import declared
+from torchmetrics_lite.tensors.devices import on_host, send, widen
 from torchmetrics_lite.tensors.inputs import integer, number, one_of
+from torchmetrics_lite.tensors.parts import Parts
 from torchmetrics_lite.wrappers.abstract import Dealer, checked, is_plain
+from torchmetrics_lite.wrappers.keys import keys_of
+from torchmetrics_lite.wrappers.resampling import checked_seed, counts_of, keywords_for, members_of, size_of, taken
 from torchmetrics_lite.wrappers.values import comparable, stacked
+
+_DRAWN_AT_ONCE = 16  # resamples
+_SAMPLES_OF_A_RANK = 2**44
+
+
+class SampleCount(Statistic):
+    def fields(self) -> dict[str, Field]:
+        return {"samples": Sum()}
+
+    def measure(self, size: int) -> Parts:
+        return {"samples": torch.tensor(size, device="cpu")}
+
+
+class SamplesDrawn(Metric):
+    """How many samples have been drawn with a seed. It is state, so that a run which resumes goes on with new draws."""
+
+    def __init__(self) -> None:
+        super().__init__(SampleCount())
+
+    def formula(self, statistic: Totals) -> Tensor:
+        return statistic["samples"]
+
+    def _device_for(self, device: torch.device) -> torch.device:
+        return CPU  # where it can be read with no wait
 
 
 class BootStrapper(Dealer):
     """A metric's "mean" and "std" over resamples of each batch. Inputs are the metric's own, `[N, ...]`.
 
     How often a sample is drawn becomes its `sample_weight` where the metric takes one, so the inputs are not copied.
-    The draws come from torch's generator on the CPU, and differ between ranks that have one seed. A resample whose
-    value is undefined is left out of the summary.
+    The draws differ between ranks. A resample whose value is undefined is left out of the summary.
 
     Args:
-        base_metric: the metric to copy.
+        base_metric: the metric or the collection to copy.
         num_bootstraps: the number of resamples.
         mean, std: whether the result has these keys.
         quantile: one or several to add under "quantile", each from 0 to 1.
         raw: whether to add every resample's value under "raw", `[num_bootstraps, ...]`.
         sampling_strategy: "poisson" draws each sample's count on its own; "multinomial" draws N from each batch.
+        seed: gives the Poisson draws of `Compare`, which do not depend on the batches. By default the draws of samples
+            come from torch's generator on the CPU, and those of clusters have the seed 0.
 
     >>> from torchmetrics_lite import Accuracy
     >>> accuracy = BootStrapper(Accuracy("binary"), 200, quantile=[0.025, 0.975])
@@ -49,6 +82,7 @@ class BootStrapper(Dealer):
     """
 
     _ranks_draw_alike = False  # as they must where all get the same data
+    seed: int | None = None
 
     def __init__(
         self,
@@ -59,10 +93,14 @@ class BootStrapper(Dealer):
         quantile: float | Sequence[float] | Tensor | None = None,
         raw: bool = False,
         sampling_strategy: Literal["poisson", "multinomial"] = "poisson",
+        *,
+        seed: int | None = None,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         super().__init__(**kwargs)
-        held = trees.metrics_in(checked(self, "base_metric", base_metric)).values()
+        if is_their_collection(checked(self, "base_metric", base_metric, collections=True)):
+            base_metric = MetricCollection(base_metric)
+        held = trees.metrics_in(base_metric).values()
         if any("indexes" in (handler_of(metric)._update_keywords() or ()) for metric in held):
             raise ValueError(
                 "BootStrapper draws rows, but the samples of a metric with `indexes` are its queries. Work out each "
@@ -74,48 +112,102 @@ class BootStrapper(Dealer):
             number("quantile", value, 0, 1)
         self.sampling_strategy = one_of("sampling_strategy", sampling_strategy, ("poisson", "multinomial"))
         self.metrics = nn.ModuleList(copy.deepcopy(base_metric) for _ in range(self.num_bootstraps))
+        if seed is not None:
+            self.seed, self.drawn = checked_seed(seed), SamplesDrawn()
+
+    @partial(declared, general=Accumulator)
+    def update(self, *args: Any, cluster: Any = None, **kwargs: Any) -> None:
+        """Add a batch. Samples with one `cluster`, an integer or text, are drawn together, in any batch on any rank."""
+
+    def reset(self) -> None:
+        """Forget all data."""
+        super().reset()
+        if self.seed is not None:
+            self.drawn.reset()
+
+    def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
+        """Draw each mean of the current result, or of `val`, with the outer quantiles or else its standard deviation.
+
+        A list of results is drawn over time. It returns the figure and the axes.
+        """
+        from torchmetrics_lite.plots.intervals import plot_spread
+        from torchmetrics_lite.plots.values import name_of
+
+        val = self.compute() if val is None else val
+        levels = [] if self.quantile is None else torch.as_tensor(self.quantile).flatten().tolist()
+        if not (isinstance(val, Mapping) and (len(levels) > 1 or {"mean", "std"} <= val.keys())):
+            return super().plot(val, ax)
+        return plot_spread(val, levels, name_of(self), ax)
 
     def _wrapped_metrics(self) -> Sequence[Any]:
-        return [*self.metrics]
+        return [member for resample in self.metrics for member in members_of(resample).values()]
+
+    def _update_keywords(self) -> Keywords:
+        each = [handler_of(member)._update_keywords() for member in members_of(self.metrics[0]).values()]
+        return None if None in each or self._own_update else [*(name for own in each for name in own or ()), "cluster"]
 
     def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-        """A resample may lack the scores which show that all are logits, so each is told what the whole batch shows."""
-        first = source_of(self.metrics[0])
-        if is_plain(self.metrics[0]) and "logits" in first._statistic.layout:
-            logits = Tally.blank(first._statistic, first.device).take(first, args, kwargs, True).totals["logits"]
-            for metric in self.metrics if known(logits) is not False else ():
-                step.include(sharing.own([source_of(metric)]), batch_of({"logits": logits}, 0))
-        return super()._take_each(step, args, kwargs)
+        kwargs, cluster = {name: value for name, value in kwargs.items() if name != "cluster"}, kwargs.get("cluster")
+        size, members, values = size_of(self, [*args, kwargs]), self._wrapped_metrics(), []
+        firsts = members[: len(members) // len(self.metrics)]
+        keywords = [keywords_for(first, firsts, kwargs) for first in firsts]
+        by_weights = [_weights_can_repeat(first, len(args), own) for first, own in zip(firsts, keywords, strict=True)]
+        for place, own in enumerate(keywords):
+            _share_logits(step, members[place :: len(firsts)], args, own)
+        for resample, (counts, drawn) in enumerate(self._draws(step, size, cluster)):
+            if on_host(counts) and not counts.any():
+                continue
+            if drawn is None and not all(by_weights):
+                drawn = torch.repeat_interleave(counts)
+            for member, own, weighted in zip(members[resample * len(firsts) :], keywords, by_weights, strict=False):
+                if weighted:
+                    batch = args, {**own, "sample_weight": counts}
+                else:
+                    batch = [taken(value, drawn) for value in args], taken(own, drawn)
+                values.append(handler_of(member)._take_into(step, *batch))
+        return values
 
-    def _deal(self, *args: Any, **kwargs: Any) -> Iterator[Arguments | None]:
-        size = _size_of([*args, *kwargs.values()])
-        if size is None:
-            raise ValueError("BootStrapper: no input has a first dimension of samples to draw from.")
-        by_weights = _weights_can_repeat(self.metrics[0], len(args), kwargs)
-        ones, generator = torch.ones(size, dtype=torch.float32, device="cpu"), self._generator()
+    def _draws(self, step: Step, size: int, cluster: Any) -> Iterator[tuple[Tensor, Any]]:
+        """For each resample, how often each sample is drawn, and perhaps the samples in the order of the draws."""
+        rank, ranks = (0, 1) if self._ranks_draw_alike else rank_and_size()
+        poisson, keys, generator = self.sampling_strategy == "poisson" or not size, None, None
+        if cluster is not None:
+            if not poisson:
+                raise ValueError('BootStrapper: a `cluster` may span batches, so it needs sampling_strategy="poisson".')
+            keys = keys_of(cluster, "cluster", size).codes
+        elif self.seed is not None:
+            first = int(self.drawn._tally.totals()["samples"]) + rank * _SAMPLES_OF_A_RANK
+            self.drawn._take_into(step, [size], {})
+            keys = torch.arange(first, first + size, device="cpu")
+            generator = torch.Generator("cpu").manual_seed(hash((self.seed, first)))
+        elif ranks > 1:  # ranks that drew the same counts would give a spread as if their samples went together
+            generator = torch.Generator("cpu").manual_seed(int(torch.randint(2**31, (), device="cpu")) + rank)
+        if poisson and keys is not None:
+            for start in range(0, len(self.metrics), _DRAWN_AT_ONCE):
+                block = counts_of(keys, self.seed or 0, start, min(start + _DRAWN_AT_ONCE, len(self.metrics)))
+                yield from ((counts, None) for counts in block.T.long().contiguous())
+            return
+        ones = torch.ones(size, dtype=torch.float32, device="cpu")
         for _ in self.metrics:
-            if self.sampling_strategy == "poisson" or not size:
-                counts = torch.poisson(ones, generator).long()
-                drawn = None if by_weights else torch.repeat_interleave(counts)
+            if poisson:
+                yield torch.poisson(ones, generator).long(), None
             else:
                 drawn = torch.multinomial(ones, size, replacement=True, generator=generator)
-                counts = drawn.bincount(minlength=size)
-            if not counts.any():
-                yield None
-            elif by_weights:
-                yield args, {**kwargs, "sample_weight": counts}
-            else:
-                yield [_taken(value, drawn, size) for value in args], _taken(kwargs, drawn, size)
-
-    def _generator(self) -> torch.Generator | None:
-        """Ranks that drew the same counts would give a spread as if their samples went together."""
-        rank, size = rank_and_size()
-        if size == 1 or self._ranks_draw_alike:
-            return None
-        return torch.Generator("cpu").manual_seed(int(torch.randint(2**31, (), device="cpu")) + rank)
+                yield drawn.bincount(minlength=size), drawn
 
     def _join(self, values: list[Any], step: Step | None) -> dict[str, Any]:
-        raw = stacked(comparable(self.metrics[0], values)) if values else torch.empty(0, dtype=torch.float64)
+        members = members_of(self.metrics[0])
+        each = {
+            name: self._summaries(member, values[place :: len(members)])
+            for place, (name, member) in enumerate(members.items())
+        }
+        if "" in each:
+            return each[""]
+        kinds = next(iter(each.values()))
+        return {kind: self.metrics[0]._result({name: own[kind] for name, own in each.items()}) for kind in kinds}
+
+    def _summaries(self, metric: Any, values: list[Any]) -> dict[str, Any]:
+        raw = stacked(comparable(metric, values)) if values else torch.empty(0, dtype=torch.float64)
         if not isinstance(raw, Tensor | dict):
             raise ValueError("BootStrapper needs a metric whose value has one shape for all resamples.")
         summaries = {
@@ -131,6 +223,15 @@ class BootStrapper(Dealer):
         return values.nanquantile(wanted, dim=0) if len(values) else torch.full_like(wanted, torch.nan)
 
 
+def _share_logits(step: Step, resamples: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """A resample may lack the scores which show that all are logits, so each is told what the whole batch shows."""
+    first = source_of(resamples[0])
+    if is_plain(resamples[0]) and "logits" in first._statistic.layout:
+        logits = Tally.blank(first._statistic, first.device).take(first, args, kwargs, True).totals["logits"]
+        for metric in resamples if known(logits) is not False else ():
+            step.include(sharing.own([source_of(metric)]), batch_of({"logits": logits}, 0))
+
+
 def _weights_can_repeat(metric: Any, positional: int, kwargs: Mapping[str, Any]) -> bool:
     """Whether a weight of n is n samples to it, and the user has given no weights."""
     source = source_of(metric)
@@ -140,36 +241,6 @@ def _weights_can_repeat(metric: Any, positional: int, kwargs: Mapping[str, Any])
         return False
     taken = source._update_keywords() or []
     return "sample_weight" in taken and not any("weight" in name for name in [*taken[:positional], *kwargs])
-
-
-def _has_samples(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-
-
-def _size_of(values: Sequence[Any]) -> int | None:
-    for value in values:
-        if isinstance(value, Mapping) and (size := _size_of([*value.values()])) is not None:
-            return size
-        if _has_samples(value):
-            return len(value)
-    return None
-
-
-def _taken(value: Any, drawn: Any, size: int) -> Any:
-    """The drawn samples of an input. What has no dimension of samples stays as it is."""
-    if isinstance(value, Mapping):
-        return {key: _taken(item, drawn, size) for key, item in value.items()}
-    if not _has_samples(value):
-        return value
-    if len(value) != size:
-        raise ValueError(f"BootStrapper: the inputs must have equally many samples, but have {size} and {len(value)}.")
-    if isinstance(value, Tensor):
-        return value.index_select(0, send(drawn, value.device))
-    if not isinstance(value, list | tuple):
-        return np.asanyarray(value)[drawn.numpy()]
-    # An image that is drawn twice must count twice, which under one id it would not.
-    items = [{k: v for k, v in item.items() if k != "image_id"} if isinstance(item, dict) else item for item in value]
-    return [items[place] for place in drawn.tolist()]
 
 
 def _deviation(values: Tensor) -> Tensor:

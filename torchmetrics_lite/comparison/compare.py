@@ -1,0 +1,217 @@
+"""Whether model B is better than model A, and where it is worse."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from torch import nn
+from typing_extensions import Unpack
+
+from torchmetrics_lite.collections import MetricCollection
+from torchmetrics_lite.comparison.analysis import NOT_A_SUMMARY, Settings, findings_of
+from torchmetrics_lite.comparison.batches import kept
+from torchmetrics_lite.comparison.packing import Packed, unpacked
+from torchmetrics_lite.comparison.result import Comparison
+from torchmetrics_lite.compat import trees
+from torchmetrics_lite.compat.own_methods import handler_of
+from torchmetrics_lite.core.accumulator import Accumulator, Keywords
+from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.totals import Totals
+from torchmetrics_lite.metric import Metric, MetricOptions
+from torchmetrics_lite.signatures.bases import declared
+from torchmetrics_lite.tensors.commit import locked
+from torchmetrics_lite.tensors.devices import on_host
+from torchmetrics_lite.tensors.inputs import integer, number
+from torchmetrics_lite.wrappers.abstract import Dealer, checked
+from torchmetrics_lite.wrappers.keys import check_count, keys_of
+from torchmetrics_lite.wrappers.resampling import checked_seed, size_of
+from torchmetrics_lite.wrappers.values import is_a
+
+
+class ComparedBatches(Metric):
+    """The state of a `Compare`. Its value is its totals."""
+
+    def __init__(self, **kwargs: Unpack[MetricOptions]) -> None:
+        super().__init__(Packed(), **kwargs)
+
+    def formula(self, statistic: Totals) -> Totals:
+        return statistic
+
+    def _named_error(self, error: Exception) -> Exception:
+        return ValueError(f"Compare: {error}")
+
+
+class Compare(Dealer):
+    """Two models on the same samples: both values, their difference, its interval and a p-value, overall and by slice.
+
+    It keeps the inputs, and `compute` scores both models on the same resamples of them.
+
+    Args:
+        metrics: a metric or a collection, of this library or of torchmetrics. It is copied, without its data.
+        resamples: how many to draw.
+        confidence: the level of the intervals, and of the verdicts.
+        seed: decides the draws. With one seed, the result does not depend on how the samples are batched.
+
+    >>> import torchmetrics_lite as tml
+    >>> versus = Compare(tml.Accuracy("binary"))
+    >>> versus.update([1, 0] * 50, [1, 1, 1, 0] * 25, [1] * 100)
+    >>> result = versus.compute()
+    >>> result.rows[0]["difference"], result.verdicts
+    (0.25, ['B is better'])
+    """
+
+    # Of the batches that this process has taken, so that `update` can refuse what `compute` would.
+    _clustered: bool | None = None
+    _groups: Mapping[str, frozenset[int]] = {}
+
+    def __init__(
+        self,
+        metrics: nn.Module | Sequence[nn.Module] | Mapping[str, nn.Module],
+        resamples: int = 2000,
+        confidence: float = 0.95,
+        seed: int = 0,
+        **kwargs: Unpack[MetricOptions],
+    ) -> None:
+        super().__init__(**kwargs)
+        self.resamples, self.seed = integer("resamples", resamples, 2), checked_seed(seed)
+        self.confidence = number("confidence", confidence, 0, 1, above=True)
+        if self.confidence == 1:
+            raise ValueError("`confidence` must be below 1.")
+        if not isinstance(metrics, list | tuple | dict):
+            checked(self, "metrics", metrics, collections=True)
+        metrics = copy.deepcopy(metrics)
+        self.metrics = metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)
+        self.metrics.reset()
+        for metric in trees.metrics_in(self.metrics).values():
+            _check(metric)
+            metric.sync_on_compute = self.sync_on_compute  # which says whether a fault may be raised in `update`
+        self.batches = ComparedBatches(**kwargs)
+
+    @partial(declared, general=Accumulator)
+    def update(
+        self,
+        preds_a: Any,
+        preds_b: Any,
+        target: Any = None,
+        *more: Any,
+        by: Mapping[str, Any] | None = None,
+        cluster: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """Add both models' predictions for a batch. Further arguments, such as `sample_weight`, are the metrics' own.
+
+        `by` has, under each name, a group for each sample. `cluster` has for each sample the unit that it is drawn
+        with, such as its patient. Both take integers or text.
+        """
+
+    @declared
+    def compute(self, *, sync: bool | None = None) -> Comparison:  # type: ignore[empty-body]
+        """The comparison on all data since the last reset, of all ranks unless `sync` is False."""
+
+    def plot(self, val: Comparison | None = None, ax: Any = None) -> tuple[Any, Any]:
+        """Draw the forest plot of the current result, or of `val`."""
+        return (self.compute() if val is None else val).plot(ax)
+
+    def _wrapped_metrics(self) -> Sequence[Any]:
+        return [self.batches]
+
+    def _update_keywords(self) -> Keywords:
+        return None
+
+    def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        batch = self._checked(*args, **kwargs)
+        if batch is None:
+            return [None]
+        step.writes.append(partial(vars(self).update, self._notes_after(batch)))
+        return [self.batches._take_into(step, [batch], {})]
+
+    def _checked(
+        self,
+        preds_a: Any,
+        preds_b: Any,
+        target: Any = None,
+        *more: Any,
+        by: Any = None,
+        cluster: Any = None,
+        **kwargs: Any,
+    ) -> dict[str, Any] | None:
+        """What to keep of a batch that the metrics take; None if it is empty."""
+        rest = [] if target is None and not more else [target, *more]
+        names = [handler_of(member)._update_keywords() or [] for member in self.metrics.values()]
+        if more and all(own[2 : 2 + len(more)] == names[0][2 : 2 + len(more)] for own in names):
+            if len(names[0]) >= 2 + len(more):  # by name, so that weights and queries are known as such
+                rest, kwargs = [target], dict(**dict(zip(names[0][2:], more, strict=False)), **kwargs)
+        size = size_of(self, [preds_a, preds_b, *rest, kwargs])
+        if not (by is None or (isinstance(by, Mapping) and all(isinstance(name, str) for name in by))):
+            raise ValueError(f'Compare: `by` must be a dict such as {{"source": groups}}, got {by!r:.60}.')
+        try:
+            groups = {name: keys_of(values, f"by[{name!r}]", size) for name, values in (by or {}).items()}
+            clusters = None if cluster is None else keys_of(cluster, "cluster", size).codes
+        except ValueError as error:
+            raise ValueError(f"Compare: {error}") from None
+        for name, preds in (("A", preds_a), ("B", preds_b)):
+            try:
+                self._try(preds, *rest, **kwargs)
+            except ValueError as error:
+                raise ValueError(f"Compare, for model {name}: {error}") from error.__cause__
+        if not size:
+            return None
+        return {**kept(self.metrics, [preds_a, preds_b], rest, kwargs, size), "by": groups, "cluster": clusters}
+
+    def _try(self, /, *args: Any, **kwargs: Any) -> None:
+        """Let the metrics make their checks, in a step that is never added."""
+
+        def trial() -> None:
+            step = Step(False)
+            try:
+                handler_of(self.metrics)._take_into(step, args, kwargs)
+            finally:
+                for undo in reversed(step.undo):
+                    undo()
+
+        locked([self._state_lock()], trial)
+
+    def _notes_after(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """The notes that hold once the batch is added. Groups on an accelerator are only counted by `compute`."""
+        clustered, seen = batch["cluster"] is not None, self.batches._tally.seen
+        if seen and self._clustered not in (None, clustered):
+            raise ValueError("Compare: `cluster` must be given for every batch or for none.")
+        groups = dict(self._groups) if seen else {}
+        for name, keys in batch["by"].items():
+            known = groups.get(name, frozenset())
+            if (
+                on_host(keys.codes)
+                and not self.batches._has_peers()
+                and not known.issuperset(new := keys.codes.tolist())
+            ):
+                groups[name] = known.union(new)
+                check_count(len(groups[name]), f"by[{name!r}]")
+        return {"_clustered": clustered, "_groups": groups}
+
+    def _join(self, values: list[Any], step: Step | None) -> Comparison:
+        settings, metrics = Settings(self.resamples, self.confidence, self.seed), self.metrics
+        if step is None:
+            return Comparison(findings_of(metrics, unpacked(values[0]), settings), *settings[:2])
+        earlier, batch = self.batches._tally.copy(), values[0]
+        return Comparison(
+            lambda: findings_of(metrics, unpacked(batch) if batch else [], settings, unpacked(earlier.totals())),
+            *settings[:2],
+        )
+
+    def _load_other_keys(self, *args: Any, **kwargs: Any) -> None:
+        super()._load_other_keys(*args, **kwargs)
+        vars(self).update(_clustered=None, _groups={})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_groups"}
+
+
+def _check(metric: Any) -> None:
+    """Refuse now, rather than after all the data, a metric that is known to have no value in a resample."""
+    name = type(metric).__name__
+    if is_a(metric, "Running"):
+        raise ValueError(f"Compare: the value of {name} depends on the batches. Compare the metric within it.")
+    exact_curve = name.endswith(("ROC", "Curve")) and "AUROC" not in name and getattr(metric, "thresholds", 0) is None
+    if exact_curve or is_a(metric, "CatMetric") or getattr(metric, "multidim_average", None) == "samplewise":
+        raise ValueError(f"Compare: {name} {NOT_A_SUMMARY}")
