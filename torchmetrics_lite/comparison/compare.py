@@ -73,17 +73,17 @@ class Compare(Dealer):
         seed: int = 0,
         **kwargs: Unpack[MetricOptions],
     ) -> None:
+        metrics = _collection_of(self, metrics)
+        held = [*trees.metrics_in(metrics).values()]
+        kwargs.setdefault("sync_on_compute", all(metric.sync_on_compute for metric in held))
+        kwargs.setdefault("process_group", held[0].process_group)
         super().__init__(**kwargs)
         self.resamples, self.seed = integer("resamples", resamples, 2), checked_seed(seed)
         self.confidence = number("confidence", confidence, 0, 1, above=True)
         if self.confidence == 1:
             raise ValueError("`confidence` must be below 1.")
-        if not isinstance(metrics, list | tuple | dict):
-            checked(self, "metrics", metrics, collections=True)
-        metrics = copy.deepcopy(metrics)
-        self.metrics = metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)
-        self.metrics.reset()
-        for metric in trees.metrics_in(self.metrics).values():
+        self.metrics = metrics
+        for metric in held:
             _check(metric)
             metric.sync_on_compute = self.sync_on_compute  # which says whether a fault may be raised in `update`
         self.batches = ComparedBatches(**kwargs)
@@ -138,10 +138,9 @@ class Compare(Dealer):
     ) -> dict[str, Any] | None:
         """What to keep of a batch that the metrics take; None if it is empty."""
         rest = [] if target is None and not more else [target, *more]
-        names = [handler_of(member)._update_keywords() or [] for member in self.metrics.values()]
-        if more and all(own[2 : 2 + len(more)] == names[0][2 : 2 + len(more)] for own in names):
-            if len(names[0]) >= 2 + len(more):  # by name, so that weights and queries are known as such
-                rest, kwargs = [target], dict(**dict(zip(names[0][2:], more, strict=False)), **kwargs)
+        for name in ("sample_weight", "indexes") if len(more) == 1 else ():  # by name, so that they are known as such
+            if all((handler_of(member)._update_keywords() or [])[2:3] == [name] for member in self.metrics.values()):
+                rest, kwargs = [target], dict(**kwargs, **{name: more[0]})
         size = size_of(self, [preds_a, preds_b, *rest, kwargs])
         if not (by is None or (isinstance(by, Mapping) and all(isinstance(name, str) for name in by))):
             raise ValueError(f'Compare: `by` must be a dict such as {{"source": groups}}, got {by!r:.60}.')
@@ -205,6 +204,18 @@ class Compare(Dealer):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_groups"}
+
+
+def _collection_of(compare: Compare, metrics: Any) -> MetricCollection:
+    """An empty copy of what was given."""
+    if not isinstance(metrics, list | tuple | dict):
+        checked(compare, "metrics", metrics, collections=True)
+    metrics = copy.deepcopy(metrics)
+    collection = metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)
+    if not len(collection):
+        raise ValueError("Compare: `metrics` is empty.")
+    collection.reset()
+    return collection
 
 
 def _check(metric: Any) -> None:

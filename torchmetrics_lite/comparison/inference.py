@@ -26,7 +26,7 @@ class Spread:
         offsets = np.where(defined, offsets, 0)
         self._resamples += a.shape[1]
         self._defined += defined.sum(1)
-        self._ties += (defined & (a == b)).sum(1)
+        self._ties += (defined & np.isclose(a, b, rtol=1e-13, atol=0)).sum(1)
         self._sum += offsets.sum(1)
         self._squares += np.square(offsets).sum(1)
 
@@ -92,7 +92,7 @@ def t_quantile(confidence: float, freedom: float) -> float:
 
 
 def _beta(a: float, b: float, x: float, rest: float) -> float:
-    """The regularised incomplete beta function by its continued fraction, where that converges fast. `rest` is 1 - x."""
+    """The regularised incomplete beta function by its continued fraction, which needs a small x. `rest` is 1 - x."""
     tail = 1.0
     for m in range(60, 0, -1):
         tail = 1 + m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m) * tail)

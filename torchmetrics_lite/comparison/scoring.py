@@ -136,13 +136,15 @@ def for_member(metric: Any, siblings: Sequence[Any], runs: Sequence[Run]) -> lis
 
 
 def _apart(metric: Any) -> Any:
-    """A copy that never communicates. It is on the CPU, unless it may hold something that needs its device."""
+    """A copy that never communicates or rounds. It is on the CPU, unless it may hold something that needs its device."""
     metric = copy.deepcopy(metric)
     inner = trees.metrics_in(metric).values()
     for one in inner:
         one.sync_on_compute = False
         if attributes.is_theirs(one):
             one._to_sync = False
+        else:
+            one._result_dtype = torch.float64
     return metric.cpu() if all(is_ours(type(one)) for one in inner) or sums.is_just_a_formula(metric) else metric
 
 

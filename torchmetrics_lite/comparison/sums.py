@@ -22,7 +22,7 @@ from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import CPU, Totals
 from torchmetrics_lite.kernels.boxes.order import spread
 from torchmetrics_lite.tensors.parts import FAULTS, Counted
-from torchmetrics_lite.wrappers.resampling import has_samples
+from torchmetrics_lite.wrappers.resampling import has_samples, lengths_of
 
 _MOST_CELLS = 2**16  # a larger state costs more for each sample than it saves for each resample
 _HELD_DENSE = 2**20  # cells of parts, before their zeros are dropped
@@ -127,15 +127,21 @@ def _each_alone(metric: Any, run: Run, places: Sequence[int]) -> list[Totals]:
     )
     tally, each = Tally.blank(metric._statistic), []
     for place in places:
-        args = [value[place : place + 1] if has_samples(value) else value for value in run.args]
-        kwargs = {name: value[place : place + 1] if has_samples(value) else value for name, value in run.kwargs.items()}
+        args, kwargs = [_one(value, place) for value in run.args], _one(run.kwargs, place)
         each.append(tally.take(lenient, args, kwargs, True).totals)
     return each
 
 
+def _one(value: Any, place: int) -> Any:
+    """An input as a batch of one sample, with no copy."""
+    if isinstance(value, dict):
+        return {key: _one(item, place) for key, item in value.items()}
+    return value[place : place + 1] if has_samples(value) else value
+
+
 def _distinct(run: Run) -> tuple[list[int], Tensor]:
     """The place of each distinct sample, and for every sample which of those it equals. Only labels often repeat."""
-    size, columns = run.size, [value for value in (*run.args, *run.kwargs.values()) if has_samples(value)]
+    size, columns = run.size, [value for value in (*run.args, *run.kwargs.values()) if lengths_of(value)]
     if not columns or not all(isinstance(c, Tensor) and c.ndim == 1 and not c.is_floating_point() for c in columns):
         return [*range(size)], torch.arange(size)
     codes = np.zeros(size, np.int64)

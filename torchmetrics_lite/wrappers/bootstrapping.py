@@ -111,7 +111,7 @@ class BootStrapper(Dealer):
         for value in [] if quantile is None else torch.as_tensor(quantile, device="cpu").flatten().tolist():
             number("quantile", value, 0, 1)
         self.sampling_strategy = one_of("sampling_strategy", sampling_strategy, ("poisson", "multinomial"))
-        self.metrics = nn.ModuleList(copy.deepcopy(base_metric) for _ in range(self.num_bootstraps))
+        self.metrics = nn.ModuleList(_copy_of(base_metric) for _ in range(self.num_bootstraps))
         if seed is not None:
             self.seed, self.drawn = checked_seed(seed), SamplesDrawn()
 
@@ -221,6 +221,15 @@ class BootStrapper(Dealer):
     def _quantiles(self, values: Tensor) -> Tensor:
         wanted = send(torch.as_tensor(self.quantile, dtype=values.dtype), values.device)
         return values.nanquantile(wanted, dim=0) if len(values) else torch.full_like(wanted, torch.nan)
+
+
+def _copy_of(metric: Any) -> Any:
+    """Each member of a collection is fed on its own, so none may hold what another does, as `p` and `1 - p` do."""
+    other = copy.deepcopy(metric)
+    for name, member in members_of(metric).items():
+        if name:
+            other[name] = copy.deepcopy(member)
+    return other
 
 
 def _share_logits(step: Step, resamples: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
