@@ -87,7 +87,9 @@ def test_a_compiled_call_outlasts_its_graphs(row, device):
     assert len(call.graphs) <= 2 or not TRACES_A_CALL
 
 
-@for_rows(lambda row: not row.call_waits and some("AUROC-multilabel-3-None", "BinaryCalibration")(row))
+@for_rows(
+    lambda row: not row.call_waits and some("AUROC-multilabel-3-None", "BinaryCalibration", "BinaryAccuracy")(row)
+)
 def test_compiled_code_copies_nothing_from_the_host(row):
     batch = map_tensors(lambda tensor: tensor.to("meta"), part(row.draw(), 0, 4))
     metric = fed(row.make(), batch)

@@ -62,7 +62,9 @@ class Totals:
         return self._tensors[name]
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "statistic"), name)
+        if name == "statistic":  # a copy is being made, and has none yet
+            raise AttributeError(name)
+        return getattr(self.statistic, name)
 
     def quick(self, name: str) -> Any:
         """A field as a twin has measured it, a `Part` or a number; else None. Those are quicker to work on."""
