@@ -30,6 +30,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
 )
 from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
 from torchmetrics_lite.kernels.cuda.walk_triton import (
+    ALL_REGISTERS,
     Walk,
     locate,
     most_pieces,
@@ -80,7 +81,20 @@ def count_pairs(
     grid, clears = (samples, pieces, owners), tables == pieces and owners == 1 and cells <= _CLEARED_CELLS
     counts = (target.new_empty if clears else target.new_zeros)((samples, tables, *pairing.shape), dtype=dtype)
     faults, options = room_for_faults(target, grid), (pairing.classes, pairing.ignore_index, top_k)
-    _count[grid](*walk.views, *walk.sizes, *options, counts, cells, clears, faults, scored, pairing.table, block, width)
+    _count[grid](
+        *walk.views,
+        *walk.sizes,
+        *options,
+        counts,
+        cells,
+        clears,
+        faults,
+        scored,
+        pairing.table,
+        block,
+        width,
+        **ALL_REGISTERS,
+    )
     counts = summed(counts, 1)
     return {"counts": counts if pairing.samplewise else counts[0], **screened(faults, TASK_FAULTS)}
 

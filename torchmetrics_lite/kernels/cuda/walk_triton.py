@@ -27,6 +27,7 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 
 NO_SPILLS = {"maxnreg": 128}  # options of a launch. Left to itself, ptxas spills a few registers to fit more programs
+ALL_REGISTERS = {"maxnreg": 255}  # the same, for a kernel that needs more
 
 _PROGRAMS = 1024  # enough to fill a card
 _FEW_TILES = 4  # one program takes so many alone, since its sums are then final

@@ -21,6 +21,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
 )
 from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_weights
 from torchmetrics_lite.kernels.cuda.walk_triton import (
+    ALL_REGISTERS,
     locate,
     most_pieces,
     one_column,
@@ -57,7 +58,18 @@ def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wa
     moments = sums.new_empty(len(sums), MOMENT_ROWS, columns) if has_moments else None
     faults, terms = room_for_faults(preds, walk.grid), sum(1 << _TERMS.index(name) for name in wanted.terms)
     outputs = sums, extremes, moments, faults
-    _sum[walk.grid](*walk.views, *walk.sizes, columns, float(wanted.power), *outputs, terms, wanted.pairs, block, width)
+    _sum[walk.grid](
+        *walk.views,
+        *walk.sizes,
+        columns,
+        float(wanted.power),
+        *outputs,
+        terms,
+        wanted.pairs,
+        block,
+        width,
+        **ALL_REGISTERS,
+    )
     total = summed(sums)
     parts = {"sums": total[:4], **dict(zip(sorted(wanted.terms, key=_TERMS.index), total[4:], strict=True))}
     if extremes is not None:
