@@ -52,7 +52,7 @@ from torchmetrics_lite.wrappers import (
 _paths.install()
 _renamed.install()
 _lookup.install()
-_pickles.allow(Statistic, _Accumulator, MetricTracker, _Field)
+_pickles.allow(comparison.Comparison, Statistic, _Accumulator, MetricTracker, _Field)
 _pickles.allow_later("torchmetrics_lite.detection.inputs.run_lengths", "_unpickle")
 
 __version__ = "0.2.0"

@@ -250,7 +250,30 @@ def state_on_a_device_with_no_float64(rank, size):
         assert_same(fed(tml.MaxMetric(), own[:1]).compute(), classified()[0].max(), 1e-6)
 
 
+def clusters_and_slices_span_ranks(rank, size):
+    (a, target), b, patient = classified(36), torch.randn(36, 3), torch.arange(36) % 17
+
+    def compared(rows, **options):
+        versus = tml.Compare(tml.F1Score(**TASK, average="macro", **options), 8)
+        versus.update(a[rows], b[rows], target[rows], by={"site": (["web", "lab"] * 18)[rows]}, cluster=patient[rows])
+        return versus.compute()
+
+    def spread(rows, **options):
+        metric = tml.BootStrapper(tml.Accuracy(**TASK, **options), 4, raw=True)
+        metric.update(a[rows], target[rows], cluster=patient[rows])
+        return metric.compute()
+
+    for result in (compared, spread):
+        expected = result(slice(None), sync_on_compute=False)
+        assert_same(result(slice(rank, None, size)), expected)
+        assert_same(result(slice(36 if rank == 1 else 0)), expected)
+    faulty = fed(tml.Compare(tml.Accuracy("binary")), ([0.5], [0.5], [7 if rank else 1]))
+    with pytest.raises(ValueError, match="target"):
+        faulty.compute()
+
+
 CHECKS = [
+    clusters_and_slices_span_ranks,
     nan_on_one_rank_is_kept_by_an_extreme,
     members_with_their_own_compute_may_be_added_in_any_order,
     damage_on_one_rank_raises_on_all,

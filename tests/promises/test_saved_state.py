@@ -45,6 +45,8 @@ CASES = {
     "moments": (tml.R2Score, REALS),
     "row total": (tml.EuclideanDistance, REALS),
     "row values": (lambda: tml.CosineSimilarity("none"), REALS),
+    "comparison": (lambda: tml.Compare(tml.MeanAbsoluteError()), (REALS[0], REALS[0] + 1, REALS[1])),
+    "seeded resamples": (lambda: tml.BootStrapper(tml.MeanAbsoluteError(), 4, seed=0), REALS),
     "total": (tml.MeanMetric, REALS[:1]),
     "extremes": (tml.MaxMetric, REALS[:1]),
     "boxes": (tml.detection.MeanAveragePrecision, BOXES),

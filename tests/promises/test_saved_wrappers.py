@@ -68,6 +68,12 @@ def squared_less_one(total):
     return total * total - 1
 
 
+def untested(name, a, b):
+    """A comparison's figures for too few samples."""
+    figures = {"a": a, "b": b, "difference": b - a} | dict.fromkeys(("low", "high", "p", "p_adjusted"), torch.nan)
+    return {f"{name}_{key}": figure for key, figure in figures.items()}
+
+
 def columns():
     return tml.MultioutputWrapper(tml.MeanAbsoluteError(), 2)
 
@@ -121,6 +127,13 @@ CASES = {
         {"mean": 2, "std": 1, "quantile": 1.5, "raw": [1, 2, 3]},
         ([10.0],),  # every resample draws a batch's only sample
         {"mean": 12, "std": 1, "quantile": 11.5, "raw": [11, 12, 13]},
+    ),
+    "comparison": Case(
+        lambda: tml.Compare({"mean": tml.MeanMetric()}),
+        lambda versus: versus.update([1.0, 2.0], [2.0, 6.0], by={"site": ["x", "x"]}),
+        untested("mean", 1.5, 4) | untested("mean_site_x", 1.5, 4),
+        ([6.0], [1.0]),
+        untested("mean", 3, 3) | untested("mean_site_x", 1.5, 4),
     ),
     "arithmetic": Case(lambda: squared_less_one(tml.SumMetric()), SINGLES, 7 * 7 - 1, ([8.0],), 15 * 15 - 1),
     "steps": Case(tracker, three_steps, [3, 1, 2], ([6.0], [0.0]), [3, 1, (2 + 6) / 2]),

@@ -57,7 +57,8 @@ def runs_of(batches: Sequence[dict[str, Any]], side: int) -> list[Run]:
 
 def _numbers(value: Any) -> Any:
     """An array or a list of numbers as the tensor that the metric would make of it."""
-    if has_samples(value) and not is_masked(value):
+    images = isinstance(value, list | tuple) and any(isinstance(sample, Mapping) for sample in value[:1])
+    if has_samples(value) and not (images or is_masked(value)):
         with suppress(ValueError):
             return as_tensor(value, "an input")
     return value

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torchmetrics_lite.wrappers.values import by_task, first_class, innermost, is_a, unwrapped, with_nan
@@ -59,9 +60,11 @@ def _flat(metric: Any, value: Any, resamples: int | None) -> Iterator[tuple[str,
         ):
             yield from ((f"_{key}{rest}", figure) for rest, figure in _flat(inner, item, resamples))
         return
-    array = with_nan(metric, value.detach().cpu().double()).numpy() if isinstance(value, Tensor) else np.asarray(value)
+    array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else np.asarray(value)
     if array.dtype.kind not in "biuf":
         return
+    if (array == -1).any():
+        array = with_nan(metric, torch.tensor(array, dtype=torch.float64)).numpy()
     shape = array.shape[1:] if resamples else array.shape
     if (count := int(np.prod(shape))) > MOST_FIGURES:
         raise ValueError(

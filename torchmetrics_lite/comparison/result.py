@@ -146,7 +146,14 @@ class Comparison(Mapping[str, float]):
         return len(self._flat)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_given": self._findings, "resamples": self.resamples, "confidence": self.confidence}
+        return {"findings": self._findings._asdict(), "resamples": self.resamples, "confidence": self.confidence}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._given, self.resamples, self.confidence = (
+            Findings(**state["findings"]),
+            state["resamples"],
+            state["confidence"],
+        )
 
     @cached_property
     def _flat(self) -> dict[str, float]:

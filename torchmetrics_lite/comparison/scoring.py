@@ -26,7 +26,7 @@ from torchmetrics_lite.wrappers.resampling import keywords_for
 from torchmetrics_lite.wrappers.values import is_a
 
 _UPDATED_AT_ONCE = 2**24  # numbers in an input
-_HELD_AT_ONCE = 2**19  # weights, or cells of state, of the resamples that are worked out together
+_HELD_AT_ONCE = 2**20  # weights, or cells of state, of the resamples that are worked out together
 
 
 class Resampler(NamedTuple):
@@ -136,7 +136,7 @@ def for_member(metric: Any, siblings: Sequence[Any], runs: Sequence[Run]) -> lis
 
 
 def _apart(metric: Any) -> Any:
-    """A copy that never communicates or rounds. It is on the CPU, unless it may hold something that needs its device."""
+    """A copy that never communicates or rounds. It is on the CPU, unless what it holds may need its device."""
     metric = copy.deepcopy(metric)
     inner = trees.metrics_in(metric).values()
     for one in inner:

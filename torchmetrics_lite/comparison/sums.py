@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from torchmetrics_lite.comparison.samples import Run
 from torchmetrics_lite.compat import trees
@@ -53,8 +54,8 @@ def name_of(statistic: Statistic) -> str:
 
 def sums_by_sample(metric: Any, run: Run) -> dict[str, Tensor]:
     """Each sample's part of each field, `[samples, ...]`, and its table of faults. The host does not wait."""
-    statistic, each = metric._statistic, _each_alone(metric, run, range(run.size))
-    sums = {name: torch.stack([totals[name] for totals in each]) for name in _fields_of(statistic)}
+    statistic, each = metric._statistic, _each_alone(metric, run)
+    sums = {name: _stacked(each, name) for name in _fields_of(statistic)}
     names, none = [*statistic._fault_fields], Fault.empty_table(len(statistic._fault_fields), each[0].device)
     return {**sums, FAULTS: torch.stack([none if t.findings is None else t.findings.table(names) for t in each])}
 
@@ -76,15 +77,15 @@ class SparseParts:
         for run in runs:
             firsts, entry = _distinct(run)
             for start in range(0, len(firsts), step):
-                places = firsts[start : start + step]
+                some = run.at(firsts[start : start + step])
                 if run.sums:
-                    sums = {name: run.sums[name_of(statistic)][name][places] for name in fields}
+                    parts = [some.sums[name_of(statistic)][name] for name in fields]
                 else:
-                    each = _each_alone(metric, run, places)
-                    sums = {name: torch.stack([totals[name] for totals in each]) for name in fields}
-                dense = torch.cat([part.reshape(len(places), -1).double() for part in sums.values()], 1)
+                    each = _each_alone(metric, some)
+                    parts = [_stacked(each, name) for name in fields]
+                dense = torch.cat([part.reshape(len(part), -1).double() for part in parts], 1)
                 rows, cells = dense.nonzero(as_tuple=True)
-                blocks.append((rows.bincount(minlength=len(places)), cells, dense[rows, cells]))
+                blocks.append((rows.bincount(minlength=len(dense)), cells, dense[rows, cells]))
                 tick()
             entries.append(entry + count)
             count += len(firsts)
@@ -95,8 +96,9 @@ class SparseParts:
         """The metric's values, as a function of weights `[resamples, places]`. `logits` is that field of all data."""
         statistic, fields = metric._statistic, _fields_of(metric._statistic)
         samples, rows = spread(self._starts[places], self._lengths[places])
-        shape, where = (cells_of(statistic), len(places)), torch.stack([self._cells[rows], samples])
-        matrix = torch.sparse_coo_tensor(where, self._amounts[rows], shape, check_invariants=False).coalesce()
+        cells, by_cell = self._cells[rows].sort(stable=True)
+        samples, amounts = samples[by_cell], self._amounts[rows[by_cell]]
+        starts = torch.searchsorted(cells, torch.arange(cells_of(statistic)))
         sizes, fixed = (
             [math.prod(field.shape) for field in fields.values()],
             {} if logits is None else {"logits": logits},
@@ -107,7 +109,9 @@ class SparseParts:
             return metric.formula(Totals(statistic, {**parts, **fixed}, CPU))
 
         def values(weights: Tensor) -> Any:
-            states = torch.sparse.mm(matrix, weights.T).T.contiguous()
+            # This is the sparse product, at a fraction of the time that torch.sparse takes.
+            states = embedding_bag(samples, weights.T.contiguous(), starts, mode="sum", per_sample_weights=amounts)
+            states = states.T.contiguous()
             try:
                 return torch.vmap(value)(states)
             except (RuntimeError, ValueError):  # the formula reads a number, or gives something else than tensors
@@ -120,32 +124,41 @@ def _fields_of(statistic: Statistic) -> dict[str, Any]:
     return {name: field for name, field in statistic.layout.items() if not isinstance(field, Fault)}
 
 
-def _each_alone(metric: Any, run: Run, places: Sequence[int]) -> list[Totals]:
+def _each_alone(metric: Any, run: Run) -> list[Totals]:
     """Faults are counted and not raised: that is left to the value of all the data."""
     lenient = SimpleNamespace(
         _before_batch=None, is_differentiable=False, _named_error=metric._named_error, _raises_at_once=lambda: False
     )
-    tally, each = Tally.blank(metric._statistic), []
-    for place in places:
-        args, kwargs = [_one(value, place) for value in run.args], _one(run.kwargs, place)
-        each.append(tally.take(lenient, args, kwargs, True).totals)
-    return each
+    tally, size = Tally.blank(metric._statistic), run.size
+    each_args = zip(*(_singles(value, size) for value in run.args), strict=True)
+    batches = zip(each_args, _singles(run.kwargs, size), strict=True)
+    return [tally.take(lenient, args, kwargs, True).totals for args, kwargs in batches]
 
 
-def _one(value: Any, place: int) -> Any:
-    """An input as a batch of one sample, with no copy."""
+def _singles(value: Any, size: int) -> Sequence[Any]:
+    """An input as batches of one sample, with no copy."""
     if isinstance(value, dict):
-        return {key: _one(item, place) for key, item in value.items()}
-    return value[place : place + 1] if has_samples(value) else value
+        columns = {key: _singles(item, size) for key, item in value.items()}
+        return [{key: column[place] for key, column in columns.items()} for place in range(size)]
+    if not has_samples(value):
+        return [value] * size
+    return value.split(1) if isinstance(value, Tensor) else [value[place : place + 1] for place in range(size)]
 
 
-def _distinct(run: Run) -> tuple[list[int], Tensor]:
+def _stacked(each: Sequence[Totals], name: str) -> Tensor:
+    quick = [totals.quick(name) for totals in each]
+    if any(part is None for part in quick):
+        return torch.stack([totals[name] for totals in each])
+    return torch.from_numpy(np.array([*map(np.asarray, quick)]))
+
+
+def _distinct(run: Run) -> tuple[Tensor, Tensor]:
     """The place of each distinct sample, and for every sample which of those it equals. Only labels often repeat."""
     size, columns = run.size, [value for value in (*run.args, *run.kwargs.values()) if lengths_of(value)]
     if not columns or not all(isinstance(c, Tensor) and c.ndim == 1 and not c.is_floating_point() for c in columns):
-        return [*range(size)], torch.arange(size)
+        return torch.arange(size), torch.arange(size)
     codes = np.zeros(size, np.int64)
     for column in columns:
         own = np.unique(column.numpy(), return_inverse=True)[1]
         _, firsts, codes = np.unique(codes * size + own, return_index=True, return_inverse=True)
-    return firsts.tolist(), torch.from_numpy(codes)
+    return torch.from_numpy(firsts), torch.from_numpy(codes)
