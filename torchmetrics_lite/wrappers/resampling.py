@@ -18,7 +18,7 @@ from torch import Tensor
 from torchmetrics_lite.collections import MetricCollection
 from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core.routes import given
-from torchmetrics_lite.tensors.devices import send, wide
+from torchmetrics_lite.tensors.devices import send
 from torchmetrics_lite.tensors.inputs import integer
 
 # The constants of SplitMix64, as int64 has them.
@@ -40,7 +40,7 @@ def counts_of(keys: Tensor, seed: int, start: int, stop: int) -> Tensor:
     streams = _mixed(_mixed(keys + _STEP) ^ seed)
     hashes = _mixed(streams[:, None] + torch.arange(start // 4, (stop + 3) // 4, device=keys.device) * _STEP)
     quarters = hashes.flatten().view(torch.int16).int().add_(2**15)  # each hash serves four resamples
-    counts = _poisson_quantiles(keys.device).index_select(0, quarters).view(len(keys), 4 * hashes.shape[1])
+    counts = send(_poisson_quantiles(), keys.device).index_select(0, quarters).view(len(keys), 4 * hashes.shape[1])
     return counts[:, start % 4 : start % 4 + stop - start]
 
 
@@ -54,10 +54,10 @@ def _mixed(bits: Tensor) -> Tensor:
 
 
 @cache
-def _poisson_quantiles(device: torch.device) -> Tensor:
+def _poisson_quantiles() -> Tensor:
     up_to = [*accumulate(1 / (math.e * math.factorial(count)) for count in range(12))]
     quantiles = np.searchsorted(up_to, (np.arange(2**16) + 0.5) / 2**16)
-    return send(torch.from_numpy(quantiles).to(wide(device)), device)
+    return torch.from_numpy(quantiles.astype(np.float64))
 
 
 def members_of(metrics: Any) -> dict[str, Any]:
