@@ -93,8 +93,8 @@ def bin_scores(
         for logits, dtype in ((False, real), (True, torch.float64 if multiclass else real))
     ]
     arguments = *walk.views, *walk.sizes, columns, scoring.ignore_index, *cuts, count, pieces, evidence, faults
-    warps = 16 if in_registers else block * width // 32
-    _bin[walk.grid](*arguments, multiclass, in_registers, block, width, steps, num_warps=warps, **options)
+    options |= {"num_warps": 16} if in_registers else {"num_warps": block * width // 32, "maxnreg": 255}
+    _bin[walk.grid](*arguments, multiclass, in_registers, block, width, steps, **options)
     return totalled("histogram", pieces, evidence, faults, scoring)
 
 
