@@ -59,8 +59,8 @@ def sum_surprises(
     if logits.shape[1] >= 2**30 or (walk := walk_over([logits, one_column(target), one_column(weight)], block)) is None:
         return NotImplemented
     pieces, faults = logits.new_empty((walk.grid[1], 2), dtype=torch.float64), room_for_faults(logits, walk.grid)
-    # Left to itself, or held to 128 registers, ptxas spills some for a short vocabulary with weights.
-    _sum[walk.grid](*walk.views, *walk.sizes, logits.shape[1], ignore_index, pieces, faults, block, width, maxnreg=168)
+    # Left to itself, or held to fewer registers, ptxas spills some for a short vocabulary with weights.
+    _sum[walk.grid](*walk.views, *walk.sizes, logits.shape[1], ignore_index, pieces, faults, block, width, maxnreg=255)
     total, amount = summed(pieces)
     return {"total": total, "weight": amount, **screened(faults, ("bad_preds", "bad_target", "bad_weight"))}
 
