@@ -27,6 +27,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
 )
 from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
 from torchmetrics_lite.kernels.cuda.walk_triton import (
+    ALL_REGISTERS,
     comparable,
     locate,
     most_pieces,
@@ -61,7 +62,17 @@ def count_labels(
     )
     cuts = float(decision.threshold), decision.logit, margin_of(preds) if scored else 0.0
     _count[walk.grid](
-        *walk.views, *walk.sizes, labels, decision.ignore_index, *cuts, counts, logits, faults, block, width
+        *walk.views,
+        *walk.sizes,
+        labels,
+        decision.ignore_index,
+        *cuts,
+        counts,
+        logits,
+        faults,
+        block,
+        width,
+        **ALL_REGISTERS,
     )
     counts = summed(counts, 1)
     parts = {"counts": counts if samplewise else counts[0], "logits": None if logits is None else summed(logits)}
