@@ -205,3 +205,18 @@ def test_a_bootstrapper_leaves_out_what_is_undefined_in_a_member_and_plots_an_in
     spread = fed(tml.BootStrapper(tml.MeanMetric()), (torch.rand(20),))
     mean, deviation = spread.compute().values()
     assert_same(spread.plot()[1].collections[0].get_segments()[0][:, 0], np.array([mean - deviation, mean + deviation]))
+
+
+def test_a_batch_of_another_width_is_refused_at_once():
+    versus = fed(tml.Compare(tml.R2Score(), 2), torch.rand(3, 4, 2).unbind())
+    with pytest.raises(ValueError, match="2 column"):
+        versus.update(*torch.rand(3, 4, 3))
+    assert versus.compute().rows[0]["count"] == 4
+
+
+def test_autocast_changes_nothing():
+    a, b, target = binary(20)
+    batches = [part((a.bfloat16(), b.half(), target), *rows) for rows in ((0, 5), (5, 20))]
+    with torch.autocast("cpu"), torch.inference_mode():
+        result = fed(make(), *batches).compute()
+    assert_same(result, fed(make(), *batches).compute())

@@ -52,7 +52,8 @@ def findings_of(metrics: Any, batches: Sequence[Any], settings: Settings, earlie
     """The `earlier` batches only help to decide whether scores are logits."""
     if not batches:
         return Findings([], {}, "sample", 0)
-    with torch.no_grad(), nullcontext() if torch.get_default_device() == CPU else CPU:  # that context is slow
+    on_the_cpu = nullcontext() if torch.get_default_device() == CPU else CPU  # that context slows every operator
+    with torch.no_grad(), torch.autocast("cpu", enabled=False), on_the_cpu:
         study, named = Study(metrics, batches), members_of(metrics)
         sides = [(study.runs[side], runs_of(earlier, side)) for side in (0, 1)]
         members = {
@@ -72,7 +73,7 @@ def findings_of(metrics: Any, batches: Sequence[Any], settings: Settings, earlie
         directions[name] = higher_is_better(member.metric, key[0], member.values[0])
         for part, (a, b, low, high, p), p_adjusted in zip(study.slices, results, adjusted, strict=True):
             figures = {"a": a, "b": b, "difference": b - a, "low": low, "high": high, "p": p, "p_adjusted": p_adjusted}
-            rows.append({"metric": name, "by": part.by, "group": part.group, "count": part.count, **figures})
+            rows.append({"metric": name, "by": part.by, "group": part.group, "count": int(part.sizes.sum()), **figures})
     return Findings(rows, directions, study.unit, len(study.slices[0].sizes))
 
 

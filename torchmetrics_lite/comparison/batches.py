@@ -87,8 +87,7 @@ class Slice(NamedTuple):
     by: str | None
     group: Key | None
     places: Tensor  # of its samples, ascending
-    count: int  # of its samples, images or queries, without padding
-    sizes: np.ndarray  # how many of those each of its units has
+    sizes: np.ndarray  # how many samples, images or queries each of its units has, without padding
 
 
 class Study:
@@ -119,9 +118,7 @@ class Study:
         def slice_of(by: str | None, group: Key | None, places: Tensor) -> Slice:
             real = places[counted[places]]
             firsts = np.unique(items[real].numpy(), return_index=True)[1]
-            return Slice(
-                by, group, places, len(firsts), np.unique(self.keys[real].numpy()[firsts], return_counts=True)[1]
-            )
+            return Slice(by, group, places, np.unique(self.keys[real].numpy()[firsts], return_counts=True)[1])
 
         self.slices = [slice_of(None, None, torch.arange(len(order)))]
         for by in dict.fromkeys(name for batch in batches for name in batch["by"]):

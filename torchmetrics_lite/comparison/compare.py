@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 from typing_extensions import Unpack
@@ -17,6 +17,7 @@ from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core.accumulator import Accumulator, Keywords
 from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import Metric, MetricOptions
 from torchmetrics_lite.signatures.bases import declared
@@ -27,6 +28,14 @@ from torchmetrics_lite.wrappers.abstract import Dealer, checked
 from torchmetrics_lite.wrappers.keys import check_count, keys_of
 from torchmetrics_lite.wrappers.resampling import checked_seed, size_of
 from torchmetrics_lite.wrappers.values import is_a
+
+
+class _SoFar(NamedTuple):
+    """Of the batches that this process has taken, so that `update` can refuse what `compute` would."""
+
+    clustered: bool
+    widths: list[int]
+    groups: dict[str, frozenset[int]]
 
 
 class ComparedBatches(Metric):
@@ -61,9 +70,7 @@ class Compare(Dealer):
     (0.25, ['B is better'])
     """
 
-    # Of the batches that this process has taken, so that `update` can refuse what `compute` would.
-    _clustered: bool | None = None
-    _groups: Mapping[str, frozenset[int]] = {}
+    _so_far: _SoFar | None = None
 
     def __init__(
         self,
@@ -120,10 +127,10 @@ class Compare(Dealer):
         return None
 
     def _take_each(self, step: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-        batch = self._checked(*args, **kwargs)
+        batch, widths = self._checked(*args, **kwargs)
         if batch is None:
             return [None]
-        step.writes.append(partial(vars(self).update, self._notes_after(batch)))
+        step.writes.append(partial(vars(self).update, _so_far=self._with(batch, widths)))
         return [self.batches._take_into(step, [batch], {})]
 
     def _checked(
@@ -135,8 +142,8 @@ class Compare(Dealer):
         by: Any = None,
         cluster: Any = None,
         **kwargs: Any,
-    ) -> dict[str, Any] | None:
-        """What to keep of a batch that the metrics take; None if it is empty."""
+    ) -> tuple[dict[str, Any] | None, list[int]]:
+        """What to keep of a batch that the metrics take, or None if it is empty; and its widths."""
         rest = [] if target is None and not more else [target, *more]
         for name in ("sample_weight", "indexes") if len(more) == 1 else ():  # by name, so that they are known as such
             if all((handler_of(member)._update_keywords() or [])[2:3] == [name] for member in self.metrics.values()):
@@ -151,18 +158,18 @@ class Compare(Dealer):
             raise ValueError(f"Compare: {error}") from None
         for name, preds in (("A", preds_a), ("B", preds_b)):
             try:
-                self._try(preds, *rest, **kwargs)
+                widths = self._try(preds, *rest, **kwargs)
             except ValueError as error:
                 raise ValueError(f"Compare, for model {name}: {error}") from error.__cause__
         if not size:
-            return None
-        return {**kept(self.metrics, [preds_a, preds_b], rest, kwargs, size), "by": groups, "cluster": clusters}
+            return None, []
+        return {**kept(self.metrics, [preds_a, preds_b], rest, kwargs, size), "by": groups, "cluster": clusters}, widths
 
-    def _try(self, /, *args: Any, **kwargs: Any) -> None:
-        """Let the metrics make their checks, in a step that is never added."""
+    def _try(self, /, *args: Any, **kwargs: Any) -> list[int]:
+        """Let the metrics make their checks, in a step that is never added. It gives their open fields' widths."""
+        step = Step(False)
 
         def trial() -> None:
-            step = Step(False)
             try:
                 handler_of(self.metrics)._take_into(step, args, kwargs)
             finally:
@@ -170,23 +177,33 @@ class Compare(Dealer):
                     undo()
 
         locked([self._state_lock()], trial)
+        measured = [
+            (tally.statistic, taken[0].parts) for tally, taken in step._taken.values() if isinstance(tally, Tally)
+        ]
+        return [
+            parts[name].shape[-1]
+            for statistic, parts in measured
+            for name, field in statistic.layout.items()
+            if field.open and parts and hasattr(parts.get(name), "shape")
+        ]
 
-    def _notes_after(self, batch: dict[str, Any]) -> dict[str, Any]:
-        """The notes that hold once the batch is added. Groups on an accelerator are only counted by `compute`."""
-        clustered, seen = batch["cluster"] is not None, self.batches._tally.seen
-        if seen and self._clustered not in (None, clustered):
+    def _with(self, batch: dict[str, Any], widths: list[int]) -> _SoFar:
+        """Raise unless the batch fits those before it. Groups on an accelerator are only counted by `compute`."""
+        clustered = batch["cluster"] is not None
+        before = (self._so_far if self.batches._tally.seen else None) or _SoFar(clustered, widths, {})
+        if before.clustered != clustered:
             raise ValueError("Compare: `cluster` must be given for every batch or for none.")
-        groups = dict(self._groups) if seen else {}
-        for name, keys in batch["by"].items():
-            known = groups.get(name, frozenset())
-            if (
-                on_host(keys.codes)
-                and not self.batches._has_peers()
-                and not known.issuperset(new := keys.codes.tolist())
-            ):
+        for was, now in zip(before.widths, widths, strict=True) if len(widths) == len(before.widths) else ():
+            if was != now:
+                raise ValueError(
+                    f"Compare: the data so far has {was} column(s), and this has {now}. Call reset() first."
+                )
+        groups = dict(before.groups)
+        for name, (codes, _) in batch["by"].items() if not self.batches._has_peers() else ():
+            if on_host(codes) and not (known := groups.get(name, frozenset())).issuperset(new := codes.tolist()):
                 groups[name] = known.union(new)
                 check_count(len(groups[name]), f"by[{name!r}]")
-        return {"_clustered": clustered, "_groups": groups}
+        return before._replace(groups=groups)
 
     def _join(self, values: list[Any], step: Step | None) -> Comparison:
         settings, metrics = Settings(self.resamples, self.confidence, self.seed), self.metrics
@@ -200,10 +217,10 @@ class Compare(Dealer):
 
     def _load_other_keys(self, *args: Any, **kwargs: Any) -> None:
         super()._load_other_keys(*args, **kwargs)
-        vars(self).update(_clustered=None, _groups={})
+        vars(self).update(_so_far=None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_groups"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_so_far"}
 
 
 def _collection_of(compare: Compare, metrics: Any) -> MetricCollection:

@@ -37,7 +37,7 @@ class Packed(Statistic):
         structure = _described(batch, pools)
         sizes = [(str(dtype).removeprefix("torch."), [*map(len, pool)]) for (dtype, _), pool in pools.items()]
         device = next((device for _, device in pools if device.type != "cpu"), torch.device("cpu"))
-        joined = [torch.cat(pool).view(torch.uint8) for pool in pools.values() if any(map(len, pool))]
+        joined = [_as_bytes(pool) for pool in pools.values() if any(map(len, pool))]
         line = tensor_of(f"{json.dumps([sizes, structure], separators=(',', ':'))}\n".encode())
         return {"lines": [send(line, device)], "bytes": [send(chunk, device) for chunk in joined]}
 
@@ -65,6 +65,11 @@ def unpacked(totals: Totals) -> list[Any]:
             start += pool.nbytes
         batches.append(_built(structure, pools))
     return batches
+
+
+def _as_bytes(pool: list[Tensor]) -> Tensor:
+    narrow = pool[0].itemsize == 2  # autocast refuses to join the one of these floats that it does not cast to
+    return torch.cat([tensor.view(torch.int16) for tensor in pool] if narrow else pool).view(torch.uint8)
 
 
 def _described(value: Any, pools: Pools) -> Any:

@@ -196,7 +196,8 @@ class BootStrapper(Dealer):
                 yield drawn.bincount(minlength=size), drawn
 
     def _join(self, values: list[Any], step: Step | None) -> dict[str, Any]:
-        members = members_of(self.metrics[0])
+        collection: Any = self.metrics[0]
+        members = members_of(collection)
         each = {
             name: self._summaries(member, values[place :: len(members)])
             for place, (name, member) in enumerate(members.items())
@@ -204,7 +205,7 @@ class BootStrapper(Dealer):
         if "" in each:
             return each[""]
         kinds = next(iter(each.values()))
-        return {kind: self.metrics[0]._result({name: own[kind] for name, own in each.items()}) for kind in kinds}
+        return {kind: collection._result({name: own[kind] for name, own in each.items()}) for kind in kinds}
 
     def _summaries(self, metric: Any, values: list[Any]) -> dict[str, Any]:
         raw = stacked(comparable(metric, values)) if values else torch.empty(0, dtype=torch.float64)
