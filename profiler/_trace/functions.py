@@ -16,7 +16,7 @@ from torch import nn
 
 from profiler._trace.deferred import Deferred
 from profiler._trace.model import Tree, unwrap
-from profiler._trace.records import Call
+from profiler._trace.records import IN_A_THREAD, Call
 from profiler._trace.snapshot import is_plain_object
 
 Named = list[tuple[str, Any]]
@@ -65,6 +65,8 @@ def confirmed(function: Function, tree: Tree, calls: list[Call], others: Iterabl
     used |= {id(call.scope.module) for call in calls if call.scope.name}
     given = function.parts or []
     kept = [(name, p) for name, p in given if not isinstance(p, nn.Module) or used & set(map(id, p.modules()))]
+    if any(call.operator.endswith(IN_A_THREAD) for call in calls):  # where any part may have been used
+        kept = [*given]
     known = {id(parameter) for parameter in tree.modules[""].parameters()}
     for module in others:
         weights = list(module.parameters())  # those of a module that the function itself builds are deferred

@@ -16,7 +16,7 @@ from profiler._trace.example import shapes_of
 from profiler._trace.model import Tree
 from profiler._trace.operator_watch import checked
 from profiler._trace.recorder import Recorder
-from profiler._trace.records import Call, Normalisation, Phase, Scope, first_shape
+from profiler._trace.records import IN_A_THREAD, Call, Normalisation, Phase, Scope, first_shape
 from profiler._trace.snapshot import reachable_tensors
 from profiler._trace.undo import Undo
 
@@ -58,7 +58,7 @@ class ModuleWatch:
         recorder, position, names = self._recorder, self._position, self._tree.names.get(id(module))
         if threading.get_ident() != self._thread:
             if names:
-                recorder.note_unseen(f"{type(module).__name__} in another thread")
+                recorder.note_unseen(type(module).__name__ + IN_A_THREAD)
             return
         if not names:
             self._protect(module)

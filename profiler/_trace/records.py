@@ -16,6 +16,8 @@ from profiler._count.traffic import Usage
 
 Phase = Literal["forward", "backward", "recomputed"]
 
+IN_A_THREAD = " in another thread"  # ends the operator of a module's call that cannot be watched
+
 
 class Scope:
     """One call of a module."""

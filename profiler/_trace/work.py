@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -184,11 +184,11 @@ class Run:
     def forward(self, model: nn.Module | None = None) -> Any:
         args, kwargs = self.example
         if self._work.function is None:
-            return interruptible(self._work.model if model is None else model, *args, **kwargs)
+            return _finished(interruptible(self._work.model if model is None else model, *args, **kwargs))
         # Bare parameters lie where no stand-in can be put, such as in a closure.
         has_bare = self._work.train and type(self._work.model) is nn.Module and self._work.model._parameters
         with self._redirect if has_bare and self._redirect else contextlib.nullcontext():
-            return interruptible(self._work.function.call, *args, **kwargs)
+            return _finished(interruptible(self._work.function.call, *args, **kwargs))
 
     def terms(self, output: Any) -> list[Tensor]:
         """The tensors whose elements add up to the loss."""
@@ -247,6 +247,18 @@ class _Redirect(torch.overrides.TorchFunctionMode):
     def _swap(self, tensor: Tensor) -> Tensor:
         self.was_needed |= id(tensor) in self._stand_ins
         return self._stand_ins.get(id(tensor), tensor)
+
+
+def _finished(output: Any) -> Any:
+    """The output of a call, unless that has put its work off, which would then count as nothing."""
+    if not isinstance(output, (Iterator, AsyncIterator, Awaitable)):
+        return output
+    if isinstance(output, Coroutine):
+        output.close()  # or Python warns that it was never awaited
+    raise TypeError(
+        f"the output is a {type(output).__name__}, which does its work only later: give a function that runs it to "
+        "its end, such as `lambda x: list(f(x))` or `lambda x: asyncio.run(f(x))`"
+    )
 
 
 def map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:

@@ -1,9 +1,11 @@
 """Functions and methods in place of a model, and the shapes of inputs."""
 
+import asyncio
 import copy
 import functools
 import pickle
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -170,3 +172,29 @@ def test_a_table_shows_input_shapes_on_request():
 def test_blocks_with_other_inputs_do_not_share_a_row():
     report = profiler.profile(nn.Sequential(nn.Flatten(), nn.Flatten()), input_size=(1, 2, 3))
     assert ("] x2" in report.table(), "] x2" in report.table(input_shapes=True)) == (True, False)
+
+
+def test_work_that_is_put_off_does_not_count_as_nothing():
+    model = nn.Linear(8, 3)
+
+    def stream(x):
+        yield from (model(x), model(x))
+
+    class Streaming(nn.Linear):
+        def forward(self, x):
+            yield super().forward(x)
+
+    async def answer(x):
+        return model(x)
+
+    for function in (stream, answer, lambda x: map(model, [x]), Streaming(8, 3)):
+        with pytest.raises(TypeError, match="does its work only later"):
+            profiler.profile(function, X)
+    assert profiler.profile(lambda x: list(stream(x)), X).macs == 2 * 24
+    assert profiler.profile(lambda x: asyncio.run(answer(x)), X).macs == 24
+
+
+def test_a_module_in_another_thread_is_reported():
+    model = nn.Linear(8, 3)
+    with ThreadPoolExecutor(1) as pool, pytest.warns(profiler.UncountedWarning, match="another thread"):
+        profiler.profile(lambda x: pool.submit(model, x).result(), X)
