@@ -179,6 +179,8 @@ def test_bad_detections_may_be_left_out():
     truth, results, predictions = scene("bbox")
     bad = {"boxes": [[5.0, 5, 1, 9]], "scores": [1.0], "labels": [0]}
     predictions[1] = {key: torch.cat([column, torch.tensor(bad[key])]) for key, column in predictions[1].items()}
+    with pytest.raises(ValueError, match=r"x2 < x1.*skip_invalid=True"):
+        CocoEvaluator(COCO(truth), ["bbox"]).update(predictions)
     for cls, coco in product((CocoEvaluator, OwnRecords), (COCO(truth), coco_objects(truth, results)[0])):
         with pytest.warns(UserWarning, match="left out"):
             ours = finished(cls(coco, ["bbox"], skip_invalid=True), predictions)

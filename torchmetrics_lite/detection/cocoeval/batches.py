@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchmetrics_lite.core.step import Step
-from torchmetrics_lite.detection.cocoeval.evaluator import COCOeval, are_ours, steps_of
+from torchmetrics_lite.detection.cocoeval.evaluator import COCOeval, are_ours, has_own_steps
 from torchmetrics_lite.detection.cocoeval.params import KINDS, classes_of
 from torchmetrics_lite.detection.cocoeval.predictions import (
     Prediction,
@@ -154,7 +154,7 @@ class CocoEvaluator:
     def _store(self, kind: str) -> Predictions | Results:
         if kind not in self._stores:
             evaluator = self.coco_eval[kind]
-            own_steps = not are_ours(evaluator, "evaluate", *steps_of(evaluator.params))
+            own_steps = has_own_steps(evaluator) or not are_ours(evaluator, "evaluate")
             if own_steps:  # they change the annotations, which the data set may still need
                 evaluator.cocoGt = copy.deepcopy(evaluator.cocoGt)
             if own_steps or not are_ours(self, "prepare", _PREPARERS[kind]):

@@ -1,5 +1,7 @@
 """`COCOeval`."""
 
+import copy
+import sys
 from collections import defaultdict
 from datetime import datetime
 from functools import cached_property
@@ -67,10 +69,10 @@ class COCOeval:
         """Match the detections. As in pycocotools, this sorts the ids and the limits in `params`."""
         normalise(self.params)
         one_of("iouType", self.params.iouType, KINDS)
-        if are_ours(self, *steps_of(self.params)):
-            self._evaluate_at_once()
-        else:
+        if has_own_steps(self):
             self._evaluate_in_steps()
+        else:
+            self._evaluate_at_once()
         self._paramsEval = copied(self.params)
 
     def accumulate(self, p: Params | None = None) -> None:
@@ -79,16 +81,17 @@ class COCOeval:
         The latter has no recalls. Where there is no true object, a value is -1. `p` takes the place of `params`. Once
         `evalImgs` has been read or assigned, its records are what counts.
         """
-        wanted = self.params if p is None else p
+        wanted, matched = self.params if p is None else p, self
         if self._evaluated and "evalImgs" not in vars(self) and not _are_equal(self._evaluated[0], wanted):
-            self.params = wanted
-            self.evaluate()
-        if self._evaluated and "evalImgs" not in vars(self):
-            arrays = accumulation.from_evaluation(self._evaluated[1], self._evaluated[0])
-        elif isinstance(self.evalImgs, dict) and not self.evalImgs:
+            matched = self if wanted is self.params else copy.copy(self)  # `p` is for this call only
+            matched.params = wanted
+            matched.evaluate()
+        if matched._evaluated and "evalImgs" not in vars(matched):
+            arrays = accumulation.from_evaluation(matched._evaluated[1], matched._evaluated[0])
+        elif isinstance(matched.evalImgs, dict) and not matched.evalImgs:
             raise RuntimeError("Call evaluate() before accumulate().")
         else:
-            arrays = accumulation.from_records(self.evalImgs, self._paramsEval or wanted, wanted)
+            arrays = accumulation.from_records(matched.evalImgs, matched._paramsEval or wanted, wanted)
         params = copied(wanted)
         params.catIds = classes_of(params)
         counts = list(arrays["precision"].shape)
@@ -124,7 +127,10 @@ class COCOeval:
         if not (found and true):
             return []
         kind = one_of("iouType", self.params.iouType, ("segm", "bbox"))
-        return (steps.mask_ious if kind == "segm" else steps.box_ious)(steps.best(found, self.params.maxDets[-1]), true)
+        found, key = steps.best(found, self.params.maxDets[-1]), "segmentation" if kind == "segm" else "bbox"
+        if iou := _patched_iou():
+            return iou([one[key] for one in found], [one[key] for one in true], [int(one["iscrowd"]) for one in true])
+        return (steps.mask_ious if kind == "segm" else steps.box_ious)(found, true)
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
         """As `computeIoU`, for the similarity of keypoints."""
@@ -192,7 +198,7 @@ class COCOeval:
 
     def _evaluate_in_steps(self) -> None:
         self._prepare()
-        params, overlaps = self.params, getattr(self, steps_of(self.params)[1])
+        params, overlaps = self.params, getattr(self, _overlap_step(self.params))
         self.ious = {key: overlaps(*key) for key in product(params.imgIds, classes_of(params))}
         self.evalImgs = [
             self.evaluateImg(image, category, bounds, params.maxDets[-1])
@@ -223,15 +229,33 @@ class COCOeval:
         return float(values[values > -1].mean()) if (values > -1).any() else -1.0
 
 
-def steps_of(params: Params) -> tuple[str, str, str]:
-    """The inner steps of an evaluation."""
-    return "_prepare", "computeOks" if params.iouType == "keypoints" else "computeIoU", "evaluateImg"
+def has_own_steps(evaluator: COCOeval) -> bool:
+    """Whether any of the inner steps of its evaluation is replaced."""
+    overlaps = _overlap_step(evaluator.params)
+    is_patched = overlaps == "computeIoU" and _patched_iou() is not None
+    return is_patched or not are_ours(evaluator, "_prepare", overlaps, "evaluateImg")
+
+
+def _overlap_step(params: Params) -> str:
+    return "computeOks" if params.iouType == "keypoints" else "computeIoU"
 
 
 def are_ours(evaluator: Any, *names: str) -> bool:
     """Whether none of these methods is replaced: by a subclass, on the instance, or on our class itself."""
     functions = [getattr(getattr(evaluator, name), "__func__", None) for name in names]
-    return all(getattr(function, "__globals__", {}).get("__package__") == __package__ for function in functions)
+    return all(_package_of(function) == __package__ for function in functions)
+
+
+def _package_of(function: Any) -> str | None:
+    """Where it was written. `functools.wraps` would hide that from `__module__`."""
+    return getattr(function, "__globals__", {}).get("__package__")
+
+
+def _patched_iou() -> Any:
+    """What has been put in the place of `maskUtils.iou` in our pycocotools, which is built on this module, or None."""
+    package = "torchmetrics_lite.pycocotools"
+    mask = getattr(sys.modules.get(f"{package}.cocoeval"), "maskUtils", None)
+    return None if mask is None or _package_of(mask.iou) == package else mask.iou
 
 
 def _are_equal(evaluated: Params, wanted: Params) -> bool:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchmetrics_lite.core.notices import warn
 from torchmetrics_lite.core.step import Step
 from torchmetrics_lite.core.tally import Tally
+from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.detection.cocoeval.params import Params, copied, sigmas_of
 from torchmetrics_lite.detection.cocoeval.sources import Compared, looked_at, measure_of, places_among
 from torchmetrics_lite.detection.files import read_coco
@@ -55,9 +56,9 @@ class Predictions(StoredBoxMetric):
         tally.merge(self._all_totals(None))
         tally.move(torch.device("cpu"))
         totals = tally.totals()
-        if faults := " ".join(faults_of(totals, "all seen")):
-            if self._statistic.validate_args:
-                raise ValueError(f"{faults} CocoEvaluator(..., skip_invalid=True) leaves such detections out.")
+        if self._statistic.validate_args:
+            self._raise_faults(totals, "all seen")
+        elif faults := " ".join(faults_of(totals, "all seen")):
             warn(f"CocoEvaluator: bad detections were left out. {faults}")
         scene, arrived = scene_of(totals, self.kind), image_ids(totals)
         seen, count = [arrived[place] for place in scene.images.tolist()], len(scene.scores)
@@ -66,6 +67,10 @@ class Predictions(StoredBoxMetric):
         true = true._replace(images=np.append(places, -1)[true.images])
         written = [self.truth.image_ids[place] for place in np.flatnonzero(places >= 0)]
         return written, Compared(scene, seen, scene.classes.tolist(), (found, true), self.measure)
+
+    def _raise_faults(self, batch: Totals, where: str = "the batch") -> None:
+        if faults := " ".join(faults_of(batch, where)):
+            raise ValueError(f"{faults} CocoEvaluator(..., skip_invalid=True) leaves such detections out.")
 
     def _shaped(self, image: Any, prediction: Prediction) -> dict[str, Any]:
         """Only what pycocotools would be given. So a detection's size is that of the shape that is compared."""

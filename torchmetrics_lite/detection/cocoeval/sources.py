@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from operator import is_
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,6 +24,8 @@ from torchmetrics_lite.detection.stored_overlaps import statistic_for
 from torchmetrics_lite.tensors.inputs import one_of
 
 Rows = Tensor | slice
+
+_QUERIES = ("getAnnIds", "loadAnns")  # by which pycocotools finds the annotations
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,13 @@ def looked_at(truth: Any, results: Any, params: Params, as_dicts: bool = False) 
         raise ValueError("set `cocoGt` and `cocoDt` before evaluate().")
     wanted = {"image_id": {*map(canonical_id, params.imgIds)}, "category_id": {*map(canonical_id, params.catIds)}}
     few = as_dicts or 4 * len(params.imgIds) < len(truth.getImgIds())
-    true_text, found_text = (None if few or _has_own_queries(one) else unparsed(one) for one in (truth, results))
+    true_text, found_text = (
+        None if few or _is_replaced(one, *_QUERIES, "annToRLE") else unparsed(one) for one in (truth, results)
+    )
 
     data = {**(true_text.data if true_text else truth.dataset)}
+    if data.get("images"):
+        data["images"] = _as_indexed(data["images"], getattr(truth, "imgs", None), data["images"])
     listed = {canonical_id(category["id"]): category for category in data.get("categories") or []}
     data["categories"] = [*({key: {"id": key} for key in wanted["category_id"]} | listed).values()]
     if is_coco_object(results) and not _named_otherwise(found_text.data if found_text else results.dataset, data):
@@ -138,18 +146,42 @@ def _named_otherwise(results: dict[str, Any], truth: dict[str, Any]) -> bool:
     return any(key in record for record in results.get("annotations", [])[:1] for key in NAMES.values())
 
 
-def _has_own_queries(coco: Any) -> bool:
-    """Whether a subclass of `COCO` overrides a method by which pycocotools finds the annotations."""
-    return any(sum(name in vars(cls) for cls in type(coco).__mro__) > 1 for name in ("getAnnIds", "loadAnns"))
+def _is_replaced(coco: Any, *methods: str) -> bool:
+    """Whether one of these methods of `COCO` is replaced: by a subclass, on the instance, or on the class itself."""
+    for name in methods:
+        owners = [cls for cls in type(coco).__mro__ if name in vars(cls)]
+        home = getattr(getattr(coco, name, None), "__globals__", {}).get("__name__")
+        is_patched = name in getattr(coco, "__dict__", ()) or (owners and home not in (None, owners[0].__module__))
+        if is_patched or len(owners) > 1:
+            return True
+    return False
 
 
 def _annotations(coco: Any, params: Params, wanted: Mapping[str, set[Any]]) -> list[Any]:
     """The records that pycocotools would look at. It goes by the index, which people change in order to filter."""
     images, classes = wanted["image_id"], wanted["category_id"]
-    if _has_own_queries(coco):
+    if _is_replaced(coco, *_QUERIES):
         records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, catIds=params.catIds)) if images else []
     elif isinstance(index := getattr(coco, "imgToAnns", None), Mapping):
         records = [record for image, own in index.items() if canonical_id(image) in images for record in own]
+        records = _as_indexed(records, getattr(coco, "anns", None), chain.from_iterable(index.values()))
     else:
         records = [one for one in coco.dataset.get("annotations", ()) if canonical_id(one["image_id"]) in images]
-    return [record for record in records if canonical_id(record["category_id"]) in classes]
+    records = [record for record in records if canonical_id(record["category_id"]) in classes]
+    if params.iouType == "segm" and _is_replaced(coco, "annToRLE"):
+        return [{**record, "segmentation": coco.annToRLE(record)} for record in records]
+    return records
+
+
+def _as_indexed(records: list[Any], by_id: Any, listed: Iterable[Any]) -> list[Any]:
+    """The records, or those that have been put in their place in `by_id`.
+
+    If what is there is itself `listed`, two records share an id, and each stays itself.
+    """
+    if not isinstance(by_id, Mapping):
+        return records
+    indexed = [by_id.get(record.get("id"), record) for record in records]
+    if all(map(is_, indexed, records)):
+        return records
+    known = {*map(id, listed)}
+    return [record if id(other) in known else other for record, other in zip(records, indexed, strict=True)]
