@@ -10,7 +10,7 @@ import torchmetrics_lite as tml
 from benchmarks.harness import Race, peak_bytes, timed, workload
 
 SAMPLES, RESAMPLES = 50_000, 2000
-STUDIES, STUDIES_AT_ONCE, RESAMPLES_OF_A_STUDY = 1000, 100, 200
+STUDIES_AT_ONCE, RESAMPLES_OF_A_STUDY = 100, 200
 
 
 def labelled(skills, classes=5):
@@ -44,13 +44,13 @@ def detected(skills):
 
 
 ONLY_MAP = {"max_detection_thresholds": [100], "area_ranges": {}}  # COCO's mAP, with fewer figures beside it
-# The metric, its data, the samples of a study, and those from which the true difference is taken.
+# The metric, its data, the samples of a study, the studies, and the samples from which the true difference is taken.
 KINDS = {
-    "accuracy": (partial(tml.Accuracy, "multiclass", num_classes=5), labelled, 300, 2_000_000),
-    "macro F1": (partial(tml.F1Score, "multiclass", num_classes=5, average="macro"), labelled, 300, 2_000_000),
-    "AUROC": (partial(tml.AUROC, "binary"), scored, 300, 2_000_000),
-    "MSE": (tml.MeanSquaredError, measured, 200, 2_000_000),
-    "mAP": (partial(tml.detection.MeanAveragePrecision, **ONLY_MAP), detected, 60, 60_000),
+    "accuracy": (partial(tml.Accuracy, "multiclass", num_classes=5), labelled, 300, 2000, 2_000_000),
+    "macro F1": (partial(tml.F1Score, "multiclass", num_classes=5, average="macro"), labelled, 300, 2000, 2_000_000),
+    "AUROC": (partial(tml.AUROC, "binary"), scored, 300, 2000, 2_000_000),
+    "MSE": (tml.MeanSquaredError, measured, 200, 2000, 2_000_000),
+    "mAP": (partial(tml.detection.MeanAveragePrecision, **ONLY_MAP), detected, 60, 1000, 30_000),
 }
 
 
@@ -61,10 +61,10 @@ def population(draw, size, clustered, gain):
     return draw(torch.tensor([[1.0], [1 + gain]]) + 0.6 * torch.randn(2, size)[:, cluster]), cluster
 
 
-def studies(make, draw, size, clustered, gain):
+def studies(make, draw, size, count, clustered, gain):
     """The row of each study. Each is a slice of its own, with units and so draws of its own."""
     rows = []
-    for seed in range(STUDIES // STUDIES_AT_ONCE):
+    for seed in range(count // STUDIES_AT_ONCE):
         versus = tml.Compare(make(), RESAMPLES_OF_A_STUDY, seed=seed)
         for study in range(STUDIES_AT_ONCE):
             data, cluster = population(draw, size, clustered, gain)
@@ -74,13 +74,13 @@ def studies(make, draw, size, clustered, gain):
 
 
 def calibration(name, device):
-    make, draw, size, everyone = KINDS[name]
+    make, draw, size, count, everyone = KINDS[name]
     for clustered in (False, True):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             (a, b, target), _ = population(draw, everyone, clustered, 0.3)
             before, after = (next(iter(tml.flatten(make().evaluate(preds, target)).values())) for preds in (a, b))
-            unequal, equal = (studies(make, draw, size, clustered, gain) for gain in (0.3, 0.0))
+            unequal, equal = (studies(make, draw, size, count, clustered, gain) for gain in (0.3, 0.0))
         covered = np.mean([row["low"] <= after - before <= row["high"] for row in unequal])
         apart = np.mean([row["p"] < 0.05 for row in equal])
         verdict = "met" if 0.93 <= covered <= 0.97 and 0.03 <= apart <= 0.07 else "MISSED"
@@ -90,7 +90,7 @@ def calibration(name, device):
 
 for _name in KINDS:
     _study = partial(calibration, _name)
-    _study.__doc__ = f"{STUDIES:,} studies of {KINDS[_name][2]} samples each. Goals: 93% to 97%, and 3% to 7%."
+    _study.__doc__ = f"{KINDS[_name][3]:,} studies of {KINDS[_name][2]} samples each. Goals: 93% to 97%, and 3% to 7%."
     workload(f"compare-level-{_name.split()[-1].lower()}")(_study)
 
 

@@ -27,7 +27,7 @@ from torchmetrics_lite.tensors.inputs import integer, number
 from torchmetrics_lite.wrappers.abstract import Dealer, checked
 from torchmetrics_lite.wrappers.keys import check_count, keys_of
 from torchmetrics_lite.wrappers.resampling import checked_seed, size_of
-from torchmetrics_lite.wrappers.values import is_a
+from torchmetrics_lite.wrappers.values import innermost, is_a
 
 
 class _SoFar(NamedTuple):
@@ -81,16 +81,16 @@ class Compare(Dealer):
         **kwargs: Unpack[MetricOptions],
     ) -> None:
         metrics = _collection_of(self, metrics)
-        held = [*trees.metrics_in(metrics).values()]
-        kwargs.setdefault("sync_on_compute", all(metric.sync_on_compute for metric in held))
-        kwargs.setdefault("process_group", held[0].process_group)
+        members = [*metrics.values()]
+        kwargs.setdefault("sync_on_compute", any(m.sync_on_compute and innermost(m).sync_on_compute for m in members))
+        kwargs.setdefault("process_group", innermost(members[0]).process_group)
         super().__init__(**kwargs)
         self.resamples, self.seed = integer("resamples", resamples, 2), checked_seed(seed)
         self.confidence = number("confidence", confidence, 0, 1, above=True)
         if self.confidence == 1:
             raise ValueError("`confidence` must be below 1.")
         self.metrics = metrics
-        for metric in held:
+        for metric in trees.metrics_in(metrics).values():
             _check(metric)
             metric.sync_on_compute = self.sync_on_compute  # which says whether a fault may be raised in `update`
         self.batches = ComparedBatches(**kwargs)
