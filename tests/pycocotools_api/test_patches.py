@@ -99,3 +99,17 @@ def test_params_given_to_accumulate_are_for_that_call_only(files):
     assert not np.array_equal(evaluator.eval["precision"], whole)
     evaluator.accumulate()
     assert np.array_equal(evaluator.eval["precision"], whole)
+
+
+def test_the_constructor_replaces_what_was_there(files):
+    for cls, _ in LIBRARIES:
+
+        class Declared(cls):
+            def __init__(self, path):
+                self.dataset, self.anns = {}, {}
+                super().__init__(path)
+
+        results = cls(files[0]).loadRes(files[1])
+        results.__init__(files[0])
+        for one in (Declared(files[0]), results):
+            assert len(one.anns) == 12 and one.dataset == cls(files[0]).dataset

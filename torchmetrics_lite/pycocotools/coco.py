@@ -24,6 +24,7 @@ __all__ = ["COCO"]
 
 Record = dict[str, Any]
 
+_ON_DEMAND = ("dataset", "anns", "imgToAnns", "catToImgs")
 _INDEXED = (Field("id", ANY, None), Field("image_id", ID), Field("category_id", ID))
 
 
@@ -79,6 +80,8 @@ class COCO:
         self.cats: dict[Any, Record] = {}
         source = {} if annotation_file is None else annotation_file
         content = source if isinstance(source, dict) else _read(source, encoding)
+        for name in (*_ON_DEMAND, "_scanned", "_result_images"):  # a subclass may have set them, or may load again
+            vars(self).pop(name, None)
         if isinstance(content, ScannedList):
             self._scanned = content
             _WAITING[id(self)] = self
@@ -222,7 +225,7 @@ class COCO:
     @property
     def _unparsed(self) -> ScannedList | None:
         """The file's records, unless they may have been changed."""
-        return self._scanned if vars(self).keys().isdisjoint(("dataset", "anns", "imgToAnns", "catToImgs")) else None
+        return self._scanned if vars(self).keys().isdisjoint(_ON_DEMAND) else None
 
     @property
     def _listings(self) -> Record:
