@@ -26,7 +26,7 @@ from torchmetrics_lite.aggregation import (
 from torchmetrics_lite.classification import by_task as _by_task
 from torchmetrics_lite.classification.by_task import *
 from torchmetrics_lite.collections import MetricCollection
-from torchmetrics_lite.comparison import Compare
+from torchmetrics_lite.comparison import Compare, Grouped, Worst, classification_report, report
 from torchmetrics_lite.compat import paths as _paths
 from torchmetrics_lite.compat.pickled import lookup as _lookup
 from torchmetrics_lite.core.accumulator import Accumulator as _Accumulator
@@ -63,6 +63,7 @@ __all__ = [
     "ClasswiseWrapper",
     "Compare",
     "Fault",
+    "Grouped",
     "Max",
     "MaxMetric",
     "MeanMetric",
@@ -81,8 +82,10 @@ __all__ = [
     "Statistic",
     "Sum",
     "SumMetric",
+    "Worst",
     "aggregation",
     "classification",
+    "classification_report",
     "comparison",
     "detection",
     "distributed",
@@ -90,6 +93,7 @@ __all__ = [
     "functional",
     "integrations",
     "regression",
+    "report",
     "segmentation",
     "set_result_dtype",
     "text",

@@ -97,16 +97,17 @@ class MetricCollection(CompatibleCollection):
         other.postfix = self.postfix if postfix is None else affix("postfix", postfix)
         return other
 
-    def plot(self, val: Any = None, ax: Any = None, together: bool = False) -> Any:
+    def plot(self, val: Any = None, ax: Any = None, together: bool = False, *, labels: Any = None) -> Any:
         """Draw each member's plot, and return a list of their figures and axes.
 
         `val` is a result to draw in place of the current one, or a list of results over time. `ax` has axes for each
-        member. With `together`, all values go into one plot, and its figure and axes are returned.
+        member. With `together`, all values go into one plot, and its figure and axes are returned. `labels`
+        names the classes, for the members that show them.
         """
-        from torchmetrics_lite.plots.values import plot_values
+        from torchmetrics_lite.plots.values import plot_values, takes_labels
 
         if together:
-            return plot_values(self.compute() if val is None else val, "", ax)
+            return plot_values(self.compute() if val is None else val, "", ax, labels)
         axes = [None] * len(self) if ax is None else list(ax)
         if len(axes) != len(self):
             raise ValueError(f"`ax` must hold one axes for each of the {len(self)} members, got {len(axes)}.")
@@ -115,7 +116,8 @@ class MetricCollection(CompatibleCollection):
             if val is not None and name not in (val if isinstance(val, Mapping) else val[0]):
                 raise ValueError(f"`val` has no key {name!r}. Pass together=True, or call the member's own plot().")
             own = val if val is None else val[name] if isinstance(val, Mapping) else [step[name] for step in val]
-            drawn.append(metric.plot(own, ax=one))
+            named = {"labels": labels} if labels is not None and takes_labels(metric) else {}
+            drawn.append(metric.plot(own, ax=one, **named))
         return drawn
 
     @property

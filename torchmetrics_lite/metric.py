@@ -90,17 +90,18 @@ class Metric(Compatible, Operators):
                 one_of(name, value, (True, False))
             setattr(self, name, value)
 
-    def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
+    def plot(self, val: Any = None, ax: Any = None, *, labels: Any = None) -> tuple[Any, Any]:
         """Draw the current value, or `val`: a value, or a list of them over time.
 
-        It draws on new axes or on `ax`, and returns the figure and the axes.
+        It draws on new axes or on `ax`, and returns the figure and the axes. `labels` names the classes of a value
+        that has one for each.
         """
-        return self._plot(val, ax)
+        return self._plot(val, ax, labels)
 
-    def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
+    def _plot(self, val: Any = None, ax: Any = None, labels: Any = None) -> tuple[Any, Any]:
         from torchmetrics_lite.plots.values import name_of, plot_values
 
-        return plot_values(self.compute() if val is None else val, name_of(self), ax)
+        return plot_values(self.compute() if val is None else val, name_of(self), ax, labels)
 
     @property
     def dtype(self) -> torch.dtype:

@@ -40,7 +40,28 @@ def classwise_reference(*data, **weight):
     return {f"r_{label}": value for label, value in zip("abcd", values, strict=True)}
 
 
+def worst_reference(losses, ids):
+    chosen = sorted(zip((-losses).tolist(), ids.tolist(), strict=True))[:3]
+    return {"losses": [-loss for loss, _ in chosen], "ids": [one for _, one in chosen]}
+
+
+def nan_loss(losses, ids):
+    losses[0] = torch.nan
+    return (losses, ids), "`losses`"
+
+
 ROWS = [
+    Row(
+        tml.Worst,
+        {"k": 3},
+        lambda: (torch.randint(6, (20,)).double(), torch.randperm(20) - 5),
+        worst_reference,
+        spoil=nan_loss,
+        other={"k": 4},
+        weighted=False,
+        fixed_size=False,
+        call_launches=60,
+    ),
     aggregator(tml.MeanMetric, lambda value, weight: np.average(value, weights=weight)),
     aggregator(tml.SumMetric, np.dot),
     aggregator(tml.MinMetric, lambda value, weight: value[weight > 0].min()),

@@ -58,9 +58,13 @@ def part(data, start, stop=None):
     return tuple(argument[start:stop] for argument in data)
 
 
+class Named(dict):
+    """A batch whose arguments are all keywords."""
+
+
 def fed(metric, *batches):
     for batch in batches:
-        metric.update(*batch)
+        metric.update(**batch) if isinstance(batch, Named) else metric.update(*batch)
     return metric
 
 
@@ -72,6 +76,8 @@ def assert_same(ours, expected, tolerance=1e-9):
         assert not (extra or missing), f"extra keys: {extra}; missing keys: {missing}"
         for key in expected:
             assert_same(ours[key], expected[key], tolerance)
+    elif isinstance(expected, str):
+        assert ours == expected
     elif ours is None or expected is None:  # NumPy would read it as NaN
         assert ours is expected, f"{ours} is not {expected}"
     elif isinstance(ours, list | tuple) and ours and np.iterable(expected):

@@ -75,7 +75,8 @@ def test_every_exported_metric_has_a_row():
     general = {cls: cls.__base__ if getattr(cls, "_fixed_task", None) else cls for cls in metrics}
     without_a_row = {*general.values()} - {general.get(type(row.make())) for row in ROWS}
     # These take any metric, and have a table of their own in tests/compat/test_wrappers.py.
-    assert all(issubclass(metric, tml.wrappers.WrapperMetric) for metric in without_a_row)
+    # tests/comparison/test_grouped.py runs Grouped over this one.
+    assert all(issubclass(metric, tml.wrappers.WrapperMetric) for metric in without_a_row - {tml.Grouped})
 
 
 @for_rows()

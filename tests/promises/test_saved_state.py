@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import torchmetrics_lite as tml
-from tests.laws.table import all_rows, assert_same, fed
+from tests.laws.table import Named, all_rows, assert_same, fed
 from tests.promises import files
 from tests.promises.files import model_of
 from torchmetrics_lite._ours import is_ours
@@ -72,10 +72,13 @@ CASES = {
     "named masks": (lambda: tml.detection.MeanAveragePrecision(iou_type="segm"), NAMED),
     "lvis boxes": (lambda: tml.detection.MeanAveragePrecision(protocol="lvis"), FEDERATED),
     "lvis masks": (lambda: tml.detection.MeanAveragePrecision(iou_type="segm", protocol="lvis"), FEDERATED),
+    "sample regions": (lambda: tml.segmentation.MeanIoU(3, per_sample=True), (CLASSES[0].T[None], CLASSES[1][None])),
+    "worst": (lambda: tml.Worst(2), (COLUMN[0], [*"abcdef"])),
+    "groups": (lambda: tml.Grouped(tml.AUROC("binary")), Named(preds=FLAGS[0], target=FLAGS[1], group=[*"aba"])),
 }
 
-# No user's metric holds one of these: they are bases, but for the last, which lasts for one call of a function.
-NEVER_SAVED = {"TaskStatistic", "PairStatistic", "Counts", "Folded", "SampleOverlaps"}
+# No user's metric holds one of these: they are bases.
+NEVER_SAVED = {"TaskStatistic", "PairStatistic", "Counts", "Folded"}
 
 
 def fixtures(version):

@@ -110,8 +110,9 @@ class _AtFixed(CurveMetric):
         effect = f"the rate is given as 0 and the threshold as {self._no_threshold:g}"
         return {**gaps, "unmet": f"no point of the curve qualifies {where}, so {effect}. {remedy}"}
 
-    def _plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
-        return super()._plot(self.compute()[0] if val is None else val[0] if isinstance(val, tuple) else val, ax)
+    def _plot(self, val: Any = None, ax: Any = None, labels: Any = None) -> tuple[Any, Any]:
+        val = self.compute() if val is None else val
+        return super()._plot(val[0] if isinstance(val, tuple) else val, ax, labels)
 
 
 class PrecisionAtFixedRecall(_AtFixed, least="min_recall"):

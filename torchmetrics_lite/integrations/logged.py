@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from torchmetrics_lite.comparison import Grouped, Worst
 from torchmetrics_lite.core.results import flatten
 from torchmetrics_lite.wrappers.values import by_task, first_class, per_class_keys
 
@@ -18,6 +19,10 @@ def logged(metrics: Any, sync: bool | None = None) -> dict[str, float]:
 
 
 def _by_class(metric: Any, value: Any) -> Any:
+    if isinstance(metric, Grouped) and isinstance(value, dict):
+        return {group: _by_class(metric.metric, item) for group, item in value.items()}
+    if isinstance(metric, Worst) and isinstance(value, dict):  # a logger takes no text, and would round an id
+        return {"losses": value["losses"]}
     if keys := per_class_keys(metric, value):
         return {**value, **{key: _keyed(value["classes"].flatten().tolist(), value[key]) for key in keys}}
     if isinstance(value, dict):  # such as tasks, or a BootStrapper's summaries

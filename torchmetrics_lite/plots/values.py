@@ -1,13 +1,14 @@
 """Drawing plain values: bars for one result, lines for a list of results."""
 
+import inspect
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from torchmetrics_lite.core.results import flatten
+from torchmetrics_lite.core.results import flatten, map_tensors
 from torchmetrics_lite.plots.bars import draw_bars, size_for
 from torchmetrics_lite.plots.canvas import BESIDE, MOST_STYLES, add_legend, as_text, canvas, line_style, tagged
 
@@ -28,11 +29,18 @@ def name_of(metric: nn.Module) -> str:
     return names.pop() if len(names) == 1 else ""
 
 
-def plot_values(result: Any, name: str, ax: Any = None) -> tuple[Any, Any]:
-    """Draw a result, or a list of them, beside what the axes already hold. `name` says what they measure."""
-    steps = [flatten(step) for step in (result if isinstance(result, list | tuple) else [result])]
+def plot_values(result: Any, name: str, ax: Any = None, labels: Any = None) -> tuple[Any, Any]:
+    """Draw a result, or a list of them, beside what the axes already hold. `name` says what they measure.
+
+    `labels` names the classes, if the result has a value for each.
+    """
+    results = result if isinstance(result, list | tuple) else [result]
+    classes = None if labels is None else names_in(labels)
+    if classes is not None:
+        results = [_by_class(step, len(classes), -2 if name.endswith("StatScores") else -1) for step in results]
+    steps = [flatten(step) for step in results]
     keys = list(dict.fromkeys(key for step in steps for key in step))
-    labels = _labels(keys, name)
+    labels = _labels(keys, name, classes)
     if len(steps) == 1:
         values = list(steps[0].values())
         figure, ax = canvas(ax, size_for(labels))
@@ -46,7 +54,38 @@ def plot_values(result: Any, name: str, ax: Any = None) -> tuple[Any, Any]:
     return figure, ax
 
 
-def _labels(keys: Sequence[str], name: str) -> list[str]:
+def takes_labels(metric: Any) -> bool:
+    """Whether the metric's plot can be given the names of the classes. One curve that stands for all cannot."""
+    taken = inspect.signature(metric.plot).parameters
+    is_pooled = getattr(metric, "task", None) == "binary" or getattr(metric, "average", None) in ("micro", "macro")
+    return "labels" in taken and not ("curve" in taken and is_pooled)
+
+
+def names_in(labels: Any) -> list[str]:
+    """The name of each class from 0 on, from a list or from a dict by class."""
+    if isinstance(labels, Mapping):
+        if set(labels) != set(range(len(labels))):
+            raise ValueError(f"`labels` must have a name for each class from 0 on, got the keys {[*labels]!r:.100}.")
+        return [str(labels[label]) for label in range(len(labels))]
+    if isinstance(labels, str):
+        raise ValueError(f"`labels` must be a list with a name for each class, got {labels!r:.60}.")
+    return [*map(str, labels.tolist() if hasattr(labels, "tolist") else labels)]
+
+
+def _by_class(result: Any, classes: int, dim: int) -> Any:
+    """The result with each class under a key that `_labels` replaces by its name, since names may be equal."""
+
+    def keyed(values: Tensor) -> Any:
+        if values.ndim < -dim:
+            return values
+        if values.shape[dim] != classes:
+            raise ValueError(f"`labels` has {classes} names for {values.shape[dim]} classes.")
+        return {f"\0{place}\0": value for place, value in enumerate(values.unbind(dim))}
+
+    return map_tensors(keyed, result)
+
+
+def _labels(keys: Sequence[str], name: str, classes: Sequence[str] | None) -> list[str]:
     if keys == ["value"]:
         return [as_text(name or "value")]
     # ClasswiseWrapper's default prefix would say the axis's name again in each label.
@@ -55,6 +94,8 @@ def _labels(keys: Sequence[str], name: str) -> list[str]:
         keys = [prefix.sub("", key) for key in keys]
     if name.endswith("StatScores"):
         keys = [re.sub(r"(?<![^_])[0-4]$", lambda column: _STAT_SCORES[int(column[0])], key) for key in keys]
+    if classes is not None:
+        keys = [re.sub("\0([0-9]+)\0", lambda place: classes[int(place[1])], key) for key in keys]
     return [*map(as_text, keys)]
 
 

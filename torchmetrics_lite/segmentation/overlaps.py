@@ -230,7 +230,7 @@ class Overlaps(TaskStatistic):
 
 
 class SampleOverlaps(Overlaps):
-    """For the functions, which give each sample's value: what `read` gives begins with the samples."""
+    """Keeps each sample's scores: what `read` gives begins with the samples."""
 
     _twin = None  # type: ignore[assignment]
 

@@ -1,6 +1,6 @@
 """Dice and IoU."""
 
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from torchmetrics_lite.core.results import has_nan
 from torchmetrics_lite.core.statistic import options_of
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.metric import CheckedOptions
+from torchmetrics_lite.plots.values import names_in
 from torchmetrics_lite.segmentation.overlaps import Overlaps, SampleOverlaps, read
 from torchmetrics_lite.signatures.bases import PairMetric
 from torchmetrics_lite.tensors.inputs import check_state_size, integer, one_of
@@ -27,6 +28,7 @@ class RegionOptions(CheckedOptions, total=False):
 
     ignore_index: int | None
     from_logits: bool | None
+    per_sample: bool
 
 
 class RegionMetric(PairMetric):
@@ -45,9 +47,11 @@ class RegionMetric(PairMetric):
             dimension ("mixed"), any format will do.
         ignore_index: a target value whose pixels are left out. If it is a class, that has no score.
         from_logits: whether a single channel holds logits. By default it does if any score so far is outside [0, 1].
+        per_sample: True keeps the samples apart, in order of arrival and of ranks, so that N comes first in the value.
     """
 
     higher_is_better: bool | None = True
+    __jit_unused_properties__: ClassVar[list[str]] = [*PairMetric.__jit_unused_properties__, "per_sample"]
     _sample = {None: ('num_classes=3, input_format="index"', "[[[0, 1], [2, 2]]], [[[0, 1], [1, 2]]]")}
 
     def __init__(
@@ -59,6 +63,7 @@ class RegionMetric(PairMetric):
         validate_args: bool = True,
         ignore_index: int | None = None,
         from_logits: bool | None = None,
+        per_sample: bool = False,
         **kwargs: Any,
     ) -> None:
         if one_of("input_format", input_format, get_args(InputFormat)) == "index" or num_classes is not None:
@@ -66,7 +71,7 @@ class RegionMetric(PairMetric):
             check_state_size(
                 7 * num_classes, f"`num_classes` {num_classes}", "Number the classes from 0, with no gaps."
             )
-        statistic = Overlaps(
+        statistic = (SampleOverlaps if one_of("per_sample", per_sample, (True, False)) else Overlaps)(
             task="multiclass",
             num_classes=num_classes,
             num_labels=None,
@@ -77,6 +82,15 @@ class RegionMetric(PairMetric):
             validate_args=validate_args,
         )
         super().__init__(statistic, **kwargs)
+
+    @property
+    def per_sample(self) -> bool:
+        """Whether each sample has a value of its own."""
+        return isinstance(self._statistic, SampleOverlaps)
+
+    def _plot(self, val: Any = None, ax: Any = None, labels: Any = None) -> tuple[Any, Any]:
+        names_background = labels is not None and not self.include_background and len(labels) == self.num_classes != 1
+        return super()._plot(val, ax, names_in(labels)[1:] if names_background else labels)
 
     def _of_each_sample(self, *inputs: Any) -> Tensor:
         """The value of each sample, for a function. It replaces the statistic, so the metric is of no further use."""
@@ -131,6 +145,8 @@ class DiceScore(RegionMetric):
         super().__init__(integer("num_classes", num_classes, 1), include_background, input_format, **kwargs)
         self.average = one_of("average", average, AVERAGES)
         self.aggregation_level = one_of("aggregation_level", aggregation_level, get_args(Aggregation))
+        if self.per_sample and aggregation_level == "global":
+            raise ValueError('`per_sample` keeps the samples apart, so `aggregation_level` cannot be "global".')
 
     def formula(self, statistic: Totals) -> Tensor:
         if self.aggregation_level == "samplewise" and self.average in ("none", None):

@@ -18,6 +18,9 @@ def _(metric: DiceScore) -> Naming:
 
 @naming.register
 def _(metric: MeanIoU) -> Naming:
+    if metric.per_sample:
+        return Naming(_IOU)
+
     def read(totals: Any) -> States:
         score, samples = sums = metric._shown(overlaps.read(totals, "iou"))
         if not metric.per_class:

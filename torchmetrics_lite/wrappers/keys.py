@@ -83,6 +83,7 @@ def _integers(values: Any, name: str) -> Tensor:
 
 
 def _from_host(values: Any, name: str) -> Keys:
+    values = np.asanyarray(values) if hasattr(values, "__array__") else values
     if isinstance(values, np.ndarray) and values.dtype.kind in "bif":
         return Keys(_integers(values, name), {})
     items = values.tolist() if hasattr(values, "tolist") else values

@@ -116,14 +116,17 @@ class MetricTracker(nn.ModuleList):
             self._modules = before
             raise
 
-    def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
-        """Draw the values over the steps, or the given result of `compute_all`. Returns the figure and the axes."""
+    def plot(self, val: Any = None, ax: Any = None, *, labels: Any = None) -> tuple[Any, Any]:
+        """Draw the values over the steps, or the given result of `compute_all`. Returns the figure and the axes.
+
+        `labels` names the classes of values that have one for each.
+        """
         from torchmetrics_lite.plots.values import name_of, plot_values
 
         values = self.compute_all() if val is None else val
         if isinstance(values, dict):
             values = [dict(zip(values, step, strict=True)) for step in zip(*values.values(), strict=True)]
-        return plot_values(list(values), name_of(self._base_metric), ax)
+        return plot_values(list(values), name_of(self._base_metric), ax, labels)
 
     def _current(self, method: str) -> Any:
         if not self.n_steps:
