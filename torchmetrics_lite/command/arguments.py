@@ -51,7 +51,6 @@ def parser() -> argparse.ArgumentParser:
     yolo.add_argument("ground_truth", metavar="LABELS_DIR", help="a text file for each image: class cx cy w h")
     yolo.add_argument("results", metavar="RESULTS_DIR", help="likewise, with a score last; or predictions.json")
     yolo.add_argument("--names", metavar="FILE", help=_NAMES)
-    yolo.add_argument("--images", metavar="DIR", help="the images, whose sizes the area ranges and VOC's rules need")
     yolo.add_argument("--iou-type", choices=_IOU_TYPES, help="default: what the results are")
     yolo.add_argument("--keypoint-sigmas", metavar="S", type=float, nargs="+", help="default: those of ultralytics")
     yolo.set_defaults(iou_type=None)
@@ -71,6 +70,10 @@ def _add_common(command: argparse.ArgumentParser) -> None:
     add(
         "--errors", action="store_true", help="also give what each kind of error costs, confusions and the worst images"
     )
+    add("--against", metavar="B", help="a second model's results: say whether it is better than the first, A")
+    add("--resamples", metavar="N", type=_limit, default=2000, help="of the images, for --against (default: 2000)")
+    add("--html", metavar="FILE", type=Path, help="write one page with the figures, the classes and the plots")
+    add("--images", metavar="DIR", help="the images: --html draws the worst, and YOLO's labels take their sizes")
     add("--json", action="store_true", help="print one JSON object, with every digit")
     add("--plot", metavar="DIR", type=Path, help="save plots in this folder")
     add("--skip-invalid", action="store_true", help="leave bad records out, with a warning")

@@ -42,6 +42,12 @@ def print_errors(findings: dict[str, Any]) -> None:
             _print_table(columns, text=[heading for key, heading in headings.items() if isinstance(rows[0][key], str)])
 
 
+def print_classes_of_both(rows: list[dict[str, Any]]) -> None:
+    columns = {"class": [row["name"] for row in rows], "objects": [row["objects"] for row in rows]}
+    columns |= {f"AP of {key.upper()}": [_share(row[key]) for row in rows] for key in "ab"}
+    _print_table({**columns, "B - A": [f"{row['difference']:+.3f}" for row in rows]}, text=["class"])
+
+
 def _share(value: float | None) -> str:
     return "-" if value is None or value < 0 else f"{value:.3f}"
 

@@ -3,6 +3,7 @@
 import argparse
 import math
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,19 @@ class FileMetric(MeanAveragePrecision):
     """It knows what the files say beyond the boxes, and so can mend more mistakes, and exactly."""
 
     data: DataSet
+
+    @cached_property
+    def result(self) -> dict[str, Any]:
+        return self.compute()
+
+    def printable_names(self) -> dict[int, str]:
+        return {label: printable(name) for label, name in self.data.names.items()}
+
+    def worst_images(self, count: int = 10, **options: Any) -> list[dict[str, Any]]:
+        """With each one's id and "name" as the files have them."""
+        ids, names = self.data.image_ids, self.data.image_names
+        worst = super().worst_images(count, **options)
+        return [{**one, "image_id": ids[one["index"]], "name": names[one["index"]]} for one in worst]
 
     def _likely_mistake(self, scene: Scene, rules: Rules) -> str | None:
         data = self.data
@@ -56,7 +70,7 @@ def read(args: argparse.Namespace) -> FileMetric:
         box_format,
         data.iou_type or args.iou_type,
         max_detection_thresholds=args.max_detections,
-        class_metrics=args.per_class,
+        class_metrics=bool(args.per_class or args.html),
         protocol=protocol,
         keypoint_sigmas=args.keypoint_sigmas or data.keypoint_sigmas,
     )
@@ -67,7 +81,7 @@ def read(args: argparse.Namespace) -> FileMetric:
 
 def findings_of(metric: FileMetric, args: argparse.Namespace) -> dict[str, Any]:
     """What `--json` prints."""
-    result, data = metric.compute(), metric.data
+    result, data = metric.result, metric.data
     lists = {key: result[key].flatten().tolist() for key in result if key == "classes" or key.endswith("_per_class")}
     findings: dict[str, Any] = {key: value.item() for key, value in result.items() if key not in lists}
     if args.iou_type is None and data.iou_type != "bbox":  # the files chose it
@@ -83,11 +97,8 @@ def findings_of(metric: FileMetric, args: argparse.Namespace) -> dict[str, Any]:
             {**one, "true": data.names[one["true"]], "detected": data.names[one["detected"]]}
             for one in metric.confusions(_LISTED)
         ]
-        findings["worst_images"] = [
-            {**one, "image_id": data.image_ids[one["index"]], "name": data.image_names[one["index"]]}
-            for one in metric.worst_images(_LISTED)
-        ]
-    return _without_nan(findings)
+        findings["worst_images"] = metric.worst_images(_LISTED)
+    return without_nan(findings)
 
 
 def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> None:
@@ -95,26 +106,34 @@ def save_plots(metric: FileMetric, findings: dict[str, Any], folder: Path) -> No
         figure.savefig(folder / f"{name}.png", dpi=150)
         require("matplotlib.pyplot", "plot").close(figure)
 
-    names = {label: printable(name) for label, name in metric.data.names.items()}
+    names = metric.printable_names()
     save("precision_recall", metric.plot(labels=names)[0])
     save("f1", metric.plot_f1(labels=names)[0])
     if "errors" in findings:
         errors = {key: math.nan if value is None else value for key, value in findings["errors"].items()}
         save("errors", metric.plot_errors(errors)[0])
-    if metric.iou_type == ("bbox",) and metric.protocol != "lvis":
-        confusion = DetectionConfusionMatrix(box_format=metric.box_format)
-        confusion.update(metric.data.preds, metric.data.target)
-        save("confusion_matrix", confusion.plot(labels=names)[0])
+    if (figure := confusion_plot(metric)) is not None:
+        save("confusion_matrix", figure)
+
+
+def confusion_plot(metric: FileMetric) -> Any:
+    """The figure; or None for masks, keypoints and LVIS, which have no confusion matrix."""
+    if metric.iou_type != ("bbox",) or metric.protocol == "lvis":
+        return None
+    confusion = DetectionConfusionMatrix(box_format=metric.box_format)
+    confusion.update(metric.data.preds, metric.data.target)
+    confusion._error_rules = metric._rules(scene_of(metric.checked_statistic()))
+    return confusion.plot(labels=metric.printable_names())[0]
 
 
 def _in_fractions(data: DataSet, args: argparse.Namespace) -> bool:
     return args.command == "yolo" and not any(data.sizes)
 
 
-def _without_nan(value: Any) -> Any:
+def without_nan(value: Any) -> Any:
     """JSON has no word for it, nor for infinity."""
     if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
+        return {key: without_nan(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [*map(_without_nan, value)]
+        return [*map(without_nan, value)]
     return None if isinstance(value, float) and not math.isfinite(value) else value

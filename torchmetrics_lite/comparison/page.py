@@ -65,6 +65,7 @@ class Picture(NamedTuple):
 
     figure: Any
     caption: str = ""
+    format: str = "png"  # or "jpeg", which is far smaller for a photograph
 
 
 class Section(NamedTuple):
@@ -125,8 +126,8 @@ def _shown(cell: Any) -> str:
 
 def _picture(picture: Picture) -> str:
     figure, caption = picture.figure, escape(picture.caption)
-    figure.savefig(file := io.BytesIO(), format="png", dpi=_DOTS_PER_INCH)
+    figure.savefig(file := io.BytesIO(), format=picture.format, dpi=_DOTS_PER_INCH)
     require("matplotlib.pyplot", "plot").close(figure)
-    source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    source = f"data:image/{picture.format};base64,{base64.b64encode(file.getvalue()).decode()}"
     image = f'<img alt="{caption}" width="{round(figure.get_figwidth() * _PIXELS_PER_INCH)}" src="{source}">'
     return f"<figure><figcaption>{caption}</figcaption>{image}</figure>"

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchmetrics_lite.classification.counts import ClassCounts, LabelCounts
 from torchmetrics_lite.classification.tables import outcomes_of
+from torchmetrics_lite.comparison import detector
 from torchmetrics_lite.comparison.class_report import ClassificationReport, class_scores
 from torchmetrics_lite.comparison.compare import Compare
 from torchmetrics_lite.comparison.grouped import Grouped
@@ -116,6 +117,8 @@ class _Figures:
 
 
 def _sections_of(subject: Any, labels: Labels) -> list[Section]:
+    if isinstance(subject, Section):
+        return [subject]
     if isinstance(subject, Comparison):
         return [_comparison(subject)]
     if isinstance(subject, ClassificationReport):
@@ -134,6 +137,10 @@ def _sections_of(subject: Any, labels: Labels) -> list[Section]:
             figures.add(name, metric, metric.compute(), len(members) == 1)
             _add_classes(figures, name, metric, len(members) == 1)
             pictures += _own_plot(name, metric, labels)
+            if is_a(metric, "MeanAveragePrecision") and isinstance(metric, Metric) and metric.update_called:
+                front = "" if len(members) == 1 else f"{name} "
+                figures.by_class |= {front + key: one for key, one in detector.columns_by_class(metric).items()}
+                others += detector.sections_of(metric, labels, front and f"{name}: ")
     by_class = figures.table("Class", figures.by_class)
     if 0 < len(by_class.rows) <= _MOST_BARS:
         shown = by_class.header.index("F1") if "F1" in by_class.header else 1

@@ -48,6 +48,8 @@ class DetectionConfusionMatrix(StoredBoxMetric):
             [0, 1, 0]])
     """
 
+    _error_rules = Rules("coco", [], [], NO_LIMIT)  # of the errors that a plot's note refers to
+
     def __init__(
         self,
         num_classes: int | None = None,
@@ -164,13 +166,15 @@ class DetectionConfusionMatrix(StoredBoxMetric):
 
     def _why_missed(self, scene: Scene) -> list[str]:
         """Lines that split the last column by cause, of which only one is what `errors` calls "missed"."""
-        missed, rules = self._paired(scene)[2], Rules("coco", [], [], NO_LIMIT)
-        errors = ErrorBreakdown(outcomes_of(scene, rules, self.iou_threshold), BACKGROUND)
-        unfound, untouched = errors.outcomes.unfound(), errors.of_kind["missed"]
+        missed, outcomes = self._paired(scene)[2], outcomes_of(scene, self._error_rules, self.iou_threshold)
+        unfound, untouched = outcomes.unfound(), ErrorBreakdown(outcomes, BACKGROUND).of_kind["missed"]
+        late = outcomes.partner[outcomes.right & ~passing(outcomes.scene.scores, self.score_threshold)]
+        found_late = torch.zeros_like(missed).index_fill_(0, late, True)
         causes = {
-            f"found only with a score below {self.score_threshold:g}": missed & ~unfound,
+            f"found only with a score below {self.score_threshold:g}": missed & found_late,
             "with only a loose box or the wrong class": missed & unfound & ~untouched,
             "with no detection at any score (the error “missed”)": missed & untouched,
+            "that VOC's rules count as found, or as difficult": missed & ~unfound & ~found_late,
         }
         lines = [f"{int(objects.sum()):,} {cause}" for cause, objects in causes.items() if objects.any()]
         if elsewhere := int((untouched & ~missed).sum()):

@@ -54,4 +54,5 @@ def add_legend(ax: Any, entries: Sequence[tuple[Any, str]], **where: Any) -> Non
 def add_note(ax: Any, text: str) -> None:
     """Small print below the label of the x axis."""
     where = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "ha": "center", "va": "top"}
-    ax.annotate(text, (0.5, 0), (0, -7), fontsize=9, color="0.35", gid="note", **where)
+    size = float(np.clip(ax.bbox.width / ax.figure.dpi * 1.2, 9, 13))  # a large figure is shown scaled down
+    ax.annotate(text, (0.5, 0), (0, -7), fontsize=size, color="0.35", gid="note", **where)

@@ -10,22 +10,22 @@ from torchmetrics_lite.detection.files.data_set import Size
 from torchmetrics_lite.detection.files.folders import Folder, Path, list_folder, require_files
 from torchmetrics_lite.detection.files.reading import Reading
 
-_SUFFIXES = [".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg"]
-_SUFFIXES += [".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"]
+SUFFIXES = [".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg"]
+SUFFIXES += [".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"]
 _WIDTH, _HEIGHT, _ORIENTATION = 0x0100, 0x0101, 0x0112  # tags of TIFF and EXIF
 _ON_ITS_SIDE = (5, 6, 7, 8)
 _LIMIT_LIFTED = threading.Lock()
 
 
 def list_images(folder: Path) -> Folder:
-    return require_files(list_folder(folder, _SUFFIXES), "images")
+    return require_files(list_folder(folder, SUFFIXES), "images")
 
 
 def find_images(labels: Folder) -> Folder | None:
     """The images where ultralytics keeps them, in "images" for "labels", or else where Darknet does: in one folder."""
     parts = pathlib.Path(os.path.abspath(labels.path)).parts
     twins = [os.path.join(*parts[:n], "images", *parts[n + 1 :]) for n, part in enumerate(parts) if part == "labels"]
-    folders = (list_folder(path, _SUFFIXES) for path in (*twins[-1:], labels.path) if os.path.isdir(path))
+    folders = (list_folder(path, SUFFIXES) for path in (*twins[-1:], labels.path) if os.path.isdir(path))
     return next((folder for folder in folders if not folder.files.keys().isdisjoint(labels.files)), None)
 
 
