@@ -60,7 +60,7 @@ def run(metric, batches, step="update"):
 
 
 def test_every_wrapper_is_in_the_table():
-    assert set(tml.wrappers.__all__) - WRAPPERS.keys() == {"WrapperMetric", "MetricTracker"}
+    assert set(tml.wrappers.__all__) - WRAPPERS.keys() == {"WrapperMetric", "MetricTracker", "CompositionalMetric"}
 
 
 @for_wrappers
