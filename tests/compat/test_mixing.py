@@ -14,7 +14,7 @@ import torchmetrics_lite as tml
 from tests.accelerator.stand_in import StandIn
 from tests.compat.both import OURS, THEIRS
 from tests.laws.table import assert_same, fed, part
-from tests.laws.test_laws import for_rows
+from tests.laws.test_laws import THOROUGH, for_rows
 from torchmetrics_lite.integrations.transformers import ComputeMetrics
 
 TASK = {"task": "multiclass", "num_classes": 3}
@@ -61,7 +61,7 @@ def test_their_classwise_wrapper_moves_saves_and_hashes():
     assert first[0].metric.update_count == 1
 
 
-@pytest.mark.parametrize("order", ["torchmetrics, torchmetrics_lite", "late"])
+@pytest.mark.parametrize("order", ["late", "torchmetrics, torchmetrics_lite"][: 1 + THOROUGH])
 def test_the_order_of_imports_does_not_matter(order):
     program = f"""
 import {"sys, torchmetrics_lite" if order == "late" else order}
