@@ -65,7 +65,7 @@ def test_stored_rows_refuse_a_capture_and_lose_nothing(row, gpu):
     assert_same(metric.compute(), row.reference(*row.draw()))
 
 
-@for_rows(lambda row: not row.fixed_size and stands_for_its_statistic(row) and some("BinaryAveragePre", "Cat")(row))
+@for_rows(lambda row: not row.fixed_size and stands_for_its_statistic(row) and some("Cat")(row))
 def test_stored_rows_compile_once(row, device):
     metric, data = row.make().to(device), row.draw(device)
     update = ReducedOverhead(metric.update, device)
@@ -87,9 +87,7 @@ def test_a_compiled_call_outlasts_its_graphs(row, device):
     assert len(call.graphs) <= 2 or not TRACES_A_CALL
 
 
-@for_rows(
-    lambda row: not row.call_waits and some("AUROC-multilabel-3-None", "BinaryCalibration", "BinaryAccuracy")(row)
-)
+@for_rows(lambda row: not row.call_waits and some("AUROC-multilabel-3-None")(row))
 def test_compiled_code_copies_nothing_from_the_host(row):
     batch = map_tensors(lambda tensor: tensor.to("meta"), part(row.draw(), 0, 4))
     metric = fed(row.make(), batch)

@@ -92,7 +92,7 @@ class Ledger:
             commit([partial(self._behind.append, parts), partial(setattr, self, "_added", self._added + updates)])
             if not self.state.settled:
                 self._catch_up()
-                if not self.state.rows:
+                if self.state.suits_graphs():
                     self.state.settle()
 
     def as_one_batch(self, batches: list[Batch]) -> Batch:

@@ -12,6 +12,7 @@ from torchmetrics_lite.core.fields import Fault, Rows, Sum
 from torchmetrics_lite.core.parts import device_for, each, findings_in, placed
 from torchmetrics_lite.core.statistic import Statistic
 from torchmetrics_lite.tensors.commit import Write, with_sums_joined
+from torchmetrics_lite.tensors.compiled import keeps_writes
 from torchmetrics_lite.tensors.devices import any_derivative, send, widen
 from torchmetrics_lite.tensors.memory import joined_rows
 from torchmetrics_lite.tensors.parts import FAULTS, Cells, Counted, Parts, Screened
@@ -90,8 +91,12 @@ class State:
             writes.append(partial(setattr, self, "seen", True))
         return writes
 
+    def suits_graphs(self) -> bool:
+        """Whether compiled code could ever add to these tensors in place."""
+        return not self.rows and all(keeps_writes(tensor) for tensor in self.tensors.values())
+
     def takes_in_place(self, parts: Parts) -> bool:
-        """Whether to add the parts would replace none of its tensors."""
+        """Whether compiled code can add the parts, and replace none of its tensors."""
         for name, part in parts.items():
             if name in self.fields and isinstance(part, (Tensor, Cells)):
                 state = self.tensors[name]
@@ -99,7 +104,7 @@ class State:
                     return False
                 if part.is_floating_point() and not state.is_floating_point():
                     return False
-        return device_for(parts, self.device) == self.device
+        return self.suits_graphs() and device_for(parts, self.device) == self.device
 
     def settle(self) -> None:
         """Let compiled code add in place from now on. New memory would have its CUDA graphs recorded again."""

@@ -21,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPERATORS = torch.ops.torchmetrics_lite
 _RECEIVERS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _NUMBERS = itertools.count()
+_DROPS_WRITES = torch.__version__ < "2.14"
 
 
 def outside_graphs(function: F) -> F:
@@ -31,6 +32,11 @@ def outside_graphs(function: F) -> F:
         return (torch.compiler.disable(function) if is_dynamo_compiling() else function)(*args)
 
     return cast(F, run)
+
+
+def keeps_writes(tensor: Tensor) -> bool:
+    """Whether compiled code may write to it. torch 2.11 takes a float64 on the CPU for a number, and drops writes."""
+    return not (_DROPS_WRITES and tensor.ndim == 0 and tensor.dtype == torch.float64 and tensor.device.type == "cpu")
 
 
 def address_of(receiver: Any) -> Tensor:
