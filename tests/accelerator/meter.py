@@ -44,6 +44,8 @@ def waits(operator, args, kwargs):
         return any(index.dtype == torch.bool for index in tensors_in(args[1]))
     if operator is aten.repeat_interleave.Tensor:
         return kwargs.get("output_size") is None
+    if operator is aten.segment_reduce.default:  # it checks the lengths on the host
+        return not kwargs.get("unsafe")
     return operator.overloadpacket in (aten.masked_scatter_, aten.unique_consecutive, aten._unique2) or bool(
         _READS_VALUES.intersection(operator.tags)
     )
