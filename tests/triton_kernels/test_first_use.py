@@ -116,6 +116,52 @@ def test_a_new_batch_size_compiles_nothing(name, monkeypatch):
     )
 
 
+WIDE = {
+    "classes": (lambda n: tml.F1Score("multiclass", num_classes=n), False),
+    "top-k": (lambda n: tml.Accuracy("multiclass", num_classes=n, top_k=2), False),
+    "curves": (lambda n: tml.AUROC("multiclass", num_classes=n, thresholds=5), False),
+    "calibration": (lambda n: tml.CalibrationError("multiclass", num_classes=n), False),
+    "perplexity": (lambda n: tml.Perplexity(), False),
+    "labels": (lambda n: tml.F1Score("multilabel", num_labels=n), True),
+    "errors": (lambda n: tml.MeanSquaredError(num_outputs=n), True),
+}
+
+
+@pytest.mark.parametrize("width", [3, 10, 80, 4096, 50257] if THOROUGH else [10, 50257])
+@pytest.mark.parametrize("name", WIDE)
+def test_the_trial_runs_the_very_kernels_that_the_batch_does(name, width, monkeypatch):
+    monkeypatch.setattr(columns, "DEVICE_ELEMENTS", 0)
+    (make, by_column), preds = WIDE[name], torch.empty(9, width, device="meta")
+    batch = preds, preds if by_column else torch.empty(9, dtype=torch.int64, device="meta")
+    assert _launched(make(width), batch) <= _launched(make(width), batch, only_trials=True)
+
+
+@pytest.mark.parametrize("name", [name for name, (_, by_column) in WIDE.items() if not by_column])
+def test_the_trial_has_the_tiles_of_scores_whose_classes_lie_apart(name):
+    batch = torch.empty(80, 9, device="meta").T, torch.empty(9, dtype=torch.int64, device="meta")
+    used, tried = (
+        _launched(WIDE[name][0](80), batch, only_trials, lambda launch: (launch.kernel, launch.arguments.get("WIDTH")))
+        for only_trials in (False, True)
+    )
+    assert used <= tried
+
+
+def _launched(metric, batch, only_trials=False, key=lambda launch: launch.specialisation):
+    tried = []
+
+    def try_dry(twin, definition, trials):
+        start = len(launches)
+        for args in trials:
+            twin(*args)
+        tried.extend(launches[start:])
+
+    with Launches(dry=True) as launches, mock.patch.object(dispatch, "_hold_to_definition", try_dry):
+        metric.update(*batch)
+    wanted = {key(launch) for launch in launches if any(launch is other for other in tried) == only_trials}
+    assert wanted
+    return wanted
+
+
 @triton.jit
 def blind(found, FAULT: tl.constexpr, bad, values):
     return found

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchmetrics_lite.kernels.counting.choices import Choice
 from torchmetrics_lite.kernels.cuda.faults_triton import INF
-from torchmetrics_lite.kernels.cuda.trials import awkward
+from torchmetrics_lite.kernels.cuda.trials import awkward, few_like, layouts_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     addresses,
     comparable,
@@ -43,9 +43,10 @@ def choose(preds: Tensor, target: Tensor, top_k: int, constants: Constants) -> C
 
 
 def choose_trials(preds: Tensor, target: Tensor, top_k: int, constants: Constants) -> Iterator[tuple[Any, ...]]:
-    classes = min(preds.shape[1], _TILE + 16)
+    classes = few_like(preds.shape[1], _TILE)
     scores = awkward(preds, (13, classes), (-math.inf, -2, -0.0, 0, 0.3, 1, 1), (math.nan, math.inf))
-    yield scores, awkward(target, [13], (0, 1, 2, min(classes, 100) - 1), (-100,)), top_k, Constants()
+    for laid_out in layouts_like(preds, scores):
+        yield laid_out, awkward(target, [13], (0, 1, 2, min(classes, 100) - 1), (-100,)), top_k, Constants()
 
 
 @walking

@@ -25,7 +25,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
     screen_weights,
     screened,
 )
-from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
+from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights, few_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     ALL_REGISTERS,
     comparable,
@@ -82,7 +82,7 @@ def count_labels(
 def count_labels_trials(
     preds: Tensor, target: Tensor, weight: Tensor | None, decision: Decision, *options: Any
 ) -> Iterator[tuple[Any, ...]]:
-    labels = min(decision.labels or 1, 35)
+    labels = few_like(decision.labels or 1, 32)
     by_rows = decision.labels is not None and preds.stride(1) == 1
     for size, faulty in ((3, False), (5200 // labels if by_rows else 2100, True)):
         shape = (2, size, labels) if by_rows else (2, min(labels, 3), size)

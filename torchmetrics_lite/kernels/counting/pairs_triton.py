@@ -28,7 +28,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
     screen_weights,
     screened,
 )
-from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
+from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights, few_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     ALL_REGISTERS,
     Walk,
@@ -107,7 +107,10 @@ def _owners(walk: Walk, cells: int) -> int:
 def count_pairs_trials(
     preds: Tensor, target: Tensor, weight: Any, best_score: Any, ahead: Any, pairing: Pairing, constants: Constants
 ) -> Iterator[tuple[Any, ...]]:
-    for shape, classes, faulty in (((2, 19), 200, False), ((2, 2600), 5 if weight is None else 50, True)):
+    trials = [((2, 19), 200, False), ((2, 2600), 5 if weight is None else 50, True)]
+    if preds.ndim > target.ndim:  # the number of classes decides the shape of a tile
+        trials.append(((2, 48), few_like(pairing.classes, _MANY_CLASSES), True))
+    for shape, classes, faulty in trials:
         rare = (math.nan, math.inf, -math.inf) * faulty
         if preds.ndim == target.ndim:
             drawn = awkward_labels(preds, shape, classes, None, faulty and best_score is None)

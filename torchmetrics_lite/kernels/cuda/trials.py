@@ -42,6 +42,16 @@ def awkward(like: Tensor | None, shape: Sequence[int], usual: Sequence[float], r
     return send(values[picks].to(like.dtype).view(tuple(shape)), like.device)
 
 
+def few_like(columns: int, widest: int) -> int:
+    """So many columns, or else just over the `widest` tile and as many modulo 16, by which Triton compiles anew."""
+    return min(columns, widest + 1 + (columns - 1) % 16)
+
+
+def layouts_like(like: Tensor, drawn: Tensor, dim: int = 1) -> list[Tensor]:
+    """The scores `[N, columns]`, and a copy whose columns lie apart if they do in that `dim` of `like`."""
+    return [drawn] if drawn.ndim < 2 or like.stride(dim) == 1 else [drawn, drawn.mT.contiguous().mT]
+
+
 def awkward_labels(like: Tensor, shape: Sequence[int], classes: int, ignore_index: int | None, faulty: bool) -> Any:
     """Labels of the first and the last classes, with ignored ones among them."""
     usual = sorted({*range(min(classes, 3)), *range(max(classes - 2, 0), classes)})

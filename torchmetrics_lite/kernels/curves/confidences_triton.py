@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from torchmetrics_lite.kernels.cuda.faults_triton import no_faults, refuse, report, room_for_faults
+from torchmetrics_lite.kernels.cuda.trials import few_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     NO_SPILLS,
     comparable,
@@ -77,7 +78,7 @@ def bin_confidences(
 def bin_confidences_trials(
     scores: Tensor, target: Tensor, weight: Tensor | None, scoring: Scoring, edges: Grid, constants: Constants
 ) -> Iterator[tuple[Any, ...]]:
-    classes = min(scores.shape[1], ROW_TILE + 16) if scoring.task == "multiclass" else 1
+    classes = few_like(scores.shape[1], ROW_TILE) if scoring.task == "multiclass" else 1
     for batch in awkward_batches(scores, target, weight, scoring, classes, 4 * ROW_TILE // max(classes, 16) + 19):
         yield *batch, edges, Constants()
 

@@ -25,6 +25,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
     report,
     room_for_faults,
 )
+from torchmetrics_lite.kernels.cuda.trials import few_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     NO_SPILLS,
     addresses,
@@ -48,7 +49,7 @@ from torchmetrics_lite.kernels.curves.scores_triton import (
     totalled,
     with_columns,
 )
-from torchmetrics_lite.kernels.sums.softmax_triton import row_tile, some_classes
+from torchmetrics_lite.kernels.sums.softmax_triton import ROW_TILE, row_tile, some_classes
 from torchmetrics_lite.tensors.devices import Constants
 from torchmetrics_lite.tensors.parts import Parts
 
@@ -101,7 +102,7 @@ def bin_scores(
 def bin_scores_trials(
     scores: Tensor, target: Tensor, weight: Tensor | None, scoring: Scoring, grid: Grid, constants: Constants
 ) -> Iterator[tuple[Any, ...]]:
-    columns = 1 if scoring.task == "binary" else min(scores.shape[1], _LONG_ROW // 2 + 3)
+    columns = 1 if scoring.task == "binary" else few_like(scores.shape[1], ROW_TILE // 2)
     grid = grid if len(grid.logits) <= _IN_REGISTERS else Grid.of(_IN_REGISTERS)
     in_registers = weight is None and 2 * len(grid.logits) < _IN_REGISTERS
     samples = 29 if columns > _WIDEST else 4 * (_TILE // columns if in_registers else 32) + 5  # for several programs

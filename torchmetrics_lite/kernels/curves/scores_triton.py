@@ -18,7 +18,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
     screen_weights,
     screened,
 )
-from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
+from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights, layouts_like
 from torchmetrics_lite.kernels.cuda.walk_triton import one_column, read, summed, widened
 from torchmetrics_lite.kernels.curves.scores import Scoring
 from torchmetrics_lite.tensors.parts import Parts
@@ -63,7 +63,8 @@ def awkward_batches(
         drawn = awkward(scores, shape, (0, 0.01, 0.2, 0.25, 1 / 3, 0.5, 0.77, 1), odd or (math.nan,) * faulty)
         classes = columns if scoring.task == "multiclass" else 2
         labels = awkward_labels(target, per_label, classes, scoring.ignore_index if faulty else None, faulty)
-        yield drawn, labels, awkward_weights(weight, per_label, faulty), scoring
+        for laid_out in layouts_like(scores, drawn):
+            yield laid_out, labels, awkward_weights(weight, per_label, faulty), scoring
 
 
 @triton.jit

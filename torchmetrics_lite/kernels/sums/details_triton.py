@@ -19,7 +19,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
     screen_weights,
     screened,
 )
-from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_weights
+from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_weights, few_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     ALL_REGISTERS,
     locate,
@@ -84,7 +84,7 @@ def sum_details(preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wa
 def sum_details_trials(
     preds: Tensor, target: Tensor, weight: Tensor | None, wanted: Wanted, constants: Constants
 ) -> Iterator[tuple[Any, ...]]:
-    columns = min(wanted.columns, 35)
+    columns = few_like(wanted.columns, 32)
     for rows, faulty in ((7, False), (5200 // columns, True)):
         shape, rare = (rows, columns), (math.nan, math.inf, -math.inf, -1) * faulty
         sides = awkward(preds, shape, (0, 0.25, 1, 3, 30), rare), awkward(target, shape, (0, -0.5, 1, 2), rare)

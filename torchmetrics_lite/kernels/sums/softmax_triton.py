@@ -24,7 +24,7 @@ from torchmetrics_lite.kernels.cuda.faults_triton import (
     screen_weights,
     screened,
 )
-from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights
+from torchmetrics_lite.kernels.cuda.trials import awkward, awkward_labels, awkward_weights, few_like, layouts_like
 from torchmetrics_lite.kernels.cuda.walk_triton import (
     comparable,
     locate,
@@ -68,11 +68,12 @@ def sum_surprises(
 def sum_surprises_trials(
     logits: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int | None, constants: Constants
 ) -> Iterator[tuple[Any, ...]]:
-    words = min(logits.shape[-1], ROW_TILE + 16)
+    words = few_like(logits.shape[-1], ROW_TILE)
     for tokens, faulty in ((1, False), (4 * ROW_TILE // min(words, 128) + 19, True)):
         drawn = awkward(logits, (tokens, words), (-30, -2, 0, 0.3, 1, 7), (math.nan, math.inf) * faulty)
         labels = awkward_labels(target, [tokens], words, ignore_index if faulty else None, faulty)
-        yield drawn, labels, awkward_weights(weight, [tokens], faulty), ignore_index, Constants()
+        for laid_out in layouts_like(logits, drawn, -1):
+            yield laid_out, labels, awkward_weights(weight, [tokens], faulty), ignore_index, Constants()
 
 
 @triton.jit
