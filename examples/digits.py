@@ -1,5 +1,9 @@
-"""Train a small network on scikit-learn's digits, measure it, and see what it costs. Pictures go to out/."""
+"""Train a small network on scikit-learn's digits, measure it, see what it costs, and compare two checkpoints.
 
+Pictures and a page to send go to out/.
+"""
+
+import copy
 from collections import OrderedDict
 from pathlib import Path
 
@@ -33,7 +37,9 @@ model = nn.Sequential(layers).to(device)
 optimiser = torch.optim.Adam(model.parameters(), 3e-3)
 running_loss = tml.MeanMetric()
 
-for _ in track(range(10), "Training"):
+for epoch in track(range(10), "Training"):
+    if epoch == 1:
+        early = copy.deepcopy(model).eval()
     running_loss.reset()
     for batch in train[torch.randperm(len(train))].split(64):
         loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
@@ -70,3 +76,20 @@ print(f"ResNet-50: {resnet.macs / 1e9:.3f} G MACs, {resnet.flops / 1e9:.3f} G FL
 roof = profiler.roofline(report, profiler.Hardware.measure(device), profiler.measure(model, images[:64]))
 roof.plot(out / "roofline.png")
 print(f"Saved {out / 'confusion.png'} and {out / 'roofline.png'}")
+
+# Is the last checkpoint, B, better than the one after the first epoch, A? And on which images?
+versus = tml.Compare({"accuracy": metrics["accuracy"], "macro F1": metrics["macro F1"]})
+by_ink, worst = tml.Grouped(metrics["accuracy"]), tml.Worst(5)
+with torch.inference_mode():
+    for batch in validation.split(64):
+        logits, target = model(images[batch]), labels[batch]
+        ink = ["bold" if mean > 0.3 else "faint" for mean in images[batch].mean((1, 2, 3)).tolist()]
+        versus.update(early(images[batch]), logits, target, by={"ink": ink})
+        by_ink.update(logits, target, group=ink)
+        worst.update(nn.functional.cross_entropy(logits, target, reduction="none"), batch)
+result = versus.compute()
+print(f"\n{result}\n")
+page = tml.report(
+    [metrics, result, by_ink, worst], out / "report.html", title="Digits: epoch 10 (B) against epoch 1 (A)"
+)
+print(f"Saved {page}")

@@ -5,6 +5,7 @@ import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from tests.laws.table import all_rows, assert_same, fed, part
 from tests.laws.test_laws import stands_for_its_statistic
 from tests.laws.test_whole import equal
 from torchmetrics_lite.comparison import members
+from torchmetrics_lite.integrations.transformers import ComputeMetrics
 from torchmetrics_lite.tensors import devices
 from torchmetrics_lite.tensors.devices import send
 
@@ -145,6 +147,11 @@ def test_it_takes_tasks_and_torchmetrics_and_goes_inside_others():
     theirs.update(scores, torch.tensor([1, 0, 0, 1]), indexes=queries, group=[*"aabb"])
     assert_same(theirs.clone().merge(theirs).sizes(), {"a": 4, "b": 4})
     assert_same(theirs.compute(), {"a": 1, "b": 0.5})
+    extremes = given(tml.Grouped(tml.MinMaxMetric(tml.SumMetric())), [1.0, 2.0], [7, 7])
+    extremes.compute()
+    assert_same(given(extremes, [4.0], [7]).compute(), {7: {"raw": 7, "min": 3, "max": 7}})
+    spread = given(tml.Grouped(tml.BootStrapper(tml.MeanMetric())), torch.arange(40.0) % 2, torch.arange(40) % 2)
+    assert_same(spread.compute(), {0: {"mean": 0, "std": 0}, 1: {"mean": 1, "std": 0}})
     tasks = tml.Grouped(tml.MultitaskWrapper({"x": tml.MeanAbsoluteError()}))
     assert_same(tasks({"x": [1.0, 2]}, {"x": [0.0, 0]}, group=[3, 4]), {3: {"x": 1}, 4: {"x": 2}})
 
@@ -265,6 +272,24 @@ def test_another_thread_sees_whole_batches(form):
         while not all(job.done() for job in jobs):
             assert len({*map(float, metrics.compute().values())}) == 1
     assert_same([metrics.compute(), metrics["each"].sizes()], [{"a": 199, "b": 199}] * 2)
+
+
+def test_trainers_feed_it_and_log_flat_floats():
+    lightning = pytest.importorskip("torchmetrics_lite.integrations.lightning")
+    preds, target, group = classified()
+    expected = tml.flatten(by_sklearn(preds, target, group))
+    evaluate = ComputeMetrics(
+        classifier(), transform=lambda out, given: {"preds": out, "target": given[0], "group": given[1]}
+    )
+    assert_same(evaluate((preds.numpy(), (target.numpy(), group.numpy()))), expected)
+    worst = ComputeMetrics(tml.Worst(1), transform=lambda out, given: {"losses": out, "ids": [*"ab"]})
+    assert worst(([1.0, 2.0], [0, 0])) == {"losses_0": 2}
+    callback, module = lightning.MetricsCallback(classifier()), mock.Mock(device="cpu")
+    trainer = mock.Mock(num_test_batches=[1])
+    callback.on_test_epoch_start(trainer, module)
+    callback.on_test_batch_end(trainer, module, {"preds": preds, "target": target, "group": group}, None, 0)
+    callback.on_test_epoch_end(trainer, module)
+    assert_same(module.log_dict.call_args[0][0], {f"test/{key}": value for key, value in expected.items()})
 
 
 def groups_need_not_be_on_every_rank(rank, size):

@@ -34,7 +34,12 @@ def test_digits(tmp_path):
     assert float(re.search(r"accuracy +([\d.]+)", output)[1]) > 0.9
     assert "4.089 G MACs" in output
     assert "25,557,032 parameters" in output
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["confusion.png", "roofline.png"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "confusion.png",
+        "report.html",
+        "roofline.png",
+    ]
+    assert "B is better" in output and "ink = faint" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_ddp(tmp_path):

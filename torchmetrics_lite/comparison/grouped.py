@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +28,9 @@ from torchmetrics_lite.signatures.bases import Documented, declared
 from torchmetrics_lite.tensors.commit import new_lock
 from torchmetrics_lite.tensors.streams import capturing
 from torchmetrics_lite.wrappers.abstract import checked
-from torchmetrics_lite.wrappers.keys import Key, Keys, in_order, keys_of
+from torchmetrics_lite.wrappers.keys import Key, Keys, keys_of
+
+T = TypeVar("T")
 
 _MOST_RECORDS = 32  # that are stored before they are added up
 
@@ -75,8 +77,7 @@ class Grouped(Documented):
 
     def sizes(self, *, sync: bool | None = None) -> dict[Key, int]:
         """How many samples each group was given. `sync` is as for `compute`."""
-        members = self._members_of(self._all_totals(sync))
-        return {group: members.sizes[group] for group in in_order(members.sizes)}
+        return self._read(Members.sorted_sizes, sync)
 
     def formula(self, statistic: Totals) -> dict[Key, Any]:
         return _named(self._members_of(statistic).values)
@@ -162,6 +163,13 @@ class Grouped(Documented):
             if id(self) not in totals and self._reads_members(sync):
                 return as_chosen(_named(self._live(self._tally).values), self._result_dtype)
         return super()._value_from(totals, sync)
+
+    def _read(self, job: Callable[[Members], T], sync: bool | None) -> T:
+        """Run a job on members that have all the data."""
+        with self._tally.lock:
+            if self._reads_members(sync):
+                return _named(job, self._live(self._tally))
+        return _named(job, self._members_of(self._all_totals(sync)))
 
     def _members_of(self, totals: Totals) -> Members:
         return _named(members_from, totals["records"], self.metric, new_lock())

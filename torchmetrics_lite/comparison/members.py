@@ -25,6 +25,7 @@ from torchmetrics_lite.core.collection import Collection
 from torchmetrics_lite.core.columns import Arguments
 from torchmetrics_lite.core.notices import Notices
 from torchmetrics_lite.core.step import Step
+from torchmetrics_lite.core.tally import Tally
 from torchmetrics_lite.core.totals import Totals
 from torchmetrics_lite.segmentation.overlaps import Overlaps
 from torchmetrics_lite.tensors import devices
@@ -75,6 +76,7 @@ class Members:
         self._known: set[Key] = set()  # the groups that the host has seen
         self._checker: Any = None  # a copy with the first batch, so that it refuses what would not fit that
         self._order: StreamOrder | None = None
+        self._is_simple = _is_just_tallies(template)
         self._least_dims = _least_dims_to_join(template)
         self._notices = {
             path: Notices(f"{type(m).__name__} of a group") for path, m in trees.tallied_in(template).items()
@@ -82,8 +84,11 @@ class Members:
 
     def fresh(self, like: Any = None) -> Any:
         """A copy of the template, or of a metric `like` it. Copies share their warnings and any network's weights."""
-        like = self.template if like is None else like
-        metric = copy.deepcopy(like, {id(weights): weights for weights in like.parameters()})
+        if like is None and self._is_simple:
+            metric = _with_empty_tallies(self.template, {})
+        else:
+            like = self.template if like is None else like
+            metric = copy.deepcopy(like, {id(weights): weights for weights in like.parameters()})
         for path, inner in trees.tallied_in(metric).items():
             inner._tally.lock, vars(inner)["_notices"] = self.lock, self._notices.get(path) or inner._notices
         return metric
@@ -150,6 +155,10 @@ class Members:
         metrics = {group: self.metrics[group] for group in in_order(self.sizes)}
         _share_logits([*metrics.values()])
         return {group: _naming(group, with_sync, m, False, partial(of, m)) for group, m in metrics.items()}
+
+    def sorted_sizes(self) -> dict[Key, int]:
+        self.catch_up()
+        return {group: self.sizes[group] for group in in_order(self.sizes)}
 
     def batch_values(self, arguments: Arguments, keys: Keys) -> dict[Key, Any]:
         """Each group's value of a batch, which is not added."""
@@ -257,6 +266,26 @@ def _least_dims_to_join(metric: Any) -> int | None:
     if not all(statistic is not None and is_ours(type(statistic)) for statistic in statistics):
         return None
     return 3 if any(isinstance(statistic, Overlaps) for statistic in statistics) else 1  # fewer may be one image
+
+
+def _is_just_tallies(root: Any) -> bool:
+    """Whether it is a built-in metric that holds no other, or a collection of such."""
+    members = root._members().values() if isinstance(root, Collection) else [root]
+    built_in = all(is_ours(type(one)) and not one._has_own_methods for one in (root, *members))
+    return built_in and all(trees.has_tally(one) and not one._modules for one in members)
+
+
+def _with_empty_tallies(module: Any, made: dict[int, Any]) -> Any:
+    """A copy of metrics whose data is all in tallies. It shares their options, which a deep copy is slow to walk."""
+    if id(module) not in made:
+        state = dict(module.__getstate__())
+        modules = state["_modules"].items()
+        state["_modules"] = {name: None if one is None else _with_empty_tallies(one, made) for name, one in modules}
+        if (tally := state.get("_tally")) is not None:
+            state["_tally"] = made[id(tally)] = made.get(id(tally)) or Tally(tally.statistic, tally.state.device)
+        made[id(module)] = object.__new__(type(module))
+        made[id(module)].__setstate__(state)
+    return made[id(module)]
 
 
 def _share_logits(metrics: Sequence[Any], others: Sequence[Any] = ()) -> None:

@@ -24,7 +24,6 @@ from torchmetrics_lite.detection.evaluation.scene import class_names
 from torchmetrics_lite.distributed.groups import rank_and_size
 from torchmetrics_lite.metric import Metric
 from torchmetrics_lite.plots.values import name_of, names_in, plot_values, takes_labels
-from torchmetrics_lite.wrappers.keys import in_order
 from torchmetrics_lite.wrappers.values import first_class, is_a, per_class_keys, unwrapped, with_nan
 
 Labels = Sequence[Any] | Mapping[int, Any] | None
@@ -226,8 +225,7 @@ def _by_group(title: str, grouped: Grouped, labels: Labels) -> Section:
             figures.add(name, metric, metric.compute(), len(members) == 1)
         return figures
 
-    groups = grouped._members_of(grouped.checked_statistic())
-    rows, sizes = [*groups.values(figures_of).values()], {key: groups.sizes[key] for key in in_order(groups.sizes)}
+    sizes, rows = grouped._read(lambda groups: (groups.sorted_sizes(), [*groups.values(figures_of).values()]), None)
     singles = [*dict.fromkeys(name for figures in rows for name in figures.single)]
     cells = [[*entry, *map(figures.single.get, singles)] for entry, figures in zip(sizes.items(), rows, strict=True)]
     blocks: list[Any] = [table := Table(["Group", "Samples", *singles], cells)]

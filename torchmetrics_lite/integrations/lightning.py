@@ -10,6 +10,7 @@ from typing import Any
 
 from torchmetrics_lite._optional import require
 from torchmetrics_lite.collections import MetricCollection
+from torchmetrics_lite.comparison import Grouped
 from torchmetrics_lite.compat import trees
 from torchmetrics_lite.compat.own_methods import handler_of
 from torchmetrics_lite.core.columns import Arguments
@@ -136,6 +137,7 @@ def _returned(outputs: Any, metrics: MetricCollection) -> Arguments:
     if isinstance(outputs, Mapping) and {"preds", "target"} <= outputs.keys():
         held = trees.metrics_in(metrics).values()
         named = {name for metric in held for name in (handler_of(metric)._update_keywords() or ())[2:]}
+        named |= {"group" for metric in held if isinstance(metric, Grouped)}
         others = {name: outputs[name] for name in outputs.keys() & {*named, "sample_weight"} - {"preds", "target"}}
         if "sample_weight" in outputs and others.keys() <= {"sample_weight"}:
             # By position, since a metric of the user's may have another name for it.

@@ -52,7 +52,7 @@ class ComputeMetrics:
         upsample: resize score maps `[batch, classes, height, width]` to the labels, bilinearly.
         padding: the label to skip, or None. By default it is -100, unless that is a regression's true value.
         transform: gives `(preds, target)` from `(outputs, labels)`, as tensors and before all of the above. Whatever
-            else it gives, such as a detector's lists of dicts, goes to `update` as it is.
+            else it gives, such as a detector's lists of dicts, goes to `update` as it is, and a dict as its keywords.
 
     >>> import torchmetrics_lite as tml
     >>> ComputeMetrics({"acc": tml.Accuracy("multiclass", num_classes=2)})(([[2.0, 1.0], [0.0, 1.0]], [0, -100]))
@@ -69,7 +69,7 @@ class ComputeMetrics:
         class_dim: int | None = None,
         upsample: bool = False,
         padding: Padding = "auto",
-        transform: Callable[[Any, Any], tuple[Any, ...]] | None = None,
+        transform: Callable[[Any, Any], tuple[Any, ...] | Mapping[str, Any]] | None = None,
     ) -> None:
         self._metrics = (metrics if isinstance(metrics, MetricCollection) else MetricCollection(metrics)).clone()
         for metric in trees.metrics_in(self._metrics).values():
@@ -122,6 +122,9 @@ class ComputeMetrics:
             batch = _as_tensors(batch)
             if self._transform is not None:
                 labels, batch = batch[1], _as_tensors(self._transform(*batch))
+                if isinstance(batch, Mapping):
+                    self._update(self._metrics, **batch)
+                    continue
                 if not isinstance(batch, tuple | list):
                     raise ValueError(f"ComputeMetrics: `transform` must return (preds, target), got {batch!r:.60}.")
                 if len(batch) != 2 or not all(isinstance(value, Tensor) for value in batch):
@@ -174,7 +177,7 @@ class ComputeMetrics:
 
     def _update(self, metric: Any, /, *args: Any, **kwargs: Any) -> None:
         """State that is kept in attributes does not follow a batch to its device by itself."""
-        for tensor in tensors_in(args)[:1]:
+        for tensor in tensors_in((args, kwargs))[:1]:
             for keeper in trees.tree_of(metric).keepers:
                 if keeper.device != tensor.device:
                     keeper.to(tensor.device)

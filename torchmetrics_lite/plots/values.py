@@ -17,7 +17,7 @@ _STAT_SCORES = ("tp", "fp", "tn", "fn", "support")
 # By name, since they may be of either library.
 _CONTAINERS = {
     *("BootStrapper", "ClasswiseWrapper", "MinMaxMetric", "MultioutputWrapper", "MultitaskWrapper", "Running"),
-    *("MetricCollection", "MetricTracker", "ModuleDict", "ModuleList"),
+    *("Grouped", "MetricCollection", "MetricTracker", "ModuleDict", "ModuleList"),
 }
 
 
