@@ -67,7 +67,7 @@ def files_in(source, *folders):
 def test_the_wheel_holds_the_two_packages_and_nothing_else(source):
     (wheel,) = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+        names = {name for name in archive.namelist() if not name.startswith("torchmetrics_lite-")}
     python = {name for name in files_in(source, "torchmetrics_lite", "profiler") if not name.endswith((".cpp", ".h"))}
     assert names == python | {"_tml_eval.py", "torchmetrics_lite/kernels/_loops.abi3.so"}
     assert "-cp310-abi3-" in wheel.name
