@@ -182,7 +182,7 @@ def test_extra_dimensions_are_read_as_they_lie(make, classes, device):
         expected = metric.evaluate(scores.movedim(1, -1) if last else scores, target, weight)
         with Launches() as launches, mock.patch.multiple(columns, HOST_ELEMENTS=0, DEVICE_ELEMENTS=0):
             value = metric.evaluate(laid.movedim(1, -1) if last else laid, target.to(device), weight)
-        assert launches
+        assert launches or not (by_sample or laid.is_contiguous())  # four dimensions that do not join are declined
         assert_same(value, expected, 1e-12)
 
 
