@@ -139,7 +139,7 @@ class CalibrationError(TaskMetric):
         """The numbers of the reliability diagram: `(confidence, frequency, share)`, each `[n_bins]`."""
         return as_chosen(_reliability(self.checked_statistic(sync)), self._result_dtype)
 
-    def plot(self, val: Any = None, ax: Any = None, *, label: str | None = None) -> tuple[Any, Any]:
+    def plot(self, val: Any = None, ax: Any = None, *, label: str | None = None) -> tuple[Any, Any]:  # type: ignore[override]
         """Draw the reliability diagram, or else the given values. Returns the figure and the axes.
 
         To compare models, pass the same `ax` and name each by `label`.

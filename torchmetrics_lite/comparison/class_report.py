@@ -27,7 +27,8 @@ class ClassificationReport(dict[str, Any]):
         rows = [["", *_COLUMNS]]
         for name, entry in self.items():
             alone = {"f1-score": entry, "support": self["macro avg"]["support"]}
-            *scores, support = map((entry if isinstance(entry, dict) else alone).get, _COLUMNS)
+            row: Any = entry if isinstance(entry, dict) else alone
+            *scores, support = map(row.get, _COLUMNS)
             cells = ["" if score is None else f"{score:.{self.digits}f}" for score in scores]
             shown = name if name.isprintable() else repr(name)
             rows.append([shown, *cells, f"{support:.{self.digits * (support != round(support))}f}"])

@@ -116,7 +116,7 @@ class Compare(Dealer):
     def compute(self, *, sync: bool | None = None) -> Comparison:  # type: ignore[empty-body]
         """The comparison on all data since the last reset, of all ranks unless `sync` is False."""
 
-    def plot(self, val: Comparison | None = None, ax: Any = None) -> tuple[Any, Any]:
+    def plot(self, val: Comparison | None = None, ax: Any = None) -> tuple[Any, Any]:  # type: ignore[override]
         """Draw the forest plot of the current result, or of `val`."""
         return (self.compute() if val is None else val).plot(ax)
 

@@ -58,14 +58,15 @@ class Grouped(Documented):
     full_state_update = False
 
     def __init__(self, metric: nn.Module, **kwargs: Unpack[MetricOptions]) -> None:
-        held = [*trees.metrics_in(checked(self, "metric", metric, collections=True)).values()]
+        template = copy.deepcopy(checked(self, "metric", metric, collections=True))
+        template.reset()
+        held = [*trees.metrics_in(template).values()]
         if kwargs.get("dist_sync_on_step") or any(inner.dist_sync_on_step for inner in held):
             raise ValueError("Grouped cannot take `dist_sync_on_step`: the ranks' batches have different groups.")
         theirs: Any = {"sync_on_compute": all(inner.sync_on_compute for inner in held)}
         theirs["process_group"] = held[0].process_group if held else None
         super().__init__(GroupRecords(), **{**theirs, **kwargs})
-        self.metric: Any = copy.deepcopy(metric)
-        self.metric.reset()
+        self.metric: Any = template
         for inner in trees.metrics_in(self.metric).values() if not self.sync_on_compute else ():
             inner.sync_on_compute = False  # so that it raises bad input at once
         self.higher_is_better = getattr(metric, "higher_is_better", None)

@@ -185,7 +185,7 @@ class Members:
                 kind.append((value.dtype, shape[1:], value.device))  # type: ignore[arg-type]
                 size += value.nbytes
             elif value is None or type(value) in (int, float):
-                kind.append(value)  # type: ignore[arg-type]
+                kind.append(value)
             else:
                 check_sizes(arguments, samples)
                 return None, _bytes_in(arguments)

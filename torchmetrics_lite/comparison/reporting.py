@@ -94,8 +94,8 @@ class _Figures:
                 self.by_class[front + key.removesuffix("_per_class")] = dict(zip(classes, figures, strict=False))
             value = {key: one for key, one in value.items() if _is_one(one) and not key.endswith(("class", "classes"))}
         if isinstance(value, Mapping | tuple | list):
-            for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-                self.add(str(key) if alone and isinstance(key, str) else f"{name} {key}", metric, item, False)
+            for part, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+                self.add(part if alone and isinstance(part, str) else f"{name} {part}", metric, item, False)
         elif _is_one(value) and first_class(metric) is None:
             self.single[name] = value.item() if isinstance(value, Tensor) else value
         elif isinstance(value, Tensor) and value.ndim <= 1:

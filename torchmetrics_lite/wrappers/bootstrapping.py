@@ -125,7 +125,7 @@ class BootStrapper(Dealer):
         if self.seed is not None:
             self.drawn.reset()
 
-    def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:
+    def plot(self, val: Any = None, ax: Any = None) -> tuple[Any, Any]:  # type: ignore[override]
         """Draw each mean of the current result, or of `val`, with the outer quantiles or else its standard deviation.
 
         A list of results is drawn over time. It returns the figure and the axes.

@@ -86,7 +86,7 @@ def _from_host(values: Any, name: str) -> Keys:
     values = np.asanyarray(values) if hasattr(values, "__array__") else values
     if isinstance(values, np.ndarray) and values.dtype.kind in "bif":
         return Keys(_integers(values, name), {})
-    items = values.tolist() if hasattr(values, "tolist") else values
+    items: Any = values.tolist() if hasattr(values, "tolist") else values
     if not isinstance(items, list | tuple | range):
         raise ValueError(f"`{name}` must be a tensor, an array or a list with an entry for each sample: {values!r:.60}")
     kinds = set(map(type, items))
@@ -94,8 +94,8 @@ def _from_host(values: Any, name: str) -> Keys:
         codes = {text: _code_of(text) for text in set(items)}
         texts = {code: str.__str__(text) for text, code in codes.items()}  # of a subclass, such as NumPy's or an enum
         return Keys(torch.from_numpy(np.fromiter(map(codes.__getitem__, items), np.int64, len(items))), texts)
-    if all(issubclass(kind, Tensor) for kind in kinds) and all(item.numel() == 1 for item in items):
-        return Keys(_integers(torch.cat([item.reshape(1) for item in items]), name), {})
+    if all(isinstance(item, Tensor) and item.numel() == 1 for item in items):
+        return Keys(_integers(torch.cat([torch.as_tensor(item).reshape(1) for item in items]), name), {})
     if not all(issubclass(kind, Integral | np.bool_) for kind in kinds):
         found = " and ".join(sorted(kind.__name__ for kind in kinds))
         raise ValueError(f"`{name}` must be all integers or all text, but has {found}. Name any missing entry.")
