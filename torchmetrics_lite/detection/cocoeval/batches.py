@@ -65,7 +65,7 @@ class CocoEvaluator:
         CocoEvaluator.cleanup(self)
 
     def cleanup(self) -> None:
-        """Start afresh, with new `coco_eval`s."""
+        """Start afresh, with a new `coco_eval`."""
         self.coco_eval = {
             kind: COCOeval(self.coco_gt, None, kind, skip_invalid=self.skip_invalid) for kind in self.iou_types
         }
