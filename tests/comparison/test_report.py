@@ -21,6 +21,7 @@ NAMES = ['<script>alert("a")</script>', "$b^$ & c", '"><img src=x>']
 @pytest.fixture(autouse=True)
 def small_pictures(monkeypatch):
     monkeypatch.setattr(page, "_DOTS_PER_INCH", 20)
+    plt.close("all")  # those of other tests
     yield
     plt.close("all")
 

@@ -85,7 +85,7 @@ def test_a_list_of_names_is_never_read_by_a_wrong_place():
     metric, confusion = (fed(make(), (perfect, perfect)) for make in (MeanAveragePrecision, DetectionConfusionMatrix))
     for labels in (["cat", "dog"], ["none", "cat", "dog"], {1: "cat", 2: "dog"}):
         legend = metric.plot(labels=labels)[1].get_legend()
-        assert [text.get_text() for text in legend.get_texts()][1:] == ["cat: 1.000", "dog: 1.000"]
+        assert [text.get_text() for text in legend.get_texts()][1:] == ["cat (1): 1.000", "dog (1): 1.000"]
         assert [text.get_text() for text in confusion.plot(labels=labels)[1].get_yticklabels()][:2] == ["cat", "dog"]
     with pytest.raises(ValueError, match="dict from class id to name"):
         metric.plot_f1(labels=["cat"])

@@ -112,6 +112,10 @@ class Worst(Documented):
     def update(self, losses: Data, ids: Any) -> None:
         """Add a batch: a loss and an id for each sample."""
 
+    @declared
+    def compute(self, *, sync: bool | None = None) -> dict[str, Any]:  # type: ignore[empty-body]
+        """The worst since the last reset, of all ranks unless `sync` is False. It changes no state."""
+
     def formula(self, statistic: Totals) -> dict[str, Any]:
         rows = _highest(statistic["rows"], self.k)
         if statistic.follows is None or on_host(rows):  # a call on an accelerator does not wait to know the size
