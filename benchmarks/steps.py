@@ -206,7 +206,8 @@ def grid(device):
     import_module("torchmetrics.detection")
     gc.freeze()  # or each of the many collections between timings would walk all of both libraries
     for row in all_rows():
-        if not re.search(os.environ.get("ROWS", ""), str(row)) or "keypoints" in str(row):  # no peer has those
+        has_no_peer = re.search("keypoints|lvis|Worst", str(row)) or "per_sample" in row.options
+        if has_no_peer or not re.search(os.environ.get("ROWS", ""), str(row)):
             continue
         ratios = []
         for large in (False, True):
