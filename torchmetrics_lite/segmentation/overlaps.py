@@ -133,20 +133,20 @@ class Overlaps(TaskStatistic):
         return sums if sums is NotImplemented else sums | counted
 
     def _counted_by_loops(self, preds: Tensor, target: Tensor) -> Parts:
-        """Where each pixel of either side has one class, those are counted. Otherwise both must be masks."""
+        """Integer masks on both sides are counted as they are. Otherwise each pixel must have one class."""
         classes, (given, true), ignored = self._classes(preds, target), self._channels(preds, target), self.ignore_index
         if classes == 1:
             preds, target = preds if given else preds.unsqueeze(1), target if true else target.unsqueeze(1)
             return loops.count_labels(preds, target, None, Decision.of(1, 0.5, ignored, self.from_logits), True)
+        if given and true and not preds.is_floating_point() and ignored not in range(classes):
+            return loops.count_labels(preds, target, None, Decision.of(classes, 0.5, ignored, False), True)
         truths = loops.only_classes(target, False) if true else target
         as_given = not given or truths is NotImplemented or (preds.is_floating_point() and not true)
         predictions = preds if as_given else loops.only_classes(preds, True)
-        if truths is not NotImplemented and predictions is not NotImplemented:
-            counts = loops.count_pairs(predictions, truths, None, classes, ignored, 1, False, True)
-            return counts if counts is NotImplemented else {"counts": counts}
-        if preds.is_floating_point() or not (given and true) or ignored in range(classes):
+        if truths is NotImplemented or predictions is NotImplemented:
             return NotImplemented
-        return loops.count_labels(preds, target, None, Decision.of(classes, 0.5, ignored, False), True)
+        counts = loops.count_pairs(predictions, truths, None, classes, ignored, 1, False, True)
+        return counts if counts is NotImplemented else {"counts": counts}
 
     def measure(self, preds: Tensor, target: Tensor, weight: Tensor | None, *_: Any) -> Parts:
         if not target.numel():

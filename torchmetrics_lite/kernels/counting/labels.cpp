@@ -107,6 +107,19 @@ class Decisions {
   }
 };
 
+// Adds up to 255 cells to their table of 8. Each has a byte of one word, since additions to memory wait for each other.
+void count_run(const int32_t* cells, int64_t count, int64_t* table) {
+  uint64_t bytes = vectorised([=]() LOOP {
+    uint64_t sum = 0;
+    for (int64_t index = 0; index < count; ++index) {
+      auto cell = static_cast<uint64_t>(cells[index]);
+      sum += (1 - (cell >> 3)) << (8 * (cell & 7));
+    }
+    return sum;
+  });
+  for (int cell = 0; cell < 8; ++cell) table[cell] += static_cast<int64_t>(bytes >> (8 * cell) & 255);
+}
+
 // The parts "counts" and "logits".
 Object count_labels(const View& preds, const View& target, std::optional<View> weight, PyObject* decision,
                     bool samplewise) {
@@ -120,7 +133,12 @@ Object count_labels(const View& preds, const View& target, std::optional<View> w
       for (int64_t index = 0; index < count;) {
         int64_t end = index + std::min(left, count - index);
         left -= end - index;
-        for (auto* own = table + 8 * label; index < end; ++index) {
+        auto* own = table + 8 * label;
+        if constexpr (std::is_same_v<decltype(own), int64_t*>) {
+          for (int64_t taken; (taken = std::min<int64_t>(end - index, 255)) >= kLanes; index += taken)
+            count_run(cells + index, taken, own);
+        }
+        for (; index < end; ++index) {
           if constexpr (std::is_same_v<decltype(own), double*>) {
             own[cells[index] & 7] += cells[index] < kIgnored ? weights[index] : 0;
           } else {
